@@ -1,0 +1,1 @@
+"""Visual document retrieval scores that a stranger can re-derive."""

@@ -1,0 +1,1 @@
+"""Keys, DSSE envelopes and in-toto Statements."""

@@ -1,0 +1,42 @@
+"""The in-toto Statement (v1) that binds a manifest to the files beside it."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import msgspec
+
+from vdrfreeze.errors import CheckFailed
+from vdrfreeze.formats.base import Digest, Record
+
+
+class SubjectDigest(Record, frozen=True):
+    sha256: Digest
+
+
+class Subject(Record, frozen=True):
+    name: str
+    digest: SubjectDigest
+
+
+class Statement(Record, frozen=True, rename={"type": "_type", "predicate_type": "predicateType"}):
+    type: Literal["https://in-toto.io/Statement/v1"]
+    subject: list[Subject]
+    predicate_type: str
+    predicate: Any
+
+
+def encode(subjects: Mapping[str, str], predicate_type: str, predicate: object) -> bytes:
+    """`subjects` maps file names to digests."""
+    listed = [Subject(name, SubjectDigest(digest)) for name, digest in sorted(subjects.items())]
+    statement = Statement("https://in-toto.io/Statement/v1", listed, predicate_type, predicate)
+    return msgspec.json.encode(statement)
+
+
+def decode(payload: bytes, predicate_type: str) -> Statement:
+    try:
+        statement = msgspec.json.decode(payload, type=Statement)
+    except (ValueError, RecursionError) as error:
+        raise CheckFailed(f"what was signed is not an in-toto Statement: {error}") from error
+    if statement.predicate_type != predicate_type:
+        raise CheckFailed(f"what was signed is a {statement.predicate_type}, not {predicate_type}")
+    return statement

@@ -1,0 +1,61 @@
+"""The `paired` layout: Parquet rows of a page and, on some rows, a query that it answers.
+
+Rows are not pages. The pool is every distinct file name, from all rows, and a row without a
+query is a candidate and not damage.
+"""
+
+from vdrfreeze.benchmarks import cells, tables
+from vdrfreeze.benchmarks.tables import Columns, Embedded, PathOf
+from vdrfreeze.errors import BadInput
+from vdrfreeze.formats.base import Pin
+from vdrfreeze.formats.benchmark import TaskSpec
+from vdrfreeze.formats.task import Findings, Location, Page, Query, Task
+
+REQUIRED = {
+    "query": ("query", "question"),
+    "image": ("image", "page_image"),
+    "image_filename": ("image_filename", "file_name", "image_id", "id"),
+}
+FINDINGS = {
+    "empty-rows": "rows with no query, whose pages stay in the pool",
+    "repeated-pages": "rows that repeat a file name, which is one page",
+    "none-as-text": 'queries that read "None", which only evie takes as empty',
+}
+
+
+def read(spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf, review: bool) -> Task:
+    findings = Findings(FINDINGS)
+    columns = Columns({**REQUIRED, **cells.filter_columns(spec)}, cells.side_columns(spec, review))
+    pages: dict[str, Page] = {}
+    repeated: list[Page] = []
+    queries: list[Query] = []
+    blank: list[Query] = []
+    for number, row in enumerate(tables.read(files["rows"], path_of, columns).rows):
+        if not cells.passes_filter(row, spec):
+            continue
+        if not isinstance(image := row.cells["image"], Embedded):
+            problem = f"{row.file.path}: the image column does not hold images"
+            raise BadInput(problem, "Store their bytes in it, or use the documents layout.")
+        location = Location("row", row.file, image.column, row.number)
+        page = Page(cells.identifier(row, "image_filename"), location)
+        if pages.setdefault(page.id, page) is not page:
+            repeated.append(page)
+            findings.add("repeated-pages", page.id)
+        text = cells.text(row, "query")
+        if text is None or not text.strip():
+            findings.add("empty-rows", f"row {number}")
+        if text is None:
+            continue
+        if text.strip().lower() == "none":
+            findings.add("none-as-text", f"query {number}")
+        query = Query(str(number), text, number, {page.id: 1}, cells.facets(row), cells.review(row))
+        (queries if text.strip() else blank).append(query)
+    return Task(
+        spec,
+        files,
+        list(pages.values()),
+        queries,
+        findings.summarise(),
+        blank_queries=blank,
+        repeated_pages=repeated,
+    )

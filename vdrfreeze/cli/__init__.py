@@ -1,0 +1,1 @@
+"""Arguments, progress, tables and exit codes. Heavy imports wait until a command runs."""

@@ -1,0 +1,183 @@
+"""The commands that prepare and examine a benchmark."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from vdrfreeze.cli import options
+from vdrfreeze.progress import counted
+
+if TYPE_CHECKING:
+    from vdrfreeze.workflows.freezing import NeededFile
+    from vdrfreeze.workflows.inspection import Facts
+
+EXAMPLES = 3
+
+
+@click.command("list")
+@click.argument("benches", metavar="[BENCH]", nargs=-1)
+@options.as_json
+def catalog(benches: tuple[str, ...], as_json: bool) -> None:
+    """Show the catalog, or one benchmark's tasks and counts."""
+    from vdrfreeze.cli import progress, terminal
+    from vdrfreeze.workflows import inspection
+
+    if benches:
+        _show_facts(inspection.describe(benches, progress.TerminalReporter()), as_json)
+    elif as_json:
+        terminal.show_json({"benchmarks": inspection.catalog_entries()})
+    else:
+        rows = [[e.name, str(e.pools), e.title] for e in inspection.catalog_entries()]
+        terminal.show_table(["name", ">pools", "benchmark"], rows)
+
+
+@click.command()
+@options.benches
+@click.option(
+    "--from",
+    "copy",
+    type=options.PATH,
+    metavar="DIR",
+    help="Adopt a copy that you have: a clone, a download or a Hub cache.",
+)
+@click.option("--update", is_flag=True, help="Pin what the source has now, whatever was pinned.")
+@click.option("--dry-run", is_flag=True, help="List the files, sizes and licences, and stop.")
+@options.protocols
+@options.offline
+@options.locked
+@options.as_json
+def fetch(
+    benches: tuple[str, ...],
+    protocols: tuple[str, ...],
+    dry_run: bool,
+    offline: bool,
+    as_json: bool,
+    **pinning: Any,
+) -> None:
+    """Put a benchmark in the store, and pin it in lockfiles/."""
+    from vdrfreeze.cli import data_view, terminal
+    from vdrfreeze.workflows import freezing, inspection, planning, selection
+
+    workspace = options.workspace(None, offline)
+    items, _ = selection.select(benches, protocols, workspace.reporter)
+    how = planning.Pinning(folders=not pinning["locked"], **pinning)
+    if dry_run:
+        _show_needed(freezing.needed_files(workspace, items, how), as_json)
+        return
+    tasks, lockfiles = freezing.freeze(workspace, items, how)
+    facts = [inspection.facts_of(task) for task in tasks]
+    if as_json:
+        terminal.show_json({"lockfiles": list(map(str, lockfiles)), "tasks": facts})
+        return
+    data_view.show_counts([(task.name, task.counts) for task in facts])
+    terminal.show()
+    data_view.show_findings([(task.name, task.findings) for task in facts], examples=0)
+    for path in lockfiles:
+        terminal.show_field("Lockfile", str(path))
+
+
+@click.command()
+@options.benches
+@options.threads
+@options.offline
+@options.locked
+@options.as_json
+def inspect(threads: int | None, offline: bool, as_json: bool, **scope: Any) -> None:
+    """Count a benchmark, decode every page, and list its faults."""
+    from vdrfreeze.workflows import inspection, trials
+
+    facts = inspection.inspect(options.workspace(threads, offline), trials.Scope(**scope))
+    _show_facts(facts, as_json)
+
+
+@click.command()
+@options.benches
+@options.dpi
+@options.threads
+@options.offline
+@options.locked
+@options.as_json
+def render(threads: int | None, offline: bool, as_json: bool, **scope: Any) -> None:
+    """Render a benchmark's pages into the store, and hash their pixels."""
+    from vdrfreeze.cli import data_view, terminal
+    from vdrfreeze.workflows import inspection, trials
+
+    rendered = inspection.render(options.workspace(threads, offline), trials.Scope(**scope))
+    if as_json:
+        terminal.show_json(rendered)
+        return
+    rows = [[t.name, f"{len(t.pages):,}", str(t.render.dpi), t.render.box] for t in rendered.tasks]
+    terminal.show_table(["task", ">pages", ">dpi", "box"], rows)
+    data_view.show_findings([(task.name, task.findings) for task in rendered.tasks], EXAMPLES)
+    terminal.show()
+    terminal.show_field("Versions", ", ".join(map(" ".join, rendered.versions.items())))
+    terminal.show_field("Hashes", "--json gives each page's size, pixel hash and warnings")
+
+
+@click.command()
+@options.benches
+@click.option(
+    "--size", "-n", type=click.IntRange(1), default=100, metavar="N", help="Default: 100."
+)
+@click.option("--seed", type=click.IntRange(0, 2**32), default=0, metavar="N", help="Default: 0.")
+@click.option("--out", type=options.PATH, metavar="DIR", help="Default: a folder in review/.")
+@click.option("--sensitive", is_flag=True, help="Include sensitive subsets.")
+@options.offline
+@options.locked
+@options.as_json
+def sample(
+    size: int,
+    seed: int,
+    out: Path | None,
+    sensitive: bool,
+    offline: bool,
+    as_json: bool,
+    **scope: Any,
+) -> None:
+    """Export some queries with their pages, for review only."""
+    from vdrfreeze.cli import terminal
+    from vdrfreeze.workflows import sampling, trials
+
+    workspace = options.workspace(None, offline)
+    exported = sampling.export(workspace, trials.Scope(**scope), size, seed, out, sensitive)
+    if as_json:
+        terminal.show_json(exported)
+        return
+    amount = f"{counted(exported.samples, 'sample')} and {counted(exported.images, 'image')}"
+    terminal.show(f"{amount} are in {exported.path}, which git ignores.")
+    terminal.show("They are test data: do not train or tune on them.")
+
+
+def _show_facts(facts: "Facts", as_json: bool) -> None:
+    from vdrfreeze.cli import data_view, terminal
+
+    if as_json:
+        terminal.show_json(facts)
+        return
+    counts = [(task.name, task.counts) for task in facts.tasks]
+    counts += [(f"all of {total.name}", total.counts) for total in facts.totals]
+    data_view.show_counts(counts, reported=True)
+    data_view.show_findings([(task.name, task.findings) for task in facts.tasks], EXAMPLES)
+
+
+def _show_needed(files: "list[NeededFile]", as_json: bool) -> None:
+    from vdrfreeze.cli import terminal
+
+    to_fetch = sum(file.size or 0 for file in files if not file.stored)
+    if as_json:
+        terminal.show_json({"files": files, "bytes_to_fetch": to_fetch})
+        return
+    rows = [
+        [
+            file.source,
+            file.path,
+            terminal.size(file.size) if file.size else "?",
+            file.license or "not stated",
+            "yes" if file.stored else "",
+        ]
+        for file in files
+    ]
+    terminal.show_table(["source", "file", ">size", "licence", "stored"], rows)
+    terminal.show()
+    terminal.show(f"{counted(len(files), 'file')}, with {terminal.size(to_fetch)} to fetch.")

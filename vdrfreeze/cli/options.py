@@ -1,0 +1,57 @@
+"""The arguments that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from vdrfreeze import limits
+
+if TYPE_CHECKING:
+    from vdrfreeze.workflows.workspace import Workspace
+
+PATH = click.Path(path_type=Path, readable=False)
+
+benches = click.argument("benches", metavar="BENCH...", nargs=-1, required=True)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+offline = click.option("--offline", is_flag=True, help="Never open a connection.")
+locked = click.option("--locked", is_flag=True, help="Fail rather than write a lockfile.")
+threads = click.option(
+    "--threads", type=click.IntRange(1, 1024), metavar="N", help="Default: all cores."
+)
+dpi = click.option(
+    "--dpi",
+    type=click.IntRange(1, limits.DPI),
+    metavar="N",
+    help="For PDFs. Default: the benchmark's own, or 144.",
+)
+protocols = click.option(
+    "--protocol",
+    "protocols",
+    multiple=True,
+    metavar="NAME",
+    help="standard (the default), mteb, evie or vidore-legacy. Repeat to compare them.",
+)
+variants = click.option(
+    "--variant",
+    "variants",
+    multiple=True,
+    metavar="NAME",
+    help="Also score dedup or within-document, beside the original.",
+)
+corrections = click.option(
+    "--corrections", type=PATH, metavar="FILE", help="Also score with these corrected judgments."
+)
+signing_key = click.option(
+    "--key", type=PATH, metavar="FILE", help="The private key to sign with. Default: your own."
+)
+result_folder = click.option(
+    "--out", type=PATH, metavar="DIR", help="The result's folder. Default: one in manifests/."
+)
+
+
+def workspace(threads: int | None, offline: bool) -> "Workspace":
+    from vdrfreeze.cli.progress import TerminalReporter
+    from vdrfreeze.workflows.workspace import Workspace
+
+    return Workspace(TerminalReporter(), threads, offline)

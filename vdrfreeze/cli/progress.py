@@ -1,0 +1,86 @@
+"""Progress on stderr: a live bar in a terminal, and a line now and then in a log."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from vdrfreeze.cli import terminal
+from vdrfreeze.progress import Advance, Reporter, counted
+
+LOG_SECONDS = 15
+
+
+class TerminalReporter(Reporter):
+    def note(self, message: str) -> None:
+        terminal.show(("note: ", "cyan"), message, stderr=True)
+
+    def warn(self, message: str) -> None:
+        terminal.show(("warning: ", "yellow"), message, stderr=True)
+
+    @contextmanager
+    def stage(self, title: str, total: int, unit: str) -> Iterator[Advance]:
+        if total == 0:
+            yield lambda done: None
+            return
+        meter = _Meter(total, unit)
+        live = terminal.console(stderr=True).is_interactive
+        with (_bar if live else _log)(title, meter) as advance:
+            yield advance
+        summary = f"{title:<17}{meter.amount} in {_duration(meter.elapsed)}"
+        terminal.show((summary, "dim"), stderr=True)
+
+
+class _Meter:
+    def __init__(self, total: int, unit: str) -> None:
+        self.total = total
+        self.done = 0
+        self.amount = terminal.size(total) if unit == "byte" else counted(total, unit)
+        self._is_bytes = unit == "byte"
+        self._start = time.monotonic()
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._start
+
+    def __str__(self) -> str:
+        done = terminal.size(self.done) if self._is_bytes else f"{self.done:,}"
+        if not 0 < self.done <= self.total:
+            return f"{done} of {self.amount}"
+        left = self.elapsed * (self.total - self.done) / self.done
+        return f"{done} of {self.amount}, {_duration(left)} left"
+
+
+@contextmanager
+def _bar(title: str, meter: _Meter) -> Iterator[Advance]:
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
+
+    columns = (f"{title:<14}", SpinnerColumn(), BarColumn(24), TextColumn("{task.fields[meter]}"))
+    console = terminal.console(stderr=True)
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as progress:
+        task = progress.add_task(title, total=meter.total, meter=str(meter))
+
+        def advance(done: int) -> None:
+            meter.done += done
+            progress.update(task, completed=meter.done, meter=str(meter))
+
+        yield advance
+
+
+@contextmanager
+def _log(title: str, meter: _Meter) -> Iterator[Advance]:
+    due = LOG_SECONDS / 3
+
+    def advance(done: int) -> None:
+        nonlocal due
+        meter.done += done
+        if meter.elapsed >= due and meter.done < meter.total:
+            terminal.show(f"{title:<17}{meter}", stderr=True)
+            due = meter.elapsed + LOG_SECONDS
+
+    yield advance
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

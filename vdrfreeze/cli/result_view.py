@@ -1,0 +1,105 @@
+"""How a new result is shown: one table, the counts, where it lies, and how to verify it."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from vdrfreeze.cli import data_view, terminal
+from vdrfreeze.cli.terminal import Styled
+from vdrfreeze.formats.manifest import Manifest, MeanScore, Score
+from vdrfreeze.workflows.results import Published
+
+GIB_PER_MILLION = 1e6 / 2**30
+SPELLINGS = {"ndcg": "nDCG", "map": "MAP", "mrr": "MRR"}
+ORIGINS = {"imported-vectors": "imported vectors", "imported-run": "an imported run"}
+TEXT_FAMILIES = ("ocr", "text-layer")
+
+
+def show(published: Published, as_json: bool) -> None:
+    claims, path, signer = published
+    if as_json:
+        document = {"result_id": claims.result_id, "path": str(path), "signer": signer.fingerprint}
+        terminal.show_json(document | msgspec.to_builtins(claims))
+        return
+    terminal.show()
+    _show_scores(claims)
+    terminal.show()
+    if len(claims.tasks) == 1:
+        terminal.show_field("Task", claims.tasks[0].name)
+        terminal.show_field("Counts", data_view.in_words(claims.tasks[0].counts))
+    else:
+        data_view.show_counts([(task.name, task.counts) for task in claims.tasks])
+        terminal.show()
+    terminal.show_field("Encoder", _encoder(claims))
+    data_view.show_findings([(task.name, task.findings) for task in claims.tasks], examples=0)
+    for note in dict.fromkeys(_notes(claims)):
+        terminal.show_field("Note", note)
+    key = ["--key", str(signer.public_path)] if signer.public_path else []
+    terminal.show_field("Id", claims.result_id)
+    terminal.show_field("Result", str(path))
+    terminal.show_field("Verify", (shlex.join(["vdrfreeze", "verify", str(path), *key]), "bold"))
+
+
+def _show_scores(claims: Manifest) -> None:
+    scores = [score for task in claims.tasks for score in task.results]
+    headlines = [task.spec.metric for task in claims.tasks if task.spec.metric in scores[0].metrics]
+    metrics = list(dict.fromkeys([*headlines, "ndcg@10", "recall@10"]))
+    has_tasks = len(claims.tasks) > 1
+    has_protocols = any(score.protocol != "standard" for score in scores)
+    has_sizes = scores[0].bytes_per_page is not None
+
+    def rows(name: Styled, results: Sequence[Score | MeanScore]) -> Iterator[list[Styled]]:
+        for place, result in enumerate(results):
+            row: list[Styled] = [name if place == 0 else ""] if has_tasks else []
+            row.append(result.index)
+            if has_protocols:
+                row += [
+                    result.protocol,
+                    f"{result.counts.queries:,}" if isinstance(result, Score) else "",
+                ]
+            row += [
+                (f"{result.metrics[m]:.4f}", "bold" if m == metrics[0] else "") for m in metrics
+            ]
+            if has_sizes:
+                size = result.bytes_per_page if isinstance(result, Score) else None
+                row += (
+                    ["", ""] if size is None else [f"{size:,.0f}", f"{size * GIB_PER_MILLION:,.2f}"]
+                )
+            yield row
+
+    headers = [*(["task"] if has_tasks else []), "index"]
+    headers += ["protocol", ">queries"] if has_protocols else []
+    headers += [f">{_spelt(metric)}" for metric in metrics]
+    headers += [">bytes/page", ">GiB/million pages"] if has_sizes else []
+    of_tasks = [row for task in claims.tasks for row in rows(task.name, task.results)]
+    of_means = [
+        row
+        for name, mean in claims.summary.items()
+        for row in rows((f"mean of {name}", "bold"), mean.results)
+    ]
+    terminal.show_table(headers, [*of_tasks, *([None, *of_means] if of_means else [])])
+
+
+def _spelt(metric: str) -> str:
+    measure, _, cutoff = metric.partition("@")
+    return f"{SPELLINGS.get(measure, measure)}@{cutoff}"
+
+
+def _encoder(claims: Manifest) -> str:
+    encoder = claims.encoder
+    if encoder.kind in ORIGINS:
+        return f"{ORIGINS[encoder.kind]} ({encoder.name})"
+    if encoder.settings.get("family") in TEXT_FAMILIES:
+        return f"{encoder.name}, a text baseline: it sees no charts or layout"
+    return f"{encoder.name} on {claims.run.provider}"
+
+
+def _notes(claims: Manifest) -> Iterator[str]:
+    for task in claims.tasks:
+        if task.spec.protocol:
+            copy = task.name.partition("/")[0]
+            yield f"{copy} has the pools on which {task.spec.protocol} scores this benchmark"
+        yield from (f"{score.index}: {note}" for score in task.results for note in score.notes)
+    if "evie-138" in claims.summary:
+        yield "the mean of evie-138 is Avg4: the mean of its four families' means"

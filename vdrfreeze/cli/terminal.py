@@ -1,0 +1,78 @@
+"""The only code that prints. Whatever came from a file stays text: no escapes and no markup."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+import msgspec
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from vdrfreeze.errors import VdrfreezeError
+
+UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+PIPE_WIDTH = 1000  # so that nothing is wrapped in a log
+
+Styled = str | tuple[str, str]  # text, or text and its style
+
+
+@cache
+def console(stderr: bool = False) -> Console:
+    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    return Console(stderr=stderr, highlight=False, width=None if is_terminal else PIPE_WIDTH)
+
+
+def text(*pieces: Styled) -> Text:
+    styled = [(piece, "") if isinstance(piece, str) else piece for piece in pieces]
+    return Text.assemble(*((UNSAFE.sub(_escape, words), style) for words, style in styled))
+
+
+def show(*pieces: Styled, stderr: bool = False) -> None:
+    """Print one line, unbroken, so that a path or a command in it can be copied."""
+    console(stderr).print(text(*pieces), soft_wrap=True)
+
+
+def show_field(label: str, *pieces: Styled) -> None:
+    show((f"{label:<9}", "dim"), *pieces)
+
+
+def show_table(headers: Sequence[str], rows: Iterable[Sequence[Styled] | None]) -> None:
+    """A header that starts with ">" has numbers under it. A row of None draws a gap."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    cells = [[text(cell) for cell in row or ()] for row in rows]
+    for column, header in enumerate(headers):
+        if header.startswith(">"):  # only names are folded in a narrow terminal, never numbers
+            widest = max(len(word) for word in header[1:].split())
+            widest = max([widest, *(len(row[column]) for row in cells if row)])
+            table.add_column(header[1:], justify="right", min_width=widest)
+        else:
+            table.add_column(header, overflow="fold")
+    for row in cells:
+        table.add_row(*row) if row else table.add_section()
+    console().print(table)
+
+
+def show_json(document: object) -> None:
+    print(json.dumps(msgspec.to_builtins(document), indent=2), flush=True)
+
+
+def show_error(error: VdrfreezeError) -> None:
+    first, *rest = error.lines()
+    show(("error: ", "bold red"), first, stderr=True)
+    for line in rest:
+        show(line, stderr=True)
+
+
+def size(count: float) -> str:
+    for unit, factor in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= factor:
+            return f"{count / factor:,.1f} {unit}"
+    return f"{count:.0f} B"
+
+
+def _escape(match: re.Match[str]) -> str:
+    return match[0].encode("unicode_escape").decode()

@@ -1,0 +1,1 @@
+"""Encoder packages: folders of data, run on onnxruntime by a few preprocessing families."""

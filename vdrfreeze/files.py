@@ -1,0 +1,57 @@
+"""The one way to write a file, and bounded ways to read one."""
+
+import os
+import re
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
+
+from vdrfreeze import limits
+
+
+def temporary_in(folder: Path) -> Path:
+    """Return a hidden name in `folder` that no other writer has."""
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder / f".{secrets.token_hex(12)}.tmp"
+
+
+def publish(temporary: Path, path: Path) -> None:
+    """Give a finished file its name: after a crash, `path` is absent, as it was, or whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with temporary.open("rb+") as file:
+        os.fsync(file.fileno())
+    temporary.replace(path)
+    if os.name == "posix":
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def write(path: Path, data: bytes, mode: int = 0o666) -> None:
+    temporary = temporary_in(path.parent)
+    try:
+        with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(data)
+        publish(temporary, path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def read(path: Path, limit: int, name: str | None = None) -> bytes:
+    """Read a whole file of at most `limit` bytes. Errors call it `name`, if one is given."""
+    limits.require_at_most(name or str(path), path.stat().st_size, limit, "bytes")
+    with path.open("rb") as file:
+        return file.read(limit)
+
+
+def chunks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while chunk := file.read(limits.MIB):
+            yield chunk
+
+
+def safe_name(text: str) -> str:
+    """Make a file name from any text: it has no folder in it, and is not hidden or a flag."""
+    return re.sub(r"[^\w.@+-]+", "-", text).strip("-.")[:60] or "unnamed"

@@ -1,0 +1,79 @@
+"""A benchmark as the catalog, or a user's `benchmark.toml`, describes it: facts and no code."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from vdrfreeze import limits
+from vdrfreeze.formats.base import Count, Digest, Record, Settings, Source
+
+Layout = Literal["documents", "paired", "beir"]
+
+
+class RenderSettings(Record, frozen=True, forbid_unknown_fields=True):
+    """How a PDF page becomes pixels. It is always RGB on white, with annotations drawn."""
+
+    dpi: Annotated[int, msgspec.Meta(ge=1, le=limits.DPI)] = 144
+    box: Literal["crop", "media"] = "crop"
+    jpeg_quality: Annotated[int, msgspec.Meta(ge=1, le=100)] | None = None
+
+
+class Counts(Record, frozen=True):
+    queries: Count
+    pages: Count
+    qrels: Count
+
+
+class ReportedCounts(Record, frozen=True, forbid_unknown_fields=True):
+    """Counts that someone else gives. None means that they give none, never zero."""
+
+    source: str
+    queries: Count | None = None
+    pages: Count | None = None
+    qrels: Count | None = None
+
+
+class TaskSpec(Settings, frozen=True):
+    """One pool of pages with its queries. A role is one kind of file that the layout reads."""
+
+    name: str
+    layout: Layout
+    source: Source
+    sources: dict[str, Source] = {}  # role -> its source, where that is another one
+    split: str = "test"
+    configs: dict[str, str] = {}  # role -> the repository's config, if not named as the role
+    files: dict[str, list[str]] = {}  # role -> patterns, which are tried before the configs
+    sha256: dict[str, Digest] = {}  # path -> a hash that is known before the first fetch
+    where: dict[str, str] = {}  # column -> value: the paired rows, or the queries, to keep
+    facets: dict[str, str] = {}  # facet -> the column that holds it
+    render: RenderSettings = RenderSettings()
+    protocol: str | None = None  # the default, for a copy of the data that one protocol uses
+    metric: str = "ndcg@10"  # the makers' headline
+    license: str | None = None
+    sensitive: bool = False  # `sample` leaves it out unless asked
+    translated: bool = False  # `sample` prefers the task that it translates
+    official: ReportedCounts | None = None
+    reported: list[ReportedCounts] = []
+
+    def source_of(self, role: str) -> Source:
+        return self.sources.get(role, self.source)
+
+
+class Group(Settings, frozen=True):
+    """Tasks that may be averaged: first within each part, then over the parts."""
+
+    name: str
+    parts: list[list[str]]
+    protocol: str | None = None  # the average has this name under one protocol only
+    official: ReportedCounts | None = None
+
+    @property
+    def tasks(self) -> list[str]:
+        return [name for part in self.parts for name in part]
+
+
+class Benchmark(Record, frozen=True):
+    name: str
+    title: str
+    tasks: list[TaskSpec]
+    groups: list[Group]

@@ -1,0 +1,45 @@
+"""A lockfile: tasks with the hash of every file that they read, and the counts that followed."""
+
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from vdrfreeze import files, limits
+from vdrfreeze.errors import BadInput
+from vdrfreeze.formats.base import Pin, Record, convert, pretty_json, require_version
+from vdrfreeze.formats.benchmark import Counts, Group, TaskSpec
+
+SUFFIX = ".lock.json"
+
+
+class FrozenTask(Record, frozen=True):
+    spec: TaskSpec
+    files: dict[str, list[Pin]]  # by role, in reading order
+    counts: Counts
+
+
+class Lockfile(Record, frozen=True, kw_only=True):
+    format: Literal["vdrfreeze-lockfile"] = "vdrfreeze-lockfile"
+    version: Literal[1] = 1
+    name: str
+    tasks: list[FrozenTask]
+    groups: list[Group] = []
+
+
+def read(path: Path) -> Lockfile:
+    advice = "Restore it from version control, or delete it and fetch again."
+    data = files.read(path, limits.LOCKFILE_BYTES).removeprefix(b"\xef\xbb\xbf")
+    try:
+        document = msgspec.json.decode(data)
+    except (ValueError, RecursionError) as error:
+        raise BadInput(
+            f"{path} is not a lockfile: {error}",
+            f"A benchmark is a name, a folder or a lockfile. If this was one: {advice}",
+        ) from error
+    require_version(document, 1, path)
+    return convert(document, Lockfile, f"{path} is not a valid lockfile", advice)
+
+
+def write(path: Path, lockfile: Lockfile) -> None:
+    files.write(path, pretty_json(lockfile))

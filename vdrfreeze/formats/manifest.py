@@ -1,0 +1,154 @@
+"""The manifest: everything that a result claims, and the id that names those claims."""
+
+from typing import Any, Literal
+
+from vdrfreeze import canonical
+from vdrfreeze.formats.base import Count, Digest, Pin, Record
+from vdrfreeze.formats.benchmark import Counts, RenderSettings, ReportedCounts, TaskSpec
+from vdrfreeze.formats.protocol import ImageRules
+from vdrfreeze.formats.task import Finding
+
+FILE_NAME = "manifest.dsse.json"
+PREDICATE_TYPE = "urn:vdrfreeze:result:v1"
+
+Metrics = dict[str, float]
+
+
+class EncoderRecord(Record, frozen=True):
+    """Where the vectors, or the rankings, came from."""
+
+    kind: Literal["package", "imported-vectors", "imported-run"]
+    name: str
+    id: str | None = None  # None for imports: the digests of what was imported stand for them
+    settings: dict[str, Any] = {}
+    files: list[Pin] = []
+
+
+class Digests(Record, frozen=True):
+    """The first four name files of the result."""
+
+    pool: Digest
+    judgments: Digest
+    rankings: Digest
+    mrr_rankings: Digest | None = None  # where the protocol breaks MRR's ties another way
+    query_vectors: Digest | None = None
+    index_vectors: Digest | None = None
+
+
+class Slice(Record, frozen=True):
+    queries: Count
+    metrics: Metrics
+
+
+class Measures(Record, frozen=True):
+    """Everything that follows from rankings and judgments alone."""
+
+    metrics: Metrics
+    facets: dict[str, dict[str, Slice]]  # by facet, then by value
+    ties: dict[str, Count]  # cut-off -> queries whose scores tie across it
+    unranked: Count  # judged queries with no ranking, which score 0
+
+
+class Score(Measures, frozen=True, kw_only=True):
+    """One index of one task under one protocol."""
+
+    index: str
+    protocol: str
+    counts: Counts
+    digests: Digests
+    images: ImageRules | None = None
+    vectors: Count | None = None
+    bytes: Count | None = None
+    bytes_per_page: float | None = None
+    notes: list[str] = []
+
+
+class TaskCounts(Record, frozen=True):
+    local: Counts | None
+    official: ReportedCounts | None
+    reported: list[ReportedCounts] = []
+
+
+class TaskResult(Record, frozen=True):
+    name: str
+    variant: str | None
+    counts: TaskCounts
+    findings: list[Finding]
+    results: list[Score]
+    spec: TaskSpec
+    files: dict[str, list[Pin]]
+    render: RenderSettings | None  # None: no PDF was drawn
+
+
+class MeanScore(Record, frozen=True):
+    index: str
+    protocol: str
+    metrics: Metrics
+
+
+class Mean(Record, frozen=True):
+    """An average over tasks. It is partial when it has fewer `tasks` than `expected`."""
+
+    tasks: Count
+    expected: Count
+    parts: list[list[str]]
+    suite_protocol: str | None
+    results: list[MeanScore]
+
+
+class Run(Record, frozen=True):
+    """Circumstances, which are signed but lie outside the result id."""
+
+    time: str
+    host: str
+    platform: str
+    threads: Count
+    provider: str | None
+    versions: dict[str, str]
+    seconds: dict[str, float]  # by stage
+    computed: dict[str, Count]  # what this run worked out, and did not find in the store
+
+
+class Manifest(Record, frozen=True, kw_only=True):
+    version: Literal[1] = 1
+    result_id: str
+    encoder: EncoderRecord
+    summary: dict[str, Mean]
+    tasks: list[TaskResult]
+    run: Run
+
+
+def result_id(encoder: EncoderRecord, tasks: list[TaskResult]) -> str:
+    """Hash the claims of a result. This function is the full list of what the id covers.
+
+    Names are left out, because a folder's name is not part of its content.
+    """
+    claims = {
+        "version": 1,
+        "encoder": {"kind": encoder.kind, "id": encoder.id},
+        "tasks": [
+            {
+                "layout": task.spec.layout,
+                "where": task.spec.where,
+                "variant": task.variant,
+                "files": task.files,
+                "render": task.render,
+                "counts": task.counts.local,
+                "results": [
+                    {
+                        "index": score.index,
+                        "protocol": score.protocol,
+                        "images": score.images,
+                        "counts": score.counts,
+                        "vectors": score.vectors,
+                        "bytes": score.bytes,
+                        "digests": score.digests,
+                        "metrics": score.metrics,
+                    }
+                    for score in task.results
+                ],
+            }
+            for task in tasks
+        ],
+    }
+    return f"sha256:{canonical.digest(claims)}"

@@ -1,0 +1,63 @@
+"""The files beside a manifest: the pool, the judgments and the rankings.
+
+Each is canonical JSON, one record a line, so its bytes are its logical content. Fields are
+declared in alphabetical order for that reason.
+"""
+
+from collections.abc import Iterable
+from typing import Annotated, TypeVar
+
+import msgspec
+
+from vdrfreeze import canonical, limits
+from vdrfreeze.formats.base import Digest, Record
+
+TOP = 100
+
+Grade = Annotated[int, msgspec.Meta(ge=-limits.GRADE, le=limits.GRADE)]
+
+
+class PoolPage(Record, frozen=True):
+    id: str
+    pixels: Digest | None  # None: vectors or a run were imported, and no page was drawn
+    vectors: Digest | None
+
+
+class Judgment(Record, frozen=True):
+    facets: list[tuple[str, str]]
+    grades: list[tuple[str, Grade]]
+    query: str
+
+
+class Ranking(Record, frozen=True):
+    """A query's best pages, best first.
+
+    A score is the exact integer MaxSim, an imported run's own number, or None for a page
+    with no vectors.
+    """
+
+    pages: list[str]
+    query: str
+    scores: list[int | float | None]
+
+    def __post_init__(self) -> None:
+        if len(self.pages) != len(self.scores):
+            raise ValueError("a ranking needs one score for each page")
+
+
+Line = TypeVar("Line", PoolPage, Judgment, Ranking)
+
+
+def encode(records: Iterable[Line]) -> bytes:
+    return b"".join(_encode(record) + b"\n" for record in records)
+
+
+def decode(data: bytes, schema: type[Line]) -> list[Line]:
+    """Raises ValueError if a line does not fit the schema."""
+    return msgspec.json.Decoder(schema).decode_lines(data)
+
+
+def _encode(record: Record) -> bytes:
+    # msgspec is far quicker, and spells everything but floats as RFC 8785 does.
+    has_floats = isinstance(record, Ranking) and float in map(type, record.scores)
+    return canonical.encode(record) if has_floats else msgspec.json.encode(record)

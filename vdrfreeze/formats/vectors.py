@@ -1,0 +1,120 @@
+"""Token vectors in memory, and the shards that hold them on disk.
+
+A shard is an Arrow IPC file with one row for each page or query, so it can be mapped
+and scored without a copy.
+"""
+
+import struct
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from vdrfreeze import digests, limits
+
+SHARD_METADATA = {"format": "vdrfreeze-vectors", "version": "1"}
+
+Fixed = NDArray[np.int16]
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+
+class Embedding(NamedTuple):
+    """The vectors of one page or query: floats from an encoder, fixed point once stored.
+
+    `vectors` is (tokens, width). `positions` is (tokens, 2) with x and y in 0..1, and NaN for
+    a context token, which belongs to the prompt and not to a place on the page.
+    """
+
+    vectors: NDArray[Any]
+    positions: Floats | None = None
+
+
+class Block(NamedTuple):
+    """Several pages or queries, unpadded: item i is `vectors[offsets[i] : offsets[i + 1]]`."""
+
+    vectors: Fixed
+    offsets: Integers
+
+    @property
+    def items(self) -> int:
+        return len(self.offsets) - 1
+
+    def cut(self, start: int, stop: int) -> "Block":
+        offsets = self.offsets[start : stop + 1]
+        return Block(self.vectors[offsets[0] : offsets[-1]], offsets - offsets[0])
+
+
+def join(items: Sequence[Fixed]) -> Block:
+    return Block(np.concatenate(items), np.cumsum([0, *map(len, items)], dtype=np.int64))
+
+
+def fault(item: Embedding, width: int) -> str | None:
+    """Say what keeps floats from an encoder or a file from being stored, if anything does."""
+    vectors, positions = item
+    if vectors.ndim != 2 or vectors.shape[1] != width:
+        return f"has vectors of shape {vectors.shape}, and each should have {width} numbers"
+    if len(vectors) > limits.PAGE_VECTORS or not 0 < width <= limits.WIDTH:
+        return f"is past the limit of {limits.PAGE_VECTORS:,} vectors of {limits.WIDTH:,} numbers"
+    if not float(np.abs(vectors).max(initial=0)) < 1e100:  # its square must be finite too
+        return "has NaN, infinity or a missing number in its vectors"
+    if positions is None:
+        return None
+    if positions.shape != (len(vectors), 2):
+        return f"has {len(vectors):,} vectors, and positions of shape {positions.shape}"
+    placed = positions[~np.isnan(positions).all(axis=1)]
+    return None if ((placed >= 0) & (placed <= 1)).all() else "has a position outside 0..1"
+
+
+def digest(item: Embedding) -> str:
+    """Hash a stored item's logical content: its shape, vectors and positions, little-endian."""
+    parts = [struct.pack("<QQ", *item.vectors.shape), item.vectors.astype("<i2").tobytes()]
+    if item.positions is not None:
+        # NaN has many bit patterns, so a context token is hashed as (-1, -1).
+        parts.append(np.nan_to_num(item.positions, nan=-1).astype("<f8").tobytes())
+    return digests.of_bytes(*parts)
+
+
+def encode_shard(items: Sequence[Embedding]) -> memoryview:
+    """Serialise fixed-point items of one width."""
+    positions = [np.empty((0, 2)) if item.positions is None else item.positions for item in items]
+    batch = pa.record_batch(
+        {"vectors": _column([item.vectors for item in items]), "positions": _column(positions)},
+        metadata=SHARD_METADATA,
+    )
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_file(sink, batch.schema) as writer:
+        writer.write_batch(batch)
+    return memoryview(sink.getvalue())
+
+
+class Shard:
+    """A shard, mapped read-only."""
+
+    def __init__(self, path: Path) -> None:
+        with pa.memory_map(str(path)) as mapped:
+            batch = pa.ipc.open_file(mapped).get_batch(0)
+        self._vectors = Block(*_arrays(batch["vectors"]))
+        self._positions, self._position_offsets = _arrays(batch["positions"])
+
+    def block(self, start: int, stop: int) -> Block:
+        return self._vectors.cut(start, stop)
+
+    def item(self, row: int) -> Embedding:
+        start, stop = self._position_offsets[row : row + 2]
+        positions = self._positions[start:stop] if stop > start else None
+        return Embedding(self.block(row, row + 1).vectors, positions)
+
+
+def _column(matrices: Sequence[NDArray[Any]]) -> Any:
+    values, offsets = join(matrices)
+    rows = pa.FixedSizeListArray.from_arrays(pa.array(values.ravel()), values.shape[1])
+    return pa.LargeListArray.from_arrays(pa.array(offsets), rows)
+
+
+def _arrays(column: Any) -> tuple[NDArray[Any], Integers]:
+    values = column.values.values.to_numpy().reshape(-1, column.type.value_type.list_size)
+    return values, column.offsets.to_numpy()

@@ -1,0 +1,27 @@
+"""Size caps for outside input. Each lies well above what real benchmarks bring."""
+
+from vdrfreeze.errors import BadInput
+
+MIB = 1 << 20
+
+MANIFEST_BYTES = 256 * MIB
+LOCKFILE_BYTES = 64 * MIB
+SETTINGS_BYTES = 4 * MIB  # benchmark.toml, encoder.toml, a data set's card, a key
+TABLE_BYTES = 2048 * MIB  # a text file that is read whole: questions, qrels, a run, rankings
+DOCUMENT_BYTES = 2048 * MIB  # one image, or one member of a zip
+
+DOCUMENT_PAGES = 100_000
+PAGE_PIXELS = 700_000_000  # real pages reach 25,000 pixels a side
+DPI = 1200
+GRADE = 100
+
+WIDTH = 8192  # up to here a dot product of two stored vectors fits 32 bits
+PAGE_VECTORS = 32_768
+
+
+def require_at_most(what: str, amount: int, limit: int, unit: str) -> None:
+    if amount > limit:
+        raise BadInput(
+            f"{what} has {amount:,} {unit}, and the limit is {limit:,}",
+            "Check that it is the right file, or make it smaller.",
+        )

@@ -1,0 +1,1 @@
+"""Retrieval metrics for graded judgments with many positives, and their averages."""

@@ -1,0 +1,71 @@
+"""Averages over queries, facets and tasks. `eval` and `verify` both use these."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from math import fsum
+
+from vdrfreeze.formats.manifest import MeanScore, Measures, Metrics, Slice, TaskResult
+from vdrfreeze.formats.protocol import Protocol, named
+from vdrfreeze.formats.ranking import TOP, Judgment, Ranking
+from vdrfreeze.metrics import query
+
+
+def over_queries(
+    judgments: Sequence[Judgment],
+    rankings: Sequence[Ranking],
+    mrr_rankings: Sequence[Ranking] | None,
+    protocol: Protocol,
+) -> Measures:
+    """Every judged query counts once. One that has no ranking scores 0."""
+    ranked = {ranking.query: ranking.pages for ranking in rankings}
+    ranked_for_mrr = {ranking.query: ranking.pages for ranking in mrr_rankings or ()}
+    rows = []
+    slices: dict[str, dict[str, list[Metrics]]] = defaultdict(lambda: defaultdict(list))
+    for judgment in judgments:
+        grades = dict(judgment.grades)
+        row = query.measure(ranked.get(judgment.query, ()), grades, protocol)
+        if mrr_rankings is not None:
+            other = query.measure(ranked_for_mrr.get(judgment.query, ()), grades, protocol)
+            row |= {name: value for name, value in other.items() if name.startswith("mrr@")}
+        rows.append(row)
+        for facet, value in judgment.facets:
+            slices[facet][value].append(row)
+    return Measures(
+        metrics=mean(rows),
+        facets={
+            facet: {value: Slice(len(part), mean(part)) for value, part in sorted(values.items())}
+            for facet, values in sorted(slices.items())
+        },
+        ties={str(k): _ties_across(k, rankings) for k in query.CUTOFFS if k < TOP},
+        unranked=sum(not ranked.get(judgment.query) for judgment in judgments),
+    )
+
+
+def over_tasks(
+    parts: Sequence[Sequence[str]], tasks: Mapping[str, TaskResult], suite_protocol: str | None
+) -> list[MeanScore]:
+    """Average each index and protocol that all of the named tasks have.
+
+    The average is the mean of the parts' means, unless the protocol weighs a family's pools
+    alike. A suite keeps its parts, and has an average under its own protocol only.
+    """
+    names = [name for part in parts for name in part]
+    scores = {n: {(s.index, s.protocol): s.metrics for s in tasks[n].results} for n in names}
+    means = []
+    for key in scores[names[0]]:
+        index, protocol = key
+        if suite_protocol in (None, protocol) and all(key in scores[name] for name in names):
+            by_pool = suite_protocol is None and named(protocol).family_mean == "by-pool"
+            rows = [
+                mean([scores[n][key] for n in part]) for part in ([names] if by_pool else parts)
+            ]
+            means.append(MeanScore(index, protocol, mean(rows)))
+    return means
+
+
+def mean(rows: Sequence[Metrics]) -> Metrics:
+    return {name: fsum(row[name] for row in rows) / len(rows) for name in query.NAMES}
+
+
+def _ties_across(k: int, rankings: Sequence[Ranking]) -> int:
+    return sum(len(r.scores) > k and r.scores[k - 1] == r.scores[k] for r in rankings)

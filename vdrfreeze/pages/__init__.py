@@ -1,0 +1,1 @@
+"""From PDFs and stored images to RGB pixels."""

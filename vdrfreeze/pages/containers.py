@@ -1,0 +1,83 @@
+"""Reading a page's bytes out of the zip or Parquet file that holds it, without unpacking."""
+
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from vdrfreeze import files, limits
+from vdrfreeze.errors import BadInput
+from vdrfreeze.formats.task import Location
+
+ROWS_AT_A_TIME = 8
+
+
+def describe(location: Location) -> str:
+    """Name the file, or the row, for a message."""
+    if location.kind == "row":
+        return f"{location.file.path}, row {location.index}"
+    return f"{location.inner} in {location.file.path}" if location.inner else location.file.path
+
+
+@contextmanager
+def open_zip(path: Path, name: str) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            yield archive
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
+        raise BadInput(
+            f"{name} cannot be read as a zip ({error})",
+            "Use a good copy that has no password, or unpack it.",
+        ) from error
+
+
+def read_file(path: Path, location: Location) -> bytes:
+    """Return the bytes of a loose file or of a zip's member."""
+    if location.inner is None:
+        return files.read(path, limits.DOCUMENT_BYTES, location.file.path)
+    with open_zip(path, location.file.path) as archive:
+        size = archive.getinfo(location.inner).file_size
+        limits.require_at_most(describe(location), size, limits.DOCUMENT_BYTES, "bytes")
+        return archive.read(location.inner)
+
+
+@contextmanager
+def open_parquet(path: Path, name: str) -> Iterator[Any]:
+    """Open a Parquet file so that even one huge row group is read a little at a time."""
+    try:
+        with pq.ParquetFile(path, buffer_size=limits.MIB, pre_buffer=False) as file:
+            yield file
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        raise BadInput(
+            f"{name} cannot be read as Parquet ({error})",
+            "Use a whole copy. A file of about 130 bytes is a Git LFS pointer: run git lfs pull.",
+        ) from error
+
+
+def read_rows(path: Path, locations: Sequence[Location]) -> Iterator[bytes]:
+    """Yield the image of each row, reading only the row groups that hold one.
+
+    The locations are of one file and column, in rising order. A null image gives no bytes.
+    """
+    rows = iter(location.index for location in locations)
+    wanted = next(rows, None)
+    with open_parquet(path, locations[0].file.path) as file:
+        end = 0
+        for group in range(file.num_row_groups):
+            start, end = end, end + file.metadata.row_group(group).num_rows
+            if wanted is None or wanted >= end:
+                continue
+            columns = [locations[0].inner]
+            for batch in file.iter_batches(ROWS_AT_A_TIME, [group], columns, use_threads=False):
+                while wanted is not None and wanted < start + len(batch):
+                    cell = batch[0][wanted - start].as_py()
+                    yield (cell.get("bytes") if isinstance(cell, dict) else cell) or b""
+                    wanted = next(rows, None)
+                start += len(batch)
+                if wanted is None or wanted >= end:
+                    break

@@ -1,0 +1,99 @@
+"""PDFs through PyMuPDF, which is not thread-safe: use processes to render in parallel."""
+
+import io
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import pymupdf
+from PIL import Image
+
+from vdrfreeze import limits
+from vdrfreeze.errors import BadInput
+from vdrfreeze.formats.benchmark import RenderSettings
+from vdrfreeze.formats.content import Word
+from vdrfreeze.formats.task import Location
+from vdrfreeze.pages import containers
+
+MUPDF_VERSION: str = pymupdf.mupdf_version
+WORD_FLAGS = pymupdf.TEXTFLAGS_WORDS & ~pymupdf.TEXT_PRESERVE_LIGATURES
+REPLACE = "Replace it with a good copy, or take it and its questions out of the benchmark."
+
+# MuPDF would print to stdout, which belongs to --json. Its messages are collected instead.
+pymupdf.TOOLS.mupdf_display_errors(False)
+pymupdf.TOOLS.mupdf_display_warnings(False)
+
+
+class Pdf:
+    """An open PDF. Pages count from 0, by position: printed page labels play no part."""
+
+    def __init__(self, path: Path, location: Location) -> None:
+        self._name = containers.describe(location)
+        data = containers.read_file(path, location)
+        with self._explaining_damage():
+            self._document: Any = pymupdf.open(stream=data, filetype="pdf")
+            if self._document.needs_pass:
+                raise BadInput(
+                    f"{self._name} is password-protected",
+                    "Save a copy without the password, for example with qpdf --decrypt.",
+                )
+            self.pages: int = self._document.page_count
+        self.repaired = bool(self._document.is_repaired)
+        if not self._document.is_pdf or self.pages == 0:
+            raise BadInput(f"{self._name} is damaged or not a PDF: it has no pages", REPLACE)
+        if self.repaired and b"%%EOF" not in data[-4096:]:
+            raise BadInput(f"{self._name} is damaged: its end is cut off", REPLACE)
+        limits.require_at_most(self._name, self.pages, limits.DOCUMENT_PAGES, "pages")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._document.close()
+
+    def render(self, index: int, settings: RenderSettings) -> tuple[Image.Image, list[str]]:
+        """Return a page's pixels, and what MuPDF warned of while it drew them."""
+        pymupdf.TOOLS.reset_mupdf_warnings()
+        with self._explaining_damage():
+            page = self._page(index, settings)
+            pixels = math.ceil(page.rect.width * page.rect.height * (settings.dpi / 72) ** 2)
+            where = f"{self._name}, page {index + 1} at {settings.dpi} dpi,"
+            limits.require_at_most(where, pixels, limits.PAGE_PIXELS, "pixels")
+            pixmap = page.get_pixmap(dpi=settings.dpi, colorspace=pymupdf.csRGB, alpha=False)
+            image = Image.frombytes("RGB", (pixmap.width, pixmap.height), pixmap.samples_mv)
+            if settings.jpeg_quality:
+                jpeg = io.BytesIO()
+                image.save(jpeg, "JPEG", quality=settings.jpeg_quality)
+                image = Image.open(jpeg).convert("RGB")
+        return image, list(dict.fromkeys(pymupdf.TOOLS.mupdf_warnings().splitlines()))
+
+    def words(self, index: int, settings: RenderSettings) -> list[Word]:
+        """Return the text layer in its own order, placed as on the rendered page."""
+        with self._explaining_damage():
+            page = self._page(index, settings)
+            turn, width, height = page.rotation_matrix, page.rect.width, page.rect.height
+            words = []
+            for left, top, right, bottom, text, *_ in page.get_text("words", flags=WORD_FLAGS):
+                x, y = pymupdf.Point((left + right) / 2, (top + bottom) / 2) * turn
+                if 0 <= x <= width and 0 <= y <= height:
+                    text = text.encode(errors="replace").decode()  # lone surrogates occur
+                    words.append(Word(text, x / width, y / height))
+            return words
+
+    def _page(self, index: int, settings: RenderSettings) -> Any:
+        page = self._document[index]
+        if settings.box == "media":
+            _, box = self._document.xref_get_key(page.xref, "MediaBox")
+            if not box.startswith("["):  # inherited, or an indirect object
+                box = "[{:f} {:f} {:f} {:f}]".format(*page.mediabox)
+            self._document.xref_set_key(page.xref, "CropBox", box)
+        return page
+
+    @contextmanager
+    def _explaining_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except (RuntimeError, ValueError, IndexError, pymupdf.mupdf.FzErrorBase) as error:
+            raise BadInput(f"{self._name} is damaged or not a PDF ({error})", REPLACE) from error

@@ -1,0 +1,28 @@
+"""How long work tells its caller what is happening. The command line supplies the display."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+Advance = Callable[[int], None]
+
+
+class Reporter:
+    """Reports nothing."""
+
+    def note(self, message: str) -> None:
+        pass
+
+    def warn(self, message: str) -> None:
+        pass
+
+    @contextmanager
+    def stage(self, title: str, total: int, unit: str) -> Iterator[Advance]:
+        """Run a stage of `total` units. Call what it yields with the units just finished."""
+        yield lambda done: None
+
+
+def counted(count: int, noun: str) -> str:
+    """Return "1 page", "2 pages" or "1,000 queries"."""
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun[:-1]}ies" if noun.endswith("y") else f"{count:,} {noun}s"

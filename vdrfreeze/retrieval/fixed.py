@@ -1,0 +1,40 @@
+"""16-bit fixed point: a stored vector is a unit vector times 32767, rounded half to even."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vdrfreeze.formats.vectors import Embedding, Fixed, Floats
+
+SCALE = 32767
+
+
+def unit(vectors: NDArray[Any]) -> Floats:
+    """Normalise each row in float64. A zero row stays zero."""
+    wide = vectors.astype(np.float64)
+    # `sum` may add in any order. A running sum adds from left to right, everywhere.
+    norms = np.sqrt(np.cumsum(wide * wide, axis=1)[:, -1:])
+    wide /= np.where(norms == 0, 1, norms)
+    return wide
+
+
+def round_unit(vectors: NDArray[Any]) -> Fixed:
+    rounded: Fixed = np.rint(unit(vectors) * SCALE).astype(np.int16)
+    return rounded
+
+
+def freeze(item: Embedding) -> Embedding:
+    """Round finite vectors to fixed point. Zero vectors are padding, and are dropped."""
+    vectors = round_unit(item.vectors)
+    real = vectors.any(axis=1)
+    if item.positions is None or not real.any():
+        return Embedding(vectors[real])
+    return Embedding(vectors[real], item.positions[real])
+
+
+def truncate(item: Embedding, width: int | None) -> Embedding:
+    """Keep the first `width` numbers and normalise again. The full width changes nothing."""
+    if width is None or width >= item.vectors.shape[1]:
+        return item
+    return freeze(Embedding(item.vectors[:, :width], item.positions))

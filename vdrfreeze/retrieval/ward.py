@@ -1,0 +1,55 @@
+"""Ward's agglomerative clustering of fixed-point rows: the plain reference."""
+
+import numpy as np
+
+from vdrfreeze.formats.vectors import Fixed, Integers
+
+
+def merges(points: Fixed, clusters: int) -> Integers:
+    """Merge the cheapest pair until `clusters` remain, and return the pairs in order.
+
+    A cluster is named by its first row, so (i, j) has i < j and the union is named i. Among
+    equal costs the lowest i wins, then the lowest j. A prefix of the list serves any larger
+    number of clusters.
+    """
+    count = len(points)
+    wide = points.astype(np.float64)
+    products = wide @ wide.T  # integers below 2^53, so exact in any order
+    cost = products.diagonal()[:, None] + products.diagonal() - 2 * products
+    size = np.ones(count)
+    partner = np.zeros(count, dtype=np.int64)  # the cheapest later cluster of each
+    cheapest = np.full(count, np.inf)
+
+    def find_partner(row: int) -> None:
+        partner[row] = row + 1 + cost[row, row + 1 :].argmin()
+        cheapest[row] = cost[row, partner[row]]
+
+    for row in range(count - 1):
+        find_partner(row)
+
+    pairs = np.empty((max(0, count - clusters), 2), dtype=np.int64)
+    for step in range(len(pairs)):
+        i = int(cheapest.argmin())
+        j = int(partner[i])
+        pairs[step] = i, j
+        # The Lance-Williams update. This order of operations is part of the result.
+        union = (size[i] + size) * cost[i] + (size[j] + size) * cost[j] - size * cheapest[i]
+        union /= size[i] + size[j] + size
+        cost[i] = cost[:, i] = union
+        cost[j] = cost[:, j] = cheapest[j] = np.inf
+        size[i] += size[j]
+        stale = (partner == i) | (partner == j)
+        stale[:i] |= union[:i] <= cheapest[:i]
+        for row in np.flatnonzero(stale & np.isfinite(cheapest)).tolist():
+            find_partner(row)
+    return pairs
+
+
+def labels(pairs: Integers, count: int, clusters: int) -> Integers:
+    """Number each of `count` rows by its cluster, in order of the clusters' first rows."""
+    first = np.arange(count)
+    done = pairs[: max(0, count - clusters)]
+    first[done[:, 1]] = done[:, 0]
+    while (first[first] != first).any():
+        first = first[first]
+    return np.unique(first, return_inverse=True)[1]

@@ -1,0 +1,101 @@
+"""Files on this machine: a folder, a Python package's data, or a copy of a Hub repository."""
+
+import os
+import re
+from importlib.util import find_spec
+from pathlib import Path
+
+import msgspec
+
+from vdrfreeze.errors import Unavailable
+from vdrfreeze.formats.base import Source
+from vdrfreeze.sources.listing import Entry, Listing
+
+CLUTTER = re.compile(r"\..*|~\$.*|__MACOSX|__pycache__|thumbs\.db|desktop\.ini", re.IGNORECASE)
+
+
+def root_of(source: Source) -> Path | None:
+    """Return the folder of a local source, or None for a remote one."""
+    if source.package:
+        package, _, inner = source.package.partition("/")
+        found = find_spec(package)
+        if found is None or found.origin is None:
+            raise Unavailable(f"the package {package} is not installed", "Reinstall vdrfreeze.")
+        return Path(found.origin).parent / inner
+    return Path(source.folder) if source.folder else None
+
+
+def listing(source: Source, root: Path) -> Listing:
+    """List every file below `root`, following links, but not what systems and editors leave."""
+    entries = {}
+    for folder, folders, names in os.walk(root, onerror=_raise, followlinks=True):
+        here = Path(folder)
+        above = {parent.resolve() for parent in (here, *here.parents)}
+        folders[:] = [
+            name
+            for name in folders
+            if not CLUTTER.fullmatch(name)
+            and (here / name).resolve() not in above
+            and not _is_review_export(here / name)
+        ]
+        for file in (here / name for name in names if not CLUTTER.fullmatch(name)):
+            path = file.relative_to(root).as_posix()
+            if file.is_file():
+                entries[path] = Entry(path, file.stat().st_size, _hash_in_hub_cache(file))
+            elif not file.exists():
+                entries[path] = Entry(path)  # a broken link is an error once it is needed
+    return Listing(source, dict(sorted(entries.items())))
+
+
+def find_copy(source: Source, folder: Path, is_only_repository: bool) -> tuple[Source, Path]:
+    """Find a Hub repository in a user's `folder`, and return it with the revision that is there.
+
+    The folder may be a Hub cache or part of one, may hold ORG/NAME or NAME, or, when just one
+    repository is wanted, may be the copy itself.
+    """
+    repository = str(source.hub)
+    cached = f"{source.kind}s--{repository.replace('/', '--')}"
+    folder = folder.resolve()
+    if folder.parent.name == "snapshots" and folder.parent.parent.name == cached:
+        return msgspec.structs.replace(source, revision=folder.name), folder
+    for cache in (folder / "hub" / cached, folder / cached, folder.parent / cached):
+        if cache.is_relative_to(folder) and (snapshot := _snapshot(cache, source.revision)):
+            return msgspec.structs.replace(source, revision=snapshot.name), snapshot
+    name = repository.rpartition("/")[2]
+    for copy in (folder / repository, folder / name):
+        if copy.is_dir():
+            return source, copy
+    is_cache = any(
+        re.match("(dataset|model)s--", path.name)
+        for path in (folder, folder.parent.parent, *folder.glob("*"), *folder.glob("hub/*"))
+    )
+    if folder.name == name or (is_only_repository and not is_cache):
+        return source, folder
+    raise Unavailable(
+        f"{folder} holds no copy of {repository}",
+        "Name only the tasks that you have, or fetch without --from.",
+        [f"looked for {place}" for place in (cached, repository, name)],
+    )
+
+
+def _snapshot(cache: Path, revision: str | None) -> Path | None:
+    main = cache / "refs" / "main"
+    choices = [revision, main.read_text().strip() if main.is_file() else None]
+    snapshots = {path.name: path for path in cache.glob("snapshots/*")}
+    choices += list(snapshots) if len(snapshots) == 1 else []
+    return next((snapshots[choice] for choice in choices if choice in snapshots), None)
+
+
+def _hash_in_hub_cache(file: Path) -> str | None:
+    """A Hub cache links each LFS file to a blob named by the hash that it should have."""
+    target = file.readlink() if file.is_symlink() else file
+    is_blob = target.parent.name == "blobs" and re.fullmatch("[0-9a-f]{64}", target.name)
+    return target.name if is_blob else None
+
+
+def _is_review_export(folder: Path) -> bool:
+    return (folder / "samples.jsonl").exists() and (folder / ".gitignore").exists()
+
+
+def _raise(error: OSError) -> None:
+    raise error

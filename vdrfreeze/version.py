@@ -1,0 +1,16 @@
+"""Our version, and those of the libraries that a result records."""
+
+VERSION = "0.1.0"
+
+
+def installed(*distributions: str) -> dict[str, str]:
+    """Return the version of each distribution that is installed, without importing it."""
+    from importlib import metadata
+
+    versions = {}
+    for name in distributions:
+        try:
+            versions[name] = metadata.version(name)
+        except metadata.PackageNotFoundError:
+            continue
+    return versions

@@ -1,0 +1,1 @@
+"""The pipeline and its caching: what each command does, with no terminal in sight."""

@@ -1,0 +1,110 @@
+"""The main job: fetch, render, encode, compress, rank, measure and sign."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from vdrfreeze import digests
+from vdrfreeze.formats import index
+from vdrfreeze.formats.index import IndexSpec
+from vdrfreeze.formats.manifest import Score
+from vdrfreeze.formats.ranking import PoolPage, Ranking
+from vdrfreeze.formats.task import Finding, Findings
+from vdrfreeze.store.shelf import Stored
+from vdrfreeze.workflows import indexing, searching, signing, trials
+from vdrfreeze.workflows.results import Published, ResultBuilder
+from vdrfreeze.workflows.searching import Search
+from vdrfreeze.workflows.supply import Supplied, Supplier
+from vdrfreeze.workflows.workspace import Workspace
+
+FINDINGS = {
+    "pages-without-vectors": "pages with no vectors, which rank last",
+    "queries-without-vectors": "queries with no vectors, for which all pages tie",
+}
+
+
+def evaluate(
+    workspace: Workspace,
+    scope: trials.Scope,
+    supplier: Supplier,
+    indexes: Sequence[str] = (),
+    key: Path | None = None,
+    out: Path | None = None,
+) -> Published:
+    # Whatever can fail on its arguments alone does so before the long work starts.
+    specs = list(dict.fromkeys(map(index.parse, indexes or index.DEFAULTS)))
+    indexing.require_width(specs, supplier.width)
+    builder = ResultBuilder(workspace, signing.signer(key, workspace.reporter), out)
+
+    prepared = trials.prepare(workspace, scope, also=supplier.needs())
+    supplied = supplier.supply(prepared.views)
+    indexing.require_width(specs, supplier.width)
+    pages = [page for of_view in supplied for page in of_view.pages]
+    built = {spec: indexing.build(workspace, pages, spec) for spec in specs}
+
+    jobs = [
+        (
+            spec,
+            Search(view, [built[spec][p.digest] for p in vectors.pages], vectors.queries),
+            vectors,
+        )
+        for spec in specs
+        for view, vectors in zip(prepared.views, supplied, strict=True)
+    ]
+    scores: dict[str, list[Score]] = {view.task.name: [] for view in prepared.views}
+    findings: dict[str, list[Finding]] = {}
+    with workspace.stage("Scoring", sum(search.pairs for _, search, _ in jobs), "pair") as advance:
+        for spec, search, vectors in jobs:
+            ranked = [searching.rank(workspace, search, ties, advance) for ties in search.tie_rules]
+            notes = indexing.notes(spec, vectors.pages, supplier.trained_widths)
+            score = _score(builder, spec, search, vectors, ranked)
+            scores[search.view.task.name].append(replace(score, notes=notes))
+            findings.setdefault(search.view.task.name, _findings(search, vectors))
+
+    for view, *_ in prepared.by_task:
+        name = view.task.name
+        builder.add(view.task, scores[name], findings[name], drawn=supplied[0].pixels is not None)
+    return builder.publish(supplier.record(), prepared.groups, supplier.provider)
+
+
+def _score(
+    builder: ResultBuilder,
+    spec: IndexSpec,
+    search: Search,
+    vectors: Supplied,
+    ranked: Sequence[list[Ranking]],
+) -> Score:
+    view = search.view
+    pixels: Sequence[str | None] = vectors.pixels or [None] * len(view.pages)
+    rows = zip(view.pages, pixels, vectors.pages, strict=True)
+    pool = (PoolPage(page.id, digest, stored.digest) for page, digest, stored in rows)
+    score = builder.score(view, str(spec), pool, ranked)
+    size = sum(entry.size for entry in search.entries)
+    return replace(
+        score,
+        digests=replace(
+            score.digests,
+            query_vectors=_digest(search.queries),
+            index_vectors=_digest(search.entries),
+        ),
+        images=view.protocol.images if vectors.pixels else None,
+        vectors=sum(entry.tokens for entry in search.entries),
+        bytes=size,
+        bytes_per_page=size / len(view.pages),
+    )
+
+
+def _digest(items: Iterable[Stored]) -> str:
+    """The SHA-256 of the items' digests, in order, one to a line."""
+    return digests.of_bytes("".join(f"{item.digest}\n" for item in items).encode())
+
+
+def _findings(search: Search, vectors: Supplied) -> list[Finding]:
+    findings = Findings(FINDINGS)
+    if not any(finding.kind == "no-text-layer" for finding in vectors.findings):
+        pages = zip(search.view.pages, vectors.pages, strict=True)
+        findings.add("pages-without-vectors", *(p.id for p, item in pages if not item.tokens))
+    queries = zip(search.view.queries, vectors.queries, strict=True)
+    findings.add("queries-without-vectors", *(f"query {q.id}" for q, v in queries if not v.tokens))
+    return vectors.findings + findings.summarise()

@@ -1,0 +1,181 @@
+"""Assembles a result: its scores, its averages, its files and its signed manifest."""
+
+import platform
+import re
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from vdrfreeze import files, limits, version
+from vdrfreeze.attest import envelope, statement
+from vdrfreeze.benchmarks.views import View
+from vdrfreeze.errors import BadInput, CheckFailed
+from vdrfreeze.formats import manifest, ranking, task
+from vdrfreeze.formats.benchmark import Group
+from vdrfreeze.formats.manifest import (
+    Digests,
+    EncoderRecord,
+    Manifest,
+    Mean,
+    Run,
+    Score,
+    TaskCounts,
+    TaskResult,
+)
+from vdrfreeze.formats.ranking import Line, PoolPage, Ranking
+from vdrfreeze.formats.task import Finding, Task
+from vdrfreeze.metrics import means
+from vdrfreeze.workflows.signing import Signer
+from vdrfreeze.workflows.workspace import Workspace
+
+MANIFESTS = Path("manifests")
+SUBJECT_NAME = re.compile(r"(pool|judgments|rankings)-[0-9a-f]{16}\.jsonl")
+LIBRARIES = (
+    *("numpy", "pyarrow", "pillow", "pymupdf", "tokenizers"),
+    *("onnxruntime", "onnxruntime-gpu", "rapidocr", "opencv-python-headless"),
+)
+
+
+class Published(NamedTuple):
+    manifest: Manifest
+    path: Path
+    signer: Signer
+
+
+class ResultBuilder:
+    """Files go to the store as they are made, so that memory holds one task's rankings at most."""
+
+    def __init__(self, workspace: Workspace, signer: Signer, out: Path | None) -> None:
+        if out and out.exists() and not out.is_dir():
+            raise BadInput(f"{out} is a file, and a result is a folder", "Give --out a folder.")
+        self._workspace = workspace
+        self._signer = signer
+        self._out = out
+        self._subjects: dict[str, str] = {}
+        self._tasks: list[TaskResult] = []
+
+    def score(
+        self, view: View, index: str, pool: Iterable[PoolPage], ranked: Sequence[list[Ranking]]
+    ) -> Score:
+        """`ranked` holds the rankings, and then any others that the protocol's MRR needs."""
+        judgments = view.judgments()
+        for_mrr = ranked[1] if len(ranked) > 1 else None
+        measures = means.over_queries(judgments, ranked[0], for_mrr, view.protocol)
+        return Score(
+            **msgspec.structs.asdict(measures),
+            index=index,
+            protocol=view.protocol.name,
+            counts=task.count(view.pages, view.queries),
+            digests=Digests(
+                pool=self._keep("pool", pool),
+                judgments=self._keep("judgments", judgments),
+                rankings=self._keep("rankings", ranked[0]),
+                mrr_rankings=None if for_mrr is None else self._keep("rankings", for_mrr),
+            ),
+        )
+
+    def add(
+        self, task: Task, scores: list[Score], findings: Iterable[Finding], drawn: bool
+    ) -> None:
+        has_pdfs = any(page.location and page.location.kind == "pdf" for page in task.pages)
+        of_run = {finding.kind: finding for finding in findings if not task.variant}
+        self._tasks.append(
+            TaskResult(
+                name=task.name,
+                variant=task.variant,
+                counts=counts_of(task),
+                findings=[*task.findings, *of_run.values()],
+                results=scores,
+                spec=task.spec,
+                files=task.files,
+                render=task.spec.render if drawn and has_pdfs else None,
+            )
+        )
+
+    def publish(
+        self, encoder: EncoderRecord, groups: list[Group], provider: str | None
+    ) -> Published:
+        """Write the files first and the manifest last, so that it never names what is absent."""
+        claims = Manifest(
+            result_id=manifest.result_id(encoder, self._tasks),
+            encoder=encoder,
+            summary=_summary(groups, {task.name: task for task in self._tasks}),
+            tasks=self._tasks,
+            run=self._circumstances(provider),
+        )
+        folder = self._out or self._default_folder(claims)
+        for name, digest in self._subjects.items():
+            files.write(folder / name, self._workspace.store.blobs.path(digest).read_bytes())
+        payload = statement.encode(self._subjects, manifest.PREDICATE_TYPE, claims)
+        files.write(folder / manifest.FILE_NAME, envelope.seal(payload, self._signer.key))
+        for file in folder.iterdir():  # those of the result that this one replaces
+            if SUBJECT_NAME.fullmatch(file.name) and file.name not in self._subjects:
+                file.unlink()
+        self._workspace.store.keep(folder)
+        return Published(claims, folder, self._signer)
+
+    def _keep(self, kind: str, records: Iterable[Line]) -> str:
+        digest = self._workspace.store.blobs.put([ranking.encode(records)])
+        self._subjects[f"{kind}-{digest[:16]}.jsonl"] = digest
+        return digest
+
+    def _default_folder(self, claims: Manifest) -> Path:
+        """The same result goes to the same folder, unless that would lose another's signature."""
+        stem = f"{files.safe_name(claims.tasks[0].name.partition('/')[0])}-{claims.result_id[7:19]}"
+        folders = (MANIFESTS / (f"{stem}-{n}" if n > 1 else stem) for n in count(1))
+        return next(f for f in folders if _signers(f) <= {self._signer.fingerprint})
+
+    def _circumstances(self, provider: str | None) -> Run:
+        ours = {"vdrfreeze": version.VERSION, "python": platform.python_version()}
+        if any(task.render for task in self._tasks):
+            from vdrfreeze.pages.pdf import MUPDF_VERSION
+
+            ours["mupdf"] = MUPDF_VERSION
+        return Run(
+            time=datetime.now(UTC).isoformat(timespec="seconds"),
+            host=platform.node(),
+            platform=f"{platform.system()} {platform.machine()}",
+            threads=self._workspace.threads,
+            provider=provider,
+            versions=ours | version.installed(*LIBRARIES),
+            seconds=self._workspace.seconds,
+            computed={"encoding_pages": 0, "encoding_queries": 0} | self._workspace.computed,
+        )
+
+
+def counts_of(task: Task) -> TaskCounts:
+    """Others' counts describe the original, so a variant does not show them as its own."""
+    if task.variant:
+        return TaskCounts(task.counts, None)
+    return TaskCounts(task.counts, task.spec.official, task.spec.reported)
+
+
+def _summary(groups: Sequence[Group], tasks: dict[str, TaskResult]) -> dict[str, Mean]:
+    """A partial average says so in its name, and is left out if another covers the same tasks."""
+    summary: dict[str, Mean] = {}
+    for suffix in dict.fromkeys(f"+{t.variant}" if t.variant else "" for t in tasks.values()):
+        for group in groups:
+            present = [[n + suffix for n in part if n + suffix in tasks] for part in group.parts]
+            parts = [part for part in present if part]
+            names = {name for part in parts for name in part}
+            label = group.name + suffix
+            if len(names) < len(group.tasks):
+                label = f"{len(names)} of {len(group.tasks)} tasks of {label}"
+                if any(names == {n for p in mean.parts for n in p} for mean in summary.values()):
+                    continue
+            if len(names) > 1 and (results := means.over_tasks(parts, tasks, group.protocol)):
+                summary[label] = Mean(len(names), len(group.tasks), parts, group.protocol, results)
+    return summary
+
+
+def _signers(folder: Path) -> set[str | None]:
+    path = folder / manifest.FILE_NAME
+    try:
+        signatures = envelope.parse(files.read(path, limits.MANIFEST_BYTES)).signatures
+    except (FileNotFoundError, CheckFailed):
+        return set()
+    return {signature.keyid for signature in signatures}

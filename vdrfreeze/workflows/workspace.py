@@ -1,0 +1,32 @@
+"""What every stage of one run shares."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from vdrfreeze import parallel
+from vdrfreeze.progress import Advance, Reporter
+from vdrfreeze.sources.fetcher import Fetcher
+from vdrfreeze.store import home
+from vdrfreeze.store.shelf import Shelf
+
+
+class Workspace:
+    def __init__(self, reporter: Reporter, threads: int | None = None, offline: bool = False):
+        self.reporter = reporter
+        self.threads = threads or parallel.cores()
+        self.store = home.Store(home.store_folder(), reporter)
+        self.shelf = Shelf(self.store)
+        self.fetcher = Fetcher(self.store, reporter, offline)
+        self.seconds: dict[str, float] = {}
+        self.computed: Counter[str] = Counter()
+
+    @contextmanager
+    def stage(self, title: str, total: int, unit: str) -> Iterator[Advance]:
+        """Show progress on `total` units that the store did not have, and note the time taken."""
+        name, start = title.lower().replace(" ", "_"), time.perf_counter()
+        with self.reporter.stage(title, total, unit) as advance:
+            yield advance
+        self.computed[name] += total
+        self.seconds[name] = round(self.seconds.get(name, 0) + time.perf_counter() - start, 3)
