@@ -31,6 +31,7 @@ FINDINGS = {
     "empty-rows": "judged queries with no text, which still count",
     "qrels-of-other-queries": "qrels of no query in this task, left out",
     "dangling-qrels": "qrels of a page that the corpus lacks, which still count",
+    "no-grades": "qrels files with no score column, whose every row has grade 1",
     "repeated-qrels": "repeated qrels, of which the last grade holds",
     "guessed-encoding": "files that are not Unicode, read as Windows-1252",
 }
@@ -57,6 +58,7 @@ def read(spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf, review: b
     optional = {"id": cells.QUERY_ID, **cells.side_columns(spec, review)}
     asked = _by_id(rows_of(files["queries"], Columns(required, optional)))
     qrels = rows_of(files["qrels"], Columns(QRELS, {**GRADE, **answers}, _other_qrels))
+    findings.add("no-grades", *sorted({row.file.path for row in qrels if "grade" not in row.cells}))
     wanted = {name for name, row in asked.items() if cells.passes_filter(row, spec)}
     judged = _judgments(qrels, set(asked), wanted, {page.id for page in pages}, findings)
 

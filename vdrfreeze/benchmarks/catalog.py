@@ -6,6 +6,7 @@ tables under `each` split every leaf further. "{task}" in a setting stands for t
 
 import difflib
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,6 +44,7 @@ def families() -> list[str]:
     return sorted(path.stem for path in FOLDER.glob("*.toml"))
 
 
+@cache
 def entries(family: str) -> dict[str, Benchmark]:
     """Return a family, and any copy of its data that a protocol needs, named FAMILY@PROTOCOL."""
     return parse(read_toml(FOLDER / f"{family}.toml"), family, {})

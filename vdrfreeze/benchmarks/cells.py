@@ -71,7 +71,8 @@ def identifier(row: Row, key: str) -> str:
 def grade(row: Row) -> int:
     value = row.cells.get("grade", 1)
     spelt = {"true": "1", "yes": "1", "false": "0", "no": "0"}.get(str(value).lower(), str(value))
-    match = re.fullmatch(r"([+-]?\d{1,9})([.,]0{1,2})?", spelt.strip().replace("\u2212", "-"))
+    whole = r"([+-]?\d{1,9})([.,]0{1,2}|([.,]0+)?[eE][+-]?0+)?"  # 2, 2.0 or 2.00E+00, not 2.000
+    match = re.fullmatch(whole, spelt.strip().replace("\u2212", "-"))
     if match is None or abs(int(match[1])) > limits.GRADE:
         raise BadInput(
             f"{row.place}: the grade {value!r} is not a whole number up to {limits.GRADE}",

@@ -24,6 +24,7 @@ class Family(NamedTuple):
 
 FAMILIES = {
     "text-layer": Family("text", "TextEncoder", "TextSettings", "words", (*RUNTIME, "pymupdf")),
+    "siglip": Family("siglip", "SiglipEncoder", "SiglipSettings", "pixels", (*RUNTIME, "pillow")),
     "ocr": Family(
         "ocr",
         "OcrEncoder",

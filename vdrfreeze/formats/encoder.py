@@ -37,7 +37,7 @@ class QuerySettings(Settings, frozen=True):
 class EncoderSpec(Settings, frozen=True):
     version: Literal[1]
     name: str
-    family: Literal["ocr", "text-layer"]
+    family: Literal["ocr", "text-layer", "siglip"]
     width: Width
     files: dict[str, EncoderFile]  # by the role that the family gives each
     description: str = ""

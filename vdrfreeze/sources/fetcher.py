@@ -171,7 +171,8 @@ class Fetcher:
 
     def _local_file(self, wanted: Wanted) -> Path | None:
         root = self._local_root(wanted.source)
-        return root / wanted.entry.path if root and (root / wanted.entry.path).is_file() else None
+        path = folders.file_in(root, wanted.entry.path) if root else None
+        return path if path and path.is_file() else None
 
     def _is_offline(self, source: Source) -> bool:
         hub_is_off = os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "on", "true", "yes")

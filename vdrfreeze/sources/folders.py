@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from vdrfreeze.errors import Unavailable
+from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.base import Source
 from vdrfreeze.sources.listing import Entry, Listing
 
@@ -39,12 +39,16 @@ def listing(source: Source, root: Path) -> Listing:
             and not _is_review_export(here / name)
         ]
         for file in (here / name for name in names if not CLUTTER.fullmatch(name)):
-            path = file.relative_to(root).as_posix()
+            path = _name_of(file, root)
             if file.is_file():
                 entries[path] = Entry(path, file.stat().st_size, _hash_in_hub_cache(file))
             elif not file.exists():
                 entries[path] = Entry(path)  # a broken link is an error once it is needed
     return Listing(source, dict(sorted(entries.items())))
+
+
+def file_in(root: Path, name: str) -> Path:
+    return root / os.fsdecode(name.encode())
 
 
 def find_copy(source: Source, folder: Path, is_only_repository: bool) -> tuple[Source, Path]:
@@ -76,6 +80,14 @@ def find_copy(source: Source, folder: Path, is_only_repository: bool) -> tuple[S
         "Name only the tasks that you have, or fetch without --from.",
         [f"looked for {place}" for place in (cached, repository, name)],
     )
+
+
+def _name_of(file: Path, root: Path) -> str:
+    """Names are UTF-8 whatever the locale, since they become page ids."""
+    try:
+        return os.fsencode(file.relative_to(root).as_posix()).decode()
+    except UnicodeDecodeError as error:
+        raise BadInput(f"the name of {file} is not UTF-8", "Rename the file.") from error
 
 
 def _snapshot(cache: Path, revision: str | None) -> Path | None:

@@ -1,0 +1,22 @@
+# `uv run just` lists these.
+default:
+    @just --list
+
+# Ruff, mypy and the import rules
+lint:
+    uv run --locked ruff check .
+    uv run --locked ruff format --check .
+    uv run --locked mypy
+    uv run --locked lint-imports
+
+# The tests that need neither torch nor a GPU
+test *arguments:
+    uv run --locked pytest {{ arguments }}
+
+# An environment with torch, kept apart so that the main one proves that it needs none
+export-env:
+    test -d .venv-export || uv venv --seed .venv-export
+    .venv-export/bin/pip install --quiet torch==2.13.0
+    uv export --locked --quiet --extra export --group oracles --prune torch --no-hashes \
+        | uv pip install --quiet --python .venv-export --no-deps --requirements -
+    uv pip install --quiet --python .venv-export --no-deps colpali-engine==0.3.18

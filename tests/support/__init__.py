@@ -1,0 +1,1 @@
+"""What the tests share: stand-ins, builders of small benchmarks, and oracles."""

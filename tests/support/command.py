@@ -1,0 +1,60 @@
+"""Runs the real command line: in this process, which is quick, or in one of its own."""
+
+import io
+import json
+import subprocess
+import sys
+from contextlib import redirect_stderr, redirect_stdout
+from typing import NamedTuple
+from unittest import mock
+
+import pytest
+
+from vdrfreeze.cli.main import main
+
+PROGRAM = [sys.executable, "-m", "vdrfreeze"]
+
+
+class Outcome(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+def run(*arguments, code=0):
+    """Fail unless the exit code is `code`. None accepts any. An escaping exception fails too."""
+    out, err = io.StringIO(), io.StringIO()
+    with (
+        mock.patch.object(sys, "argv", ["vdrfreeze", *map(str, arguments)]),
+        redirect_stdout(out),
+        redirect_stderr(err),
+        pytest.raises(SystemExit) as end,
+    ):
+        main()
+    return _checked(Outcome(end.value.code or 0, out.getvalue(), err.getvalue()), code)
+
+
+def ask(*arguments, code=0):
+    return run(*arguments, "--json", code=code).json
+
+
+def run_apart(*arguments, code=0, **options):
+    done = subprocess.run(
+        [*PROGRAM, *map(str, arguments)], capture_output=True, text=True, **options
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    return _checked(Outcome(done.returncode, done.stdout, done.stderr), code)
+
+
+def start(*arguments, **options):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([*PROGRAM, *map(str, arguments)], **pipes | options)
+
+
+def _checked(outcome, code):
+    assert code in (None, outcome.code), f"exit {outcome.code}\n{outcome.err}\n{outcome.out}"
+    return outcome
