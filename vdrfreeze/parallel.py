@@ -32,11 +32,12 @@ def batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
 
 
 def in_threads(
-    work: Callable[[Item], Outcome], items: Iterable[Item], workers: int
+    work: Callable[[Item], Outcome], items: Iterable[Item], workers: int, ahead: int = 0
 ) -> Iterator[Outcome]:
+    """At least `ahead` items are worked on while the caller is busy with an outcome."""
     if workers == 1:
         return map(work, items)
-    return _in_order(ThreadPoolExecutor(workers), work, items, workers)
+    return _in_order(ThreadPoolExecutor(workers), work, items, max(2 * workers, ahead))
 
 
 def in_processes(
@@ -48,7 +49,7 @@ def in_processes(
         return
     pool = _Processes(workers, multiprocessing.get_context("spawn"), _start_worker)
     try:
-        yield from _in_order(pool, work, items, workers)
+        yield from _in_order(pool, work, items, 2 * workers)
     except BrokenProcessPool as error:
         raise Unavailable(
             "a worker process died, perhaps for lack of memory",
@@ -57,13 +58,13 @@ def in_processes(
 
 
 def _in_order(
-    pool: Executor, work: Callable[[Item], Outcome], items: Iterable[Item], workers: int
+    pool: Executor, work: Callable[[Item], Outcome], items: Iterable[Item], ahead: int
 ) -> Iterator[Outcome]:
     pending: deque[Future[Outcome]] = deque()
     try:
         for item in items:
             pending.append(pool.submit(work, item))
-            while len(pending) > 2 * workers or (pending and pending[0].done()):
+            if len(pending) > ahead:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

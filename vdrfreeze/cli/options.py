@@ -19,6 +19,16 @@ locked = click.option("--locked", is_flag=True, help="Fail rather than write a l
 threads = click.option(
     "--threads", type=click.IntRange(1, 1024), metavar="N", help="Default: all cores."
 )
+device = click.option(
+    "--device", default="auto", metavar="NAME", help="auto (the default), cpu, cuda or cuda:N."
+)
+encoder_settings = click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Change a setting of the encoder, as in pages.most_tokens=768.",
+)
 dpi = click.option(
     "--dpi",
     type=click.IntRange(1, limits.DPI),
@@ -50,8 +60,8 @@ result_folder = click.option(
 )
 
 
-def workspace(threads: int | None, offline: bool) -> "Workspace":
+def workspace(threads: int | None, offline: bool, device: str = "cpu") -> "Workspace":
     from vdrfreeze.cli.progress import TerminalReporter
     from vdrfreeze.workflows.workspace import Workspace
 
-    return Workspace(TerminalReporter(), threads, offline)
+    return Workspace(TerminalReporter(), threads, offline, device)

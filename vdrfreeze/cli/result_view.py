@@ -1,9 +1,6 @@
 """How a new result is shown: one table, the counts, where it lies, and how to verify it."""
 
-import shlex
 from collections.abc import Iterator, Sequence
-
-import msgspec
 
 from vdrfreeze.cli import data_view, terminal
 from vdrfreeze.cli.terminal import Styled
@@ -12,15 +9,18 @@ from vdrfreeze.workflows.results import Published
 
 GIB_PER_MILLION = 1e6 / 2**30
 SPELLINGS = {"ndcg": "nDCG", "map": "MAP", "mrr": "MRR"}
-ORIGINS = {"imported-vectors": "imported vectors", "imported-run": "an imported run"}
+ORIGINS = {
+    "external": "an external encoder",
+    "imported-vectors": "imported vectors",
+    "imported-run": "an imported run",
+}
 TEXT_FAMILIES = ("ocr", "text-layer")
 
 
 def show(published: Published, as_json: bool) -> None:
     claims, path, signer = published
     if as_json:
-        document = {"result_id": claims.result_id, "path": str(path), "signer": signer.fingerprint}
-        terminal.show_json(document | msgspec.to_builtins(claims))
+        terminal.show_json(published.as_json())
         return
     terminal.show()
     _show_scores(claims)
@@ -38,7 +38,7 @@ def show(published: Published, as_json: bool) -> None:
     key = ["--key", str(signer.public_path)] if signer.public_path else []
     terminal.show_field("Id", claims.result_id)
     terminal.show_field("Result", str(path))
-    terminal.show_field("Verify", (shlex.join(["vdrfreeze", "verify", str(path), *key]), "bold"))
+    terminal.show_field("Verify", terminal.command("verify", path, *key))
 
 
 def _show_scores(claims: Manifest) -> None:

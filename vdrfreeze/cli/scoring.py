@@ -14,8 +14,9 @@ from vdrfreeze.errors import BadInput
 @click.option(
     "--encoder",
     metavar="NAME|DIR",
-    help="ocr-minilm (the default) or text-minilm, which are text baselines, or a package.",
+    help="A package, or a name from `encoder list`. Default: ocr-minilm, a text baseline.",
 )
+@options.encoder_settings
 @click.option("--embeddings", type=options.PATH, metavar="DIR", help="Use any model's vectors.")
 @click.option(
     "--index",
@@ -28,6 +29,7 @@ from vdrfreeze.errors import BadInput
 @options.variants
 @options.corrections
 @options.dpi
+@options.device
 @options.threads
 @options.signing_key
 @options.result_folder
@@ -36,8 +38,10 @@ from vdrfreeze.errors import BadInput
 @options.as_json
 def evaluate(
     encoder: str | None,
+    settings: tuple[str, ...],
     embeddings: Path | None,
     indexes: tuple[str, ...],
+    device: str,
     threads: int | None,
     key: Path | None,
     out: Path | None,
@@ -49,17 +53,16 @@ def evaluate(
 
     BENCH is a catalog name (see `list`), a suite, a lockfile or a folder.
     """
-    if encoder and embeddings:
+    if (encoder or settings) and embeddings:
         raise BadInput("--encoder and --embeddings both give the vectors", "Use one of them.")
     from vdrfreeze.cli import result_view
-    from vdrfreeze.encoders.families import DEFAULT
-    from vdrfreeze.workflows import encoding, evaluation, importing, supply, trials
+    from vdrfreeze.workflows import evaluation, importing, supply, trials
 
-    workspace = options.workspace(threads, offline)
+    workspace = options.workspace(threads, offline, device)
     supplier: supply.Supplier = (
         importing.ImportSupplier(workspace, embeddings)
         if embeddings
-        else encoding.PackageSupplier(workspace, encoder or DEFAULT)
+        else evaluation.supplier_of(workspace, encoder, settings, scope["locked"])
     )
     published = evaluation.evaluate(workspace, trials.Scope(**scope), supplier, indexes, key, out)
     result_view.show(published, as_json)

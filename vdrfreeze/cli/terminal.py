@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import sys
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -12,9 +13,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from vdrfreeze.errors import VdrfreezeError
+from vdrfreeze.errors import MOST_EVIDENCE, VdrfreezeError
+from vdrfreeze.formats.manifest import Check
 
 UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+COLOURS = {"passed": "green", "failed": "bold red", "not checked": "dim"}
 PIPE_WIDTH = 1000  # so that nothing is wrapped in a log
 
 Styled = str | tuple[str, str]  # text, or text and its style
@@ -54,6 +57,21 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[Styled] | None]) 
     for row in cells:
         table.add_row(*row) if row else table.add_section()
     console().print(table)
+
+
+def show_checks(checks: Sequence[Check]) -> None:
+    width = max(len(check.name) for check in checks) + 2
+    for check in checks:
+        status = (f"{check.status:<13}", COLOURS[check.status])
+        show(f"  {check.name:<{width}}", status, check.detail)
+        for problem in check.problems[:MOST_EVIDENCE]:
+            show(f"    {problem}")
+        if len(check.problems) > MOST_EVIDENCE:
+            show(f"    and {len(check.problems) - MOST_EVIDENCE:,} more; see --json")
+
+
+def command(*arguments: object) -> Styled:
+    return shlex.join(["vdrfreeze", *map(str, arguments)]), "bold"
 
 
 def show_json(document: object) -> None:

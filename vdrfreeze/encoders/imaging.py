@@ -11,6 +11,7 @@ from vdrfreeze.formats.base import Settings
 from vdrfreeze.formats.vectors import Floats
 
 Side = Annotated[int, msgspec.Meta(ge=1, le=8192)]
+Tokens = Annotated[int, msgspec.Meta(ge=1, le=16384)]  # a square number
 Deviation = Annotated[float, msgspec.Meta(gt=0)]
 Channels = NDArray[np.float32]
 

@@ -9,7 +9,6 @@ import numpy as np
 from PIL import Image
 
 from vdrfreeze.encoders.base import Package
-from vdrfreeze.encoders.runtime import Graph
 from vdrfreeze.encoders.text import TextEncoder, TextSettings
 from vdrfreeze.formats.content import Word
 from vdrfreeze.formats.vectors import Embedding
@@ -29,13 +28,13 @@ class OcrEncoder:
         self._long_side = settings.long_side
         self._engine = _engine(package, settings)
 
-    def encode_pages(self, pages: Sequence[Image.Image]) -> list[Embedding]:
-        return self._text.encode_pages([self.read(page) for page in pages])
+    def encode_pages(self, prepared: Sequence[Sequence[Word]]) -> list[Embedding]:
+        return self._text.encode_pages(prepared)
 
     def encode_queries(self, queries: Sequence[str]) -> list[Embedding]:
         return self._text.encode_queries(queries)
 
-    def read(self, page: Image.Image) -> list[Word]:
+    def prepare(self, page: Image.Image) -> list[Word]:
         scale = min(1, self._long_side / max(page.size))
         width, height = (max(1, round(side * scale)) for side in page.size)
         least = max(LEAST_SIDE, max(width, height) // WIDEST_SHAPE)
@@ -76,8 +75,8 @@ def _is_wide(character: str) -> bool:
 
 def _engine(package: Package, settings: OcrSettings) -> Any:
     """Start RapidOCR on our own sessions, so that it downloads nothing and picks no device."""
-    detector, recogniser = Graph(package.file("detector")), Graph(package.file("recogniser"))
-    from rapidocr import RapidOCR  # only now: Graph has imported onnxruntime without telemetry
+    detector, recogniser = package.graph("detector"), package.graph("recogniser")
+    from rapidocr import RapidOCR  # only now that onnxruntime was imported without telemetry
 
     engine = RapidOCR(
         params={

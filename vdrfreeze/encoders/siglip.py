@@ -7,9 +7,8 @@ from PIL import Image
 
 from vdrfreeze.encoders import tokenizer
 from vdrfreeze.encoders.base import Package
-from vdrfreeze.encoders.imaging import ImageSettings, Side
-from vdrfreeze.encoders.runtime import Graph
-from vdrfreeze.formats.vectors import Embedding
+from vdrfreeze.encoders.imaging import Channels, ImageSettings, Side
+from vdrfreeze.formats.vectors import Embedding, Integers
 
 
 class SiglipSettings(ImageSettings, frozen=True):
@@ -19,18 +18,24 @@ class SiglipSettings(ImageSettings, frozen=True):
 class SiglipEncoder:
     def __init__(self, package: Package, settings: SiglipSettings) -> None:
         self._settings = settings
-        self._prompt = package.spec.queries
+        self._package = package
         self._tokenizer = tokenizer.load(package.file("tokenizer"))
-        self._vision, self._text = Graph(package.file("vision")), Graph(package.file("text"))
+        if length := package.spec.queries.length:  # it was trained with its padding in view
+            self._tokenizer.enable_truncation(length)
+            self._tokenizer.enable_padding(length=length, pad_id=package.spec.queries.pad_id)
 
-    def encode_pages(self, pages: Sequence[Image.Image]) -> list[Embedding]:
+    def prepare(self, page: Image.Image) -> Channels:
         s = self._settings
-        pixels = np.stack([s.normalise(s.resize(page, s.side, s.side)) for page in pages])
-        return [Embedding(vector[None]) for vector in self._vision.run({"pixel_values": pixels})]
+        return s.normalise(s.resize(page, s.side, s.side))
+
+    def prepare_query(self, query: str) -> Integers:
+        prompt = self._package.spec.queries
+        return np.array(self._tokenizer.encode(prompt.prefix + query + prompt.suffix).ids, np.int64)
+
+    def encode_pages(self, prepared: Sequence[Channels]) -> list[Embedding]:
+        vectors = self._package.graph("vision").run({"pixel_values": np.stack(prepared)})
+        return [Embedding(vector[None]) for vector in vectors]
 
     def encode_queries(self, queries: Sequence[str]) -> list[Embedding]:
-        prompt = self._prompt
-        ids = [self._tokenizer.encode(prompt.prefix + q + prompt.suffix).ids for q in queries]
-        return [
-            Embedding(self._text.run({"input_ids": np.array([row], dtype=np.int64)})) for row in ids
-        ]
+        text = self._package.graph("text")
+        return [Embedding(text.run({"input_ids": self.prepare_query(q)[None]})) for q in queries]

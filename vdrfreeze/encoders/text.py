@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from vdrfreeze.encoders import tokenizer
 from vdrfreeze.encoders.base import Package
-from vdrfreeze.encoders.runtime import Graph
 from vdrfreeze.formats.base import Settings
 from vdrfreeze.formats.content import Word
 from vdrfreeze.formats.vectors import Embedding
@@ -26,10 +25,13 @@ class TextEncoder:
         self._tokenizer = tokenizer.load(package.file("tokenizer"))
         self._markers = self._tokenizer.encode("").ids  # [CLS] and [SEP], or their like
         self._tokenizer.encode_special_tokens = True  # a page that says "[SEP]" means the text
-        self._graph = Graph(package.file("model"))
+        self._graph = package.graph("model")
 
-    def encode_pages(self, pages: Sequence[Sequence[Word]]) -> list[Embedding]:
-        return [self._encode_words(words) for words in pages]
+    def prepare(self, page: Sequence[Word]) -> Sequence[Word]:
+        return page
+
+    def encode_pages(self, prepared: Sequence[Sequence[Word]]) -> list[Embedding]:
+        return [self._encode_words(words) for words in prepared]
 
     def encode_queries(self, queries: Sequence[str]) -> list[Embedding]:
         prompt = self._spec.queries

@@ -1,5 +1,6 @@
 """What the schemas share: a base class, a pinned file, and parsing with clear errors."""
 
+import json
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -53,6 +54,14 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads(files.read(path, limits.SETTINGS_BYTES).decode("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise BadInput(f"{path} is not valid TOML: {error}", "Save it as UTF-8 TOML.") from error
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    data = files.read(path, limits.SETTINGS_BYTES).removeprefix(b"\xef\xbb\xbf")
+    try:
+        return convert(json.loads(data), dict[str, Any], path, "Restore the file.")
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"{path} is not valid JSON: {error}", "Restore the file.") from error
 
 
 def convert(value: object, schema: type[Parsed], name: object, advice: str) -> Parsed:

@@ -1,14 +1,18 @@
 """An encoder package's `encoder.toml`. A package is data: it names no code to run."""
 
+import tomllib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
 
-from vdrfreeze import limits
+from vdrfreeze import canonical, files, limits
+from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import (
     Count,
     Digest,
+    Pin,
     Settings,
     Source,
     convert,
@@ -17,8 +21,10 @@ from vdrfreeze.formats.base import (
 )
 
 FILE_NAME = "encoder.toml"
+PROBES_NAME = "probes.arrow"
 ADVICE = "docs/encoders.md describes encoder.toml."
 
+FamilyName = Literal["ocr", "text-layer", "siglip", "paligemma", "idefics3", "qwen-vl"]
 Width = Annotated[int, msgspec.Meta(ge=1, le=limits.WIDTH)]
 
 
@@ -32,21 +38,65 @@ class EncoderFile(Settings, frozen=True):
 class QuerySettings(Settings, frozen=True):
     prefix: str = ""
     suffix: str = ""
+    length: Annotated[int, msgspec.Meta(ge=8, le=8192)] | None = None  # longer queries are cut
+    pad_id: Count = 0  # with which siglip fills shorter ones
+    first_ids: Annotated[list[Count], msgspec.Meta(max_length=8)] = []  # overwrite the first tokens
+
+
+class ProbeSettings(Settings, frozen=True):
+    """The settings with which the stored probe vectors were made."""
+
+    pages: dict[str, Any]
+    queries: QuerySettings = QuerySettings()
 
 
 class EncoderSpec(Settings, frozen=True):
     version: Literal[1]
     name: str
-    family: Literal["ocr", "text-layer", "siglip"]
+    family: FamilyName
     width: Width
     files: dict[str, EncoderFile]  # by the role that the family gives each
     description: str = ""
     trained_widths: list[Width] = []  # beside `width`
+    precision: Literal["float32", "float16"] = "float32"
     pages: dict[str, Any] = {}  # the family defines these
     queries: QuerySettings = QuerySettings()
+    probes: ProbeSettings | None = None
+    origin: dict[str, Any] = {}  # what an export was made from
 
 
 def read(path: Path) -> EncoderSpec:
     document = read_toml(path)
     require_version(document, 1, path)
     return convert(document, EncoderSpec, path, ADVICE)
+
+
+def write(path: Path, spec: EncoderSpec) -> None:
+    files.write(path, msgspec.toml.encode(spec))
+
+
+def identity(settings: dict[str, Any], pins: Sequence[Pin]) -> str:
+    """The encoder's id: all of its settings and files, but not its name."""
+    return f"sha256:{canonical.digest({'settings': settings, 'files': pins})}"
+
+
+def with_settings(spec: EncoderSpec, assignments: Sequence[str]) -> EncoderSpec:
+    """Apply `pages.KEY=VALUE`, `queries.KEY=VALUE` or `trained_widths=[64, 128]`."""
+    advice = "Write a setting as in pages.most_tokens=768 or 'queries.prefix=Query: '."
+    document = {"pages": {}, "queries": {}} | msgspec.to_builtins(spec)
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        table, _, name = key.strip().rpartition(".")
+        if not equals or (table not in ("pages", "queries") and key != "trained_widths"):
+            raise BadInput(f"{assignment!r} is not a setting", advice)
+        (document[table] if table else document)[name] = _value(text, name)
+    return convert(document, EncoderSpec, f"encoder {spec.name} with these settings", advice)
+
+
+def _value(text: str, name: str) -> object:
+    """Read a TOML value. Text needs no quotes, unless it has escapes."""
+    is_prose = name in ("prefix", "suffix") and not text.startswith('"')
+    try:
+        return text if is_prose else tomllib.loads(f"value = {text}")["value"]
+    except (tomllib.TOMLDecodeError, RecursionError):
+        return text

@@ -14,10 +14,23 @@ PREDICATE_TYPE = "urn:vdrfreeze:result:v1"
 Metrics = dict[str, float]
 
 
+class Check(Record, frozen=True):
+    """The outcome of one check. What was not checked is never shown as passed."""
+
+    name: str
+    status: Literal["passed", "failed", "not checked"]
+    problems: list[str] = []
+    detail: str = ""
+
+    @classmethod
+    def of(cls, name: str, problems: list[str], detail: str = "") -> "Check":
+        return cls(name, "failed", problems) if problems else cls(name, "passed", [], detail)
+
+
 class EncoderRecord(Record, frozen=True):
     """Where the vectors, or the rankings, came from."""
 
-    kind: Literal["package", "imported-vectors", "imported-run"]
+    kind: Literal["package", "external", "imported-vectors", "imported-run"]
     name: str
     id: str | None = None  # None for imports: the digests of what was imported stand for them
     settings: dict[str, Any] = {}

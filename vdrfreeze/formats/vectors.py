@@ -14,6 +14,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from vdrfreeze import digests, limits
+from vdrfreeze.errors import BadInput
 
 SHARD_METADATA = {"format": "vdrfreeze-vectors", "version": "1"}
 
@@ -97,8 +98,13 @@ class Shard:
     def __init__(self, path: Path) -> None:
         with pa.memory_map(str(path)) as mapped:
             batch = pa.ipc.open_file(mapped).get_batch(0)
+        batch.validate()
         self._vectors = Block(*_arrays(batch["vectors"]))
         self._positions, self._position_offsets = _arrays(batch["positions"])
+
+    @property
+    def items(self) -> int:
+        return self._vectors.items
 
     def block(self, start: int, stop: int) -> Block:
         return self._vectors.cut(start, stop)
@@ -107,6 +113,15 @@ class Shard:
         start, stop = self._position_offsets[row : row + 2]
         positions = self._positions[start:stop] if stop > start else None
         return Embedding(self.block(row, row + 1).vectors, positions)
+
+
+def read_items(path: Path) -> list[Embedding]:
+    """Read a small shard that came from outside the store."""
+    try:
+        shard = Shard(path)
+        return [shard.item(row) for row in range(shard.items)]
+    except (pa.ArrowException, OSError, LookupError, ValueError, AttributeError) as error:
+        raise BadInput(f"{path.name} holds no vectors ({error})", "Restore the file.") from error
 
 
 def _column(matrices: Sequence[NDArray[Any]]) -> Any:

@@ -1,6 +1,7 @@
 """The main job: fetch, render, encode, compress, rank, measure and sign."""
 
 from collections.abc import Iterable, Sequence
+from os import PathLike, fspath
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -12,7 +13,9 @@ from vdrfreeze.formats.manifest import Score
 from vdrfreeze.formats.ranking import PoolPage, Ranking
 from vdrfreeze.formats.task import Finding, Findings
 from vdrfreeze.store.shelf import Stored
-from vdrfreeze.workflows import indexing, searching, signing, trials
+from vdrfreeze.workflows import indexing, packages, searching, signing, trials
+from vdrfreeze.workflows.encoding import EncoderSupplier
+from vdrfreeze.workflows.externals import ExternalModel
 from vdrfreeze.workflows.results import Published, ResultBuilder
 from vdrfreeze.workflows.searching import Search
 from vdrfreeze.workflows.supply import Supplied, Supplier
@@ -22,6 +25,16 @@ FINDINGS = {
     "pages-without-vectors": "pages with no vectors, which rank last",
     "queries-without-vectors": "queries with no vectors, for which all pages tie",
 }
+
+
+def supplier_of(
+    workspace: Workspace, encoder: object, settings: Sequence[str] = (), locked: bool = False
+) -> Supplier:
+    """`encoder` is a name, a folder, None for the default, or the caller's own object."""
+    if encoder is None or isinstance(encoder, str | PathLike):
+        name = None if encoder is None else fspath(encoder)
+        return EncoderSupplier(workspace, packages.named(workspace, name, settings, locked))
+    return EncoderSupplier(workspace, ExternalModel(workspace, encoder))
 
 
 def evaluate(

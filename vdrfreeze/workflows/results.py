@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -44,6 +44,11 @@ class Published(NamedTuple):
     manifest: Manifest
     path: Path
     signer: Signer
+
+    def as_json(self) -> dict[str, Any]:
+        claims: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self.manifest))
+        place = {"path": str(self.path), "signer": self.signer.fingerprint}
+        return {"result_id": self.manifest.result_id} | place | claims
 
 
 class ResultBuilder:

@@ -8,7 +8,7 @@ import msgspec
 
 from vdrfreeze import digests, files, limits
 from vdrfreeze.attest import envelope, keys, statement
-from vdrfreeze.errors import CheckFailed
+from vdrfreeze.errors import CheckFailed, Unavailable
 from vdrfreeze.formats import manifest
 from vdrfreeze.formats.base import Record, require_version
 from vdrfreeze.formats.manifest import Manifest
@@ -32,6 +32,13 @@ class Verdict(Record, frozen=True):
     result_id: str | None  # known only from a manifest that a trusted key signed
     signers: list[str]
     levels: list[Level]
+
+    def require_ok(self) -> None:
+        problems = [f"{level.depth}: {line}" for level in self.levels for line in level.problems]
+        if any(level.status == "failed" for level in self.levels):
+            raise CheckFailed(f"{self.path} does not verify", evidence=problems)
+        if not self.ok:
+            raise Unavailable(f"{self.path} could not be checked", evidence=problems)
 
 
 def verify(result: Path, trusted: Sequence[keys.PublicKey], depth: str) -> Verdict:

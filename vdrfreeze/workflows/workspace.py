@@ -7,13 +7,21 @@ from contextlib import contextmanager
 
 from vdrfreeze import parallel
 from vdrfreeze.progress import Advance, Reporter
+from vdrfreeze.runtime import devices
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.store import home
 from vdrfreeze.store.shelf import Shelf
 
 
 class Workspace:
-    def __init__(self, reporter: Reporter, threads: int | None = None, offline: bool = False):
+    def __init__(
+        self,
+        reporter: Reporter,
+        threads: int | None = None,
+        offline: bool = False,
+        device: str = "cpu",
+    ) -> None:
+        self.device = devices.choose(device, reporter)
         self.reporter = reporter
         self.threads = threads or parallel.cores()
         self.store = home.Store(home.store_folder(), reporter)

@@ -1,0 +1,63 @@
+"""The public Python API, which docs/python.md describes. Everything else may change."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from vdrfreeze.cli.progress import TerminalReporter
+from vdrfreeze.progress import Reporter
+from vdrfreeze.workflows import evaluation, signing, trials, verification
+from vdrfreeze.workflows.workspace import Workspace
+
+Name = str | os.PathLike[str]
+Names = Name | Iterable[Name]
+
+
+def evaluate(
+    benchmark: Names,
+    encoder: object = None,
+    *,
+    indexes: Names = (),
+    protocols: Names = (),
+    dpi: int | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+    key: Name | None = None,
+    out: Name | None = None,
+    offline: bool = False,
+    locked: bool = False,
+    progress: bool = True,
+) -> dict[str, Any]:
+    """Do what `vdrfreeze eval` does, and return what its --json prints.
+
+    `encoder` is a built-in name, a package's folder, or any object with the methods
+    `encode_pages(images)` and `encode_queries(texts)`.
+    """
+    workspace = Workspace(TerminalReporter() if progress else Reporter(), threads, offline, device)
+    scope = trials.Scope(_names(benchmark), _names(protocols), dpi=dpi, locked=locked)
+    supplier = evaluation.supplier_of(workspace, encoder, locked=locked)
+    published = evaluation.evaluate(
+        workspace, scope, supplier, _names(indexes), _path(key), _path(out)
+    )
+    return published.as_json()
+
+
+def verify(result: Name, keys: Names = (), *, depth: str = "metrics") -> dict[str, Any]:
+    """Do what `vdrfreeze verify` does. It returns only if every level asked for passed."""
+    verdict = verification.verify(Path(result), signing.trusted([*map(Path, _names(keys))]), depth)
+    verdict.require_ok()
+    document: dict[str, Any] = msgspec.to_builtins(verdict)
+    return document
+
+
+def _names(given: Names) -> list[str]:
+    return [
+        os.fspath(name) for name in ([given] if isinstance(given, str | os.PathLike) else given)
+    ]
+
+
+def _path(given: Name | None) -> Path | None:
+    return None if given is None else Path(given)

@@ -1,0 +1,54 @@
+"""What each architecture is called, and how its makers prompt it."""
+
+from typing import NamedTuple
+
+from vdrfreeze.formats.encoder import FamilyName, QuerySettings
+
+AUGMENTATION = 10  # tokens after a query, which the model uses to think
+QWEN_PROMPT = (
+    "<|im_start|>user\n<|vision_start|><|image_pad|><|vision_end|>"
+    "Describe the image.<|im_end|><|endoftext|>"
+)
+IDEFICS_PROMPT = "User:<image>Describe the image.<end_of_utterance>\nAssistant:"
+QWEN_QUERY = QuerySettings(suffix="<|endoftext|>" * AUGMENTATION)
+IDEFICS_QUERY = QuerySettings(suffix="<end_of_utterance>" * AUGMENTATION)
+
+
+class Architecture(NamedTuple):
+    title: str
+    family: FamilyName
+    pages: dict[str, str]
+    queries: QuerySettings
+
+
+def _qwen(title: str, rope: str = "m-rope", queries: QuerySettings = QWEN_QUERY) -> Architecture:
+    pages = {"prompt": QWEN_PROMPT, "image_token": "<|image_pad|>", "rope": rope}
+    return Architecture(title, "qwen-vl", pages, queries)
+
+
+def _tiled(title: str, opening: str) -> Architecture:
+    pages = {"prompt": opening + IDEFICS_PROMPT, "image_token": "<image>"}
+    return Architecture(title, "idefics3", pages, IDEFICS_QUERY)
+
+
+def _colpali(prefix: str, ending: str) -> Architecture:
+    pages = {"prompt": "<image><bos>Describe the image.\n", "image_token": "<image>"}
+    queries = QuerySettings(f"<bos>{prefix}", "<pad>" * AUGMENTATION + ending)
+    return Architecture("ColPali", "paligemma", pages, queries)
+
+
+# By config.json's model_type. colpali-engine keeps that of the underlying model, and
+# transformers' retrieval classes have their own.
+ARCHITECTURES = {
+    "siglip": Architecture("SigLIP", "siglip", {}, QuerySettings()),
+    "idefics3": _tiled("ColIdefics3", "<|im_start|>"),
+    "modernvbert": _tiled("ColModernVBert", "<|begin_of_text|>"),
+    "paligemma": _colpali("", ""),
+    "qwen2_vl": _qwen("ColQwen2"),
+    "qwen2_5_vl": _qwen("ColQwen2.5"),
+    "qwen3_vl": _qwen("ColQwen3"),
+    "qwen3_5": _qwen("ColQwen3.5"),
+    "colmodernvbert": _tiled("ColModernVBert", "<|begin_of_text|>"),
+    "colpali": _colpali("Question: ", "\n"),
+    "colqwen2": _qwen("ColQwen2", "1d", QuerySettings("Query: ", QWEN_QUERY.suffix + "\n")),
+}

@@ -1,0 +1,55 @@
+"""The checkpoint in transformers' own classes: what the graphs are cut from and checked against."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from transformers.initialization import no_init_weights
+
+from vdrfreeze.formats.vectors import Embedding
+from vdrfreeze.onnx_export import weights
+
+
+class Retriever(torch.nn.Module):
+    def __init__(self, folder: Path, loaded: weights.Weights) -> None:
+        super().__init__()
+        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        self.config = getattr(config, "vlm_config", config)
+        self.kind: str = self.config.model_type
+        self.width: int = self.config.vision_config.hidden_size
+        with no_init_weights():
+            self.vlm = transformers.AutoModel.from_config(
+                self.config, attn_implementation="eager", dtype=torch.float32
+            )
+            if self.kind != "siglip":
+                self.width = len(loaded.get("projection.weight", [0]))
+                hidden, bias = self.config.text_config.hidden_size, "projection.bias" in loaded
+                self.projection = torch.nn.Linear(hidden, self.width, bias)
+        weights.load(self, loaded)
+        self.eval().requires_grad_(False)
+
+    def encode(self, prepared: Any) -> Embedding:
+        """Encode one input, as its family prepared it, with the library's own forward pass."""
+        if self.kind == "siglip":
+            tower = self.vlm.text_model if prepared.ndim == 1 else self.vlm.vision_model
+            return Embedding(tower(torch.from_numpy(prepared)[None]).pooler_output.numpy())
+        hidden = self.vlm(**self._inputs(prepared)).last_hidden_state
+        return Embedding(self.projection(hidden)[0].numpy())
+
+    def _inputs(self, prompt: Any) -> dict[str, Any]:
+        ids = prompt.ids[None]
+        inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids)}
+        if self.kind == "paligemma":
+            inputs["token_type_ids"] = np.zeros_like(ids)  # all of it is seen in both directions
+        if prompt.pixels:
+            pixels = prompt.pixels["pixel_values"]
+            is_tiled = self.kind in ("idefics3", "modernvbert")
+            inputs["pixel_values"] = pixels[None] if is_tiled else pixels
+        if "patch_cells" in prompt.pixels:
+            inputs["image_grid_thw"] = np.array([[1, *prompt.pixels["patch_cells"][-1] + 1]])
+            inputs["mm_token_type_ids"] = prompt.is_image[None].astype(np.int64)
+        if self.kind.startswith("qwen") and prompt.rope is None:
+            inputs["position_ids"] = np.tile(np.arange(ids.shape[1]), (3, 1, 1))
+        return {name: torch.from_numpy(value) for name, value in inputs.items()}

@@ -1,0 +1,84 @@
+"""Tracing a retriever into ONNX files. The shapes here are tiny, and unlike any that is checked."""
+
+import tempfile
+import warnings
+from pathlib import Path
+from typing import Any
+
+import onnx
+import torch
+
+from vdrfreeze.onnx_export import vision
+from vdrfreeze.onnx_export.language import Language
+from vdrfreeze.onnx_export.reference import Retriever
+
+OPSET = 18
+TOKEN_AXES = {0: "batch", 1: "tokens"}
+Inputs = dict[str, tuple[Any, dict[int, str]]]  # by name: an example, and its axes that vary
+
+
+def write_graphs(retriever: Retriever, folder: Path, float16: bool) -> None:
+    dtype = torch.float16 if float16 else torch.float32
+    for parameter in retriever.parameters():  # buffers, such as rotary frequencies, stay wide
+        parameter.data = parameter.data.to(dtype)
+    tower, pixels = _vision(retriever, dtype)
+    _write(tower, pixels, folder / "vision.onnx")
+    if retriever.kind == "siglip":
+        ids = torch.ones(2, retriever.config.text_config.max_position_embeddings, dtype=torch.int64)
+        text = vision.Tower(retriever.vlm.text_model)
+        _write(text, {"input_ids": (ids, {0: "batch"})}, folder / "text.onnx")
+        return
+    deep = getattr(retriever.config.vision_config, "deepstack_visual_indexes", None) or ()
+    width = retriever.config.text_config.hidden_size * (1 + len(deep))
+    ids = torch.ones(2, 7, dtype=torch.int64)
+    inputs: Inputs = {
+        "input_ids": (ids, TOKEN_AXES),
+        "attention_mask": (ids.clone(), TOKEN_AXES),
+        "position_ids": (ids.cumsum(1).repeat(3, 1, 1), {1: "batch", 2: "tokens"}),
+        "image_mask": (ids.cumsum(1) > 5, TOKEN_AXES),
+        "image_rows": (torch.zeros(4, width), {0: "rows", 1: "width"}),
+    }
+    _write(Language(retriever, width), inputs, folder / "language.onnx")
+
+
+def _vision(retriever: Retriever, dtype: Any) -> tuple[Any, Inputs]:
+    vlm, config = retriever.vlm, retriever.config.vision_config
+    if hasattr(vlm, "visual"):
+        side = config.spatial_merge_size
+        cells = torch.cartesian_prod(torch.arange(3 * side), torch.arange(side))
+        patches = torch.zeros(
+            len(cells), vlm.visual.patch_embed.proj.weight[0].numel(), dtype=dtype
+        )
+        axes = {0: "patches"}
+        return vision.Patches(vlm.visual), {
+            "pixel_values": (patches, axes),
+            "patch_cells": (cells, axes),
+        }
+    if retriever.kind == "siglip":
+        tower: Any = vision.Tower(vlm.vision_model)
+    elif retriever.kind == "paligemma":
+        tower = vision.Tiles(vlm.vision_tower, vlm.multi_modal_projector)
+    else:
+        tower = vision.Tiles(vlm.vision_model, vlm.connector)
+    pixels = torch.zeros(2, 3, config.image_size, config.image_size, dtype=dtype)
+    return tower, {"pixel_values": (pixels, {0: "images"})}
+
+
+def _write(module: Any, inputs: Inputs, path: Path) -> None:
+    """Weights go to one file beside the graph, because a graph itself cannot pass 2 GB."""
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        traced = str(Path(scratch, path.name))
+        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+            torch.onnx.export(
+                module.eval(),
+                tuple(example for example, _ in inputs.values()),
+                traced,
+                input_names=list(inputs),
+                output_names=["vectors"],
+                dynamic_axes={name: axes for name, (_, axes) in inputs.items()},
+                opset_version=OPSET,
+                dynamo=False,  # several times quicker, and the parity check guards its traps
+            )
+        model = onnx.load(traced)
+    model.graph.output[0].type.tensor_type.ClearField("shape")  # it is the example's
+    onnx.save(model, path, save_as_external_data=True, location=f"{path.name}_data")

@@ -1,0 +1,152 @@
+"""An encoder package in use: pinned, stored, checked and started."""
+
+import dataclasses
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from vdrfreeze import version
+from vdrfreeze.encoders import checking, families
+from vdrfreeze.encoders.base import Package
+from vdrfreeze.encoders.running import GPU_BATCH, Runner
+from vdrfreeze.errors import BadInput, Unavailable
+from vdrfreeze.formats import encoder, vectors
+from vdrfreeze.formats.base import Pin, Source
+from vdrfreeze.formats.encoder import EncoderFile, EncoderSpec
+from vdrfreeze.formats.manifest import Check, EncoderRecord
+from vdrfreeze.sources import folders
+from vdrfreeze.sources.listing import Entry, Wanted
+from vdrfreeze.store.steps import Recipe
+from vdrfreeze.workflows.encoding import Unit, require_passed
+from vdrfreeze.workflows.selection import LOCKFILES
+from vdrfreeze.workflows.workspace import Workspace
+
+PINNED = LOCKFILES / "encoders"
+
+
+class PackageModel:
+    def __init__(self, workspace: Workspace, spec: EncoderSpec, wanted: list[Wanted]) -> None:
+        self._workspace = workspace
+        self._wanted = wanted
+        self._family = families.FAMILIES[spec.family]
+        self._runner: Runner | None = None
+        self.spec = spec
+        self.name, self.width = spec.name, spec.width
+        self.trained_widths: Sequence[int] | None = [*spec.trained_widths, spec.width]
+        self.provider: str | None = workspace.device.provider
+        self.reads: str = self._family.reads
+
+    def needs(self) -> list[Wanted]:
+        return self._wanted
+
+    def record(self) -> EncoderRecord:
+        spec = self.spec
+        own = {"pages": spec.pages, "queries": spec.queries, "trained_widths": spec.trained_widths}
+        settings = msgspec.to_builtins(self._shared | own)
+        return EncoderRecord(
+            "package", spec.name, encoder.identity(settings, self.pins), settings, self.pins
+        )
+
+    def recipe(self, unit: Unit) -> Recipe:
+        settings = self.spec.pages if unit == "page" else self.spec.queries
+        libraries = version.installed(*self._family.libraries)
+        return Recipe(f"encode {unit}", self._shared, self.pins, settings, self.provider, libraries)
+
+    def runner(self) -> Runner:
+        if self._runner is None:
+            workspace, started = self._workspace, families.start(self._package)
+            require_passed(self.name, self.check())
+            batch = None if workspace.device.gpu is None else GPU_BATCH
+            self._runner = Runner(started, workspace.threads, batch, workspace.reporter)
+        return self._runner
+
+    def check(self) -> list[Check]:
+        package = dataclasses.replace(self._package, spec=families.for_probes(self.spec))
+        with self._workspace.reporter.stage("Checking", 1, "encoder") as advance:
+            probed = checking.probe(families.start(package), self.reads)
+            advance(1)
+        return checking.judge(probed, self.width, self._probes(), families.tolerance(self.spec))
+
+    @cached_property
+    def pins(self) -> list[Pin]:
+        pins = self._workspace.fetcher.fetch(self._wanted)
+        return [pins[file] for file in self._wanted]
+
+    def _probes(self) -> list[vectors.Embedding] | None:
+        path = self._package.folder / encoder.PROBES_NAME
+        if self.name in families.built_in() and not path.exists():
+            is_ours = families.find(self.name)[0].files == self.spec.files
+            path = checking.PROBES / f"{self.name}.arrow" if is_ours else path
+        return vectors.read_items(path) if self.spec.probes and path.exists() else None
+
+    @property
+    def _shared(self) -> dict[str, object]:
+        """The settings that pages and queries share."""
+        spec = self.spec
+        roles = {role: file.path for role, file in spec.files.items()}
+        half = {"precision": spec.precision} if spec.precision != "float32" else {}
+        return {"family": spec.family, "width": spec.width, "roles": roles, **half}
+
+    @cached_property
+    def _package(self) -> Package:
+        return Package(
+            self.spec, self._workspace.store.folder_of(self.pins), self._workspace.device
+        )
+
+
+def named(
+    workspace: Workspace, name: str | None, settings: Sequence[str] = (), locked: bool = False
+) -> PackageModel:
+    """`name` is a built-in encoder or a folder, and each setting is as in `pages.long_side=1024`."""
+    spec, folder = families.find(name or families.DEFAULT)
+    spec = encoder.with_settings(spec, settings)
+    if folder is None and not all(file.sha256 for file in spec.files.values()):
+        spec = replace(spec, files=_pinned_files(workspace, str(name), locked))
+    return PackageModel(workspace, spec, _wanted(spec, folder))
+
+
+def _wanted(spec: EncoderSpec, folder: Path | None) -> list[Wanted]:
+    """Every file in a package's folder counts, since a graph may name its weights' file."""
+    own = Source(folder=str((folder or families.BUILT_IN).resolve()))
+    listed = folders.listing(own, Path(str(own.folder))).entries if folder else {}
+    wanted = {
+        path: Wanted(own, entry)
+        for path, entry in listed.items()
+        if path != encoder.FILE_NAME and not path.lower().endswith(".md")
+    }
+    for file in spec.files.values():
+        size = file.size or listed.get(file.path, Entry("")).size
+        wanted[file.path] = Wanted(file.source or own, Entry(file.path, size, file.sha256))
+    if folder and spec.probes and encoder.PROBES_NAME not in wanted:
+        raise BadInput(f"{folder} lacks its {encoder.PROBES_NAME}", "Copy the whole package.")
+    return [wanted[path] for path in sorted(wanted)]
+
+
+def _pinned_files(workspace: Workspace, name: str, locked: bool) -> dict[str, EncoderFile]:
+    """A built-in encoder with no known hashes obeys those of its first fetch."""
+    path = PINNED / name / encoder.FILE_NAME
+    if path.exists():
+        return encoder.read(path).files
+    if locked:
+        problem = f"{path} does not exist, and --locked forbids pinning {name}"
+        raise Unavailable(problem, f"Run `vdrfreeze encoder check {name}` first.")
+    spec, _ = families.find(name)
+    wanted = {}
+    for role, file in spec.files.items():
+        listing = workspace.fetcher.listing(file.source or Source(folder=str(families.BUILT_IN)))
+        if file.path not in listing.entries:
+            problem = f"{listing.source} has no {file.path}"
+            raise Unavailable(problem, "Use `vdrfreeze encoder export`.", list(listing.entries))
+        wanted[role] = Wanted(listing.source, listing.entries[file.path])
+    pins = workspace.fetcher.fetch(list(wanted.values()))
+    pinned = {
+        role: EncoderFile(item.entry.path, item.source, pins[item].sha256, pins[item].size)
+        for role, item in wanted.items()
+    }
+    encoder.write(path, replace(spec, files=pinned))
+    workspace.store.keep(path)
+    workspace.reporter.note(f"no hashes were known for {name}, so {path} pins what was fetched")
+    return pinned
