@@ -13,6 +13,10 @@ lint:
 test *arguments:
     uv run --locked pytest {{ arguments }}
 
+# Export every family and compare it with PyTorch. Add `-m real` for the two real models
+test-export *arguments: export-env
+    .venv-export/bin/pytest --override-ini addopts=-ra --numprocesses=2 -m "not real" tests/export {{ arguments }}
+
 # An environment with torch, kept apart so that the main one proves that it needs none
 export-env:
     test -d .venv-export || uv venv --seed .venv-export

@@ -9,7 +9,7 @@ from PIL import Image
 
 from vdrfreeze.encoders.base import Package
 from vdrfreeze.encoders.imaging import grid_positions
-from vdrfreeze.encoders.late import LateEncoder, Prompt, PromptSettings
+from vdrfreeze.encoders.late import Feeds, LateEncoder, Prompt, PromptSettings
 from vdrfreeze.formats.vectors import Integers
 
 Small = Annotated[int, msgspec.Meta(ge=1, le=64)]
@@ -39,7 +39,7 @@ class QwenEncoder(LateEncoder):
         patches = cut.transpose(2, 5, 3, 6, 0, 1, 4, 7).repeat(s.frames, axis=5)
         cells = np.indices((rows * s.merge, columns * s.merge), dtype=np.int64)
         cells = cells.reshape(2, rows, s.merge, columns, s.merge).transpose(1, 3, 2, 4, 0)
-        feeds = {
+        feeds: Feeds = {
             "pixel_values": patches.reshape(rows * columns * s.merge**2, -1),
             "patch_cells": cells.reshape(-1, 2),
         }

@@ -50,7 +50,9 @@ class Patches(torch.nn.Module):
             hidden = hidden + self._interpolated(patch_cells).to(hidden.dtype)
         cos, sin = visual.rotary_emb(hidden, patch_cells)
         windows = self._windows(patch_cells) if hasattr(visual, "window_size") else None
-        deep = []  # Qwen3's DeepStack, which joins the first layers of the language model
+        deep: list[
+            Any
+        ] = []  # Qwen3's DeepStack, which joins the first layers of the language model
         for number, block in enumerate(visual.blocks):
             is_windowed = windows is not None and number not in visual.fullatt_block_indexes
             visible = windows if is_windowed else None

@@ -52,7 +52,7 @@ def start_gpu(number: int) -> Device:
 
 
 def prove(device: Device) -> None:
-    """Run a convolution and a matrix product, which need cuDNN and cuBLAS, and which TF32 rounds."""
+    """Run a convolution and a matrix product, which need cuDNN and cuBLAS, and show TF32."""
     value = np.float32(1 + 2**-20)
     image, ones = np.full((1, 1, 64, 64), value), np.ones((1, 1, 1, 1), np.float32)
     feeds = {"image": image, "kernel": ones, "matrix": np.eye(64, dtype=np.float32)}

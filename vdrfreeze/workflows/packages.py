@@ -100,7 +100,7 @@ class PackageModel:
 def named(
     workspace: Workspace, name: str | None, settings: Sequence[str] = (), locked: bool = False
 ) -> PackageModel:
-    """`name` is a built-in encoder or a folder, and each setting is as in `pages.long_side=1024`."""
+    """`name` is a built-in encoder or a folder, and a setting is as in `pages.long_side=1024`."""
     spec, folder = families.find(name or families.DEFAULT)
     spec = encoder.with_settings(spec, settings)
     if folder is None and not all(file.sha256 for file in spec.files.values()):

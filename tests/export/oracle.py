@@ -1,0 +1,56 @@
+"""Vectors from the libraries' own processors and models, and from our package, side by side."""
+
+import numpy as np
+import torch
+import transformers as hf
+
+from vdrfreeze.encoders import families
+from vdrfreeze.encoders.base import Package
+from vdrfreeze.runtime.graph import CPU
+
+
+def start(folder):
+    spec, _ = families.find(str(folder))
+    return families.start(Package(spec, folder, CPU))
+
+
+def of_page(model, processor, image):
+    if isinstance(model, hf.SiglipModel):
+        inputs = processor.image_processor(image, return_tensors="pt")
+        return _run(lambda **given: model.vision_model(**given).pooler_output[None], inputs)
+    inputs = dict(processor.process_images([image]))
+    inputs.pop("labels", None)
+    if "image_grid_thw" in inputs and not isinstance(model, hf.ColQwen2ForRetrieval):
+        inputs["mm_token_type_ids"] = (inputs["input_ids"] == model.config.image_token_id).long()
+    return _run(model, inputs)
+
+
+def of_query(model, processor, text):
+    if isinstance(model, hf.SiglipModel):
+        padding = {"padding": "max_length", "max_length": 64, "truncation": True}
+        inputs = {
+            "input_ids": processor.tokenizer([text], return_tensors="pt", **padding).input_ids
+        }
+        return _run(lambda **given: model.text_model(**given).pooler_output[None], inputs)
+    if type(model).__module__.startswith("colpali_engine.models.qwen"):
+        inputs = processor.tokenizer([text + "<|endoftext|>" * 10], return_tensors="pt")
+    else:
+        inputs = processor.process_queries([text])
+    if type(model).__name__ == "ColPali":  # without these, the mask depends on the batch
+        inputs["token_type_ids"] = torch.zeros_like(inputs["input_ids"])
+    return _run(model, inputs)
+
+
+def least_cosine(ours, theirs):
+    assert ours.vectors.shape == theirs.shape
+    a, b = (
+        x / np.linalg.norm(x, axis=1, keepdims=True)
+        for x in (ours.vectors.astype(float), theirs.astype(float))
+    )
+    return (a * b).sum(axis=1).min()
+
+
+def _run(model, inputs):
+    with torch.no_grad():
+        output = model(**inputs)
+    return getattr(output, "embeddings", output)[0].numpy()
