@@ -17,6 +17,10 @@ test *arguments:
 test-export *arguments: export-env
     .venv-export/bin/pytest --override-ini addopts=-ra --numprocesses=2 -m "not real" tests/export {{ arguments }}
 
+# Our kernels beside the peers, as ratios
+bench: export-env
+    .venv-export/bin/python scripts/bench.py
+
 # An environment with torch, kept apart so that the main one proves that it needs none
 export-env:
     test -d .venv-export || uv venv --seed .venv-export

@@ -71,6 +71,6 @@ def test_the_whole_method_agrees_with_one_written_from_the_paper():
     groups = theirs(unit(0.7 * narrow + 0.3 * position_code(places, 16)), 7)
     expected = unit(np.array([narrow[list(g)].mean(axis=0) for g in sorted(groups, key=min)]))
     page = fixed.freeze(Embedding(vectors, places))
-    entry = compress.compress(page, index.parse("hac:d=16,k=7,w=0.3"))
+    (entry,) = compress.compress(page, index.parse("hac:d=16,k=7,w=0.3"))
     assert entry.vectors / 32767 == pytest.approx(expected, abs=2e-4)
     assert groups != theirs(narrow, 7), "position should matter in this example"

@@ -13,6 +13,7 @@ DOCUMENT_BYTES = 2048 * MIB  # one image, or one member of a zip
 DOCUMENT_PAGES = 100_000
 PAGE_PIXELS = 700_000_000  # real pages reach 25,000 pixels a side
 DPI = 1200
+SWEEP = 1000  # indexes from one --index
 GRADE = 100
 
 WIDTH = 8192  # up to here a dot product of two stored vectors fits 32 bits

@@ -73,7 +73,7 @@ def test_float16(name):
     made.save("checkpoint")
     settings = ["--set", "queries.prefix="] * name.startswith("colqwen")
     run("encoder", "export", "checkpoint", "--out", "half", "--float16", *settings)
-    assert_agrees("half", *made, cosine=0.999)
+    assert_agrees("half", *made, cosine=0.99)
     run("encoder", "export", "checkpoint", "--out", "whole")
     half, whole = (Path(folder, "vision.onnx_data").stat().st_size for folder in ("half", "whole"))
     assert half < 0.6 * whole

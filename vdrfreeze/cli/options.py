@@ -22,6 +22,12 @@ threads = click.option(
 device = click.option(
     "--device", default="auto", metavar="NAME", help="auto (the default), cpu, cuda or cuda:N."
 )
+kernel = click.option(
+    "--kernel",
+    type=click.Choice(["auto", "numpy", "native", "onnx"]),
+    default="auto",
+    help="Who computes MaxSim. All give the same bits.",
+)
 encoder_settings = click.option(
     "--set",
     "settings",
@@ -60,8 +66,10 @@ result_folder = click.option(
 )
 
 
-def workspace(threads: int | None, offline: bool, device: str = "cpu") -> "Workspace":
+def workspace(
+    threads: int | None, offline: bool, device: str = "cpu", kernel: str = "auto"
+) -> "Workspace":
     from vdrfreeze.cli.progress import TerminalReporter
     from vdrfreeze.workflows.workspace import Workspace
 
-    return Workspace(TerminalReporter(), threads, offline, device)
+    return Workspace(TerminalReporter(), threads, offline, device, kernel)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from vdrfreeze.cli import data_view, terminal
 from vdrfreeze.cli.terminal import Styled
-from vdrfreeze.formats.manifest import Manifest, MeanScore, Score
+from vdrfreeze.formats.manifest import Costs, Manifest, MeanScore, Score
 from vdrfreeze.workflows.results import Published
 
 GIB_PER_MILLION = 1e6 / 2**30
@@ -17,13 +17,16 @@ ORIGINS = {
 TEXT_FAMILIES = ("ocr", "text-layer")
 
 
-def show(published: Published, as_json: bool) -> None:
+def show(published: Published, as_json: bool, costs: bool = False) -> None:
     claims, path, signer = published
     if as_json:
         terminal.show_json(published.as_json())
         return
     terminal.show()
     _show_scores(claims)
+    if costs:
+        terminal.show()
+        _show_costs(claims)
     terminal.show()
     if len(claims.tasks) == 1:
         terminal.show_field("Task", claims.tasks[0].name)
@@ -79,6 +82,36 @@ def _show_scores(claims: Manifest) -> None:
         for row in rows((f"mean of {name}", "bold"), mean.results)
     ]
     terminal.show_table(headers, [*of_tasks, *([None, *of_means] if of_means else [])])
+
+
+def _show_costs(claims: Manifest) -> None:
+    def shown(value: float | None, form: str, scale: float = 1) -> str:
+        return "-" if value is None else format(value * scale, form)
+
+    has_tasks = len(claims.tasks) > 1
+    rows = []
+    for task in claims.tasks:
+        for score in (s for s in task.results if s.protocol == task.results[0].protocol):
+            trade, costs = task.trade_off(score), score.costs or Costs()
+            memory = [costs.memory_bytes, *filter(None, [costs.gpu_memory_bytes])]
+            rows.append(
+                [
+                    *([task.name] if has_tasks else []),
+                    score.index,
+                    shown(trade["ratio_to_full"], ".2%"),
+                    shown(trade["ndcg_kept"], ".1%"),
+                    shown(costs.build_seconds, ",.2f"),
+                    shown(costs.latency_seconds, ",.1f", 1e3),
+                    shown(costs.queries_per_second, ",.1f"),
+                    " + ".join(shown(size, ",.0f", 1e-6) for size in memory),
+                ]
+            )
+    headers = ["of full", "nDCG kept", "build s", "latency ms", "queries/s", "memory MB"]
+    terminal.show_table(
+        [*(["task"] if has_tasks else []), "index", *(f">{h}" for h in headers)], rows
+    )
+    if any("-" in row for row in rows):
+        terminal.show(("Stored work is not timed, and nDCG kept needs --index full.", "dim"))
 
 
 def _spelt(metric: str) -> str:

@@ -23,13 +23,14 @@ from vdrfreeze.errors import BadInput
     "indexes",
     multiple=True,
     metavar="SPEC",
-    help="Such as full:d=64 or hac:d=64,k=32. Default: full and hac:k=32.",
+    help="Such as full:bits=8, or the sweep hac:d=64/128,k=32/64. Default: full and hac:k=32.",
 )
 @options.protocols
 @options.variants
 @options.corrections
 @options.dpi
 @options.device
+@options.kernel
 @options.threads
 @options.signing_key
 @options.result_folder
@@ -42,6 +43,7 @@ def evaluate(
     embeddings: Path | None,
     indexes: tuple[str, ...],
     device: str,
+    kernel: str,
     threads: int | None,
     key: Path | None,
     out: Path | None,
@@ -58,14 +60,14 @@ def evaluate(
     from vdrfreeze.cli import result_view
     from vdrfreeze.workflows import evaluation, importing, supply, trials
 
-    workspace = options.workspace(threads, offline, device)
+    workspace = options.workspace(threads, offline, device, kernel)
     supplier: supply.Supplier = (
         importing.ImportSupplier(workspace, embeddings)
         if embeddings
         else evaluation.supplier_of(workspace, encoder, settings, scope["locked"])
     )
     published = evaluation.evaluate(workspace, trials.Scope(**scope), supplier, indexes, key, out)
-    result_view.show(published, as_json)
+    result_view.show(published, as_json, costs=bool(indexes))
 
 
 @click.command()

@@ -1,5 +1,7 @@
 """An index spec such as `hac:d=64,k=32`: how a page's vectors are compressed."""
 
+import math
+from itertools import product
 from typing import Annotated, Literal
 
 import msgspec
@@ -10,16 +12,27 @@ from vdrfreeze.formats.base import Settings, convert
 
 DEFAULTS = ("full", "hac:k=32")
 LEAST_HAC_WIDTH = 8  # a position code needs two frequencies
-
-SETTINGS_OF = {"full": ("d",), "hac": ("d", "k", "w")}
-ADVICE = "Write an index as in full, full:d=64 or hac:d=64,k=32,w=0.1."
+SETTINGS_OF = {
+    "full": ("d", "bits", "context"),
+    "mean": ("d", "bits", "context"),
+    "hac": ("d", "k", "w", "bits", "context"),
+    "grid": ("d", "k", "bits", "context"),
+}
+ADVICE = "Write an index as in full, full:bits=8 or hac:d=64,k=32, and a sweep as in hac:k=32/64."
 
 
 class IndexSpec(Settings, frozen=True):
-    method: Literal["full", "hac"]
+    method: Literal["full", "mean", "hac", "grid"]
     d: Annotated[int, msgspec.Meta(ge=1, le=limits.WIDTH)] | None = None  # the width to keep
     k: Annotated[int, msgspec.Meta(ge=1, le=limits.PAGE_VECTORS)] | None = None  # vectors a page
     w: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.1  # the weight of position in clustering
+    bits: Literal[16, 8, 1] = 16
+    context: Literal["keep", "drop"] | None = None  # None: full keeps them, and the others do not
+
+    @property
+    def basis(self) -> tuple[object, ...]:
+        """Specs with one basis group the same tokens by the same points."""
+        return self.method, self.d, self.w, self.context
 
     def __str__(self) -> str:
         """The one spelling of this spec, which results and cache keys use."""
@@ -29,19 +42,30 @@ class IndexSpec(Settings, frozen=True):
         return f"{self.method}:{text}" if text else self.method
 
 
-def parse(text: str) -> IndexSpec:
+def parse(text: str) -> list[IndexSpec]:
+    """A setting may list values, as in `k=32/64`. Every combination follows, the last fastest."""
     method, _, rest = text.replace(" ", "").lower().partition(":")
     if method not in SETTINGS_OF:
         raise BadInput(f"index {text!r}: the methods are {', '.join(SETTINGS_OF)}", ADVICE)
-    settings: dict[str, object] = {}
+    choices: dict[str, list[object]] = {}
     for setting in filter(None, rest.split(",")):
-        key, _, value = setting.partition("=")
-        if key not in SETTINGS_OF[method] or key in settings:
+        key, _, values = setting.partition("=")
+        if key not in SETTINGS_OF[method] or key in choices:
             known = ", ".join(SETTINGS_OF[method])
             raise BadInput(f"index {text!r}: {method} takes {known}, once each", ADVICE)
-        settings[key] = _number(value)
+        choices[key] = [_number(value) for value in values.split("/")]
     if "k" in SETTINGS_OF[method]:
-        settings.setdefault("k", 32)
+        choices.setdefault("k", [32])
+    count = math.prod(map(len, choices.values()))
+    limits.require_at_most(f"index {text!r}", count, limits.SWEEP, "combinations")
+    return [
+        _spec(method, dict(zip(choices, c, strict=True)), text) for c in product(*choices.values())
+    ]
+
+
+def _spec(method: str, settings: dict[str, object], text: str) -> IndexSpec:
+    if settings.get("context") == ("keep" if method == "full" else "drop"):
+        del settings["context"]
     spec = convert({"method": method, **settings}, IndexSpec, f"index {text!r}", ADVICE)
     if spec.method == "hac" and spec.d is not None and spec.d < LEAST_HAC_WIDTH:
         raise BadInput(f"index {text!r}: hac needs d of {LEAST_HAC_WIDTH} or more", ADVICE)

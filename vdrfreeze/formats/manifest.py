@@ -62,6 +62,16 @@ class Measures(Record, frozen=True):
     unranked: Count  # judged queries with no ranking, which score 0
 
 
+class Costs(Record, frozen=True):
+    """What an index cost this run. None: the store had the work, or the system does not tell."""
+
+    build_seconds: float | None = None  # for all tasks, and all indexes that share its merge tree
+    latency_seconds: float | None = None  # for one query alone
+    queries_per_second: float | None = None  # for all of them together
+    memory_bytes: Count | None = None  # while searching, beyond mapped files
+    gpu_memory_bytes: Count | None = None
+
+
 class Score(Measures, frozen=True, kw_only=True):
     """One index of one task under one protocol."""
 
@@ -74,6 +84,8 @@ class Score(Measures, frozen=True, kw_only=True):
     bytes: Count | None = None
     bytes_per_page: float | None = None
     notes: list[str] = []
+    full_bytes: Count | None = None  # of the same pages, uncompressed
+    costs: Costs | None = None
 
 
 class TaskCounts(Record, frozen=True):
@@ -91,6 +103,18 @@ class TaskResult(Record, frozen=True):
     spec: TaskSpec
     files: dict[str, list[Pin]]
     render: RenderSettings | None  # None: no PDF was drawn
+
+    def trade_off(self, score: Score) -> dict[str, float | None]:
+        """What an index saves and what it keeps. These follow from the signed figures."""
+        full = next(
+            (s for s in self.results if (s.index, s.protocol) == ("full", score.protocol)), None
+        )
+        size, of_full = score.bytes_per_page, full.metrics["ndcg@10"] if full else 0
+        return {
+            "gib_per_million_pages": None if size is None else size * 1e6 / 2**30,
+            "ratio_to_full": (score.bytes or 0) / score.full_bytes if score.full_bytes else None,
+            "ndcg_kept": score.metrics["ndcg@10"] / of_full if of_full else None,
+        }
 
 
 class MeanScore(Record, frozen=True):
@@ -120,6 +144,8 @@ class Run(Record, frozen=True):
     versions: dict[str, str]
     seconds: dict[str, float]  # by stage
     computed: dict[str, Count]  # what this run worked out, and did not find in the store
+    kernel: str | None = None
+    devices: list[str] = []
 
 
 class Manifest(Record, frozen=True, kw_only=True):

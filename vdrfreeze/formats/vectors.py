@@ -53,6 +53,13 @@ def join(items: Sequence[Fixed]) -> Block:
     return Block(np.concatenate(items), np.cumsum([0, *map(len, items)], dtype=np.int64))
 
 
+def concatenate(blocks: Sequence[Block]) -> Block:
+    if len(blocks) == 1:
+        return blocks[0]
+    lengths = np.concatenate([[0], *(np.diff(block.offsets) for block in blocks)])
+    return Block(np.concatenate([block.vectors for block in blocks]), lengths.cumsum())
+
+
 def fault(item: Embedding, width: int) -> str | None:
     """Say what keeps floats from an encoder or a file from being stored, if anything does."""
     vectors, positions = item
@@ -70,9 +77,21 @@ def fault(item: Embedding, width: int) -> str | None:
     return None if ((placed >= 0) & (placed <= 1)).all() else "has a position outside 0..1"
 
 
+def widen(vectors: NDArray[Any]) -> Fixed:
+    """An index may hold int8, or signs as booleans. Both are scored as the integers they mean."""
+    if vectors.dtype == np.bool_:
+        return vectors.astype(np.int16) * np.int16(2) - np.int16(1)
+    return vectors.astype(np.int16, copy=False)
+
+
+def size(vectors: NDArray[Any]) -> int:
+    """Return the bytes that they take in a shard, where a boolean is one bit."""
+    return -(-vectors.size // 8) if vectors.dtype == np.bool_ else vectors.nbytes
+
+
 def digest(item: Embedding) -> str:
     """Hash a stored item's logical content: its shape, vectors and positions, little-endian."""
-    parts = [struct.pack("<QQ", *item.vectors.shape), item.vectors.astype("<i2").tobytes()]
+    parts = [struct.pack("<QQ", *item.vectors.shape), widen(item.vectors).astype("<i2").tobytes()]
     if item.positions is not None:
         # NaN has many bit patterns, so a context token is hashed as (-1, -1).
         parts.append(np.nan_to_num(item.positions, nan=-1).astype("<f8").tobytes())
@@ -80,7 +99,7 @@ def digest(item: Embedding) -> str:
 
 
 def encode_shard(items: Sequence[Embedding]) -> memoryview:
-    """Serialise fixed-point items of one width."""
+    """Serialise fixed-point items of one width and type."""
     positions = [np.empty((0, 2)) if item.positions is None else item.positions for item in items]
     batch = pa.record_batch(
         {"vectors": _column([item.vectors for item in items]), "positions": _column(positions)},
@@ -99,20 +118,19 @@ class Shard:
         with pa.memory_map(str(path)) as mapped:
             batch = pa.ipc.open_file(mapped).get_batch(0)
         batch.validate()
-        self._vectors = Block(*_arrays(batch["vectors"]))
-        self._positions, self._position_offsets = _arrays(batch["positions"])
+        self._vectors, self._positions = _Column(batch["vectors"]), _Column(batch["positions"])
 
     @property
     def items(self) -> int:
-        return self._vectors.items
+        return len(self._vectors.offsets) - 1
 
     def block(self, start: int, stop: int) -> Block:
-        return self._vectors.cut(start, stop)
+        offsets = self._vectors.offsets[start : stop + 1]
+        return Block(widen(self._vectors.rows(start, stop)), offsets - offsets[0])
 
     def item(self, row: int) -> Embedding:
-        start, stop = self._position_offsets[row : row + 2]
-        positions = self._positions[start:stop] if stop > start else None
-        return Embedding(self.block(row, row + 1).vectors, positions)
+        vectors, positions = self._vectors.rows(row, row + 1), self._positions.rows(row, row + 1)
+        return Embedding(widen(vectors), positions if len(positions) else None)
 
 
 def read_items(path: Path) -> list[Embedding]:
@@ -130,6 +148,15 @@ def _column(matrices: Sequence[NDArray[Any]]) -> Any:
     return pa.LargeListArray.from_arrays(pa.array(offsets), rows)
 
 
-def _arrays(column: Any) -> tuple[NDArray[Any], Integers]:
-    values = column.values.values.to_numpy().reshape(-1, column.type.value_type.list_size)
-    return values, column.offsets.to_numpy()
+class _Column:
+    def __init__(self, column: Any) -> None:
+        self.offsets: Integers = column.offsets.to_numpy()
+        self._numbers, self._width = column.values.values, column.type.value_type.list_size
+
+    def rows(self, start: int, stop: int) -> NDArray[Any]:
+        """Only booleans are copied."""
+        numbers = self._numbers[
+            self.offsets[start] * self._width : self.offsets[stop] * self._width
+        ]
+        matrix: NDArray[Any] = numbers.to_numpy(zero_copy_only=False).reshape(-1, self._width)
+        return matrix

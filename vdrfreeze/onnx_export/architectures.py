@@ -31,8 +31,8 @@ def _tiled(title: str, opening: str) -> Architecture:
     return Architecture(title, "idefics3", pages, IDEFICS_QUERY)
 
 
-def _colpali(prefix: str, ending: str) -> Architecture:
-    pages = {"prompt": "<image><bos>Describe the image.\n", "image_token": "<image>"}
+def _colpali(opening: str, prefix: str, ending: str) -> Architecture:
+    pages = {"prompt": f"<image>{opening}Describe the image.\n", "image_token": "<image>"}
     queries = QuerySettings(f"<bos>{prefix}", "<pad>" * AUGMENTATION + ending)
     return Architecture("ColPali", "paligemma", pages, queries)
 
@@ -43,12 +43,12 @@ ARCHITECTURES = {
     "siglip": Architecture("SigLIP", "siglip", {}, QuerySettings()),
     "idefics3": _tiled("ColIdefics3", "<|im_start|>"),
     "modernvbert": _tiled("ColModernVBert", "<|begin_of_text|>"),
-    "paligemma": _colpali("", ""),
+    "paligemma": _colpali("<bos><bos>", "", ""),  # its prompt has one, and its processor adds one
     "qwen2_vl": _qwen("ColQwen2"),
     "qwen2_5_vl": _qwen("ColQwen2.5"),
     "qwen3_vl": _qwen("ColQwen3"),
     "qwen3_5": _qwen("ColQwen3.5"),
     "colmodernvbert": _tiled("ColModernVBert", "<|begin_of_text|>"),
-    "colpali": _colpali("Question: ", "\n"),
+    "colpali": _colpali("<bos>", "Question: ", "\n"),
     "colqwen2": _qwen("ColQwen2", "1d", QuerySettings("Query: ", QWEN_QUERY.suffix + "\n")),
 }

@@ -1,5 +1,8 @@
 """From a page's stored vectors to its entry in an index (EVIE, arXiv 2610.11553)."""
 
+import math
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
 from vdrfreeze.errors import BadInput
@@ -7,17 +10,45 @@ from vdrfreeze.formats.index import LEAST_HAC_WIDTH, IndexSpec
 from vdrfreeze.formats.vectors import Embedding, Fixed, Integers
 from vdrfreeze.retrieval import fixed, positions, ward
 
+Merges = Callable[[Fixed, int], Integers]
 
-def compress(page: Embedding, spec: IndexSpec) -> Embedding:
-    """Positions guide the grouping only, so the entry has none."""
-    page = fixed.truncate(page, spec.d)
-    if spec.k is None:
-        return Embedding(page.vectors)
-    page = _image_tokens(page)
-    if len(page.vectors) <= spec.k:
-        return Embedding(page.vectors)
-    pairs = ward.merges(clustering_points(page, spec.w), spec.k)
-    return _centroids(page.vectors, ward.labels(pairs, len(page.vectors), spec.k))
+
+def compress(
+    page: Embedding, specs: Sequence[IndexSpec], merges: Merges = ward.merges
+) -> list[Embedding]:
+    """Return an entry for each of `specs`, which have one `basis`, and so share one merge tree.
+
+    Positions guide the grouping only, so an entry has none.
+    """
+    placed, context = split(fixed.truncate(page, specs[0].d), specs[0])
+    entries = []
+    for spec, labels in zip(specs, groups(placed, specs, merges), strict=True):
+        rows = placed.vectors if labels is None else _centroids(placed.vectors, labels)
+        rows = np.vstack([rows, context]) if spec.context == "keep" else rows
+        entries.append(Embedding(fixed.narrow(rows, spec.bits)))
+    return entries
+
+
+def split(page: Embedding, spec: IndexSpec) -> tuple[Embedding, Fixed]:
+    """Return the tokens that the method works on, and the context tokens that it sets aside."""
+    if page.positions is None or (spec.method == "full" and spec.context is None):
+        return page, page.vectors[:0]
+    placed = ~np.isnan(page.positions[:, 0])
+    return Embedding(page.vectors[placed], page.positions[placed]), page.vectors[~placed]
+
+
+def groups(page: Embedding, specs: Sequence[IndexSpec], merges: Merges) -> list[Integers | None]:
+    """Give each token the number of its group, for each spec. None leaves them as they are."""
+    count, method = len(page.vectors), specs[0].method
+    sizes = [spec.k or 1 for spec in specs]
+    if method == "full" or count == 0 or (method == "hac" and count <= min(sizes)):
+        return [None for _ in specs]
+    if method == "mean":
+        return [np.zeros(count, dtype=np.int64) for _ in specs]
+    if method == "grid":
+        return [_cells(page, k) for k in sizes]
+    pairs = merges(clustering_points(page, specs[0].w), min(sizes))
+    return [ward.labels(pairs, count, k) if count > k else None for k in sizes]
 
 
 def clustering_points(page: Embedding, weight: float) -> Fixed:
@@ -34,15 +65,19 @@ def clustering_points(page: Embedding, weight: float) -> Fixed:
     return fixed.round_unit((1 - weight) * fixed.unit(page.vectors) + weight * place)
 
 
-def _image_tokens(page: Embedding) -> Embedding:
+def _cells(page: Embedding, k: int) -> Integers:
+    """The squarest grid of exactly k cells, with no more columns than rows."""
     if page.positions is None:
-        return page
-    placed = ~np.isnan(page.positions[:, 0])
-    return Embedding(page.vectors[placed], page.positions[placed])
+        raise BadInput("grid needs the tokens' positions, and these have none", "Use hac or mean.")
+    columns = next(n for n in range(math.isqrt(k), 0, -1) if k % n == 0)
+    shape = np.array([columns, k // columns])
+    column, row = np.minimum((page.positions * shape).astype(np.int64), shape - 1).T
+    cells: Integers = row * columns + column
+    return cells
 
 
-def _centroids(vectors: Fixed, labels: Integers) -> Embedding:
-    """The unit mean of each cluster, which is its unit sum."""
+def _centroids(vectors: Fixed, labels: Integers) -> Fixed:
+    """The unit mean of each group, which is its unit sum."""
     order = np.argsort(labels, kind="stable")
     starts = np.flatnonzero(np.diff(labels[order], prepend=-1))
-    return fixed.freeze(Embedding(np.add.reduceat(vectors[order], starts, dtype=np.int64)))
+    return fixed.freeze(Embedding(np.add.reduceat(vectors[order], starts, dtype=np.int64))).vectors

@@ -38,3 +38,10 @@ def truncate(item: Embedding, width: int | None) -> Embedding:
     if width is None or width >= item.vectors.shape[1]:
         return item
     return freeze(Embedding(item.vectors[:, :width], item.positions))
+
+
+def narrow(vectors: Fixed, bits: int) -> NDArray[Any]:
+    """With 8 bits, round the unit vector times 127. With 1, keep signs; zero counts as positive."""
+    if bits == 8:
+        return np.rint(unit(vectors) * 127).astype(np.int8)
+    return vectors >= 0 if bits == 1 else vectors

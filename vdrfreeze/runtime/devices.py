@@ -60,10 +60,14 @@ def prove(device: Device) -> None:
         raise Unavailable(f"{device.name} does not compute in full float32", CUDA_ADVICE)
 
 
+def library() -> ctypes.CDLL:
+    return ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+
+
 def driver() -> Driver | None:
     """Ask NVIDIA's driver. That is quick, and onnxruntime lists CUDA even where there is none."""
     try:
-        cuda = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+        cuda = library()
     except OSError:
         return None
     count, version = ctypes.c_int(), ctypes.c_int()

@@ -1,6 +1,7 @@
 """Vectors in the store: written in shards as work finishes, and read back mapped."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
@@ -15,6 +16,7 @@ from vdrfreeze.store.home import Store
 SHARD_BYTES = 64 * limits.MIB
 SHARD_SECONDS = 5  # the most finished work that a killed run loses
 BLOCK_BYTES = 16 * limits.MIB
+LEAST_BLOCK_BYTES = limits.MIB // 4
 BLOCK_PAGES = 2048
 
 
@@ -43,56 +45,55 @@ class Shelf:
 
     def save(self, items: Iterable[tuple[bytes, Embedding]]) -> dict[bytes, Stored]:
         """Store fixed-point items under their keys. What has arrived is kept if `items` fails."""
+        return self.save_groups((key, item, 0) for key, item in items)
+
+    def save_groups(self, items: Iterable[tuple[bytes, Embedding, int]]) -> dict[bytes, Stored]:
+        """Each group, of one width and type, has its own shards, to be read without a copy."""
         saved: dict[bytes, Stored] = {}
-        waiting: dict[bytes, Embedding] = {}
+        waiting: dict[int, dict[bytes, Embedding]] = defaultdict(dict)
         size, since = 0, time.monotonic()
         try:
-            for key, item in items:
-                waiting[key] = item
+            for key, item, group in items:
+                waiting[group][key] = item
                 size += item.vectors.nbytes
                 if size >= SHARD_BYTES or time.monotonic() - since >= SHARD_SECONDS:
-                    ready, waiting = waiting, {}
-                    saved |= self._write(ready)
+                    while waiting:
+                        saved |= self._write(waiting.popitem()[1])
                     size, since = 0, time.monotonic()
         finally:
-            saved |= self._write(waiting)
+            for rest in waiting.values():
+                saved |= self._write(rest)
         return saved
 
     def load(self, item: Stored) -> Embedding:
         return self._shard(item.shard).item(item.row)
 
-    def blocks(self, items: Sequence[Stored]) -> Iterator[tuple[Integers, Block]]:
-        """Yield every item once, in blocks of bounded size, each with its places in `items`."""
-        run: list[int] = []
-        size = 0
-        for place in sorted(range(len(items)), key=lambda i: (items[i].shard, items[i].row)):
-            item = items[place]
-            if run and (size >= BLOCK_BYTES or len(run) >= BLOCK_PAGES):
-                yield np.array(run), self._gather([items[i] for i in run])
-                run, size = [], 0
-            run.append(place)
-            size += 2 * item.tokens * item.width
-        if run:
-            yield np.array(run), self._gather([items[i] for i in run])
-
-    def _gather(self, items: Sequence[Stored]) -> Block:
-        first = items[0]
-        if all(
-            (item.shard, item.row) == (first.shard, first.row + i) for i, item in enumerate(items)
-        ):
-            return self._shard(first.shard).block(first.row, first.row + len(items))
-        return vectors.join([self.load(item).vectors for item in items])
+    def blocks(self, items: Sequence[Stored], parts: int = 1) -> Iterator[tuple[Integers, Block]]:
+        """Yield every item once, in `parts` blocks or so, each with its places in `items`."""
+        seen: dict[str, int] = {}
+        shards = np.array([seen.setdefault(item.shard, len(seen)) for item in items])
+        rows = np.array([item.row for item in items])
+        order = np.lexsort((rows, shards))
+        sizes = np.array([item.tokens for item in items])[order] * 2 * items[0].width
+        most = int(np.clip(sizes.sum() // parts, LEAST_BLOCK_BYTES, BLOCK_BYTES))
+        numbers = (sizes.cumsum() - sizes) // most + np.arange(len(items)) // BLOCK_PAGES
+        for places in np.split(order, 1 + np.flatnonzero(np.diff(numbers))):
+            breaks = (np.diff(rows[places]) != 1) | (np.diff(shards[places]) != 0)
+            runs = [
+                (items[run[0]], len(run)) for run in np.split(places, 1 + np.flatnonzero(breaks))
+            ]
+            pieces = [self._shard(i.shard).block(i.row, i.row + count) for i, count in runs]
+            yield places, vectors.concatenate(pieces)
 
     def _write(self, items: dict[bytes, Embedding]) -> dict[bytes, Stored]:
-        """Write one shard for each width among the items, then the steps that name them."""
-        stored = {}
-        for width in {item.vectors.shape[1] for item in items.values()}:
-            alike = {key: item for key, item in items.items() if item.vectors.shape[1] == width}
-            shard = self._store.blobs.put([vectors.encode_shard(list(alike.values()))])
-            for row, (key, item) in enumerate(alike.items()):
-                tokens, placed = len(item.vectors), item.positions is not None
-                stored[key] = Stored(
-                    shard, row, vectors.digest(item), tokens, width, item.vectors.nbytes, placed
-                )
+        """Write a shard, and then the steps that name it."""
+        shard = self._store.blobs.put([vectors.encode_shard(list(items.values()))])
+        stored = {key: describe(item, shard, row) for row, (key, item) in enumerate(items.items())}
         self._store.steps.put(stored)
         return stored
+
+
+def describe(item: Embedding, shard: str, row: int) -> Stored:
+    tokens, width = item.vectors.shape
+    size, placed = vectors.size(item.vectors), item.positions is not None
+    return Stored(shard, row, vectors.digest(item), tokens, width, size, placed)

@@ -8,6 +8,8 @@ from typing import Literal
 from vdrfreeze import version
 from vdrfreeze.errors import VdrfreezeError
 from vdrfreeze.formats.base import Record
+from vdrfreeze.progress import Reporter
+from vdrfreeze.retrieval import kernels, native
 from vdrfreeze.runtime import devices
 from vdrfreeze.runtime.graph import CPU, Device
 from vdrfreeze.store import home
@@ -36,7 +38,7 @@ def examine() -> Examination:
     cpu, gpu = _cpu(versions), _gpu(versions)
     usable = [device for device, found in ((Device(0), gpu), (CPU, cpu)) if found.status == "ok"]
     provider = usable[0].provider if usable else None
-    return Examination(provider, versions, [cpu, gpu, *_extras(), _store()])
+    return Examination(provider, versions, [cpu, gpu, _kernel(), *_extras(), _store()])
 
 
 def _cpu(versions: dict[str, str]) -> Diagnosis:
@@ -68,6 +70,15 @@ def _gpu(versions: dict[str, str]) -> Diagnosis:
         elif float(driver.cuda) < LEAST_CUDA:
             advice = f"Upgrade NVIDIA's driver to one that runs CUDA {LEAST_CUDA}."
         return Diagnosis("gpu", "broken", f"{error.problem} ({found})", advice)
+
+
+def _kernel() -> Diagnosis:
+    try:
+        name = kernels.choose("native", CPU, Reporter()).name
+    except VdrfreezeError as error:
+        status: Literal["absent", "broken"] = "broken" if native.kernel() else "absent"
+        return Diagnosis("kernel", status, error.problem, "The NumPy reference is used instead.")
+    return Diagnosis("kernel", "ok", f"{name} gives the reference's bits")
 
 
 def _extras() -> Iterator[Diagnosis]:

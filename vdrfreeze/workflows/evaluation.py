@@ -13,7 +13,7 @@ from vdrfreeze.formats.manifest import Score
 from vdrfreeze.formats.ranking import PoolPage, Ranking
 from vdrfreeze.formats.task import Finding, Findings
 from vdrfreeze.store.shelf import Stored
-from vdrfreeze.workflows import indexing, packages, searching, signing, trials
+from vdrfreeze.workflows import indexing, packages, signing, trials
 from vdrfreeze.workflows.encoding import EncoderSupplier
 from vdrfreeze.workflows.externals import ExternalModel
 from vdrfreeze.workflows.results import Published, ResultBuilder
@@ -46,39 +46,47 @@ def evaluate(
     out: Path | None = None,
 ) -> Published:
     # Whatever can fail on its arguments alone does so before the long work starts.
-    specs = list(dict.fromkeys(map(index.parse, indexes or index.DEFAULTS)))
+    specs = list(
+        dict.fromkeys(spec for text in indexes or index.DEFAULTS for spec in index.parse(text))
+    )
     indexing.require_width(specs, supplier.width)
+    kernel = workspace.kernel.name
     builder = ResultBuilder(workspace, signing.signer(key, workspace.reporter), out)
 
     prepared = trials.prepare(workspace, scope, also=supplier.needs())
     supplied = supplier.supply(prepared.views)
     indexing.require_width(specs, supplier.width)
     pages = [page for of_view in supplied for page in of_view.pages]
-    built = {spec: indexing.build(workspace, pages, spec) for spec in specs}
-
+    built = indexing.build(workspace, pages, specs)
     jobs = [
         (
             spec,
-            Search(view, [built[spec][p.digest] for p in vectors.pages], vectors.queries),
+            Search(
+                workspace,
+                view,
+                [built[spec].entries[p.digest] for p in vectors.pages],
+                vectors.queries,
+            ),
             vectors,
         )
         for spec in specs
         for view, vectors in zip(prepared.views, supplied, strict=True)
     ]
+    pending = {key: size for _, search, _ in jobs for key, size in search.pending().items()}
     scores: dict[str, list[Score]] = {view.task.name: [] for view in prepared.views}
     findings: dict[str, list[Finding]] = {}
-    with workspace.stage("Scoring", sum(search.pairs for _, search, _ in jobs), "pair") as advance:
+    with workspace.stage("Scoring", sum(pending.values()), "pair") as advance:
         for spec, search, vectors in jobs:
-            ranked = [searching.rank(workspace, search, ties, advance) for ties in search.tie_rules]
+            score = _score(builder, spec, search, vectors, search.rank(advance))
             notes = indexing.notes(spec, vectors.pages, supplier.trained_widths)
-            score = _score(builder, spec, search, vectors, ranked)
-            scores[search.view.task.name].append(replace(score, notes=notes))
+            costs = replace(search.measure(), build_seconds=built[spec].seconds)
+            scores[search.view.task.name].append(replace(score, notes=notes, costs=costs))
             findings.setdefault(search.view.task.name, _findings(search, vectors))
 
     for view, *_ in prepared.by_task:
         name = view.task.name
         builder.add(view.task, scores[name], findings[name], drawn=supplied[0].pixels is not None)
-    return builder.publish(supplier.record(), prepared.groups, supplier.provider)
+    return builder.publish(supplier.record(), prepared.groups, supplier.provider, kernel)
 
 
 def _score(
@@ -103,6 +111,7 @@ def _score(
         ),
         images=view.protocol.images if vectors.pixels else None,
         vectors=sum(entry.tokens for entry in search.entries),
+        full_bytes=sum(page.size for page in vectors.pages),
         bytes=size,
         bytes_per_page=size / len(view.pages),
     )

@@ -1,6 +1,11 @@
 """Builds each index from stored page vectors, with no second pass through the encoder."""
 
+import time
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from threadpoolctl import threadpool_limits
 
 from vdrfreeze import parallel
 from vdrfreeze.errors import BadInput
@@ -10,6 +15,13 @@ from vdrfreeze.retrieval.compress import compress
 from vdrfreeze.store.shelf import Stored
 from vdrfreeze.store.steps import Recipe
 from vdrfreeze.workflows.workspace import Workspace
+
+PAGES_A_JOB = 8
+
+
+class Index(NamedTuple):
+    entries: dict[str, Stored]  # by the digest of the page's own vectors
+    seconds: float | None  # for all the indexes of its basis; None: some of it was stored already
 
 
 def require_width(specs: Iterable[IndexSpec], width: int | None) -> None:
@@ -21,26 +33,34 @@ def require_width(specs: Iterable[IndexSpec], width: int | None) -> None:
             )
 
 
-def build(workspace: Workspace, pages: Sequence[Stored], spec: IndexSpec) -> dict[str, Stored]:
-    """Return each page's entry in the index, by the digest of the page's own vectors."""
+def build(
+    workspace: Workspace, pages: Sequence[Stored], specs: Sequence[IndexSpec]
+) -> dict[IndexSpec, Index]:
     distinct = {page.digest: page for page in pages}
-    if spec.method == "full" and spec.d in (None, pages[0].width):
-        return distinct
-    recipe = Recipe("compress", str(spec))
-    keys = {digest: recipe.key(digest) for digest in distinct}
-    stored = workspace.shelf.find(keys.values())
-    todo = [page for digest, page in distinct.items() if keys[digest] not in stored]
+    as_stored = (IndexSpec("full"), IndexSpec("full", d=pages[0].width))
+    built = {spec: Index(distinct, 0.0) for spec in specs if spec in as_stored}
+    by_basis = defaultdict(list)
+    for spec in specs:
+        if spec not in built:
+            by_basis[spec.basis].append(spec)
+    for alike in by_basis.values():
+        built |= _build_alike(workspace, distinct, alike)
+    return built
 
-    def entries() -> Iterator[tuple[bytes, Embedding]]:
-        loaded = map(workspace.shelf.load, todo)
-        compressed = parallel.in_threads(lambda page: compress(page, spec), loaded, 1)
-        for page, entry in zip(todo, compressed, strict=True):
-            yield keys[page.digest], entry
-            advance(1)
 
-    with workspace.stage("Compressing", len(todo), "page") as advance:
-        stored |= workspace.shelf.save(entries())
-    return {digest: stored[key] for digest, key in keys.items()}
+def compressed(
+    workspace: Workspace, specs: Sequence[IndexSpec], pages: Sequence[Stored]
+) -> Iterator[list[Embedding]]:
+    """Yield each page's entries, on all cores."""
+    merges = workspace.kernel.merges
+
+    def work(batch: list[Embedding]) -> list[list[Embedding]]:
+        return [compress(page, specs, merges) for page in batch]
+
+    batches = parallel.batches(map(workspace.shelf.load, pages), PAGES_A_JOB)
+    with threadpool_limits(1):
+        for outcomes in parallel.in_threads(work, batches, workspace.threads):
+            yield from outcomes
 
 
 def notes(spec: IndexSpec, pages: Sequence[Stored], trained: Sequence[int] | None) -> list[str]:
@@ -51,3 +71,30 @@ def notes(spec: IndexSpec, pages: Sequence[Stored], trained: Sequence[int] | Non
     if spec.method == "hac" and spec.w and any(page.tokens and not page.placed for page in pages):
         said.append("vectors without positions were clustered with w=0")
     return said
+
+
+def _build_alike(
+    workspace: Workspace, pages: dict[str, Stored], specs: Sequence[IndexSpec]
+) -> dict[IndexSpec, Index]:
+    recipes = [Recipe("compress", str(spec)) for spec in specs]
+    keys = {digest: [recipe.key(digest) for recipe in recipes] for digest in pages}
+    stored = workspace.shelf.find(key for of_page in keys.values() for key in of_page)
+    todo = [
+        page for digest, page in pages.items() if not all(key in stored for key in keys[digest])
+    ]
+
+    def entries() -> Iterator[tuple[bytes, Embedding, int]]:
+        for page, of_page in zip(todo, compressed(workspace, specs, todo), strict=True):
+            for group, (key, entry) in enumerate(zip(keys[page.digest], of_page, strict=True)):
+                if key not in stored:
+                    yield key, entry, group
+            advance(1)
+
+    start = time.perf_counter()
+    with workspace.stage("Compressing", len(todo), "page") as advance:
+        stored |= workspace.shelf.save_groups(entries()) if todo else {}
+    seconds = time.perf_counter() - start if len(todo) == len(pages) else None
+    return {
+        spec: Index({digest: stored[of_page[place]] for digest, of_page in keys.items()}, seconds)
+        for place, spec in enumerate(specs)
+    }

@@ -47,6 +47,9 @@ class Published(NamedTuple):
 
     def as_json(self) -> dict[str, Any]:
         claims: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self.manifest))
+        for of_task, shown in zip(self.manifest.tasks, claims["tasks"], strict=True):
+            for score, figures in zip(of_task.results, shown["results"], strict=True):
+                figures |= of_task.trade_off(score)
         place = {"path": str(self.path), "signer": self.signer.fingerprint}
         return {"result_id": self.manifest.result_id} | place | claims
 
@@ -102,7 +105,11 @@ class ResultBuilder:
         )
 
     def publish(
-        self, encoder: EncoderRecord, groups: list[Group], provider: str | None
+        self,
+        encoder: EncoderRecord,
+        groups: list[Group],
+        provider: str | None,
+        kernel: str | None = None,
     ) -> Published:
         """Write the files first and the manifest last, so that it never names what is absent."""
         claims = Manifest(
@@ -110,7 +117,7 @@ class ResultBuilder:
             encoder=encoder,
             summary=_summary(groups, {task.name: task for task in self._tasks}),
             tasks=self._tasks,
-            run=self._circumstances(provider),
+            run=self._circumstances(provider, kernel),
         )
         folder = self._out or self._default_folder(claims)
         for name, digest in self._subjects.items():
@@ -134,7 +141,7 @@ class ResultBuilder:
         folders = (MANIFESTS / (f"{stem}-{n}" if n > 1 else stem) for n in count(1))
         return next(f for f in folders if _signers(f) <= {self._signer.fingerprint})
 
-    def _circumstances(self, provider: str | None) -> Run:
+    def _circumstances(self, provider: str | None, kernel: str | None) -> Run:
         ours = {"vdrfreeze": version.VERSION, "python": platform.python_version()}
         if any(task.render for task in self._tasks):
             from vdrfreeze.pages.pdf import MUPDF_VERSION
@@ -146,6 +153,8 @@ class ResultBuilder:
             platform=f"{platform.system()} {platform.machine()}",
             threads=self._workspace.threads,
             provider=provider,
+            kernel=kernel,
+            devices=[self._workspace.device.name],
             versions=ours | version.installed(*LIBRARIES),
             seconds=self._workspace.seconds,
             computed={"encoding_pages": 0, "encoding_queries": 0} | self._workspace.computed,

@@ -1,9 +1,10 @@
-"""Ranks a view's pages for each of its queries, streaming the index in blocks.
+"""Ranks a view's pages for each of its queries.
 
 A query's best pages are cached by content, so protocols and variants that agree share them,
 and an interrupted search resumes.
 """
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -13,61 +14,111 @@ import numpy as np
 
 from vdrfreeze import digests, parallel
 from vdrfreeze.benchmarks.views import View
-from vdrfreeze.formats import vectors
+from vdrfreeze.formats.manifest import Costs
 from vdrfreeze.formats.ranking import TOP, Ranking
 from vdrfreeze.formats.vectors import Integers
 from vdrfreeze.progress import Advance
-from vdrfreeze.retrieval import fixed, maxsim, top
+from vdrfreeze.retrieval import maxsim, top
+from vdrfreeze.runtime import memory
 from vdrfreeze.store.shelf import Stored
 from vdrfreeze.store.steps import Recipe
+from vdrfreeze.workflows.scanning import Best, Pool, scan
 from vdrfreeze.workflows.workspace import Workspace
 
 QUERIES_A_PASS = 1024
-
 TieRule = Callable[[Sequence[str]], Integers]
 
 
-class Best(NamedTuple):
-    places: list[int]  # in the pool
-    scores: list[int]
+class _Part(NamedTuple):
+    """Queries that search the same pages."""
 
-
-class Pool(NamedTuple):
     ids: list[str]
-    entries: list[Stored]
-    ties: TieRule
-    raised: list[bool] | None  # the pages whose negative scores become 0
+    pool: Pool
+    keys: dict[int, bytes]  # by the query's place in the view
 
 
-class Search(NamedTuple):
-    view: View
-    entries: list[Stored]  # the index, in the order of the view's pages
-    queries: list[Stored]
+class Search:
+    def __init__(
+        self, workspace: Workspace, view: View, entries: list[Stored], queries: list[Stored]
+    ) -> None:
+        """`entries` is the index, in the order of the view's pages."""
+        self.view, self.entries, self.queries = view, entries, queries
+        self._workspace = workspace
+        rules = [
+            top.by_greater_id,
+            *([top.by_row] if view.protocol.mrr_ties == "row-order" else []),
+        ]
+        self._parts = [[self._part(*c, rule) for c in candidates(view)] for rule in rules]
+        self._timed: list[tuple[int, float]] = []  # queries and seconds of each pass
+        self._meter = memory.Meter(workspace.device)
 
-    @property
-    def tie_rules(self) -> list[TieRule]:
-        """The rule for all metrics, and then any other that MRR needs."""
-        other = self.view.protocol.mrr_ties == "row-order"
-        return [top.by_greater_id, top.by_row] if other else [top.by_greater_id]
+    def pending(self) -> dict[bytes, int]:
+        """Return the number of pages to score for each key that the store lacks."""
+        sizes = {k: len(p.ids) for parts in self._parts for p in parts for k in p.keys.values()}
+        known = self._workspace.store.steps.get(sizes, msgspec.Raw)
+        return {key: size for key, size in sizes.items() if key not in known}
 
-    @property
-    def pairs(self) -> int:
-        sizes = (len(pages) * len(queries) for pages, queries in candidates(self.view))
-        return len(self.tie_rules) * sum(sizes)
+    def rank(self, advance: Advance) -> list[list[Ranking]]:
+        """Return the rankings for all metrics, and then any others that MRR needs."""
+        return [self._rankings(parts, advance) for parts in self._parts]
 
+    def measure(self) -> Costs:
+        """Say what `rank` cost, if it had work to do. One query alone then gives the latency."""
+        if not self._timed:
+            return Costs()
+        queries, seconds = map(sum, zip(*self._timed, strict=True))
+        part = max(self._parts[0], key=lambda part: len(part.ids))
+        typical = sorted((self.queries[place] for place in part.keys), key=lambda q: q.tokens)
+        start = time.perf_counter()
+        scan(self._workspace, part.pool, [typical[len(typical) // 2]], lambda done: None)
+        return Costs(
+            latency_seconds=time.perf_counter() - start,
+            queries_per_second=queries / seconds,
+            memory_bytes=self._meter.host,
+            gpu_memory_bytes=self._meter.gpu,
+        )
 
-def rank(workspace: Workspace, search: Search, ties: TieRule, advance: Advance) -> list[Ranking]:
-    view = search.view
-    rankings: dict[int, Ranking] = {}
-    for pages, queries in candidates(view):
-        raised = [place > 0 for place in pages] if view.protocol.raises_negative_scores else None
-        ids = [view.pages[place].id for place in pages]
-        pool = Pool(ids, [search.entries[place] for place in pages], ties, raised)
-        best = _best(workspace, pool, [search.queries[place] for place in queries], advance)
-        for place, (found, scores) in zip(queries, best, strict=True):
-            shown = [None if score == maxsim.NO_VECTORS else score for score in scores]
-            rankings[place] = cut(view, place, [ids[i] for i in found], shown)
-    return [rankings[place] for place in sorted(rankings)]
+    def _part(self, pages: Sequence[int], queries: Sequence[int], ties: TieRule) -> _Part:
+        ids = [self.view.pages[place].id for place in pages]
+        entries = [self.entries[place] for place in pages]
+        raised = [p > 0 for p in pages] if self.view.protocol.raises_negative_scores else None
+        k = TOP + 1 + len(ids) - len(set(ids))  # enough, whatever `cut` removes
+        pool = Pool(entries, ties(ids), None if raised is None else np.array(raised), k)
+        content = msgspec.json.encode([[entry.digest for entry in entries], raised])
+        recipe = Recipe(
+            "search", digests.of_bytes(content, pool.precedence.astype("<i8").tobytes()), k
+        )
+        return _Part(
+            ids, pool, {place: recipe.key(self.queries[place].digest) for place in queries}
+        )
+
+    def _rankings(self, parts: Sequence[_Part], advance: Advance) -> list[Ranking]:
+        rankings = {}
+        for part in parts:
+            best = self._best(part, advance)
+            for place, key in part.keys.items():
+                found, scores = best[key]
+                shown = [None if score == maxsim.NO_VECTORS else score for score in scores]
+                rankings[place] = cut(self.view, place, [part.ids[i] for i in found], shown)
+        return [rankings[place] for place in sorted(rankings)]
+
+    def _best(self, part: _Part, advance: Advance) -> dict[bytes, Best]:
+        def watch(done: int) -> None:
+            self._meter.sample()
+            advance(done)
+
+        if not part.ids:
+            return dict.fromkeys(part.keys.values(), Best([], []))
+        steps = self._workspace.store.steps
+        known = steps.get(set(part.keys.values()), Best)
+        todo = {key: self.queries[place] for place, key in part.keys.items() if key not in known}
+        for batch in parallel.batches(todo, QUERIES_A_PASS):
+            start = time.perf_counter()
+            found = scan(self._workspace, part.pool, [todo[key] for key in batch], watch)
+            self._timed.append((len(batch), time.perf_counter() - start))
+            steps.put(new := dict(zip(batch, found, strict=True)))
+            known |= new
+        return known
 
 
 def candidates(view: View) -> Iterator[tuple[Sequence[int], Sequence[int]]]:
@@ -93,46 +144,3 @@ def cut(view: View, place: int, pages: Sequence[str], scores: Sequence[float | N
     if view.protocol.skips_page_named_as_query and view.task.spec.layout == "paired":
         best.pop(query.text, None)
     return Ranking(list(best)[:TOP], query.id, list(best.values())[:TOP])
-
-
-def _best(
-    workspace: Workspace, pool: Pool, queries: Sequence[Stored], advance: Advance
-) -> list[Best]:
-    if not pool.ids:
-        return [Best([], []) for _ in queries]
-    precedence = pool.ties(pool.ids)
-    k = TOP + 1 + len(pool.ids) - len(set(pool.ids))  # enough, whatever `cut` removes
-    content = msgspec.json.encode([[entry.digest for entry in pool.entries], pool.raised])
-    recipe = Recipe("search", digests.of_bytes(content, precedence.astype("<i8").tobytes()), k)
-    keys = [recipe.key(query.digest) for query in queries]
-    known = workspace.store.steps.get(set(keys), Best)
-    todo = {key: query for key, query in zip(keys, queries, strict=True) if key not in known}
-    advance((len(queries) - len(todo)) * len(pool.ids))
-    for batch in parallel.batches(todo, QUERIES_A_PASS):
-        keeper = top.TopPages(len(batch), k, precedence)
-        _score(workspace, pool, [todo[key] for key in batch], keeper, advance)
-        found = [Best(pages.tolist(), scores.tolist()) for pages, scores in keeper.best()]
-        workspace.store.steps.put(new := dict(zip(batch, found, strict=True)))
-        known |= new
-    return [known[key] for key in keys]
-
-
-def _score(
-    workspace: Workspace,
-    pool: Pool,
-    queries: Sequence[Stored],
-    keeper: top.TopPages,
-    advance: Advance,
-) -> None:
-    from threadpoolctl import threadpool_limits
-
-    width = pool.entries[0].width
-    block = vectors.join([fixed.truncate(workspace.shelf.load(q), width).vectors for q in queries])
-    raised = None if pool.raised is None else np.array(pool.raised)
-    with threadpool_limits(workspace.threads):
-        for places, pages in workspace.shelf.blocks(pool.entries):
-            scores = maxsim.scores(block, pages)
-            if raised is not None:
-                scores[raised[places] & (scores < 0) & (scores != maxsim.NO_VECTORS)] = 0
-            keeper.add(places, scores)
-            advance(scores.size)

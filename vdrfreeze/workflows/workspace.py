@@ -4,9 +4,11 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 from vdrfreeze import parallel
 from vdrfreeze.progress import Advance, Reporter
+from vdrfreeze.retrieval import kernels
 from vdrfreeze.runtime import devices
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.store import home
@@ -20,8 +22,10 @@ class Workspace:
         threads: int | None = None,
         offline: bool = False,
         device: str = "cpu",
+        kernel: str = "auto",
     ) -> None:
         self.device = devices.choose(device, reporter)
+        self._kernel = kernel
         self.reporter = reporter
         self.threads = threads or parallel.cores()
         self.store = home.Store(home.store_folder(), reporter)
@@ -29,6 +33,10 @@ class Workspace:
         self.fetcher = Fetcher(self.store, reporter, offline)
         self.seconds: dict[str, float] = {}
         self.computed: Counter[str] = Counter()
+
+    @cached_property
+    def kernel(self) -> kernels.Kernel:
+        return kernels.choose(self._kernel, self.device, self.reporter)
 
     @contextmanager
     def stage(self, title: str, total: int, unit: str) -> Iterator[Advance]:

@@ -1,0 +1,68 @@
+"""Chooses who computes. All give the same bits, and each proves that before it is used."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from vdrfreeze.errors import BadInput, CheckFailed, Unavailable, VdrfreezeError
+from vdrfreeze.formats import vectors
+from vdrfreeze.formats.vectors import Block, Fixed, Integers
+from vdrfreeze.progress import Reporter
+from vdrfreeze.retrieval import fixed, maxsim, native, ward
+from vdrfreeze.retrieval.on_device import DeviceScorer
+from vdrfreeze.runtime.graph import CPU, Device
+
+NAMES = ("auto", "numpy", "native", "onnx")
+USE_REFERENCE = "--kernel numpy gives the same results, more slowly."
+
+
+class Kernel(NamedTuple):
+    name: str
+    scorer: Callable[[Block], Callable[[Block], Integers]]  # queries -> pages -> their scores
+    merges: Callable[[Fixed, int], Integers]
+    device: Device = CPU
+
+
+REFERENCE = Kernel("numpy", lambda queries: partial(maxsim.scores, queries), ward.merges)
+
+
+def choose(name: str, device: Device, reporter: Reporter) -> Kernel:
+    """Only auto settles for a slower kernel, and it says so."""
+    if name not in NAMES:
+        raise BadInput(f"there is no kernel {name!r}", f"Use one of {', '.join(NAMES)}.")
+    if name == "numpy":
+        return REFERENCE
+    try:
+        on_cpu = proven(_native())
+    except VdrfreezeError as error:
+        if name == "native":
+            raise
+        reporter.warn(
+            f"{error.problem}, so the slower NumPy reference is used, with the same results"
+        )
+        on_cpu = REFERENCE
+    if name == "native" or (name == "auto" and device.gpu is None):
+        return on_cpu
+    return proven(Kernel(f"onnx on {device.provider}", DeviceScorer(device), on_cpu.merges, device))
+
+
+def proven(kernel: Kernel) -> Kernel:
+    """The probe is ragged and of odd width, with empty items, ties and extreme values."""
+    numbers = np.arange(60 * 37).reshape(60, 37) ** 2 % 101 - 50
+    rows = fixed.round_unit(np.vstack([numbers, np.eye(3, 37), -np.eye(3, 37), numbers[:4]]))
+    queries = vectors.join(np.split(rows[::-2], [0, 1, 20]))
+    pages = vectors.join(np.split(rows, [5, 5, 6, 63, 64]))
+    same_scores = np.array_equal(kernel.scorer(queries)(pages), maxsim.scores(queries, pages))
+    if not same_scores or not np.array_equal(kernel.merges(rows, 1), ward.merges(rows, 1)):
+        raise CheckFailed(f"the kernel {kernel.name} differs from the reference", USE_REFERENCE)
+    return kernel
+
+
+def _native() -> Kernel:
+    name = native.kernel()
+    if name is None:
+        problem = "there is no native kernel: it needs a C compiler at install, and AVX2 or NEON"
+        raise Unavailable(problem, USE_REFERENCE)
+    return Kernel(name, native.scorer, native.merges)

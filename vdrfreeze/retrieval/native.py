@@ -1,0 +1,89 @@
+"""The C kernels in c/, which are optional. ctypes releases the GIL, so threads can share them."""
+
+import ctypes
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vdrfreeze.formats.vectors import Block, Fixed, Integers
+from vdrfreeze.retrieval.maxsim import NO_VECTORS
+
+LANES = 16
+
+
+def kernel() -> str | None:
+    """Return "avx2" or "neon"; or None if it was not built, or this processor cannot run it."""
+    library = _library()
+    name = library.vdr_kernel() if library else None
+    return name.decode() if name else None
+
+
+def scorer(queries: Block) -> Callable[[Block], Integers]:
+    return partial(_scores, panels(queries.vectors), queries)
+
+
+def merges(points: Fixed, clusters: int) -> Integers:
+    count, rows = len(points), _even(points)
+    stride = -(-count // LANES) * LANES + 8  # so that a column does not fall in one cache set
+    scratch = np.empty((count, stride)), np.zeros((3, stride)), np.zeros((3, stride), np.int64)
+    pairs = np.empty((max(0, count - max(1, clusters)), 2), np.int64)
+    _call("vdr_ward", panels(rows), rows, count, rows.shape[1], stride, *scratch, len(pairs), pairs)
+    return pairs
+
+
+def panels(vectors: Fixed) -> Fixed:
+    """Return (panel, pair of numbers, lane, 2), with zero vectors filling the last panel."""
+    pairs = _even(vectors).view(np.int32)
+    whole = np.zeros((-(-len(pairs) // LANES) * LANES, pairs.shape[1]), np.int32)
+    whole[: len(pairs)] = pairs
+    by_lane = whole.reshape(-1, LANES, pairs.shape[1]).swapaxes(1, 2)
+    return np.ascontiguousarray(by_lane).view(np.int16)
+
+
+def _scores(packed: Fixed, queries: Block, pages: Block) -> Integers:
+    vectors = _even(pages.vectors)
+    if pages.vectors.shape[1] != queries.vectors.shape[1]:
+        raise ValueError("queries and pages differ in width")
+    scores = np.full((pages.items, queries.items), NO_VECTORS, np.int64)
+    best = np.empty(len(packed) * LANES, np.int32)
+    of_queries = packed, _offsets(queries), queries.items
+    of_pages = vectors, _offsets(pages), pages.items
+    _call("vdr_maxsim", *of_queries, *of_pages, vectors.shape[1], best, scores)
+    return scores.T
+
+
+def _offsets(block: Block) -> Integers:
+    """The C code trusts these, so they are checked here."""
+    offsets = np.ascontiguousarray(block.offsets, np.int64)
+    if offsets[0] < 0 or offsets[-1] > len(block.vectors) or (np.diff(offsets) < 0).any():
+        raise ValueError("a block's offsets lie outside its vectors")
+    return offsets
+
+
+def _even(vectors: Fixed) -> Fixed:
+    padded = np.pad(vectors, ((0, 0), (0, 1))) if vectors.shape[1] % 2 else vectors
+    return np.ascontiguousarray(padded, np.int16)
+
+
+def _call(function: str, *arguments: Any) -> None:
+    getattr(_library(), function)(
+        *(
+            ctypes.c_int64(a) if isinstance(a, int) else ctypes.c_void_p(a.ctypes.data)
+            for a in arguments
+        )
+    )
+
+
+@cache
+def _library() -> Any:
+    for path in Path(__file__).parent.glob("_kernels*.so"):
+        try:
+            library = ctypes.CDLL(str(path))
+        except OSError:
+            continue
+        library.vdr_kernel.restype = ctypes.c_char_p
+        return library
+    return None
