@@ -23,11 +23,13 @@ def test_a_sweep_is_its_combinations_each_as_if_run_alone(new_home):
 
 def test_each_index_reports_its_size_its_quality_and_its_costs():
     command = [*builders.random_vectors(), "--index", "full", "--index", "hac:d=8,k=4"]
-    full, small = ask(*command)["tasks"][0]["results"]
+    result = ask(*command)
+    full, small = result["tasks"][0]["results"]
+    costs = result["run"]["costs"]["bench"]["hac:d=8,k=4"]
     assert small["ratio_to_full"] == (4 * 8) / (40 * 16)
     assert small["gib_per_million_pages"] == 4 * 8 * 2 * 1e6 / 2**30
     assert small["ndcg_kept"] == small["metrics"]["ndcg@10"] / full["metrics"]["ndcg@10"]
-    assert [name for name, cost in small["costs"].items() if not cost] == ["gpu_memory_bytes"]
+    assert [name for name, cost in costs.items() if not cost] == ["gpu_memory_bytes"]
     assert "Stored work is not timed" in run(*command).out
 
 

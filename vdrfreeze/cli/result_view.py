@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from vdrfreeze.cli import data_view, terminal
 from vdrfreeze.cli.terminal import Styled
-from vdrfreeze.formats.manifest import Costs, Manifest, MeanScore, Score
+from vdrfreeze.formats.manifest import Manifest, MeanScore, Score
 from vdrfreeze.workflows.results import Published
 
 GIB_PER_MILLION = 1e6 / 2**30
@@ -92,7 +92,7 @@ def _show_costs(claims: Manifest) -> None:
     rows = []
     for task in claims.tasks:
         for score in (s for s in task.results if s.protocol == task.results[0].protocol):
-            trade, costs = task.trade_off(score), score.costs or Costs()
+            trade, costs = task.trade_off(score), claims.run.costs[task.name][score.index]
             memory = [costs.memory_bytes, *filter(None, [costs.gpu_memory_bytes])]
             rows.append(
                 [

@@ -85,7 +85,6 @@ class Score(Measures, frozen=True, kw_only=True):
     bytes_per_page: float | None = None
     notes: list[str] = []
     full_bytes: Count | None = None  # of the same pages, uncompressed
-    costs: Costs | None = None
 
 
 class TaskCounts(Record, frozen=True):
@@ -146,6 +145,7 @@ class Run(Record, frozen=True):
     computed: dict[str, Count]  # what this run worked out, and did not find in the store
     kernel: str | None = None
     devices: list[str] = []
+    costs: dict[str, dict[str, Costs]] = {}  # by task, then by index
 
 
 class Manifest(Record, frozen=True, kw_only=True):

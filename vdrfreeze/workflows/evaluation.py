@@ -79,9 +79,11 @@ def evaluate(
         for spec, search, vectors in jobs:
             score = _score(builder, spec, search, vectors, search.rank(advance))
             notes = indexing.notes(spec, vectors.pages, supplier.trained_widths)
-            costs = replace(search.measure(), build_seconds=built[spec].seconds)
-            scores[search.view.task.name].append(replace(score, notes=notes, costs=costs))
-            findings.setdefault(search.view.task.name, _findings(search, vectors))
+            name = search.view.task.name
+            scores[name].append(replace(score, notes=notes))
+            findings.setdefault(name, _findings(search, vectors))
+            if str(spec) not in (costs := workspace.costs.setdefault(name, {})):
+                costs[str(spec)] = replace(search.measure(), build_seconds=built[spec].seconds)
 
     for view, *_ in prepared.by_task:
         name = view.task.name

@@ -154,6 +154,7 @@ class ResultBuilder:
             threads=self._workspace.threads,
             provider=provider,
             kernel=kernel,
+            costs=self._workspace.costs,
             devices=[self._workspace.device.name],
             versions=ours | version.installed(*LIBRARIES),
             seconds=self._workspace.seconds,

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import cached_property
 
 from vdrfreeze import parallel
+from vdrfreeze.formats.manifest import Costs
 from vdrfreeze.progress import Advance, Reporter
 from vdrfreeze.retrieval import kernels
 from vdrfreeze.runtime import devices
@@ -33,6 +34,7 @@ class Workspace:
         self.fetcher = Fetcher(self.store, reporter, offline)
         self.seconds: dict[str, float] = {}
         self.computed: Counter[str] = Counter()
+        self.costs: dict[str, dict[str, Costs]] = {}
 
     @cached_property
     def kernel(self) -> kernels.Kernel:
