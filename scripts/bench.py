@@ -100,7 +100,7 @@ def bench_hac(width):
     specs = index.parse("hac:k=32")
     seconds, _ = race(
         {
-            "ours": lambda: [compress.compress(page, specs, KERNEL.merges) for page in pages],
+            "ours": lambda: [compress.compress(page, specs, KERNEL) for page in pages],
             "scikit-learn": lambda: [AgglomerativeClustering(32).fit(rows) for rows in points],
         }
     )

@@ -15,7 +15,7 @@ from support import builders, results
 from support.command import ask, run
 from vdrfreeze.formats import vectors
 from vdrfreeze.progress import Reporter
-from vdrfreeze.retrieval import fixed, kernels, maxsim, native, on_device, ward
+from vdrfreeze.retrieval import fixed, kernels, maxsim, native, on_device, positions, ward
 from vdrfreeze.runtime import devices
 from vdrfreeze.runtime.graph import CPU, Graph, OutOfMemory
 from vdrfreeze.store import shelf
@@ -94,6 +94,14 @@ def test_native_ward_makes_the_references_merges_even_among_ties(seed, width, co
     assert np.array_equal(native.merges(points, clusters), ward.merges(points, clusters))
 
 
+@needs_native
+@given(SEEDS, WIDTHS, st.integers(1, 9), st.floats(0, 1))
+def test_native_points_are_the_references(seed, width, count, weight):
+    random = np.random.default_rng(seed)
+    given = rows(random, count, width), fixed.unit(rows(random, count, width)), weight
+    assert np.array_equal(native.mix(*given), positions.mix(*given))
+
+
 def test_kernels_threads_and_blocks_give_one_result_id(new_home, monkeypatch):
     command = [*builders.random_vectors(pages=30), "--index=full:bits=16/1", "--index=hac:k=3/5"]
     ids = set()
@@ -144,7 +152,7 @@ def test_neon_under_emulation(monkeypatch):
         Path(builders.__file__).with_name("call.c"),
     ]
     flags = ["-O3", "-ffp-contract=off", "-fopenmp-simd", "-static", "-o", "call"]
-    subprocess.run([compiler, *flags, *sources], check=True)
+    subprocess.run([compiler, *flags, *sources, "-lm"], check=True)
 
     def emulated(function, *arguments):
         """Each argument is sent as a size and bytes, and the last array comes back."""
@@ -157,7 +165,7 @@ def test_neon_under_emulation(monkeypatch):
         done = subprocess.run(
             [emulator, "call", function], input=b"".join(sent), capture_output=True, check=True
         )
-        arguments[-1].flat = np.frombuffer(done.stdout, np.int64)
+        arguments[-1].flat = np.frombuffer(done.stdout, arguments[-1].dtype)
 
     monkeypatch.setattr(native, "_call", emulated)
     for seed, width in enumerate([1, 2, 17, 64, 129, 8192] * 3):
@@ -165,6 +173,8 @@ def test_neon_under_emulation(monkeypatch):
         assert np.array_equal(native.scorer(queries)(pages), expected)
         points = rows(np.random.default_rng(seed), 70, width)
         assert np.array_equal(native.merges(points, 1), ward.merges(points, 1))
+        given = points, fixed.unit(points[::-1]), 0.1
+        assert np.array_equal(native.mix(*given), positions.mix(*given))
 
 
 def test_a_stored_search_is_not_scored_again():

@@ -6,7 +6,7 @@
 
 typedef int64_t Word;
 typedef void Kernel(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word);
-Kernel vdr_maxsim, vdr_ward;
+Kernel vdr_maxsim, vdr_points, vdr_ward;
 
 int main(int count, char **names) {
     Word a[10] = {0}, header, size = 0;
@@ -20,6 +20,8 @@ int main(int count, char **names) {
         if ((Word)fread(array, 1, size, stdin) != size) return 1;
         a[n] = (Word)array;
     }
-    (count > 1 && strcmp(names[1], "vdr_ward") ? vdr_maxsim : vdr_ward)(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9]);
+    Kernel *kernel = !strcmp(names[count - 1], "vdr_ward") ? vdr_ward : vdr_maxsim;
+    if (!strcmp(names[count - 1], "vdr_points")) kernel = vdr_points;
+    kernel(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9]);
     return (Word)fwrite(array, 1, size, stdout) != size;
 }

@@ -1,7 +1,7 @@
 """From a page's stored vectors to its entry in an index (EVIE, arXiv 2610.11553)."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,12 +9,11 @@ from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.index import LEAST_HAC_WIDTH, IndexSpec
 from vdrfreeze.formats.vectors import Embedding, Fixed, Integers
 from vdrfreeze.retrieval import fixed, positions, ward
-
-Merges = Callable[[Fixed, int], Integers]
+from vdrfreeze.retrieval.kernels import REFERENCE, Kernel
 
 
 def compress(
-    page: Embedding, specs: Sequence[IndexSpec], merges: Merges = ward.merges
+    page: Embedding, specs: Sequence[IndexSpec], kernel: Kernel = REFERENCE
 ) -> list[Embedding]:
     """Return an entry for each of `specs`, which have one `basis`, and so share one merge tree.
 
@@ -22,7 +21,7 @@ def compress(
     """
     placed, context = split(fixed.truncate(page, specs[0].d), specs[0])
     entries = []
-    for spec, labels in zip(specs, groups(placed, specs, merges), strict=True):
+    for spec, labels in zip(specs, groups(placed, specs, kernel), strict=True):
         rows = placed.vectors if labels is None else _centroids(placed.vectors, labels)
         rows = np.vstack([rows, context]) if spec.context == "keep" else rows
         entries.append(Embedding(fixed.narrow(rows, spec.bits)))
@@ -37,7 +36,7 @@ def split(page: Embedding, spec: IndexSpec) -> tuple[Embedding, Fixed]:
     return Embedding(page.vectors[placed], page.positions[placed]), page.vectors[~placed]
 
 
-def groups(page: Embedding, specs: Sequence[IndexSpec], merges: Merges) -> list[Integers | None]:
+def groups(page: Embedding, specs: Sequence[IndexSpec], kernel: Kernel) -> list[Integers | None]:
     """Give each token the number of its group, for each spec. None leaves them as they are."""
     count, method = len(page.vectors), specs[0].method
     sizes = [spec.k or 1 for spec in specs]
@@ -47,12 +46,12 @@ def groups(page: Embedding, specs: Sequence[IndexSpec], merges: Merges) -> list[
         return [np.zeros(count, dtype=np.int64) for _ in specs]
     if method == "grid":
         return [_cells(page, k) for k in sizes]
-    pairs = merges(clustering_points(page, specs[0].w), min(sizes))
+    pairs = kernel.merges(clustering_points(page, specs[0].w, kernel), min(sizes))
     return [ward.labels(pairs, count, k) if count > k else None for k in sizes]
 
 
-def clustering_points(page: Embedding, weight: float) -> Fixed:
-    """Return unit((1 - w) unit(v) + w p) in fixed point. Without positions, w is 0."""
+def clustering_points(page: Embedding, weight: float, kernel: Kernel = REFERENCE) -> Fixed:
+    """Mix each token's meaning with its position. Without positions, w is 0."""
     if page.positions is None or weight == 0:
         return page.vectors
     width = page.vectors.shape[1]
@@ -61,8 +60,7 @@ def clustering_points(page: Embedding, weight: float) -> Fixed:
             f"hac needs {LEAST_HAC_WIDTH} numbers a vector to encode positions, and has {width}",
             "Use --index full, or cluster by meaning alone with hac:w=0.",
         )
-    place = positions.encode(page.positions, width)
-    return fixed.round_unit((1 - weight) * fixed.unit(page.vectors) + weight * place)
+    return kernel.mix(page.vectors, positions.encode(page.positions, width), weight)
 
 
 def _cells(page: Embedding, k: int) -> Integers:

@@ -8,9 +8,9 @@ import numpy as np
 
 from vdrfreeze.errors import BadInput, CheckFailed, Unavailable, VdrfreezeError
 from vdrfreeze.formats import vectors
-from vdrfreeze.formats.vectors import Block, Fixed, Integers
+from vdrfreeze.formats.vectors import Block, Fixed, Floats, Integers
 from vdrfreeze.progress import Reporter
-from vdrfreeze.retrieval import fixed, maxsim, native, ward
+from vdrfreeze.retrieval import fixed, maxsim, native, positions, ward
 from vdrfreeze.retrieval.on_device import DeviceScorer
 from vdrfreeze.runtime.graph import CPU, Device
 
@@ -22,10 +22,13 @@ class Kernel(NamedTuple):
     name: str
     scorer: Callable[[Block], Callable[[Block], Integers]]  # queries -> pages -> their scores
     merges: Callable[[Fixed, int], Integers]
+    mix: Callable[[Fixed, Floats, float], Fixed]
     device: Device = CPU
 
 
-REFERENCE = Kernel("numpy", lambda queries: partial(maxsim.scores, queries), ward.merges)
+REFERENCE = Kernel(
+    "numpy", lambda queries: partial(maxsim.scores, queries), ward.merges, positions.mix
+)
 
 
 def choose(name: str, device: Device, reporter: Reporter) -> Kernel:
@@ -45,7 +48,11 @@ def choose(name: str, device: Device, reporter: Reporter) -> Kernel:
         on_cpu = REFERENCE
     if name == "native" or (name == "auto" and device.gpu is None):
         return on_cpu
-    return proven(Kernel(f"onnx on {device.provider}", DeviceScorer(device), on_cpu.merges, device))
+    return proven(
+        on_cpu._replace(
+            name=f"onnx on {device.provider}", scorer=DeviceScorer(device), device=device
+        )
+    )
 
 
 def proven(kernel: Kernel) -> Kernel:
@@ -54,8 +61,12 @@ def proven(kernel: Kernel) -> Kernel:
     rows = fixed.round_unit(np.vstack([numbers, np.eye(3, 37), -np.eye(3, 37), numbers[:4]]))
     queries = vectors.join(np.split(rows[::-2], [0, 1, 20]))
     pages = vectors.join(np.split(rows, [5, 5, 6, 63, 64]))
-    same_scores = np.array_equal(kernel.scorer(queries)(pages), maxsim.scores(queries, pages))
-    if not same_scores or not np.array_equal(kernel.merges(rows, 1), ward.merges(rows, 1)):
+    code = fixed.unit(rows[::-1])
+    outcomes = [
+        (k.scorer(queries)(pages), k.merges(rows, 1), k.mix(rows, code, 0.1))
+        for k in (kernel, REFERENCE)
+    ]
+    if not all(map(np.array_equal, *outcomes)):
         raise CheckFailed(f"the kernel {kernel.name} differs from the reference", USE_REFERENCE)
     return kernel
 
@@ -65,4 +76,4 @@ def _native() -> Kernel:
     if name is None:
         problem = "there is no native kernel: it needs a C compiler at install, and AVX2 or NEON"
         raise Unavailable(problem, USE_REFERENCE)
-    return Kernel(name, native.scorer, native.merges)
+    return Kernel(name, native.scorer, native.merges, native.mix)

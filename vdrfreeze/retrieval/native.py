@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from vdrfreeze.formats.vectors import Block, Fixed, Integers
+from vdrfreeze.formats.vectors import Block, Fixed, Floats, Integers
 from vdrfreeze.retrieval.maxsim import NO_VECTORS
 
-LANES = 16
+LANES, ROWS = 16, 4
+CACHE_LINE = 64
 
 
 def kernel() -> str | None:
@@ -28,10 +30,18 @@ def scorer(queries: Block) -> Callable[[Block], Integers]:
 def merges(points: Fixed, clusters: int) -> Integers:
     count, rows = len(points), _even(points)
     stride = -(-count // LANES) * LANES + 8  # so that a column does not fall in one cache set
-    scratch = np.empty((count, stride)), np.zeros((3, stride)), np.zeros((3, stride), np.int64)
+    scratch = _aligned(8 * count * stride), np.zeros((3, stride)), np.zeros((3, stride), np.int64)
     pairs = np.empty((max(0, count - max(1, clusters)), 2), np.int64)
     _call("vdr_ward", panels(rows), rows, count, rows.shape[1], stride, *scratch, len(pairs), pairs)
     return pairs
+
+
+def mix(vectors: Fixed, code: Floats, weight: float) -> Fixed:
+    rows, code = np.ascontiguousarray(vectors, np.int16), np.ascontiguousarray(code, np.float64)
+    points, scratch = np.empty_like(rows), np.zeros((ROWS, rows.shape[1]))
+    weights = np.array([1 - weight, weight], np.float64)
+    _call("vdr_points", rows, code.reshape(rows.shape), *rows.shape, weights, scratch, points)
+    return points
 
 
 def panels(vectors: Fixed) -> Fixed:
@@ -40,7 +50,14 @@ def panels(vectors: Fixed) -> Fixed:
     whole = np.zeros((-(-len(pairs) // LANES) * LANES, pairs.shape[1]), np.int32)
     whole[: len(pairs)] = pairs
     by_lane = whole.reshape(-1, LANES, pairs.shape[1]).swapaxes(1, 2)
-    return np.ascontiguousarray(by_lane).view(np.int16)
+    aligned = _aligned(by_lane.nbytes).view(np.int32).reshape(by_lane.shape)
+    aligned[:] = by_lane
+    return aligned.view(np.int16)
+
+
+def _aligned(size: int) -> NDArray[np.uint8]:
+    room = np.empty(size + CACHE_LINE, np.uint8)
+    return room[-room.ctypes.data % CACHE_LINE :][:size]
 
 
 def _scores(packed: Fixed, queries: Block, pages: Block) -> Integers:

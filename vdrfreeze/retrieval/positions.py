@@ -2,11 +2,12 @@
 
 import math
 from decimal import Context
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
-from vdrfreeze.formats.vectors import Floats
+from vdrfreeze.formats.vectors import Fixed, Floats
+from vdrfreeze.retrieval import fixed
 
 # Taylor coefficients. On -pi..pi, sixteen terms leave an error far below one rounding.
 SINE = [(-1) ** i / math.factorial(2 * i + 1) for i in range(16)]
@@ -15,7 +16,17 @@ COSINE = [(-1) ** i / math.factorial(2 * i) for i in range(16)]
 
 def encode(positions: Floats, width: int) -> Floats:
     """Return unit rows of sin(x f), cos(x f), sin(y f) and cos(y f), padded with zeros."""
-    count = width // 4
+    return _code(positions.astype(np.float64).tobytes(), width)
+
+
+def mix(vectors: Fixed, code: Floats, weight: float) -> Fixed:
+    """Return unit((1 - w) unit(v) + w p) in fixed point."""
+    return fixed.round_unit((1 - weight) * fixed.unit(vectors) + weight * code)
+
+
+@lru_cache(maxsize=4)  # most pages of a pool share a few grids
+def _code(places_as_bytes: bytes, width: int) -> Floats:
+    positions, count = np.frombuffer(places_as_bytes).reshape(-1, 2), width // 4
     values, places = np.unique(positions, return_inverse=True)  # a grid has few values
     waves = np.hstack(_sine_and_cosine(values[:, None] * _frequencies(count)))
     waves /= math.sqrt(2 * count)

@@ -52,10 +52,10 @@ def compressed(
     workspace: Workspace, specs: Sequence[IndexSpec], pages: Sequence[Stored]
 ) -> Iterator[list[Embedding]]:
     """Yield each page's entries, on all cores."""
-    merges = workspace.kernel.merges
+    kernel = workspace.kernel
 
     def work(batch: list[Embedding]) -> list[list[Embedding]]:
-        return [compress(page, specs, merges) for page in batch]
+        return [compress(page, specs, kernel) for page in batch]
 
     batches = parallel.batches(map(workspace.shelf.load, pages), PAGES_A_JOB)
     with threadpool_limits(1):

@@ -1,7 +1,7 @@
 /* Sixteen int32 dot products at a time, on each processor that has been tested.
  *
  * A panel holds sixteen vectors as [pair of numbers][vector][2]. Page rows are broadcast against
- * it, so no sum ever crosses lanes. Sums may wrap on the way: the final one always fits.
+ * it, so no sum ever crosses lanes. Partial sums of unit vectors fit 32 bits.
  */
 #include <stdint.h>
 #include <string.h>
@@ -14,33 +14,40 @@ enum { LANES = 16, ROWS = 4 };
 #define TARGET __attribute__((target("avx2")))
 #define KERNEL (__builtin_cpu_supports("avx2") ? "avx2" : NULL)
 
-typedef struct { __m256i low, high; } Sums;
-typedef Sums Pairs;
+typedef int32_t Eight __attribute__((vector_size(32)));
+typedef struct { Eight low, high; } Sums;
+typedef struct { __m256i low, high; } Pairs;
 
-INLINE Sums filled(int32_t value) { return (Sums){_mm256_set1_epi32(value), _mm256_set1_epi32(value)}; }
+INLINE Sums filled(int32_t value) { return (Sums){(Eight){0} + value, (Eight){0} + value}; }
 
 INLINE Pairs load(const int16_t *panel) {
-    return (Pairs){_mm256_loadu_si256((const void *)panel), _mm256_loadu_si256((const void *)(panel + 16))};
+    return (Pairs){_mm256_loadu_si256((const void *)panel),
+                   _mm256_loadu_si256((const void *)(panel + 16))};
 }
 
 INLINE Sums multiply_add(Sums sums, Pairs pairs, const int16_t *row) {
     int32_t both;
     memcpy(&both, row, sizeof both);
     __m256i pair = _mm256_set1_epi32(both);
-    sums.low = _mm256_add_epi32(sums.low, _mm256_madd_epi16(pairs.low, pair));
-    sums.high = _mm256_add_epi32(sums.high, _mm256_madd_epi16(pairs.high, pair));
-    __asm__("" : "+x"(sums.low), "+x"(sums.high)); /* or gcc regroups the sums, and spills them */
+    /* With the intrinsic for this addition, gcc copies or spills every sum. */
+    __asm__("vpaddd %1, %0, %0" : "+x"(sums.low) : "x"(_mm256_madd_epi16(pairs.low, pair)));
+    __asm__("vpaddd %1, %0, %0" : "+x"(sums.high) : "x"(_mm256_madd_epi16(pairs.high, pair)));
     return sums;
 }
 
 INLINE Sums larger(Sums a, Sums b) {
-    return (Sums){_mm256_max_epi32(a.low, b.low), _mm256_max_epi32(a.high, b.high)};
+    return (Sums){(Eight)_mm256_max_epi32((__m256i)a.low, (__m256i)b.low),
+                  (Eight)_mm256_max_epi32((__m256i)a.high, (__m256i)b.high)};
 }
 
 INLINE void store(int32_t *out, Sums sums) {
-    _mm256_storeu_si256((void *)out, sums.low);
-    _mm256_storeu_si256((void *)(out + 8), sums.high);
+    _mm256_storeu_si256((void *)out, (__m256i)sums.low);
+    _mm256_storeu_si256((void *)(out + 8), (__m256i)sums.high);
 }
+
+typedef __m256d Doubles;
+#define doubles _mm256_loadu_pd
+#define lesser _mm256_min_pd
 
 #elif defined(__aarch64__)
 #include <arm_neon.h>
@@ -76,9 +83,15 @@ INLINE void store(int32_t *out, Sums sums) {
     for (int i = 0; i < 4; i++) vst1q_s32(out + 4 * i, sums.val[i]);
 }
 
+typedef float64x2_t Doubles;
+#define doubles vld1q_f64
+#define lesser vminnmq_f64
+
 #else
 #error "there is no native kernel for this processor, so the NumPy reference will be used"
 #endif
+
+enum { DOUBLES = sizeof(Doubles) / sizeof(double) };
 
 /* Multiply a panel with ROWS rows of even width. Past `count` rows, the last one is repeated. */
 INLINE void multiply(const int16_t *panel, const int16_t *rows, int64_t count, int64_t width, Sums out[ROWS]) {

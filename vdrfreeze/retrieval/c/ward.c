@@ -19,24 +19,30 @@ typedef struct {
     int64_t union_count;
 } Tree;
 
-/* Costs are never negative, and each is an exact choice, so any order finds the same least. */
-INLINE double least(const double *values, const double *gone, int64_t from, int64_t to) {
-    double low[LANES], lowest = INFINITY;
-    for (int lane = 0; lane < LANES; lane++) low[lane] = INFINITY;
-    for (; from + LANES <= to; from += LANES)
-#pragma omp simd
-        for (int lane = 0; lane < LANES; lane++) {
-            double value = values[from + lane] + gone[from + lane];
-            low[lane] = value < low[lane] ? value : low[lane];
-        }
-    for (; from < to; from++) lowest = values[from] + gone[from] < lowest ? values[from] : lowest;
-    for (int lane = 0; lane < LANES; lane++) lowest = low[lane] < lowest ? low[lane] : lowest;
-    return lowest;
-}
+typedef struct { int64_t place; double value; } Least;
 
-INLINE int64_t first_with(double value, const double *values, const double *gone, int64_t from) {
-    while (values[from] != value || gone[from]) from++;
-    return from;
+/* The least of values[from:to] that is not gone, and its first place. A cost is never negative, so
+ * adding `gone` leaves it as it is or makes it infinite. */
+INLINE Least least(const double *values, const double *gone, int64_t from, int64_t to) {
+    Doubles low[4];
+    for (int i = 0; i < 4; i++) low[i] = (Doubles){0} + INFINITY;
+    int64_t at = from;
+    for (; at + 4 * DOUBLES <= to; at += 4 * DOUBLES)
+        for (int i = 0; i < 4; i++)
+            low[i] = lesser(doubles(values + at + i * DOUBLES) + doubles(gone + at + i * DOUBLES), low[i]);
+
+    double lanes[4 * DOUBLES];
+    memcpy(lanes, low, sizeof lanes);
+    Doubles all = lesser(lesser(low[0], low[1]), lesser(low[2], low[3]));
+    Least found = {to, INFINITY};
+    for (int i = 0; i < DOUBLES; i++) found.value = all[i] < found.value ? all[i] : found.value;
+    for (; at < to; at++)
+        if (values[at] + gone[at] < found.value) found = (Least){at, values[at]};
+    for (int lane = 0; lane < 4 * DOUBLES; lane++)
+        if (lanes[lane] == found.value)
+            for (at = from + lane; at < found.place; at += 4 * DOUBLES)
+                if (values[at] + gone[at] == found.value) found.place = at;
+    return found;
 }
 
 INLINE double *fresh_row(Tree *t, int64_t i, int64_t merges) {
@@ -68,7 +74,7 @@ INLINE void start(Tree *t, const int16_t *panels, const int16_t *points, int64_t
         }
     for (int64_t i = 0; i < t->count; i++) {
         t->size[i] = 1;
-        t->bound[i] = least(t->cost + i * t->stride, t->gone, i + 1, t->count);
+        t->bound[i] = least(t->cost + i * t->stride, t->gone, i + 1, t->count).value;
     }
 }
 
@@ -82,7 +88,7 @@ INLINE void merge(Tree *t, int64_t i, int64_t j, int64_t merges) {
     for (int64_t k = 0; k < i; k++) bound[k] = a[k] < bound[k] ? a[k] : bound[k];
     size[i] += size_j;
     t->gone[j] = INFINITY;
-    bound[i] = least(a, t->gone, i + 1, t->count);
+    bound[i] = least(a, t->gone, i + 1, t->count).value;
 
     int64_t kept = 0;
     for (int64_t u = 0; u < t->union_count; u++)
@@ -100,14 +106,12 @@ TARGET void vdr_ward(const int16_t *panels, const int16_t *points, int64_t count
               integers, integers + stride, integers + 2 * stride, 0};
     start(&t, panels, points, width);
     for (int64_t done = 0; done < merges;) {
-        double lowest = least(t.bound, t.gone, 0, count);
-        int64_t i = first_with(lowest, t.bound, t.gone, 0);
-        double *row = fresh_row(&t, i, done);
-        t.bound[i] = least(row, t.gone, i + 1, count);
-        if (t.bound[i] != lowest) continue;
-        pairs[2 * done] = i;
-        pairs[2 * done + 1] = first_with(lowest, row, t.gone, i + 1);
-        merge(&t, i, pairs[2 * done + 1], done);
-        done++;
+        Least top = least(t.bound, t.gone, 0, count);
+        Least partner = least(fresh_row(&t, top.place, done), t.gone, top.place + 1, count);
+        t.bound[top.place] = partner.value;
+        if (partner.value != top.value) continue;
+        pairs[2 * done] = top.place;
+        pairs[2 * done + 1] = partner.place;
+        merge(&t, top.place, partner.place, done++);
     }
 }
