@@ -25,7 +25,8 @@ from vdrfreeze.progress import Reporter
 from vdrfreeze.retrieval import compress, fixed, kernels
 from vdrfreeze.runtime.graph import CPU
 
-QUERIES, QUERY_VECTORS, ROUNDS = 64, 24, 7
+# 128 queries and 128 pages fill one of colpali-engine's batches.
+QUERIES, QUERY_VECTORS, ROUNDS = 128, 24, 9
 KERNEL = kernels.choose("native", CPU, Reporter())
 RANDOM = np.random.default_rng(0)
 

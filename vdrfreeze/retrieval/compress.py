@@ -75,7 +75,9 @@ def _cells(page: Embedding, k: int) -> Integers:
 
 
 def _centroids(vectors: Fixed, labels: Integers) -> Fixed:
-    """The unit mean of each group, which is its unit sum."""
-    order = np.argsort(labels, kind="stable")
+    """The unit mean of each group, which is its unit sum. A page's sum fits 32 bits."""
+    order = np.argsort(labels.astype(np.uint16), kind="stable")  # which sorts by radix
     starts = np.flatnonzero(np.diff(labels[order], prepend=-1))
-    return fixed.freeze(Embedding(np.add.reduceat(vectors[order], starts, dtype=np.int64))).vectors
+    return fixed.freeze(
+        Embedding(np.add.reduceat(vectors[order].astype(np.int32), starts, dtype=np.int32))
+    ).vectors

@@ -29,10 +29,12 @@ def scorer(queries: Block) -> Callable[[Block], Integers]:
 
 def merges(points: Fixed, clusters: int) -> Integers:
     count, rows = len(points), _even(points)
-    stride = -(-count // LANES) * LANES + 8  # so that a column does not fall in one cache set
-    scratch = _aligned(8 * count * stride), np.zeros((3, stride)), np.zeros((3, stride), np.int64)
+    stride = (count // LANES + 3) * LANES + 8  # the 8 keeps a column from falling in one cache set
+    leaves = 1 << stride.bit_length()
+    shape = np.array([*rows.shape, stride, leaves], np.int64)
+    scratch = _aligned(8 * count * stride), np.zeros((3, leaves)), np.zeros((5, leaves), np.int64)
     pairs = np.empty((max(0, count - max(1, clusters)), 2), np.int64)
-    _call("vdr_ward", panels(rows), rows, count, rows.shape[1], stride, *scratch, len(pairs), pairs)
+    _call("vdr_ward", panels(rows), rows, shape, *scratch, len(pairs), pairs)
     return pairs
 
 

@@ -50,6 +50,7 @@ def labels(pairs: Integers, count: int, clusters: int) -> Integers:
     first = np.arange(count)
     done = pairs[: max(0, count - clusters)]
     first[done[:, 1]] = done[:, 0]
-    while (first[first] != first).any():
-        first = first[first]
-    return np.unique(first, return_inverse=True)[1]
+    while ((further := first[first]) != first).any():
+        first = further
+    numbers: Integers = np.cumsum(first == np.arange(count))[first] - 1
+    return numbers

@@ -15,8 +15,12 @@ enum { LANES = 16, ROWS = 4 };
 #define KERNEL (__builtin_cpu_supports("avx2") ? "avx2" : NULL)
 
 typedef int32_t Eight __attribute__((vector_size(32)));
-typedef struct { Eight low, high; } Sums;
-typedef struct { __m256i low, high; } Pairs;
+typedef struct {
+    Eight low, high;
+} Sums;
+typedef struct {
+    __m256i low, high;
+} Pairs;
 
 INLINE Sums filled(int32_t value) { return (Sums){(Eight){0} + value, (Eight){0} + value}; }
 
@@ -48,6 +52,7 @@ INLINE void store(int32_t *out, Sums sums) {
 typedef __m256d Doubles;
 #define doubles _mm256_loadu_pd
 #define lesser _mm256_min_pd
+#define any_equal(a, b) _mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_EQ_OQ))
 
 #elif defined(__aarch64__)
 #include <arm_neon.h>
@@ -55,14 +60,18 @@ typedef __m256d Doubles;
 #define KERNEL "neon"
 
 typedef int32x4x4_t Sums;
-typedef struct { int16x8x2_t halves[2]; } Pairs;
+typedef struct {
+    int16x8x2_t halves[2];
+} Pairs;
 
 INLINE Sums filled(int32_t value) {
     int32x4_t four = vdupq_n_s32(value);
     return (Sums){{four, four, four, four}};
 }
 
-INLINE Pairs load(const int16_t *panel) { return (Pairs){{vld2q_s16(panel), vld2q_s16(panel + 16)}}; }
+INLINE Pairs load(const int16_t *panel) {
+    return (Pairs){{vld2q_s16(panel), vld2q_s16(panel + 16)}};
+}
 
 INLINE Sums multiply_add(Sums sums, Pairs pairs, const int16_t *row) {
     for (int half = 0; half < 2; half++)
@@ -86,6 +95,7 @@ INLINE void store(int32_t *out, Sums sums) {
 typedef float64x2_t Doubles;
 #define doubles vld1q_f64
 #define lesser vminnmq_f64
+#define any_equal(a, b) vmaxvq_u32(vreinterpretq_u32_u64(vceqq_f64(a, b)))
 
 #else
 #error "there is no native kernel for this processor, so the NumPy reference will be used"
@@ -94,7 +104,8 @@ typedef float64x2_t Doubles;
 enum { DOUBLES = sizeof(Doubles) / sizeof(double) };
 
 /* Multiply a panel with ROWS rows of even width. Past `count` rows, the last one is repeated. */
-INLINE void multiply(const int16_t *panel, const int16_t *rows, int64_t count, int64_t width, Sums out[ROWS]) {
+INLINE void multiply(const int16_t *panel, const int16_t *rows, int64_t count, int64_t width,
+                     Sums out[ROWS]) {
     const int16_t *row[ROWS];
     for (int r = 0; r < ROWS; r++) {
         row[r] = rows + (r < count ? r : count - 1) * width;

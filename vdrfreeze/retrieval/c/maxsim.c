@@ -21,7 +21,8 @@ TARGET void vdr_maxsim(const int16_t *panels, const int64_t *query_offsets, int6
         }
         for (int64_t query = 0; query < queries; query++) {
             int64_t sum = 0;
-            for (int64_t lane = query_offsets[query]; lane < query_offsets[query + 1]; lane++) sum += best[lane];
+            for (int64_t lane = query_offsets[query]; lane < query_offsets[query + 1]; lane++)
+                sum += best[lane];
             scores[page * queries + query] = sum;
         }
     }

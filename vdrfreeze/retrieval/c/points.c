@@ -22,8 +22,10 @@ TARGET void vdr_points(const int16_t *vectors, const double *code, int64_t count
         int64_t left = count * width - start, numbers = left < ROWS * width ? left : ROWS * width;
         for (int64_t i = 0; i < numbers; i++) rows[i] = vectors[start + i];
         normalise(rows, width);
-        for (int64_t i = 0; i < numbers; i++) rows[i] = of_meaning * rows[i] + of_place * code[start + i];
+        for (int64_t i = 0; i < numbers; i++)
+            rows[i] = of_meaning * rows[i] + of_place * code[start + i];
         normalise(rows, width);
-        for (int64_t i = 0; i < numbers; i++) points[start + i] = (int16_t)(int32_t)rint(rows[i] * 32767);
+        for (int64_t i = 0; i < numbers; i++)
+            points[start + i] = (int16_t)(int32_t)rint(rows[i] * 32767);
     }
 }

@@ -2,47 +2,57 @@
  *
  * Two kinds of laziness make it quick, and change no cost and no choice:
  *  - A merge writes only the union's row. Another row copies that column when it is next read.
- *  - `bound[i]` is at most row i's least cost to a later row. It is made exact when it is the least.
+ *  - `bound[i]` is at most row i's least cost to a later row. It is made exact when it is the
+ * least.
  */
 #include <math.h>
 
 #include "lanes.h"
 
 typedef struct {
-    int64_t count, stride;
-    double *cost;     /* (count, stride) */
+    int64_t count, stride, leaves;
+    double *cost; /* (count, stride) */
     double *size, *bound;
     double *gone;     /* 0 for a cluster, and infinity once it has joined an earlier one */
     int64_t *seen;    /* the number of merges that each row reflects */
     int64_t *formed;  /* the merge that last changed each cluster, from 1 */
     int64_t *unions;  /* the clusters that merges have formed and that remain, oldest first */
+    int64_t *winners; /* a tournament of the bounds, as a heap of (2, leaves) */
     int64_t union_count;
 } Tree;
 
-typedef struct { int64_t place; double value; } Least;
-
-/* The least of values[from:to] that is not gone, and its first place. A cost is never negative, so
- * adding `gone` leaves it as it is or makes it infinite. */
-INLINE Least least(const double *values, const double *gone, int64_t from, int64_t to) {
+/* Row i's least cost to a later cluster. Adding `gone` leaves a cost as it is, or makes it
+ * infinite. */
+INLINE double least(const Tree *t, const double *row, int64_t i) {
     Doubles low[4];
-    for (int i = 0; i < 4; i++) low[i] = (Doubles){0} + INFINITY;
-    int64_t at = from;
-    for (; at + 4 * DOUBLES <= to; at += 4 * DOUBLES)
-        for (int i = 0; i < 4; i++)
-            low[i] = lesser(doubles(values + at + i * DOUBLES) + doubles(gone + at + i * DOUBLES), low[i]);
-
-    double lanes[4 * DOUBLES];
-    memcpy(lanes, low, sizeof lanes);
+    for (int n = 0; n < 4; n++) low[n] = (Doubles){0} + INFINITY;
+    for (int64_t at = i + 1; at < t->count; at += 4 * DOUBLES)
+        for (int n = 0; n < 4; n++)
+            low[n] = lesser(doubles(row + at + n * DOUBLES) + doubles(t->gone + at + n * DOUBLES),
+                            low[n]);
     Doubles all = lesser(lesser(low[0], low[1]), lesser(low[2], low[3]));
-    Least found = {to, INFINITY};
-    for (int i = 0; i < DOUBLES; i++) found.value = all[i] < found.value ? all[i] : found.value;
-    for (; at < to; at++)
-        if (values[at] + gone[at] < found.value) found = (Least){at, values[at]};
-    for (int lane = 0; lane < 4 * DOUBLES; lane++)
-        if (lanes[lane] == found.value)
-            for (at = from + lane; at < found.place; at += 4 * DOUBLES)
-                if (values[at] + gone[at] == found.value) found.place = at;
-    return found;
+    double lowest = INFINITY;
+    for (int n = 0; n < DOUBLES; n++) lowest = all[n] < lowest ? all[n] : lowest;
+    return lowest;
+}
+
+INLINE int64_t partner(const Tree *t, const double *row, int64_t i) {
+    Doubles wanted = (Doubles){0} + t->bound[i];
+    int64_t at = i + 1;
+    while (!any_equal(doubles(row + at) + doubles(t->gone + at), wanted)) at += DOUBLES;
+    while (row[at] + t->gone[at] != t->bound[i]) at++;
+    return at;
+}
+
+/* Replay row i's matches up to the final, winners[1]. Between equal bounds the lower row wins. */
+INLINE void set_bound(Tree *t, int64_t i, double bound) {
+    t->bound[i] = bound;
+    for (int64_t node = t->leaves + i; node > 1; node /= 2) {
+        int64_t rival = t->winners[node ^ 1];
+        int loses = (t->bound[rival] < bound) | ((t->bound[rival] == bound) & (rival < i));
+        t->winners[node / 2] = i = loses ? rival : i;
+        bound = t->bound[i];
+    }
 }
 
 INLINE double *fresh_row(Tree *t, int64_t i, int64_t merges) {
@@ -57,7 +67,8 @@ INLINE void start(Tree *t, const int16_t *panels, const int16_t *points, int64_t
     double *square = t->size; /* borrowed until the costs are known */
     for (int64_t i = 0; i < t->stride; i++) {
         int32_t sum = 0;
-        for (int64_t at = 0; i < t->count && at < width; at++) sum += points[i * width + at] * points[i * width + at];
+        for (int64_t at = 0; i < t->count && at < width; at++)
+            sum += points[i * width + at] * points[i * width + at];
         square[i] = sum;
     }
     for (int64_t i = 0; i < t->count; i += ROWS)
@@ -69,26 +80,38 @@ INLINE void start(Tree *t, const int16_t *panels, const int16_t *points, int64_t
             for (int r = 0; r < ROWS && i + r < t->count; r++) {
                 double *row = t->cost + (i + r) * t->stride + lane, own = square[i + r];
 #pragma omp simd
-                for (int j = 0; j < LANES; j++) row[j] = own + square[lane + j] - 2.0 * products[r][j];
+                for (int j = 0; j < LANES; j++)
+                    row[j] = own + square[lane + j] - 2.0 * products[r][j];
             }
         }
+    for (int64_t i = 0; i < t->leaves; i++) t->bound[i] = INFINITY, t->winners[t->leaves + i] = i;
+    for (int64_t node = t->leaves - 1; node > 0; node--) t->winners[node] = t->winners[2 * node];
+    for (int64_t i = t->count; i < t->stride; i++)
+        t->gone[i] = INFINITY; /* `least` reads past the end */
     for (int64_t i = 0; i < t->count; i++) {
         t->size[i] = 1;
-        t->bound[i] = least(t->cost + i * t->stride, t->gone, i + 1, t->count).value;
+        memset(t->cost + i * t->stride + t->count, 0, (t->stride - t->count) * sizeof(double));
+        set_bound(t, i, least(t, t->cost + i * t->stride, i));
     }
 }
 
 INLINE void merge(Tree *t, int64_t i, int64_t j, int64_t merges) {
     double *a = t->cost + i * t->stride, *b = fresh_row(t, j, merges), *size = t->size;
-    double between = a[j], size_i = size[i], size_j = size[j], *bound = t->bound;
+    double between = a[j], size_i = size[i], size_j = size[j];
 #pragma omp simd
     for (int64_t k = 0; k < t->count; k++) /* Lance-Williams, in the reference's order */
-        a[k] = ((size_i + size[k]) * a[k] + (size_j + size[k]) * b[k] - size[k] * between) / (size_i + size_j + size[k]);
-#pragma omp simd
-    for (int64_t k = 0; k < i; k++) bound[k] = a[k] < bound[k] ? a[k] : bound[k];
+        a[k] = ((size_i + size[k]) * a[k] + (size_j + size[k]) * b[k] - size[k] * between) /
+               (size_i + size_j + size[k]);
     size[i] += size_j;
     t->gone[j] = INFINITY;
-    bound[i] = least(a, t->gone, i + 1, t->count).value;
+    set_bound(t, j, INFINITY);
+    set_bound(t, i, least(t, a, i));
+
+    int64_t lowered = 0; /* a union is no closer than its parts were, but for rounding */
+#pragma omp simd reduction(| : lowered)
+    for (int64_t k = 0; k < i; k++) lowered |= a[k] + t->gone[k] < t->bound[k];
+    for (int64_t k = 0; lowered && k < i; k++)
+        if (a[k] + t->gone[k] < t->bound[k]) set_bound(t, k, a[k]);
 
     int64_t kept = 0;
     for (int64_t u = 0; u < t->union_count; u++)
@@ -98,20 +121,36 @@ INLINE void merge(Tree *t, int64_t i, int64_t j, int64_t merges) {
     t->seen[i] = t->formed[i] = merges + 1;
 }
 
-/* `stride` is `count` rounded up to whole panels, or more. `cost` is (count, stride); `reals` and
- * `integers` are (3, stride) and start as zeros. `pairs` is (merges, 2). */
-TARGET void vdr_ward(const int16_t *panels, const int16_t *points, int64_t count, int64_t width, int64_t stride,
-                     double *cost, double *reals, int64_t *integers, int64_t merges, int64_t *pairs) {
-    Tree t = {count, stride, cost, reals, reals + stride, reals + 2 * stride,
-              integers, integers + stride, integers + 2 * stride, 0};
+/* `stride` is at least `count` + 2 LANES, and `leaves` is a power of two that is at least `stride`.
+ * `cost` is (count, stride). `reals` is (3, leaves) and `integers` (5, leaves), and both start as
+ * zeros. `pairs` is (merges, 2). */
+TARGET void vdr_ward(const int16_t *panels, const int16_t *points, const int64_t *shape,
+                     double *cost, double *reals, int64_t *integers, int64_t merges,
+                     int64_t *pairs) {
+    int64_t count = shape[0], width = shape[1], stride = shape[2], leaves = shape[3];
+    Tree t = {count,
+              stride,
+              leaves,
+              cost,
+              reals,
+              reals + leaves,
+              reals + 2 * leaves,
+              integers,
+              integers + leaves,
+              integers + 2 * leaves,
+              integers + 3 * leaves,
+              0};
     start(&t, panels, points, width);
     for (int64_t done = 0; done < merges;) {
-        Least top = least(t.bound, t.gone, 0, count);
-        Least partner = least(fresh_row(&t, top.place, done), t.gone, top.place + 1, count);
-        t.bound[top.place] = partner.value;
-        if (partner.value != top.value) continue;
-        pairs[2 * done] = top.place;
-        pairs[2 * done + 1] = partner.place;
-        merge(&t, top.place, partner.place, done++);
+        int64_t i = t.winners[1];
+        double *row = fresh_row(&t, i, done), lowest = least(&t, row, i);
+        if (lowest != t.bound[i]) {
+            set_bound(&t, i, lowest);
+            continue;
+        }
+        pairs[2 * done] = i;
+        pairs[2 * done + 1] = partner(&t, row, i);
+        merge(&t, i, pairs[2 * done + 1], done);
+        done++;
     }
 }
