@@ -32,7 +32,7 @@ def hub(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_ENDPOINT", server.url)
     monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    for name in ("HF_TOKEN", "HF_HUB_OFFLINE", "FORCE_COLOR"):
+    for name in ("HF_TOKEN", "HF_HUB_OFFLINE", "FORCE_COLOR", "VDRFREEZE_SIGNING_KEY"):
         monkeypatch.delenv(name, raising=False)
     yield server
     server.close()

@@ -49,7 +49,7 @@ def test_securesystemslib_accepts_the_envelope(result):
     assert statement["_type"] == "https://in-toto.io/Statement/v1"
     assert {s["name"]: s["digest"]["sha256"] for s in statement["subject"]} == {
         path.name: hashlib.sha256(path.read_bytes()).hexdigest()
-        for path in Path("result").glob("*.jsonl")
+        for path in Path("result").glob("*-*")
     }
 
 

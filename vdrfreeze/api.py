@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,8 @@ import msgspec
 from vdrfreeze.cli.progress import TerminalReporter
 from vdrfreeze.progress import Reporter
 from vdrfreeze.workflows import evaluation, signing, trials, verification
+from vdrfreeze.workflows.audit import Means
+from vdrfreeze.workflows.gate import Gate
 from vdrfreeze.workflows.workspace import Workspace
 
 Name = str | os.PathLike[str]
@@ -45,9 +48,29 @@ def evaluate(
     return published.as_json()
 
 
-def verify(result: Name, keys: Names = (), *, depth: str = "metrics") -> dict[str, Any]:
-    """Do what `vdrfreeze verify` does. It returns only if every level asked for passed."""
-    verdict = verification.verify(Path(result), signing.trusted([*map(Path, _names(keys))]), depth)
+def verify(
+    result: Name,
+    keys: Names = (),
+    *,
+    depth: str = "metrics",
+    policy: Name | None = None,
+    copies: Names = (),
+    encoder: object = None,
+    sample: int = 32,
+    seed: int | None = None,
+) -> dict[str, Any]:
+    """Do what `vdrfreeze verify` does. It returns only if every level asked for passed.
+
+    `copies` is --from. The depth `encoder` of an external result needs the object as `encoder`.
+    """
+    given = [Path(name) for name in _names(keys)]
+    gate = None if policy is None else Gate(Path(policy), given)
+    workspace = partial(Workspace, Reporter(), offline=True, device="auto")
+    means = Means(workspace, [Path(name) for name in _names(copies)], max(1, sample), seed, encoder)
+    trusted = gate.trusted if gate else signing.trusted(given)
+    verdict = verification.verify(
+        Path(result), trusted, gate.depth(depth) if gate else depth, means, gate
+    )
     verdict.require_ok()
     document: dict[str, Any] = msgspec.to_builtins(verdict)
     return document

@@ -4,7 +4,8 @@ from vdrfreeze.errors import BadInput
 
 MIB = 1 << 20
 
-MANIFEST_BYTES = 256 * MIB
+NESTING = 64  # of a manifest, a lockfile, a policy or a bundle's index
+MANIFEST_BYTES = 256 * MIB  # and a bundle's index
 LOCKFILE_BYTES = 64 * MIB
 SETTINGS_BYTES = 4 * MIB  # benchmark.toml, encoder.toml, a data set's card, a key
 TABLE_BYTES = 2048 * MIB  # a text file that is read whole: questions, qrels, a run, rankings

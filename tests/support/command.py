@@ -2,6 +2,8 @@
 
 import io
 import json
+import multiprocessing
+import os
 import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
@@ -48,6 +50,18 @@ def run_apart(*arguments, code=0, **options):
     )
     assert "Traceback" not in done.stderr, done.stderr
     return _checked(Outcome(done.returncode, done.stdout, done.stderr), code)
+
+
+def run_forked(*arguments, before=lambda: None):
+    """Start in a copy of this process, which may then be killed. Returns the process."""
+
+    def child():
+        before()
+        os._exit(run(*arguments, code=None).code)
+
+    process = multiprocessing.get_context("fork").Process(target=child)
+    process.start()
+    return process
 
 
 def start(*arguments, **options):

@@ -11,7 +11,9 @@ import pytest
 import pytrec_eval
 
 from vdrfreeze.attest import envelope, keys
-from vdrfreeze.formats import manifest
+from vdrfreeze.formats import manifest, ranking
+from vdrfreeze.formats.protocol import STANDARD
+from vdrfreeze.metrics import means
 
 CUTOFFS = (1, 3, 5, 10, 20, 100)
 TREC_NAMES = {
@@ -90,6 +92,28 @@ class Forger:
         new = subject["digest"]["sha256"] = hashlib.sha256(path.read_bytes()).hexdigest()
         for score in (score for task in self.claims["tasks"] for score in task["results"]):
             score["digests"] = {k: new if d == old else d for k, d in score["digests"].items()}
+
+    def mend_metrics(self):
+        """Make the first score's counts and metrics follow from its files, as edited."""
+        task = self.claims["tasks"][0]
+        score = task["results"][0]
+        names = {s["digest"]["sha256"]: s["name"] for s in self.statement["subject"]}
+        pool, judged, ranked = (
+            ranking.decode((self.folder / names[score["digests"][kind]]).read_bytes(), schema)
+            for kind, schema in (
+                ("pool", ranking.PoolPage),
+                ("judgments", ranking.Judgment),
+                ("rankings", ranking.Ranking),
+            )
+        )
+        score |= msgspec.to_builtins(means.over_queries(judged, ranked, None, STANDARD))
+        qrels = sum(len(line.grades) for line in judged)
+        task["counts"]["local"] = score["counts"] = {
+            "queries": len(judged),
+            "pages": len(pool),
+            "qrels": qrels,
+        }
+        score["bytes_per_page"] = score["bytes"] / len(pool)
 
     def sign(self, mend_id=True):
         if mend_id:

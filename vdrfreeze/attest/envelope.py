@@ -31,8 +31,15 @@ class Opened(NamedTuple):
 
 
 def seal(payload: bytes, key: keys.PrivateKey) -> bytes:
-    signature = Signature(_encode(key.sign(_signed(payload))), keys.fingerprint(key.public_key()))
-    return pretty_json(Envelope(PAYLOAD_TYPE, _encode(payload), [signature]))
+    return countersign(pretty_json(Envelope(PAYLOAD_TYPE, _encode(payload), [])), key)
+
+
+def countersign(data: bytes, key: keys.PrivateKey) -> bytes:
+    """Add a signature, in place of any earlier one by the same key."""
+    payload, keyid = open_unchecked(data).payload, keys.fingerprint(key.public_key())
+    others = [entry for entry in parse(data).signatures if entry.keyid != keyid]
+    ours = Signature(_encode(keys.sign(key, _signed(payload))), keyid)
+    return pretty_json(Envelope(PAYLOAD_TYPE, _encode(payload), [*others, ours]))
 
 
 def parse(data: bytes) -> Envelope:
@@ -42,12 +49,17 @@ def parse(data: bytes) -> Envelope:
         raise CheckFailed(f"the envelope is damaged: {error}") from error
 
 
-def open_trusted(data: bytes, trusted: Sequence[keys.PublicKey]) -> Opened:
-    """Return the payload only if a trusted key signed it. Other signatures are skipped."""
+def open_unchecked(data: bytes) -> Opened:
     envelope = parse(data)
     payload = _decode(envelope.payload)
     if envelope.payload_type != PAYLOAD_TYPE or payload is None:
         raise CheckFailed("the envelope's payload is damaged, or is not an in-toto Statement")
+    return Opened(payload, [])
+
+
+def open_trusted(data: bytes, trusted: Sequence[keys.PublicKey]) -> Opened:
+    """Return the payload only if a trusted key signed it. Other signatures are skipped."""
+    envelope, payload = parse(data), open_unchecked(data).payload
     message = _signed(payload)
     signatures = [_decode(entry.sig) for entry in envelope.signatures[:MOST_SIGNATURES]]
     by_fingerprint = {keys.fingerprint(key): key for key in trusted}

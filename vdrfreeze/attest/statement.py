@@ -32,11 +32,8 @@ def encode(subjects: Mapping[str, str], predicate_type: str, predicate: object) 
     return msgspec.json.encode(statement)
 
 
-def decode(payload: bytes, predicate_type: str) -> Statement:
+def decode(payload: bytes) -> Statement:
     try:
-        statement = msgspec.json.decode(payload, type=Statement)
+        return msgspec.json.decode(payload, type=Statement)
     except (ValueError, RecursionError) as error:
         raise CheckFailed(f"what was signed is not an in-toto Statement: {error}") from error
-    if statement.predicate_type != predicate_type:
-        raise CheckFailed(f"what was signed is a {statement.predicate_type}, not {predicate_type}")
-    return statement

@@ -1,5 +1,6 @@
 """Named changes to a task. Each is scored beside the original, never in its place."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -73,6 +74,12 @@ def corrected(task: Task, corrections: Pin, path: Path, is_only_task: bool) -> T
 
 
 BY_NAME = {"dedup": deduplicated, "within-document": within_document}
+
+
+def named(name: str) -> Callable[[Task], Task]:
+    if name not in BY_NAME:
+        raise BadInput(f"there is no variant {name!r}", f"Use {' or '.join(BY_NAME)}.")
+    return BY_NAME[name]
 
 
 def _variant(task: Task, name: str, queries: list[Query], findings: list[Finding]) -> Task:

@@ -13,6 +13,23 @@ if TYPE_CHECKING:
 PATH = click.Path(path_type=Path, readable=False)
 
 benches = click.argument("benches", metavar="BENCH...", nargs=-1, required=True)
+results = click.argument("results", metavar="RESULT...", nargs=-1, required=True, type=PATH)
+trusted_keys = click.option(
+    "--key",
+    "keys",
+    multiple=True,
+    type=PATH,
+    metavar="PUB",
+    help="A public key to trust. Repeat for several. Default: your own keys.",
+)
+copies = click.option(
+    "--from",
+    "copies",
+    multiple=True,
+    type=PATH,
+    metavar="DIR",
+    help="A copy of the benchmark or of the encoder. Default: the store's.",
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 offline = click.option("--offline", is_flag=True, help="Never open a connection.")
 locked = click.option("--locked", is_flag=True, help="Fail rather than write a lockfile.")

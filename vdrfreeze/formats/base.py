@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -74,12 +75,25 @@ def convert(value: object, schema: type[Parsed], name: object, advice: str) -> P
 
 def require_version(value: object, newest: int, name: object) -> None:
     """Refuse a document from a later release before its other fields can confuse the reader."""
+    _require_shallow(value, name)
     version = value.get("version") if isinstance(value, dict) else None
     if isinstance(version, int) and version > newest:
         raise BadInput(
             f"{name} has format version {version}, and this vdrfreeze reads up to {newest}",
             "Upgrade vdrfreeze.",
         )
+
+
+def _require_shallow(value: object, name: object) -> None:
+    level, depth = [value], 0
+    while level := [v for v in level if isinstance(v, dict | list)]:
+        limits.require_at_most(str(name), depth := depth + 1, limits.NESTING, "levels of nesting")
+        level = [inner for v in level for inner in _members(v)]
+
+
+def _members(container: Any) -> Iterable[object]:
+    members: Iterable[object] = container.values() if isinstance(container, dict) else container
+    return members
 
 
 def pretty_json(value: object) -> bytes:

@@ -63,6 +63,11 @@ class EncoderSpec(Settings, frozen=True):
     queries: QuerySettings = QuerySettings()
     probes: ProbeSettings | None = None
     origin: dict[str, Any] = {}  # what an export was made from
+    other_files: list[EncoderFile] = []  # for a package that lies in the store, and not beside this
+
+    @property
+    def all_files(self) -> list[EncoderFile]:
+        return [*self.files.values(), *self.other_files]
 
 
 def read(path: Path) -> EncoderSpec:

@@ -45,10 +45,10 @@ class Ranking(Record, frozen=True):
             raise ValueError("a ranking needs one score for each page")
 
 
-Line = TypeVar("Line", PoolPage, Judgment, Ranking)
+Line = TypeVar("Line")
 
 
-def encode(records: Iterable[Line]) -> bytes:
+def encode(records: Iterable[Record]) -> bytes:
     return b"".join(_encode(record) + b"\n" for record in records)
 
 

@@ -117,7 +117,7 @@ class Shard:
     def __init__(self, path: Path) -> None:
         with pa.memory_map(str(path)) as mapped:
             batch = pa.ipc.open_file(mapped).get_batch(0)
-        batch.validate()
+        batch.validate(full=True)
         self._vectors, self._positions = _Column(batch["vectors"]), _Column(batch["positions"])
 
     @property
@@ -138,7 +138,14 @@ def read_items(path: Path) -> list[Embedding]:
     try:
         shard = Shard(path)
         return [shard.item(row) for row in range(shard.items)]
-    except (pa.ArrowException, OSError, LookupError, ValueError, AttributeError) as error:
+    except (
+        pa.ArrowException,
+        OSError,
+        LookupError,
+        ValueError,
+        TypeError,
+        AttributeError,
+    ) as error:
         raise BadInput(f"{path.name} holds no vectors ({error})", "Restore the file.") from error
 
 

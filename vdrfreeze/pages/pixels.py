@@ -26,11 +26,16 @@ def compress(image: Image.Image) -> bytes:
 
 
 def decompress(data: bytes) -> Image.Image:
-    ppm = io.BytesIO(zstandard.ZstdDecompressor().decompressobj().decompress(data))
-    ppm.readline()
-    width, height = map(int, ppm.readline().split())
-    ppm.readline()
-    return Image.frombytes("RGB", (width, height), ppm.read())
+    """Raises ValueError for anything but a page within the limit."""
+    try:
+        ppm = io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(data))
+        _, size, _ = (ppm.readline(32) for _ in range(3))
+        width, height = map(int, size.split())
+        if not 0 < min(width, height) <= width * height <= limits.PAGE_PIXELS:
+            raise ValueError("the page is too large")
+        return Image.frombytes("RGB", (width, height), ppm.read(3 * width * height))
+    except zstandard.ZstdError as error:
+        raise ValueError(error) from error
 
 
 def _ppm(image: Image.Image) -> Iterator[bytes]:

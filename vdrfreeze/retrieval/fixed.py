@@ -33,6 +33,13 @@ def freeze(item: Embedding) -> Embedding:
     return Embedding(vectors[real], item.positions[real])
 
 
+def is_frozen(item: Embedding) -> bool:
+    """Only unit vectors keep every kernel exact, and a bundle may hold anything."""
+    squares = np.einsum("ij,ij->i", item.vectors, item.vectors, dtype=np.int64)
+    slack = np.sqrt(item.vectors.shape[1])  # twice what rounding can add
+    return bool((np.abs(np.sqrt(squares) - SCALE) <= slack).all())
+
+
 def truncate(item: Embedding, width: int | None) -> Embedding:
     """Keep the first `width` numbers and normalise again. The full width changes nothing."""
     if width is None or width >= item.vectors.shape[1]:

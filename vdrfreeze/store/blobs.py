@@ -10,19 +10,24 @@ from vdrfreeze.progress import Reporter
 
 
 class Blobs:
-    def __init__(self, root: Path, reporter: Reporter) -> None:
+    def __init__(self, root: Path, reporter: Reporter, beneath: "Blobs | None" = None) -> None:
+        """Blobs that lie `beneath` can be read, but nothing is written there."""
+        self._beneath = beneath
         self._root = root
         self._reporter = reporter
         self._checked: set[str] = set()
 
     def path(self, digest: str) -> Path:
         """Return where a blob lies. Ask `holds` before reading it."""
-        return self._root / "blobs" / digest[:2] / digest
+        own = self._own(digest)
+        return self._beneath.path(digest) if self._beneath and not own.exists() else own
 
     def holds(self, digest: str) -> bool:
         """Say whether the blob is present and intact."""
         if digest in self._checked:
             return True
+        if self._beneath and not self._own(digest).exists():
+            return self._beneath.holds(digest)
         try:
             found = digests.of_file(self.path(digest))
         except FileNotFoundError:
@@ -33,8 +38,8 @@ class Blobs:
         self._checked.add(digest)
         return True
 
-    def put(self, chunks: Iterable[bytes | memoryview]) -> str:
-        """Store the bytes, hashing them as they arrive, and return their digest."""
+    def put(self, chunks: Iterable[bytes | memoryview], expected: str | None = None) -> str:
+        """Return the digest of the bytes, and store them unless another was `expected`."""
         temporary = files.temporary_in(self._root / "tmp")
         hasher = hashlib.sha256()
         try:
@@ -42,14 +47,18 @@ class Blobs:
                 for chunk in chunks:
                     hasher.update(chunk)
                     file.write(chunk)
-            self.adopt(temporary, hasher.hexdigest())
+            if expected in (None, hasher.hexdigest()):
+                self.adopt(temporary, hasher.hexdigest())
         finally:
             temporary.unlink(missing_ok=True)
         return hasher.hexdigest()
 
     def adopt(self, finished: Path, digest: str) -> None:
         """Move in a file from within the store that the caller has hashed."""
-        files.publish(finished, self.path(digest))
+        files.publish(finished, self._own(digest))
         if os.name == "posix":  # elsewhere a read-only file could not be replaced
             self.path(digest).chmod(0o444)
         self._checked.add(digest)
+
+    def _own(self, digest: str) -> Path:
+        return self._root / "blobs" / digest[:2] / digest

@@ -2,8 +2,9 @@
 
 import os
 import shutil
+import weakref
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PureWindowsPath
 
 import platformdirs
 
@@ -11,6 +12,7 @@ from vdrfreeze import canonical, digests, files, limits
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.progress import Reporter
+from vdrfreeze.store import leases
 from vdrfreeze.store.blobs import Blobs
 from vdrfreeze.store.steps import Steps
 
@@ -31,18 +33,27 @@ def _home() -> Path | None:
 
 
 class Store:
-    def __init__(self, root: Path, reporter: Reporter) -> None:
+    def __init__(self, root: Path, reporter: Reporter, beneath: "Store | None" = None) -> None:
         marker = root / "version"
         if not marker.exists():
             files.write(marker, VERSION)
         if files.read(marker, limits.SETTINGS_BYTES) != VERSION:
             raise BadInput(
                 f"the store {root} has a format that this vdrfreeze does not know",
-                "Upgrade vdrfreeze, or set VDRFREEZE_HOME to another folder.",
+                f"Upgrade vdrfreeze. If {marker} is damaged, delete it.",
             )
         self.root = root
-        self.blobs = Blobs(root, reporter)
+        self.blobs: Blobs = Blobs(root, reporter, beneath.blobs if beneath else None)
         self.steps = Steps(root / "steps.sqlite")
+        self._reporter, self._beneath = reporter, beneath
+        if beneath:
+            weakref.finalize(self, shutil.rmtree, root, ignore_errors=True)
+        else:
+            leases.take(root, self)
+
+    def scratch(self) -> "Store":
+        """Return a store that has our blobs and an empty cache, and that vanishes after use."""
+        return Store(files.temporary_in(self.root / "tmp"), self._reporter, self)
 
     def path_of(self, pin: Pin) -> Path:
         return self.blobs.path(pin.sha256)
@@ -59,14 +70,24 @@ class Store:
         if not note.exists():
             files.write(note, name)
 
+    def kept(self) -> dict[Path, Path]:
+        """Return the noted paths, each with its note."""
+        notes = sorted(self.root.glob("kept/[!.]*"))
+        return {Path(os.fsdecode(note.read_bytes().replace(b"\0", b""))): note for note in notes}
+
+    def forget_absent(self) -> None:
+        for path, note in self.kept().items():
+            if not path.exists():
+                note.unlink()
+
     def folder_of(self, pins: Sequence[Pin]) -> Path:
         """Lay blobs out under their own names, for libraries that find one file beside another."""
         folder = self.root / "views" / canonical.digest(list(pins))
         for pin in pins:
-            name = PurePosixPath(pin.path)
-            if name.is_absolute() or ".." in name.parts:
+            name = PureWindowsPath(pin.path)  # which knows both kinds of slash, and drives
+            if name.anchor or ".." in name.parts or not name.parts or "\0" in pin.path:
                 raise BadInput(f"{pin.path} lies outside its package", "Use a relative path.")
-            target = folder / name
+            target = folder.joinpath(*name.parts)
             if not (target.exists() and target.samefile(self.path_of(pin))):
                 temporary = files.temporary_in(target.parent)
                 try:

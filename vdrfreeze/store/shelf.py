@@ -12,7 +12,9 @@ from vdrfreeze.formats import vectors
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.vectors import Block, Embedding, Integers, Shard
 from vdrfreeze.store.home import Store
+from vdrfreeze.store.steps import Recipe
 
+BY_CONTENT = Recipe("vectors by content")
 SHARD_BYTES = 64 * limits.MIB
 SHARD_SECONDS = 5  # the most finished work that a killed run loses
 BLOCK_BYTES = 16 * limits.MIB
@@ -42,6 +44,25 @@ class Shelf:
         shards = {item.shard for item in known.values()}
         intact = {shard for shard in shards if self._store.blobs.holds(shard)}
         return {key: item for key, item in known.items() if item.shard in intact}
+
+    def register(self, items: Iterable[Stored]) -> None:
+        """Let these be found by their content, as a result names them."""
+        new = {BY_CONTENT.key(item.digest): item for item in items}
+        known = self.find(new)
+        self._store.steps.put({key: item for key, item in new.items() if key not in known})
+
+    def registered(self, digests: Iterable[str]) -> dict[str, Stored]:
+        found = self._store.steps.get(map(BY_CONTENT.key, digests), Stored)
+        return {item.digest: item for item in found.values()}
+
+    def proven(self, digests: Iterable[str]) -> dict[str, Stored]:
+        """Find items by their content, and describe each anew, so that no record is trusted."""
+        claimed = sorted(
+            self.find(map(BY_CONTENT.key, digests)).values(), key=lambda i: (i.shard, i.row)
+        )
+        present = (item for item in claimed if 0 <= item.row < self._shard(item.shard).items)
+        found = (describe(self.load(item), item.shard, item.row) for item in present)
+        return {item.digest: item for item in found}
 
     def save(self, items: Iterable[tuple[bytes, Embedding]]) -> dict[bytes, Stored]:
         """Store fixed-point items under their keys. What has arrived is kept if `items` fails."""

@@ -3,7 +3,7 @@
 import hashlib
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -33,7 +33,7 @@ class Recipe:
 
 class Steps:
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self.path = path
 
     def get(self, keys: Iterable[bytes], schema: type[Outcome]) -> dict[bytes, Outcome]:
         """Return the outcomes that are known. A damaged record is not known."""
@@ -54,18 +54,42 @@ class Steps:
         with self._database() as database:
             database.executemany("INSERT OR REPLACE INTO steps VALUES (?, ?, ?)", rows)
 
+    def faults(self) -> list[str]:
+        try:
+            with self._database() as database:
+                (verdict,) = database.execute("PRAGMA integrity_check(1)").fetchone()
+                unsound = len(_unsound(database))
+        except Unavailable as error:
+            return [error.problem]
+        return [verdict] * (verdict != "ok") + [f"{unsound:,} records are damaged"] * (unsound > 0)
+
+    def mend(self) -> None:
+        """Drop the damaged records or, if that does not help, the whole cache."""
+        with suppress(Unavailable), self._database() as database:
+            database.executemany("DELETE FROM steps WHERE rowid = ?", _unsound(database))
+        if self.faults():
+            self.path.unlink()
+
     @contextmanager
     def _database(self) -> Iterator[sqlite3.Connection]:
         try:
-            with closing(sqlite3.connect(self._path, LOCK_WAIT_SECONDS)) as database, database:
+            with closing(sqlite3.connect(self.path, LOCK_WAIT_SECONDS)) as database, database:
                 database.execute(SCHEMA)
                 yield database
-        except sqlite3.Error as error:
+        except (sqlite3.Error, UnicodeDecodeError) as error:
             raise Unavailable(
-                f"cannot use the cache {self._path}: {error}",
-                "Check the disk's space and permissions. If the file is damaged, delete it: "
-                "that loses no data, and cached work is done again.",
+                f"cannot use the cache {self.path}: {error}",
+                "Check the disk's space and permissions, or run `vdrfreeze store check --repair`.",
             ) from error
+
+
+def _unsound(database: sqlite3.Connection) -> list[tuple[int]]:
+    rows = database.execute(
+        "SELECT rowid, CAST(key AS BLOB), CAST(value AS BLOB), checksum FROM steps"
+    )
+    return [
+        (row,) for row, key, value, found in rows if found != _checksum(key or b"", value or b"")
+    ]
 
 
 def _checksum(key: bytes, value: bytes) -> bytes:

@@ -1,19 +1,17 @@
 """The main job: fetch, render, encode, compress, rank, measure and sign."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from os import PathLike, fspath
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from vdrfreeze import digests
 from vdrfreeze.formats import index
 from vdrfreeze.formats.index import IndexSpec
 from vdrfreeze.formats.manifest import Score
 from vdrfreeze.formats.ranking import PoolPage, Ranking
 from vdrfreeze.formats.task import Finding, Findings
-from vdrfreeze.store.shelf import Stored
-from vdrfreeze.workflows import indexing, packages, signing, trials
+from vdrfreeze.workflows import indexing, packages, signing, stored_vectors, trials
 from vdrfreeze.workflows.encoding import EncoderSupplier
 from vdrfreeze.workflows.externals import ExternalModel
 from vdrfreeze.workflows.results import Published, ResultBuilder
@@ -57,6 +55,9 @@ def evaluate(
     supplied = supplier.supply(prepared.views)
     indexing.require_width(specs, supplier.width)
     pages = [page for of_view in supplied for page in of_view.pages]
+    workspace.shelf.register(
+        [*pages, *(query for of_view in supplied for query in of_view.queries)]
+    )
     built = indexing.build(workspace, pages, specs)
     jobs = [
         (
@@ -108,8 +109,12 @@ def _score(
         score,
         digests=replace(
             score.digests,
-            query_vectors=_digest(search.queries),
-            index_vectors=_digest(search.entries),
+            query_vectors=builder.subjects.add(
+                "query-vectors",
+                stored_vectors.listing([query.digest for query in search.queries]),
+                "txt",
+            ),
+            index_vectors=stored_vectors.digest_of([entry.digest for entry in search.entries]),
         ),
         images=view.protocol.images if vectors.pixels else None,
         vectors=sum(entry.tokens for entry in search.entries),
@@ -117,11 +122,6 @@ def _score(
         bytes=size,
         bytes_per_page=size / len(view.pages),
     )
-
-
-def _digest(items: Iterable[Stored]) -> str:
-    """The SHA-256 of the items' digests, in order, one to a line."""
-    return digests.of_bytes("".join(f"{item.digest}\n" for item in items).encode())
 
 
 def _findings(search: Search, vectors: Supplied) -> list[Finding]:

@@ -61,6 +61,8 @@ def freeze(
             advance(1)
     for path, additions in new.items():
         _add_to_lockfile(workspace, path, additions)
+    for path in {item.pinned_in or item.lockfile for item in items if not item.is_folder}:
+        workspace.store.keep(path)
     written = (i.lockfile for i in items if not i.pinned and (pinning.folders or not i.is_folder))
     return Frozen(tasks, list(dict.fromkeys(written)))
 

@@ -70,8 +70,9 @@ def describe(benches: Sequence[str], reporter: Reporter) -> Facts:
     paths = {item.lockfile for item in items if not item.is_folder and item.lockfile.exists()}
     locked = {t.spec.name: t for path in paths for t in selection.read_lockfile(path).tasks}
     tasks = []
-    for spec, _, _, pinned, _ in items:
-        frozen = pinned or locked.get(spec.name)
+    for item in items:
+        spec = item.spec
+        frozen = item.pinned or locked.get(spec.name)
         counts = TaskCounts(frozen.counts if frozen else None, spec.official, spec.reported)
         tasks.append(TaskFacts(spec.name, spec.layout, spec.license, counts))
     return Facts(tasks, _totals(groups, tasks))

@@ -14,7 +14,7 @@ from vdrfreeze.encoders.base import Package
 from vdrfreeze.encoders.running import GPU_BATCH, Runner
 from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats import encoder, vectors
-from vdrfreeze.formats.base import Pin, Source
+from vdrfreeze.formats.base import Pin, Source, convert
 from vdrfreeze.formats.encoder import EncoderFile, EncoderSpec
 from vdrfreeze.formats.manifest import Check, EncoderRecord
 from vdrfreeze.sources import folders
@@ -70,6 +70,16 @@ class PackageModel:
             advance(1)
         return checking.judge(probed, self.width, self._probes(), families.tolerance(self.spec))
 
+    def pinned_spec(self) -> EncoderSpec:
+        """Describe the package by hashes alone, for a store that holds its files."""
+        sources = {file.path: file.source for file in self.spec.all_files}
+        pinned = {
+            p.path: EncoderFile(p.path, sources.get(p.path), p.sha256, p.size) for p in self.pins
+        }
+        by_role = {role: pinned[file.path] for role, file in self.spec.files.items()}
+        others = [file for file in pinned.values() if file not in by_role.values()]
+        return replace(self.spec, files=by_role, other_files=others)
+
     @cached_property
     def pins(self) -> list[Pin]:
         pins = self._workspace.fetcher.fetch(self._wanted)
@@ -101,11 +111,41 @@ def named(
     workspace: Workspace, name: str | None, settings: Sequence[str] = (), locked: bool = False
 ) -> PackageModel:
     """`name` is a built-in encoder or a folder, and a setting is as in `pages.long_side=1024`."""
-    spec, folder = families.find(name or families.DEFAULT)
+    name = name or families.DEFAULT
+    if name not in families.built_in() and not Path(name).exists() and (PINNED / name).is_dir():
+        name = str(PINNED / name)
+    spec, folder = families.find(name)
     spec = encoder.with_settings(spec, settings)
     if folder is None and not all(file.sha256 for file in spec.files.values()):
-        spec = replace(spec, files=_pinned_files(workspace, str(name), locked))
+        spec = replace(spec, files=_pinned_files(workspace, name, locked))
     return PackageModel(workspace, spec, _wanted(spec, folder))
+
+
+def recorded(workspace: Workspace, record: EncoderRecord) -> PackageModel:
+    """Rebuild the package that a result names. Its files must be in the store."""
+    settings = dict(record.settings)
+    pinned = {
+        pin.path: EncoderFile(pin.path, source, pin.sha256, pin.size)
+        for source, pin in located(record)
+    }
+    roles = convert(settings.pop("roles", None), dict[str, str], "the encoder's roles", "")
+    if unpinned := set(roles.values()) - pinned.keys():
+        raise BadInput("the encoder has files that are not pinned", evidence=sorted(unpinned))
+    spec = convert(
+        settings | {"version": 1, "name": record.name, "files": {}}, EncoderSpec, "the encoder", ""
+    )
+    others = [file for path, file in pinned.items() if path not in roles.values()]
+    spec = replace(
+        spec, files={role: pinned[path] for role, path in roles.items()}, other_files=others
+    )
+    return PackageModel(workspace, spec, _wanted(spec, None))
+
+
+def located(record: EncoderRecord) -> list[tuple[Source | None, Pin]]:
+    """A result does not say where its encoder's files came from, but we know our own."""
+    ours = [file for name in families.built_in() for file in families.find(name)[0].all_files]
+    sources = {(file.path, file.sha256): file.source for file in ours}
+    return [(sources.get((pin.path, pin.sha256)), pin) for pin in record.files]
 
 
 def _wanted(spec: EncoderSpec, folder: Path | None) -> list[Wanted]:
@@ -117,7 +157,7 @@ def _wanted(spec: EncoderSpec, folder: Path | None) -> list[Wanted]:
         for path, entry in listed.items()
         if path != encoder.FILE_NAME and not path.lower().endswith(".md")
     }
-    for file in spec.files.values():
+    for file in spec.all_files:
         size = file.size or listed.get(file.path, Entry("")).size
         wanted[file.path] = Wanted(file.source or own, Entry(file.path, size, file.sha256))
     if folder and spec.probes and encoder.PROBES_NAME not in wanted:

@@ -4,24 +4,28 @@ The signer is trusted to be who they are, and for nothing else. Equal means equa
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from pathlib import Path
 
 import msgspec
 
-from vdrfreeze import files, limits
 from vdrfreeze.errors import CheckFailed
-from vdrfreeze.formats import manifest, ranking
+from vdrfreeze.formats import encoder, manifest
 from vdrfreeze.formats.benchmark import Counts
 from vdrfreeze.formats.manifest import Manifest, Measures, Score, TaskResult
 from vdrfreeze.formats.protocol import PROTOCOLS, STANDARD
-from vdrfreeze.formats.ranking import Judgment, Line, PoolPage, Ranking
+from vdrfreeze.formats.ranking import Judgment, PoolPage, Ranking
 from vdrfreeze.metrics import means, query
+from vdrfreeze.workflows.signed import Signed
 
 
-def differences(claims: Manifest, paths: Mapping[str, Path]) -> Iterator[str]:
-    """`paths` gives the result's files by their digests, which have been checked."""
+def check(signed: Signed, claims: Manifest) -> str:
+    if problems := list(_differences(signed, claims)):
+        raise CheckFailed("the manifest does not follow from its own files", evidence=problems)
+    return "every metric follows from the rankings and judgments"
+
+
+def _differences(signed: Signed, claims: Manifest) -> Iterator[str]:
     if not claims.tasks or not all(task.results for task in claims.tasks):
         yield "the result, or one of its tasks, has no scores"
     is_ours = claims.encoder.kind != "imported-run"
@@ -29,29 +33,23 @@ def differences(claims: Manifest, paths: Mapping[str, Path]) -> Iterator[str]:
         for score in task.results:
             where = f"{task.name}, {score.index}, {score.protocol}"
             try:
-                yield from (f"{where}: {line}" for line in _of_score(task, score, paths, is_ours))
+                yield from (f"{where}: {line}" for line in _of_score(task, score, signed, is_ours))
             except CheckFailed as failure:
                 yield f"{where}: {failure.problem}"
     yield from _of_summary(claims)
     try:
-        yield from _compare(
+        used = claims.encoder
+        expected = encoder.identity(used.settings, used.files)
+        yield from compare("encoder id", used.id, None if "imported" in used.kind else expected)
+        yield from compare(
             "result id", claims.result_id, manifest.result_id(claims.encoder, claims.tasks)
         )
     except ValueError as error:
         yield f"the result id cannot be worked out: {error}"
 
 
-def _of_score(
-    task: TaskResult, score: Score, paths: Mapping[str, Path], is_ours: bool
-) -> Iterator[str]:
-    def load(digest: str, schema: type[Line]) -> list[Line]:
-        if digest not in paths:
-            raise CheckFailed(f"no signed file has the digest {digest}")
-        try:
-            return ranking.decode(files.read(paths[digest], limits.TABLE_BYTES), schema)
-        except (ValueError, RecursionError) as error:
-            raise CheckFailed(f"{paths[digest].name} is not valid: {error}") from error
-
+def _of_score(task: TaskResult, score: Score, signed: Signed, is_ours: bool) -> Iterator[str]:
+    load = signed.lines
     protocol = PROTOCOLS.get(score.protocol)
     pool = load(score.digests.pool, PoolPage)
     judgments = load(score.digests.judgments, Judgment)
@@ -65,17 +63,17 @@ def _of_score(
     pages = {page.id for page in pool}
     qrels = sum(len(dict(judgment.grades)) for judgment in judgments)
     counts = Counts(len({judgment.query for judgment in judgments}), len(pages), qrels)
-    yield from _compare("counts", score.counts, counts)
-    yield from _compare("judged queries", counts.queries, len(judgments))
+    yield from compare("counts", score.counts, counts)
+    yield from compare("judged queries", counts.queries, len(judgments))
     if protocol is STANDARD:
-        yield from _compare("local counts", task.counts.local, counts)
+        yield from compare("local counts", task.counts.local, counts)
     per_page = None if score.bytes is None else score.bytes / len(pool)
-    yield from _compare("bytes_per_page", score.bytes_per_page, per_page)
+    yield from compare("bytes_per_page", score.bytes_per_page, per_page)
     yield from _disorder(rankings, pages if is_ours else None, by_id=True)
     yield from _disorder(for_mrr or [], pages if is_ours else None, by_id=False)
     measures = means.over_queries(judgments, rankings, for_mrr, protocol)
     for field in Measures.__struct_fields__:
-        yield from _compare(field, getattr(score, field), getattr(measures, field))
+        yield from compare(field, getattr(score, field), getattr(measures, field))
 
 
 def _disorder(rankings: Sequence[Ranking], pool: set[str] | None, by_id: bool) -> Iterator[str]:
@@ -108,13 +106,13 @@ def _of_summary(claims: Manifest) -> Iterator[str]:
         if not names or not all(mean.parts) or not sound.issuperset(names):
             yield f"{label} averages tasks that the result has no scores for"
             continue
-        yield from _compare(f"{label}: tasks", mean.tasks, len(set(names)))
-        yield from _compare(
+        yield from compare(f"{label}: tasks", mean.tasks, len(set(names)))
+        yield from compare(
             label, mean.results, means.over_tasks(mean.parts, tasks, mean.suite_protocol)
         )
 
 
-def _compare(name: str, signed: object, found: object) -> Iterator[str]:
+def compare(name: str, signed: object, found: object) -> Iterator[str]:
     """Descend to the very values that differ."""
     if signed == found:
         return
@@ -123,6 +121,6 @@ def _compare(name: str, signed: object, found: object) -> Iterator[str]:
         signed, found = dict(enumerate(signed)), dict(enumerate(found))
     if isinstance(signed, dict) and isinstance(found, dict):
         for key in signed | found:
-            yield from _compare(f"{name} {key}", signed.get(key), found.get(key))
+            yield from compare(f"{name} {key}", signed.get(key), found.get(key))
     else:
         yield f"{name} is signed as {signed}, and works out as {found}"

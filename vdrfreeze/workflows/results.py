@@ -1,20 +1,18 @@
 """Assembles a result: its scores, its averages, its files and its signed manifest."""
 
+import os
 import platform
-import re
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
-from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
-from vdrfreeze import files, limits, version
-from vdrfreeze.attest import envelope, statement
+from vdrfreeze import version
 from vdrfreeze.benchmarks.views import View
-from vdrfreeze.errors import BadInput, CheckFailed
 from vdrfreeze.formats import manifest, ranking, task
+from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.benchmark import Group
 from vdrfreeze.formats.manifest import (
     Digests,
@@ -26,14 +24,13 @@ from vdrfreeze.formats.manifest import (
     TaskCounts,
     TaskResult,
 )
-from vdrfreeze.formats.ranking import Line, PoolPage, Ranking
+from vdrfreeze.formats.ranking import PoolPage, Ranking
 from vdrfreeze.formats.task import Finding, Task
 from vdrfreeze.metrics import means
+from vdrfreeze.workflows import signed
 from vdrfreeze.workflows.signing import Signer
 from vdrfreeze.workflows.workspace import Workspace
 
-MANIFESTS = Path("manifests")
-SUBJECT_NAME = re.compile(r"(pool|judgments|rankings)-[0-9a-f]{16}\.jsonl")
 LIBRARIES = (
     *("numpy", "pyarrow", "pillow", "pymupdf", "tokenizers"),
     *("onnxruntime", "onnxruntime-gpu", "rapidocr", "opencv-python-headless"),
@@ -55,15 +52,12 @@ class Published(NamedTuple):
 
 
 class ResultBuilder:
-    """Files go to the store as they are made, so that memory holds one task's rankings at most."""
-
     def __init__(self, workspace: Workspace, signer: Signer, out: Path | None) -> None:
-        if out and out.exists() and not out.is_dir():
-            raise BadInput(f"{out} is a file, and a result is a folder", "Give --out a folder.")
+        signed.require_folder(out)
         self._workspace = workspace
         self._signer = signer
         self._out = out
-        self._subjects: dict[str, str] = {}
+        self.subjects = signed.Subjects(workspace)
         self._tasks: list[TaskResult] = []
 
     def score(
@@ -111,55 +105,48 @@ class ResultBuilder:
         provider: str | None,
         kernel: str | None = None,
     ) -> Published:
-        """Write the files first and the manifest last, so that it never names what is absent."""
         claims = Manifest(
             result_id=manifest.result_id(encoder, self._tasks),
             encoder=encoder,
             summary=_summary(groups, {task.name: task for task in self._tasks}),
             tasks=self._tasks,
-            run=self._circumstances(provider, kernel),
+            run=circumstances(
+                self._workspace, provider, kernel, any(t.render for t in self._tasks)
+            ),
         )
-        folder = self._out or self._default_folder(claims)
-        for name, digest in self._subjects.items():
-            files.write(folder / name, self._workspace.store.blobs.path(digest).read_bytes())
-        payload = statement.encode(self._subjects, manifest.PREDICATE_TYPE, claims)
-        files.write(folder / manifest.FILE_NAME, envelope.seal(payload, self._signer.key))
-        for file in folder.iterdir():  # those of the result that this one replaces
-            if SUBJECT_NAME.fullmatch(file.name) and file.name not in self._subjects:
-                file.unlink()
-        self._workspace.store.keep(folder)
+        folder = self._out or signed.default_folder(
+            self._tasks[0].name, claims.result_id, self._signer
+        )
+        self.subjects.seal(folder, manifest.PREDICATE_TYPE, claims, self._signer)
         return Published(claims, folder, self._signer)
 
-    def _keep(self, kind: str, records: Iterable[Line]) -> str:
-        digest = self._workspace.store.blobs.put([ranking.encode(records)])
-        self._subjects[f"{kind}-{digest[:16]}.jsonl"] = digest
-        return digest
+    def _keep(self, kind: str, records: Iterable[Record]) -> str:
+        return self.subjects.add(kind, ranking.encode(records))
 
-    def _default_folder(self, claims: Manifest) -> Path:
-        """The same result goes to the same folder, unless that would lose another's signature."""
-        stem = f"{files.safe_name(claims.tasks[0].name.partition('/')[0])}-{claims.result_id[7:19]}"
-        folders = (MANIFESTS / (f"{stem}-{n}" if n > 1 else stem) for n in count(1))
-        return next(f for f in folders if _signers(f) <= {self._signer.fingerprint})
 
-    def _circumstances(self, provider: str | None, kernel: str | None) -> Run:
-        ours = {"vdrfreeze": version.VERSION, "python": platform.python_version()}
-        if any(task.render for task in self._tasks):
-            from vdrfreeze.pages.pdf import MUPDF_VERSION
+def circumstances(
+    workspace: Workspace, provider: str | None = None, kernel: str | None = None, drew: bool = False
+) -> Run:
+    ours = {"vdrfreeze": version.VERSION, "python": platform.python_version()}
+    if drew:
+        from vdrfreeze.pages.pdf import MUPDF_VERSION
 
-            ours["mupdf"] = MUPDF_VERSION
-        return Run(
-            time=datetime.now(UTC).isoformat(timespec="seconds"),
-            host=platform.node(),
-            platform=f"{platform.system()} {platform.machine()}",
-            threads=self._workspace.threads,
-            provider=provider,
-            kernel=kernel,
-            costs=self._workspace.costs,
-            devices=[self._workspace.device.name],
-            versions=ours | version.installed(*LIBRARIES),
-            seconds=self._workspace.seconds,
-            computed={"encoding_pages": 0, "encoding_queries": 0} | self._workspace.computed,
-        )
+        ours["mupdf"] = MUPDF_VERSION
+    if payload := os.environ.get("VDRFREEZE_PAYLOAD"):  # which the single binary's launcher sets
+        ours["binary"] = f"sha256:{payload}"
+    return Run(
+        time=datetime.now(UTC).isoformat(timespec="seconds"),
+        host=platform.node(),
+        platform=f"{platform.system()} {platform.machine()}",
+        threads=workspace.threads,
+        provider=provider,
+        kernel=kernel,
+        costs=workspace.costs,
+        devices=[workspace.device.name],
+        versions=ours | version.installed(*LIBRARIES),
+        seconds=workspace.seconds,
+        computed={"encoding_pages": 0, "encoding_queries": 0} | workspace.computed,
+    )
 
 
 def counts_of(task: Task) -> TaskCounts:
@@ -185,12 +172,3 @@ def _summary(groups: Sequence[Group], tasks: dict[str, TaskResult]) -> dict[str,
             if len(names) > 1 and (results := means.over_tasks(parts, tasks, group.protocol)):
                 summary[label] = Mean(len(names), len(group.tasks), parts, group.protocol, results)
     return summary
-
-
-def _signers(folder: Path) -> set[str | None]:
-    path = folder / manifest.FILE_NAME
-    try:
-        signatures = envelope.parse(files.read(path, limits.MANIFEST_BYTES)).signatures
-    except (FileNotFoundError, CheckFailed):
-        return set()
-    return {signature.keyid for signature in signatures}

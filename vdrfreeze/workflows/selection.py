@@ -29,6 +29,7 @@ class Item(NamedTuple):
     is_folder: bool = False
     pinned: FrozenTask | None = None  # when a lockfile was named
     protocols: tuple[str, ...] = ()
+    pinned_in: Path | None = None
 
     @property
     def lockfile(self) -> Path:
@@ -85,6 +86,8 @@ def _resolve(bench: str, reporter: Reporter) -> tuple[list[Item], list[Group]]:
         if path.exists():
             reporter.note(f"{bench} is the catalog's benchmark; write ./{bench} for the folder")
         return _items(choice), []
+    if not path.exists() and (named := LOCKFILES / f"{bench}{lockfile.SUFFIX}").is_file():
+        path = named
     if path.name == "benchmark.toml" and path.is_file():
         path = path.parent
     if path.is_dir():
@@ -96,7 +99,9 @@ def _resolve(bench: str, reporter: Reporter) -> tuple[list[Item], list[Group]]:
             raise BadInput(f"{path} pins no task", "Delete it, and fetch again.")
         specs = [task.spec for task in locked.tasks]
         benchmark = Benchmark(locked.name, locked.name, specs, locked.groups)
-        return [Item(task.spec, benchmark, pinned=task) for task in locked.tasks], []
+        return [
+            Item(task.spec, benchmark, pinned=task, pinned_in=path) for task in locked.tasks
+        ], []
     raise BadInput(
         f"{bench} is not a catalog name, a lockfile or a folder",
         catalog.suggest(bench, [*catalog.families(), *catalog.suites()], "list"),

@@ -1,5 +1,8 @@
-"""The user's own key, which signs when no other is given and is trusted when none is named."""
+"""Whose key signs, and whose is trusted."""
 
+import getpass
+import os
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -7,6 +10,9 @@ from typing import NamedTuple
 from vdrfreeze.attest import keys
 from vdrfreeze.progress import Reporter
 from vdrfreeze.store import home
+
+KEY_VARIABLE = "VDRFREEZE_SIGNING_KEY"
+PASSPHRASE_VARIABLE = "VDRFREEZE_PASSPHRASE"
 
 
 class Signer(NamedTuple):
@@ -19,12 +25,23 @@ class Signer(NamedTuple):
 
 
 def signer(path: Path | None, reporter: Reporter) -> Signer:
+    """The key is the one named, or else the environment's, or else the user's own."""
     if path:
-        return Signer(keys.load_private(path), keys.public_path(path))
+        return Signer(keys.load_private(path, passphrase), keys.public_path(path))
+    if text := os.environ.get(KEY_VARIABLE):
+        return Signer(
+            keys.parse_private(os.fsencode(text), KEY_VARIABLE, passphrase), Path("SIGNER.pub")
+        )
     own = home.keys_folder() / "default.pem"
     if not keys.public_path(own).exists() or not own.exists():
         _make_own(own, reporter)
-    return Signer(keys.load_private(own), None)
+    return Signer(keys.load_private(own, passphrase), None)
+
+
+def passphrase(prompt: str = "The key's passphrase: ") -> str:
+    if PASSPHRASE_VARIABLE in os.environ or not sys.stdin.isatty():
+        return os.environ.get(PASSPHRASE_VARIABLE, "")
+    return getpass.getpass(prompt)
 
 
 def trusted(paths: Sequence[Path]) -> list[keys.PublicKey]:
@@ -37,7 +54,9 @@ def _make_own(path: Path, reporter: Reporter) -> None:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with FileLock(path.with_name(".lock")):  # several first runs must agree on one key
         if path.exists():
-            keys.write_public(path, keys.load_private(path))
+            keys.write_public(
+                keys.public_path(path), keys.load_private(path, passphrase).public_key()
+            )
             return
         keys.generate(path)
     reporter.note(

@@ -41,15 +41,14 @@ class Trials(NamedTuple):
 
 
 def prepare(workspace: Workspace, scope: Scope, also: Sequence[Wanted] = ()) -> Trials:
-    for name in set(scope.variants) - variants.BY_NAME.keys():
-        raise BadInput(f"there is no variant {name!r}", f"Use {' or '.join(variants.BY_NAME)}.")
+    changes = [variants.named(name) for name in dict.fromkeys(scope.variants)]
     corrections = _pin(workspace, scope.corrections) if scope.corrections else None
     items, groups = selection.select(scope.benches, scope.protocols, workspace.reporter)
     tasks = freezing.freeze(workspace, items, Pinning(locked=scope.locked), also).tasks
     by_task = []
     for item, as_read in zip(items, tasks, strict=True):
         task = at_dpi(as_read, scope.dpi)
-        forms = [task, *(variants.BY_NAME[name](task) for name in dict.fromkeys(scope.variants))]
+        forms = [task, *(change(task) for change in changes)]
         if corrections:
             path = workspace.store.path_of(corrections)
             forms += filter(None, [variants.corrected(task, corrections, path, len(tasks) == 1)])

@@ -1,89 +1,127 @@
 """`verify`: checks a result level by level, and lists everything that differs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
-import msgspec
-
-from vdrfreeze import digests, files, limits
-from vdrfreeze.attest import envelope, keys, statement
-from vdrfreeze.errors import CheckFailed, Unavailable
+from vdrfreeze import files, limits
+from vdrfreeze.attest import envelope, keys
+from vdrfreeze.errors import BadInput, CheckFailed, Unavailable, VdrfreezeError
 from vdrfreeze.formats import manifest
-from vdrfreeze.formats.base import Record, require_version
-from vdrfreeze.formats.manifest import Manifest
-from vdrfreeze.workflows import recomputing
+from vdrfreeze.formats.base import Record
+from vdrfreeze.formats.policy import DEPTHS
+from vdrfreeze.workflows import audit_encoder, audit_inputs, audit_scores, recomputing, signed
+from vdrfreeze.workflows.audit import Audit, Means
+from vdrfreeze.workflows.signed import Signed
+from vdrfreeze.workflows.signing import Signer
 
-DEPTHS = {
-    "signature": "a trusted key signed it, and no file was changed",
-    "metrics": "every metric follows from the rankings and judgments",
-}
+# By depth: a call that says what it showed, or raises CheckFailed or Unavailable.
+Checks = dict[str, Callable[[], str]]
 
 
 class Level(Record, frozen=True):
     depth: str
     status: Literal["passed", "failed", "not checked"]
     problems: list[str] = []
+    detail: str = ""
+
+    def as_check(self) -> manifest.Check:
+        return manifest.Check(self.depth, self.status, self.problems, self.detail)
 
 
 class Verdict(Record, frozen=True):
     path: str
-    ok: bool
+    ok: bool  # every level that was asked for passed
     result_id: str | None  # known only from a manifest that a trusted key signed
     signers: list[str]
     levels: list[Level]
 
+    @property
+    def failed(self) -> bool:
+        return any(level.status == "failed" for level in self.levels)
+
     def require_ok(self) -> None:
         problems = [f"{level.depth}: {line}" for level in self.levels for line in level.problems]
-        if any(level.status == "failed" for level in self.levels):
+        if self.failed:
             raise CheckFailed(f"{self.path} does not verify", evidence=problems)
         if not self.ok:
             raise Unavailable(f"{self.path} could not be checked", evidence=problems)
 
 
-def verify(result: Path, trusted: Sequence[keys.PublicKey], depth: str) -> Verdict:
-    folder = result.parent if result.name == manifest.FILE_NAME else result
-    if not (folder / manifest.FILE_NAME).is_file():
-        absent = Level("signature", "not checked", [f"there is no {folder / manifest.FILE_NAME}"])
-        return Verdict(str(folder), False, None, [], [absent, Level("metrics", "not checked")])
-    data = files.read(folder / manifest.FILE_NAME, limits.MANIFEST_BYTES)
-    try:
-        payload, signers = envelope.open_trusted(data, trusted)
-        signed = statement.decode(payload, manifest.PREDICATE_TYPE)
-        claims = _manifest(signed.predicate, folder)
-    except CheckFailed as failure:
-        return _verdict(folder, None, [], {"signature": failure.lines()})
-    problems = {"signature": list(_changed_files(folder, signed.subject))}
-    if depth == "metrics" and not problems["signature"]:
-        paths = {subject.digest.sha256: folder / subject.name for subject in signed.subject}
-        problems["metrics"] = list(recomputing.differences(claims, paths))
-    return _verdict(folder, claims.result_id, signers, problems)
-
-
-def _manifest(predicate: object, folder: Path) -> Manifest:
-    require_version(predicate, 1, folder / manifest.FILE_NAME)
-    try:
-        return msgspec.convert(predicate, Manifest)
-    except msgspec.ValidationError as error:
-        raise CheckFailed(f"what was signed is not a valid manifest: {error}") from error
-
-
-def _changed_files(folder: Path, subjects: Sequence[statement.Subject]) -> Iterator[str]:
-    present = {path.name: path for path in folder.iterdir() if path.is_file()}  # no name leads out
-    for subject in subjects:
-        if subject.name not in present:
-            yield f"{subject.name} is missing"
-        elif (found := digests.of_file(present[subject.name])) != subject.digest.sha256:
-            yield f"{subject.name} was changed: signed {subject.digest.sha256}, found {found}"
-
-
-def _verdict(
-    folder: Path, result_id: str | None, signers: list[str], problems: dict[str, list[str]]
+def verify(
+    result: Path,
+    trusted: Sequence[keys.PublicKey],
+    depth: str,
+    means: Means,
+    gate: Callable[[Signed], str] | None = None,
 ) -> Verdict:
-    levels = [
-        Level(depth, "failed" if problems[depth] else "passed", problems[depth])
-        if depth in problems
-        else Level(depth, "not checked")
-        for depth in DEPTHS
-    ]
-    return Verdict(str(folder), not any(problems.values()), result_id, signers, levels)
+    """`gate` is a policy's check, which is shown as one more level."""
+    if depth not in DEPTHS:
+        raise BadInput(f"there is no depth {depth!r}", f"Use one of {', '.join(DEPTHS)}.")
+    path, asked = str(signed.folder_of(result)), DEPTHS[: DEPTHS.index(depth) + 1]
+    try:
+        opened = signed.read(result, trusted)
+        identity, checks = _checks(opened, means)
+    except (CheckFailed, Unavailable) as error:
+        rest = [Level(name, "not checked") for name in DEPTHS[1:]]
+        return Verdict(path, False, None, [], [_stopped("signature", error), *rest])
+
+    levels = [Level("signature", "passed", [], "a trusted key signed it, and no file was changed")]
+    levels += _levels(checks, asked)
+    levels += [_level("policy", partial(gate, opened))] if gate else []
+    ok = all(level.status == "passed" for level in levels if level.depth in (*asked, "policy"))
+    return Verdict(path, ok, identity, opened.signers, levels)
+
+
+def countersign(result: Path, signer: Signer, means: Means) -> int:
+    """Add a signature to a result whose files and metrics hold. Returns how many it now has."""
+    path = signed.folder_of(result) / manifest.FILE_NAME
+    before = files.read(path, limits.MANIFEST_BYTES) if path.is_file() else b""
+    _, checks = _checks(signed.read(result, None), means)
+    checks["metrics"]()
+    if files.read(path, limits.MANIFEST_BYTES) != before:
+        raise Unavailable(f"{path} changed while it was being checked", "Run again.")
+    files.write(path, sealed := envelope.countersign(before, signer.key))
+    return len(envelope.parse(sealed).signatures)
+
+
+def _checks(opened: Signed, means: Means) -> tuple[str, Checks]:
+    if (kind := opened.statement.predicate_type) != manifest.PREDICATE_TYPE:
+        raise CheckFailed(f"what was signed is a {kind}, which this vdrfreeze does not know")
+    audit = Audit(opened, means)
+    return audit.claims.result_id, {
+        "metrics": partial(recomputing.check, opened, audit.claims),
+        "inputs": partial(audit_inputs.check, audit),
+        "scores": partial(audit_scores.check, audit),
+        "encoder": partial(audit_encoder.check, audit),
+    }
+
+
+def _levels(checks: Checks, asked: Sequence[str]) -> Iterator[Level]:
+    """The last two levels stand on the tasks that `inputs` read."""
+    has_tasks = True
+    for depth in DEPTHS[1:]:
+        if depth not in asked:
+            yield Level(depth, "not checked")
+        elif depth not in checks:
+            yield Level(depth, "not checked", ["this kind of result has no such level"])
+        elif not has_tasks:
+            yield Level(depth, "not checked", detail="it needs the inputs")
+        else:
+            yield (level := _level(depth, checks[depth]))
+            if depth == "inputs" and level.status != "passed":
+                has_tasks = level.problems[0].startswith(audit_inputs.DRIFT)
+
+
+def _level(depth: str, check: Callable[[], str]) -> Level:
+    try:
+        return Level(depth, "passed", [], check())
+    except VdrfreezeError as error:
+        return _stopped(depth, error)
+
+
+def _stopped(depth: str, error: VdrfreezeError) -> Level:
+    """Bad input fails too: the signer claimed that these files and settings gave a result."""
+    lines = [error.problem, *error.evidence, *filter(None, [error.advice])]
+    return Level(depth, "not checked" if isinstance(error, Unavailable) else "failed", lines)

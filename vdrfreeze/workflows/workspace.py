@@ -1,5 +1,6 @@
 """What every stage of one run shares."""
 
+import copy
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -35,6 +36,13 @@ class Workspace:
         self.seconds: dict[str, float] = {}
         self.computed: Counter[str] = Counter()
         self.costs: dict[str, dict[str, Costs]] = {}
+
+    def scratch(self) -> "Workspace":
+        """Return a workspace that can read our blobs, but has no cached work and no network."""
+        other = copy.copy(self)
+        other.store = self.store.scratch()
+        other.shelf, other.fetcher = Shelf(other.store), Fetcher(other.store, self.reporter, True)
+        return other
 
     @cached_property
     def kernel(self) -> kernels.Kernel:

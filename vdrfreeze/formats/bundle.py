@@ -1,0 +1,38 @@
+"""A bundle's index: all that it carries, by hash. No name in it is ever used as a path."""
+
+from typing import Literal
+
+import msgspec
+
+from vdrfreeze.errors import CheckFailed
+from vdrfreeze.formats.base import Count, Digest, Record, convert, require_version
+
+INDEX_NAME = "bundle.json"
+
+
+class Entry(Record, frozen=True):
+    """A lockfile, or an encoder.toml, with the name that its maker gave it."""
+
+    name: str
+    blob: Digest
+
+
+class Index(Record, frozen=True, kw_only=True):
+    format: Literal["vdrfreeze-bundle"] = "vdrfreeze-bundle"
+    version: Literal[1] = 1
+    blobs: dict[Digest, Count]  # sizes
+    left_out: dict[Digest, Count] = {}  # those that an earlier bundle carried
+    lockfiles: list[Entry] = []
+    encoders: list[Entry] = []
+    results: list[Entry] = []  # envelopes, whose subjects are among the blobs
+    shards: list[Digest] = []
+    pages: dict[Digest, Digest] = {}  # pixel hash -> blob
+
+
+def decode(data: bytes, name: object) -> Index:
+    try:
+        document = msgspec.json.decode(data)
+    except (ValueError, RecursionError) as error:
+        raise CheckFailed(f"the index of {name} is damaged: {error}", "Copy it again.") from error
+    require_version(document, 1, name)
+    return convert(document, Index, f"the index of {name}", "Pack it again.")

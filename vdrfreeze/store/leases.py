@@ -1,0 +1,43 @@
+"""Tells `store gc` that a job is running. A lease is a file lock, so it ends with its process."""
+
+import secrets
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from vdrfreeze.errors import Unavailable
+
+PROCESS = secrets.token_hex(8)
+
+
+def take(root: Path, holder: object) -> None:
+    """Hold a lease for as long as `holder` lives. This waits for a collection to end."""
+    path = root / "leases" / f"{PROCESS}-{secrets.token_hex(4)}"
+    path.parent.mkdir(exist_ok=True)
+    with FileLock(root / "gc.lock"):
+        lease = FileLock(path, thread_local=False)
+        lease.acquire()
+    weakref.finalize(holder, _end, lease, path)
+
+
+@contextmanager
+def alone(root: Path) -> Iterator[None]:
+    """Keep new jobs waiting, and refuse if another process has one running."""
+    with FileLock(root / "gc.lock"):
+        for path in root.glob("leases/*"):
+            if not path.name.startswith(PROCESS):
+                try:
+                    (lease := FileLock(path, timeout=0)).acquire()
+                except Timeout as error:
+                    problem = f"another job is using the store {root}"
+                    raise Unavailable(problem, "Nothing was removed. Run again later.") from error
+                _end(lease, path)
+        yield
+
+
+def _end(lease: FileLock, path: Path) -> None:
+    lease.release()
+    path.unlink(missing_ok=True)
