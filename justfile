@@ -21,6 +21,22 @@ test-export *arguments: export-env
 bench: export-env
     .venv-export/bin/python scripts/bench.py
 
+# The long form of the crash tests
+crash:
+    VDRFREEZE_KILLS=200 uv run --locked pytest tests/test_crashes.py
+
+# The repository's own release gate
+verify:
+    uv run --locked vdrfreeze verify manifests/demo --policy manifests/policy.toml
+
+# dist/vdrfreeze, which can use a GPU, and the smaller dist/vdrfreeze-cpu
+binary:
+    scripts/binary/build.sh
+
+# The air-gap job, with the binary alone and no network
+test-binary: binary
+    scripts/binary/check.sh dist/vdrfreeze-cpu
+
 # An environment with torch, kept apart so that the main one proves that it needs none
 export-env:
     test -d .venv-export || uv venv --seed .venv-export

@@ -3,7 +3,6 @@
 import hashlib
 import io
 import json
-import os
 import shutil
 import tarfile
 from pathlib import Path
@@ -124,7 +123,7 @@ def test_all_damage_is_reported_in_one_pass(result, cross_the_gap):
     cross_the_gap()
     evidence = ask("unpack", "../b", code=1)["error"]["evidence"]
     assert [line.split()[0] for line in evidence] == [names[2], names[5], names[-1]]
-    assert os.listdir() == []
+    assert not any(Path().iterdir())
     run("store", "check")
 
 

@@ -65,7 +65,9 @@ def test_damage_is_found_named_and_repaired(command, how):
     damage(blob(builders.QUESTIONS.encode()))
     (found,) = ask("store", "check", code=1)["damage"]
     assert found["kind"] == kind
-    assert ("questions.csv" in found["detail"]) == (how in ("flipped", "emptied", "deleted"))
+    assert ("questions.csv" in found["detail"]) == (
+        how in ("flipped", "emptied", "deleted", "a folder")
+    )
     run("store", "check", "--repair")
     run("store", "check")
     assert ask(*command)["result_id"] == before

@@ -25,7 +25,7 @@ class Floor(Settings, frozen=True):
 class Baseline(Settings, frozen=True):
     result: str
     max_regression: Fraction
-    metrics: Annotated[list[str], msgspec.Meta(min_length=1)] = ["ndcg@10"]
+    metrics: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)] = ("ndcg@10",)
 
 
 class Policy(Settings, frozen=True):

@@ -106,7 +106,7 @@ def _missing(workspace: Workspace, repair: bool, found: list[Damage]) -> Iterato
     )
     for digest, need in needed.blobs.items():
         path = workspace.store.blobs.path(digest)
-        if path.exists() or not (need.is_required or str(path) in known):
+        if str(path) not in known and (path.exists() or not need.is_required):
             continue
         source, pin = need.located or (None, None)
         kind = known[str(path)].kind if str(path) in known else "missing blob"

@@ -1,0 +1,30 @@
+# PyInstaller's recipe. It leaves out whatever names the folder of the build.
+import re
+from importlib import metadata
+
+from PyInstaller.utils import hooks
+
+datas = hooks.collect_data_files("vdrfreeze") + hooks.collect_data_files("rapidocr")
+for distribution in metadata.distributions():  # for their versions and their licence texts
+    if not re.match("pyinstaller|altgraph|setuptools", distribution.name):
+        datas += hooks.copy_metadata(distribution.name)
+
+a = Analysis(
+    ["entry.py"],
+    datas=datas,
+    binaries=hooks.collect_dynamic_libs("vdrfreeze", search_patterns=["_kernels*.so"]),
+    hiddenimports=hooks.collect_submodules("vdrfreeze", lambda name: "onnx_export" not in name)
+    + hooks.collect_submodules("rapidocr.inference_engine.onnxruntime")
+    + ["rapidocr.main", "huggingface_hub.utils", "huggingface_hub.constants", "tomli_w"],
+    excludes=["readline", "tkinter", "setuptools", "torch", "transformers", "onnx", "ray"],
+)
+UNWANTED = re.compile(
+    r"dist-info/(RECORD|direct_url\.json|uv_\w+\.json)|pyarrow/(include|tests|src)/|_flight|tensorrt"
+    r"|^lib(cuda|cudart|cublas|cublasLt|cudnn|cufft|curand|nvrtc)\b"
+)
+a.datas = [entry for entry in a.datas if not UNWANTED.search(entry[0])]
+a.binaries = [entry for entry in a.binaries if not UNWANTED.search(entry[0])]
+
+options = [("X utf8", None, "OPTION")]
+program = EXE(PYZ(a.pure), a.scripts, options, exclude_binaries=True, name="vdrfreeze", upx=False)
+COLLECT(program, a.binaries, a.datas, name="tree", upx=False)
