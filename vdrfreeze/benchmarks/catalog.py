@@ -4,6 +4,7 @@ A benchmark is a tree. A node's `tasks` are its children, and they inherit its s
 tables under `each` split every leaf further. "{task}" in a setting stands for the leaf's name.
 """
 
+import csv
 import difflib
 from collections.abc import Iterator
 from functools import cache
@@ -38,6 +39,20 @@ class Choice(NamedTuple):
 
     benchmark: Benchmark
     tasks: list[TaskSpec]
+
+
+class MtebTask(NamedTuple):
+    name: str
+    split: str
+    subset: str
+    main_score: str
+    languages: str
+
+
+def mteb_tasks() -> dict[str, MtebTask]:
+    """What MTEB calls our tasks, for those that it has."""
+    _, *rows = csv.reader((FOLDER.parent / "mteb.csv").read_text().splitlines())
+    return {task: MtebTask(*rest) for task, *rest in rows}
 
 
 def families() -> list[str]:

@@ -4,6 +4,7 @@ import math
 import re
 from collections import defaultdict
 from pathlib import Path
+from urllib.parse import quote
 
 from vdrfreeze.benchmarks import text
 from vdrfreeze.errors import BadInput
@@ -11,6 +12,11 @@ from vdrfreeze.errors import BadInput
 # A page id may hold spaces, as file names do, so the other fields are taken from both ends.
 LINE = re.compile(r"\s*(\S+)\s+\S+\s+(.+?)\s+\d+\s+(\S+)\s+\S+\s*")
 ADVICE = "Each line of a TREC run is: query Q0 page rank score tag."
+
+
+def token(name: str) -> str:
+    """Spell an id with no space or control character, which other tools would split it at."""
+    return "".join(c if c.isprintable() and c not in " %" else quote(c) for c in name)
 
 
 def read(path: Path) -> dict[str, dict[str, float]]:

@@ -1,12 +1,17 @@
 """The commands for keys and for checking results."""
 
+from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from vdrfreeze.cli import options
 from vdrfreeze.errors import BadInput, CheckFailed, Unavailable
+
+if TYPE_CHECKING:
+    from vdrfreeze.workflows.verification import Verdict
 
 DEPTHS = click.Choice(["signature", "metrics", "inputs", "scores", "encoder"])
 
@@ -66,9 +71,13 @@ def verify(
         if verdict.result_id:
             terminal.show((f"  {'id':<11}{verdict.result_id}", "dim"))
             terminal.show((f"  {'signed by':<11}{', '.join(verdict.signers)}", "dim"))
+    return exit_code(verdicts)
+
+
+def exit_code(verdicts: Sequence["Verdict"]) -> int:
     if any(verdict.failed for verdict in verdicts):
         return CheckFailed.exit_code
-    return 0 if ok else Unavailable.exit_code
+    return 0 if all(verdict.ok for verdict in verdicts) else Unavailable.exit_code
 
 
 @click.command()

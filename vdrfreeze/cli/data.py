@@ -120,7 +120,7 @@ def render(threads: int | None, offline: bool, as_json: bool, **scope: Any) -> N
 @click.option(
     "--size", "-n", type=click.IntRange(1), default=100, metavar="N", help="Default: 100."
 )
-@click.option("--seed", type=click.IntRange(0, 2**32), default=0, metavar="N", help="Default: 0.")
+@options.seed
 @click.option("--out", type=options.PATH, metavar="DIR", help="Default: a folder in review/.")
 @click.option("--sensitive", is_flag=True, help="Include sensitive subsets.")
 @options.offline

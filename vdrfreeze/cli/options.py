@@ -30,6 +30,9 @@ copies = click.option(
     metavar="DIR",
     help="A copy of the benchmark or of the encoder. Default: the store's.",
 )
+seed = click.option(
+    "--seed", type=click.IntRange(0, 2**32), default=0, metavar="N", help="Default: 0."
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 offline = click.option("--offline", is_flag=True, help="Never open a connection.")
 locked = click.option("--locked", is_flag=True, help="Fail rather than write a lockfile.")

@@ -1,7 +1,6 @@
 """The only code that prints. Whatever came from a file stays text: no escapes and no markup."""
 
 import json
-import re
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
@@ -15,8 +14,8 @@ from rich.text import Text
 
 from vdrfreeze.errors import MOST_EVIDENCE, VdrfreezeError
 from vdrfreeze.formats.manifest import Check
+from vdrfreeze.text import visible
 
-UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 COLOURS = {"passed": "green", "failed": "bold red", "not checked": "dim"}
 PIPE_WIDTH = 1000  # so that nothing is wrapped in a log
 
@@ -31,7 +30,7 @@ def console(stderr: bool = False) -> Console:
 
 def text(*pieces: Styled) -> Text:
     styled = [(piece, "") if isinstance(piece, str) else piece for piece in pieces]
-    return Text.assemble(*((UNSAFE.sub(_escape, words), style) for words, style in styled))
+    return Text.assemble(*((visible(words), style) for words, style in styled))
 
 
 def show(*pieces: Styled, stderr: bool = False) -> None:
@@ -51,9 +50,9 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[Styled] | None]) 
         if header.startswith(">"):  # only names are folded in a narrow terminal, never numbers
             widest = max(len(word) for word in header[1:].split())
             widest = max([widest, *(len(row[column]) for row in cells if row)])
-            table.add_column(header[1:], justify="right", min_width=widest)
+            table.add_column(text(header[1:]), justify="right", min_width=widest)
         else:
-            table.add_column(header, overflow="fold")
+            table.add_column(text(header), overflow="fold")
     for row in cells:
         table.add_row(*row) if row else table.add_section()
     console().print(table)
@@ -90,7 +89,3 @@ def size(count: float) -> str:
         if count >= factor:
             return f"{count / factor:,.1f} {unit}"
     return f"{count:.0f} B"
-
-
-def _escape(match: re.Match[str]) -> str:
-    return match[0].encode("unicode_escape").decode()

@@ -10,17 +10,16 @@ from vdrfreeze.formats.ranking import TOP, Judgment, Ranking
 from vdrfreeze.metrics import query
 
 
-def over_queries(
+def by_query(
     judgments: Sequence[Judgment],
     rankings: Sequence[Ranking],
     mrr_rankings: Sequence[Ranking] | None,
     protocol: Protocol,
-) -> Measures:
+) -> list[Metrics]:
     """Every judged query counts once. One that has no ranking scores 0."""
     ranked = {ranking.query: ranking.pages for ranking in rankings}
     ranked_for_mrr = {ranking.query: ranking.pages for ranking in mrr_rankings or ()}
     rows = []
-    slices: dict[str, dict[str, list[Metrics]]] = defaultdict(lambda: defaultdict(list))
     for judgment in judgments:
         grades = dict(judgment.grades)
         row = query.measure(ranked.get(judgment.query, ()), grades, protocol)
@@ -28,6 +27,19 @@ def over_queries(
             other = query.measure(ranked_for_mrr.get(judgment.query, ()), grades, protocol)
             row |= {name: value for name, value in other.items() if name.startswith("mrr@")}
         rows.append(row)
+    return rows
+
+
+def over_queries(
+    judgments: Sequence[Judgment],
+    rankings: Sequence[Ranking],
+    mrr_rankings: Sequence[Ranking] | None,
+    protocol: Protocol,
+) -> Measures:
+    rows = by_query(judgments, rankings, mrr_rankings, protocol)
+    ranked = {ranking.query: ranking.pages for ranking in rankings}
+    slices: dict[str, dict[str, list[Metrics]]] = defaultdict(lambda: defaultdict(list))
+    for judgment, row in zip(judgments, rows, strict=True):
         for facet, value in judgment.facets:
             slices[facet][value].append(row)
     return Measures(

@@ -67,7 +67,8 @@ class Pdf:
                 jpeg = io.BytesIO()
                 image.save(jpeg, "JPEG", quality=settings.jpeg_quality)
                 image = Image.open(jpeg).convert("RGB")
-        return image, list(dict.fromkeys(pymupdf.TOOLS.mupdf_warnings().splitlines()))
+        warnings = pymupdf.TOOLS.mupdf_warnings().encode(errors="replace").decode()
+        return image, list(dict.fromkeys(warnings.splitlines()))
 
     def words(self, index: int, settings: RenderSettings) -> list[Word]:
         """Return the text layer in its own order, placed as on the rendered page."""

@@ -42,7 +42,7 @@ def score(
     for views in prepared.by_task:
         task = views[0].task
         path = given / f"{task.spec.name}.trec" if given.is_dir() else given
-        run = runs.read(path)
+        run = _in_own_ids(runs.read(path), task)
         name = path.relative_to(given).as_posix() if given.is_dir() else path.name
         pins[name] = Pin(name, digests.of_file(path), path.stat().st_size)
         findings = _findings(task, run, path)
@@ -51,6 +51,15 @@ def score(
         builder.add(task, scores, findings, drawn=False)
     record = EncoderRecord("imported-run", given.name, files=list(pins.values()))
     return builder.publish(record, prepared.groups, None)
+
+
+def _in_own_ids(run: Run, task: Task) -> Run:
+    """Also accept ids as `export --format trec` spells them."""
+    ids = [*(page.id for page in task.pages), *(query.id for query in task.queries)]
+    own = {runs.token(name): name for name in ids} | {name: name for name in ids}
+    return {
+        own.get(q, q): {own.get(p, p): s for p, s in scores.items()} for q, scores in run.items()
+    }
 
 
 def _ranked(view: View, run: Run) -> list[list[Ranking]]:

@@ -70,6 +70,17 @@ class PackageModel:
             advance(1)
         return checking.judge(probed, self.width, self._probes(), families.tolerance(self.spec))
 
+    def tokens(self, query: str) -> list[str]:
+        """Spell the tokens that a query's vectors stand for."""
+        from vdrfreeze.encoders import tokenizer
+
+        known, prompt = tokenizer.load(self._package.file("tokenizer")), self.spec.queries
+        keeps_markers = self.spec.family not in ("ocr", "text-layer")
+        encoding = known.encode(
+            prompt.prefix + query + prompt.suffix, add_special_tokens=keeps_markers
+        )
+        return [known.decode([n], skip_special_tokens=False).strip() for n in encoding.ids]
+
     def pinned_spec(self) -> EncoderSpec:
         """Describe the package by hashes alone, for a store that holds its files."""
         sources = {file.path: file.source for file in self.spec.all_files}

@@ -114,6 +114,8 @@ class Planner:
         else:
             card = partial(self._card, Wanted(source, entries.get("README.md", Entry(""))))
             paths = locate.files_for(role, spec, list(entries), card)
+        for path in (path for path in paths if not path.lower().endswith((".zip", ".parquet"))):
+            limits.require_at_most(path, entries[path].size or 0, limits.DOCUMENT_BYTES, "bytes")
         return [
             Wanted(
                 source, replace(entries[path], sha256=spec.sha256.get(path, entries[path].sha256))

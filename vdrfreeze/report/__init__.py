@@ -1,0 +1,1 @@
+"""Comparisons, pictures, reports and exports. These work on values, and never see the store."""
