@@ -28,7 +28,7 @@ from vdrfreeze.progress import counted
 def compare(a: Path, b: Path | None, as_json: bool, **request: Any) -> None:
     """Compare two results, or two indexes of one.
 
-    Shows B minus A with intervals and tests, the queries that moved, and what differs in the inputs.
+    Shows B minus A with intervals and tests, the queries that moved, and which inputs differ.
     """
     from vdrfreeze.cli import comparison_view, progress, terminal
     from vdrfreeze.workflows import comparing
@@ -119,6 +119,4 @@ def export(result: Path, form: str, out: Path, as_json: bool) -> None:
     if as_json:
         terminal.show_json({"path": str(out), "files": written})
     else:
-        terminal.show(
-            f"Wrote {written[0] if len(written) == 1 else counted(len(written), 'file') + f' in {out}'}"
-        )
+        terminal.show(f"Wrote {counted(len(written), 'file')} in {out}")

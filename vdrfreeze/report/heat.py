@@ -21,7 +21,7 @@ class Match(Record, frozen=True):
 
 
 class Heat(NamedTuple):
-    index: str
+    name: str  # of the index
     places: Floats  # of the page's image tokens, from 0 to 1 across the page
     heat: Floats  # for each, the best cosine that its entry in the index has with a query token
     clusters: Integers | None
@@ -63,7 +63,7 @@ def measure(page: Embedding, query: Embedding, spec: IndexSpec, kernel: Kernel) 
 
 
 def _on_page(positions: Floats) -> Floats:
-    """A grid's positions run from its first cell to its last, so they move to the cells' centres."""
+    """A grid's positions run from its first cell to its last, so they move to cell centres."""
     if len(positions) < 4 or positions[0].any() or (positions[-1] != 1).any():
         return positions
     steps = np.array([axis[axis > 0][0] for axis in positions.T])

@@ -35,7 +35,7 @@ def draw(
         for heat, caption in zip(heats, captions, strict=True)
     ]
     panels += [
-        (f"clusters of {h.index}", _clustered(paper, h), None)
+        (f"clusters of {h.name}", _clustered(paper, h), None)
         for h in heats
         if h.clusters is not None
     ]
@@ -55,7 +55,7 @@ def draw(
             sheet.draw_rect(box, color=QUIET, width=0.5)
             if heat:
                 _mark(sheet, box, heat)
-        order = ", then ".join(heat.index for heat in heats)
+        order = ", then ".join(heat.name for heat in heats)
         _write(
             sheet,
             MARGIN,
@@ -122,7 +122,10 @@ def _clustered(paper: Image.Image, heat: Heat) -> Image.Image:
         colorsys.hsv_to_rgb(n * 0.382 % 1, 0.9 - n % 3 * 0.2, 1 - n % 2 * 0.2) for n in labels
     ]
     return _tinted(
-        paper, np.array(colours)[nearest], 0.6 * (closeness > 0.55), Image.Resampling.NEAREST
+        paper,
+        np.array(colours)[nearest],
+        np.where(closeness > 0.55, 0.6, 0),
+        Image.Resampling.NEAREST,
     )
 
 
@@ -130,7 +133,8 @@ def _field(paper: Image.Image, places: Floats, strengths: Floats) -> tuple[Any, 
     """Spread each token as a bell. For each cell, return the strongest token and its strength."""
     columns, rows = (max(1, round(side * FIELD / max(paper.size))) for side in paper.size)
     reach = min(0.7 * np.sqrt(columns * rows / len(places)), FIELD / 45)
-    winner, strength = np.zeros((rows, columns), dtype=np.int64), np.zeros((rows, columns))
+    winner = np.zeros((rows, columns), dtype=np.int64)
+    strength: Floats = np.zeros((rows, columns))
     for token, (x, y) in enumerate(places):
         across, down = (
             np.exp(-(((np.arange(n) + 0.5 - at * n) / reach) ** 2) / 2)

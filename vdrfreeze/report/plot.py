@@ -34,11 +34,13 @@ def draw(points: Sequence[Point]) -> Figure:
         return round(BOTTOM - (BOTTOM - TOP) * (quality / step - low) / (high - low), 1)
 
     parts = [
-        f'<path class="grid" d="M{x(n)} {TOP}V{BOTTOM}"/><text x="{x(n)}" y="{BOTTOM + 15}">{10.0**n:,g}</text>'
+        f'<path class="grid" d="M{x(n)} {TOP}V{BOTTOM}"/>'
+        f'<text x="{x(n)}" y="{BOTTOM + 15}">{10.0**n:,g}</text>'
         for n in range(first, last + 1)
     ]
     parts += [
-        f'<path class="grid" d="M{LEFT} {y(q)}H{RIGHT}"/><text x="{LEFT - 16}" y="{y(q) + 4}">{q:.2f}</text>'
+        f'<path class="grid" d="M{LEFT} {y(q)}H{RIGHT}"/>'
+        f'<text x="{LEFT - 16}" y="{y(q) + 4}">{q:.2f}</text>'
         for q in (n * step for n in range(low, high + 1))
         if 0 <= q <= 1
     ]

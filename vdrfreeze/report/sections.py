@@ -31,7 +31,7 @@ class Subject(NamedTuple):
 
 def trade_offs(subjects: Sequence[Subject]) -> Iterator[Block]:
     """Only runs on the same data, under the same protocol, share a plot."""
-    groups = defaultdict(list)
+    groups: dict[tuple[object, str], list[tuple[list[Scored], plot.Point]]] = defaultdict(list)
     for subject in subjects:
         for (index, protocol), runs in _by_setting(subject).items():
             data = tuple((s.score.digests.judgments, s.score.counts.pages) for s in runs)

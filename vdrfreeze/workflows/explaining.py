@@ -75,7 +75,7 @@ def explain(workspace: Workspace, path: Path, request: Request) -> Explained:
     heats = [heat.measure(vectors, of_query, index.parse(n)[0], workspace.kernel) for n in names]
     ranks = [ranked[n].index(page.id) + 1 if page.id in ranked.get(n, ()) else None for n in names]
     panels = [
-        Panel(h.index, rank, sum(match.cosine for match in h.matches), h.hottest, h.matches)
+        Panel(h.name, rank, sum(match.cosine for match in h.matches), h.hottest, h.matches)
         for h, rank in zip(heats, ranks, strict=True)
     ]
     captions = [
