@@ -4,7 +4,7 @@ import mteb
 import pytest
 from mteb.results import TaskResult
 
-from support import builders
+from support import builders, toy
 from support.command import ask
 from support.results import metrics
 from vdrfreeze.benchmarks import catalog
@@ -12,11 +12,8 @@ from vdrfreeze.benchmarks import catalog
 
 def test_mteb_loads_our_files_under_its_own_task_name(hub, encoder):
     (spec,) = catalog.choose("visrag/chartqa").tasks
-    spec = (
-        next(iter(catalog.copy_for("mteb", spec).tasks)) if catalog.copy_for("mteb", spec) else spec
-    )
     tables = {
-        "corpus": [{"corpus-id": name, "image": builders.toy.cell(name)} for name in "abc"],
+        "corpus": [{"corpus-id": name, "image": toy.cell(name)} for name in "abc"],
         "queries": [{"query-id": "q", "query": "red barn"}],
         "qrels": [{"query-id": "q", "corpus-id": "b", "score": 1}],
     }

@@ -16,6 +16,10 @@ from vdrfreeze.report.outcomes import Scored
 METRIC = "ndcg@10"
 FOLD_ABOVE = 25  # rows
 MOST_LISTED = 200
+DAMAGE_KEY = (
+    "Of the queries with a relevant page in full's top 3: those that stayed there, and those that "
+    "fell outside the top 10."
+)
 
 
 class Subject(NamedTuple):
@@ -84,7 +88,14 @@ def of_result(subject: Subject, seed: int) -> Iterator[Block]:
 
 
 def _table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
-    return Table(headers, rows, f"{len(rows):,} rows" if len(rows) > FOLD_ABOVE else "")
+    """A lone task or protocol is named elsewhere, and would push the figures off a phone."""
+    kept = [
+        place
+        for place, header in enumerate(headers)
+        if header not in ("task", "protocol") or len({row[place] for row in rows}) > 1
+    ]
+    folded = f"{len(rows):,} rows" if len(rows) > FOLD_ABOVE else ""
+    return Table([headers[n] for n in kept], [[row[n] for n in kept] for row in rows], folded)
 
 
 def _by_setting(subject: Subject) -> dict[tuple[str, str], list[Scored]]:
@@ -116,7 +127,7 @@ def _metrics(subject: Subject, seed: int) -> Iterator[Block]:
         figures += [f"{score.metrics[metric]:.4f}" for metric in others]
         rows.append([task.name, score.index, score.protocol, *figures])
     names, rest = ["task", "index", "protocol", ">nDCG@10"], [">nDCG@5", ">recall@10", ">MRR@10"]
-    yield from [_table([*names, *rest], means)] if means else []
+    yield from [Table([*names, *rest], means)] if means else []
     yield _table([*names, ">95% interval", *rest], rows)
     yield Paragraph(f"Intervals are bootstraps over queries, with seed {seed}.", "quiet")
 
@@ -144,8 +155,8 @@ def _damage(subject: Subject) -> Iterator[Block]:
                 for m in found.fell[:MOST_LISTED]
             ]
     if counts:
-        yield Paragraph("By the rank of each query's best relevant page, against full.", "quiet")
-        yield _table(["index", ">queries", ">in top 3", ">stayed", ">fell out of top 10"], counts)
+        yield Paragraph(DAMAGE_KEY, "quiet")
+        yield _table(["index", ">queries", ">in top 3", ">stayed", ">fell"], counts)
         yield Table(["index", "domain", ">nDCG@10 lost"], domains, "The loss by domain")
     if fallen:
         title = f"The queries that fell, at most {MOST_LISTED} for each index"
@@ -191,6 +202,8 @@ def _provenance(subject: Subject) -> Iterator[Block]:
     renders = {f"{r.dpi} dpi, {r.box} box" for task in claims.tasks if (r := task.render)}
     sources = {f"{s.hub} at {s.revision}" for task in claims.tasks if (s := task.spec.source).hub}
     facts = {
+        "Tasks": ", ".join(task.name for task in claims.tasks),
+        "Protocols": ", ".join(dict.fromkeys(s.score.protocol for s in subject.scored)),
         "Result id": claims.result_id,
         "Trusted signers": ", ".join(subject.signers) or "none",
         "Encoder": f"{claims.encoder.name} ({claims.encoder.kind}) {claims.encoder.id or ''}",
