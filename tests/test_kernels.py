@@ -20,7 +20,14 @@ from vdrfreeze.runtime import devices
 from vdrfreeze.runtime.graph import CPU, Graph, OutOfMemory
 from vdrfreeze.store import shelf
 
-needs_native = pytest.mark.skipif(not native.kernel(), reason="the native kernel was not built")
+needs_native = pytest.mark.skipif(not native.fastest(), reason="the native kernel was not built")
+each_native = pytest.mark.parametrize(
+    "built",
+    [
+        pytest.param(built, marks=pytest.mark.skipif(not built.name, reason=f"no {name} here"))
+        for name, built in (("AVX-512 VNNI", native.AVX512), ("AVX2 or NEON", native.PLAIN))
+    ],
+)
 SEEDS = st.integers(0, 2**32 - 1)
 WIDTHS = st.sampled_from([1, 2, 3, 8, 17, 64, 129, 8192])
 LENGTHS = st.lists(st.integers(0, 21), min_size=1, max_size=6)
@@ -57,7 +64,6 @@ def case(seed, width, query_lengths, page_lengths):
     [
         "numpy",
         "onnx",
-        pytest.param("native", marks=needs_native),
         pytest.param("cuda", marks=[needs_gpu, pytest.mark.gpu]),
     ],
 )
@@ -87,19 +93,28 @@ def test_device_blocks_shrink_when_memory_runs_out(monkeypatch):
     assert np.array_equal(on_device.DeviceScorer(CPU)(queries)(pages), expected)
 
 
-@needs_native
+@each_native
+@given(SEEDS, WIDTHS, LENGTHS, LENGTHS)
+def test_native_scores_are_the_integer_scores(built, seed, width, query_lengths, page_lengths):
+    queries, pages, expected = case(seed, width, query_lengths, page_lengths)
+    assert np.array_equal(built.scorer(queries)(pages), expected)
+
+
+@each_native
 @given(SEEDS, WIDTHS, st.integers(2, 90), st.integers(1, 9))
-def test_native_ward_makes_the_references_merges_even_among_ties(seed, width, count, clusters):
+def test_native_ward_makes_the_references_merges_even_among_ties(
+    built, seed, width, count, clusters
+):
     points = rows(np.random.default_rng(seed), count, width)
-    assert np.array_equal(native.merges(points, clusters), ward.merges(points, clusters))
+    assert np.array_equal(built.merges(points, clusters), ward.merges(points, clusters))
 
 
-@needs_native
-@given(SEEDS, WIDTHS, st.integers(1, 9), st.floats(0, 1))
-def test_native_points_are_the_references(seed, width, count, weight):
+@each_native
+@given(SEEDS, WIDTHS, st.integers(1, 19), st.floats(0, 1))
+def test_native_points_are_the_references(built, seed, width, count, weight):
     random = np.random.default_rng(seed)
     given = rows(random, count, width), fixed.unit(rows(random, count, width)), weight
-    assert np.array_equal(native.mix(*given), positions.mix(*given))
+    assert np.array_equal(built.mix(*given), positions.mix(*given))
 
 
 def test_kernels_threads_and_blocks_give_one_result_id(new_home, monkeypatch):
@@ -122,7 +137,7 @@ def test_without_a_compiler_the_reference_is_used_and_says_so(monkeypatch):
 
 @needs_native
 def test_a_kernel_that_differs_on_the_probe_is_never_used(monkeypatch):
-    monkeypatch.setattr(native, "scorer", lambda q: lambda p: maxsim.scores(q, p) | 1)
+    monkeypatch.setattr(native.Native, "scorer", lambda _, q: lambda p: maxsim.scores(q, p) | 1)
     assert ask(*builders.random_vectors())["run"]["kernel"] == "numpy"
     run(*builders.random_vectors(), "--kernel", "native", code=1)
 
@@ -170,11 +185,11 @@ def test_neon_under_emulation(monkeypatch):
     monkeypatch.setattr(native, "_call", emulated)
     for seed, width in enumerate([1, 2, 17, 64, 129, 8192] * 3):
         queries, pages, expected = case(seed, width, [0, 1, 21, 13], [5, 0, 1, 18, 8])
-        assert np.array_equal(native.scorer(queries)(pages), expected)
+        assert np.array_equal(native.PLAIN.scorer(queries)(pages), expected)
         points = rows(np.random.default_rng(seed), 70, width)
-        assert np.array_equal(native.merges(points, 1), ward.merges(points, 1))
+        assert np.array_equal(native.PLAIN.merges(points, 1), ward.merges(points, 1))
         given = points, fixed.unit(points[::-1]), 0.1
-        assert np.array_equal(native.mix(*given), positions.mix(*given))
+        assert np.array_equal(native.PLAIN.mix(*given), positions.mix(*given))
 
 
 def test_a_stored_search_is_not_scored_again():

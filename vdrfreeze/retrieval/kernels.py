@@ -72,8 +72,8 @@ def proven(kernel: Kernel) -> Kernel:
 
 
 def _native() -> Kernel:
-    name = native.kernel()
-    if name is None:
+    found = native.fastest()
+    if found is None:
         problem = "there is no native kernel: it needs a C compiler at install, and AVX2 or NEON"
         raise Unavailable(problem, USE_REFERENCE)
-    return Kernel(name, native.scorer, native.merges, native.mix)
+    return Kernel(str(found.name), found.scorer, found.merges, found.mix)

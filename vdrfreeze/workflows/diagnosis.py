@@ -76,7 +76,7 @@ def _kernel() -> Diagnosis:
     try:
         name = kernels.choose("native", CPU, Reporter()).name
     except VdrfreezeError as error:
-        status: Literal["absent", "broken"] = "broken" if native.kernel() else "absent"
+        status: Literal["absent", "broken"] = "broken" if native.fastest() else "absent"
         return Diagnosis("kernel", status, error.problem, "The NumPy reference is used instead.")
     return Diagnosis("kernel", "ok", f"{name} gives the reference's bits")
 

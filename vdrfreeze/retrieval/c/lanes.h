@@ -1,16 +1,59 @@
-/* Sixteen int32 dot products at a time, on each processor that has been tested.
+/* LANES int32 dot products at a time, on each processor that has been tested.
  *
- * A panel holds sixteen vectors as [pair of numbers][vector][2]. Page rows are broadcast against
+ * A panel holds LANES vectors as [pair of numbers][vector][2]. Page rows are broadcast against
  * it, so no sum ever crosses lanes. Partial sums of unit vectors fit 32 bits.
  */
+#pragma once
 #include <stdint.h>
 #include <string.h>
 
-enum { LANES = 16, ROWS = 4 };
 #define INLINE static inline __attribute__((always_inline)) TARGET
 
-#if defined(__x86_64__)
+#if defined(AVX512)
 #include <immintrin.h>
+enum { LANES = 32, ROWS = 8 };
+#define TARGET __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl,avx512vnni")))
+#define KERNEL (__builtin_cpu_supports("avx512vnni") ? "avx512-vnni" : NULL)
+
+typedef struct {
+    __m512i low, high;
+} Sums, Pairs;
+
+INLINE Sums filled(int32_t value) {
+    return (Sums){_mm512_set1_epi32(value), _mm512_set1_epi32(value)};
+}
+
+INLINE Pairs load(const int16_t *panel) {
+    return (Pairs){_mm512_loadu_si512(panel), _mm512_loadu_si512(panel + 32)};
+}
+
+INLINE Sums multiply_add(Sums sums, Pairs pairs, const int16_t *row) {
+    int32_t both;
+    memcpy(&both, row, sizeof both);
+    __m512i pair = _mm512_set1_epi32(both);
+    /* With the intrinsic, gcc copies or spills every sum. */
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(sums.low) : "v"(pairs.low), "v"(pair));
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(sums.high) : "v"(pairs.high), "v"(pair));
+    return sums;
+}
+
+INLINE Sums larger(Sums a, Sums b) {
+    return (Sums){_mm512_max_epi32(a.low, b.low), _mm512_max_epi32(a.high, b.high)};
+}
+
+INLINE void store(int32_t *out, Sums sums) {
+    _mm512_storeu_si512(out, sums.low);
+    _mm512_storeu_si512(out + 16, sums.high);
+}
+
+typedef __m512d Doubles;
+#define doubles _mm512_loadu_pd
+#define lesser _mm512_min_pd
+#define any_equal(a, b) _mm512_cmp_pd_mask(a, b, _CMP_EQ_OQ)
+
+#elif defined(__x86_64__)
+#include <immintrin.h>
+enum { LANES = 16, ROWS = 4 };
 #define TARGET __attribute__((target("avx2")))
 #define KERNEL (__builtin_cpu_supports("avx2") ? "avx2" : NULL)
 
@@ -56,6 +99,7 @@ typedef __m256d Doubles;
 
 #elif defined(__aarch64__)
 #include <arm_neon.h>
+enum { LANES = 16, ROWS = 4 };
 #define TARGET
 #define KERNEL "neon"
 
@@ -107,6 +151,7 @@ enum { DOUBLES = sizeof(Doubles) / sizeof(double) };
 INLINE void multiply(const int16_t *panel, const int16_t *rows, int64_t count, int64_t width,
                      Sums out[ROWS]) {
     const int16_t *row[ROWS];
+#pragma GCC unroll 8
     for (int r = 0; r < ROWS; r++) {
         row[r] = rows + (r < count ? r : count - 1) * width;
         out[r] = filled(0);
