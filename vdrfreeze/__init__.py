@@ -5,10 +5,18 @@ from typing import TYPE_CHECKING
 
 from vdrfreeze.errors import BadInput, CheckFailed, Unavailable, VdrfreezeError
 
-__all__ = ["BadInput", "CheckFailed", "Unavailable", "VdrfreezeError", "evaluate", "verify"]
+__all__ = [
+    "BadInput",
+    "Blocklist",
+    "CheckFailed",
+    "Unavailable",
+    "VdrfreezeError",
+    "evaluate",
+    "verify",
+]
 
 if TYPE_CHECKING:
-    from vdrfreeze.api import evaluate, verify
+    from vdrfreeze.api import Blocklist, evaluate, verify
 else:
 
     def __getattr__(name):

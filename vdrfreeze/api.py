@@ -7,8 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from PIL import Image
 
 from vdrfreeze.cli.progress import TerminalReporter
+from vdrfreeze.formats import blocklist
+from vdrfreeze.formats.leakage import Rules
+from vdrfreeze.formats.protocol import ImageRules
+from vdrfreeze.leakage.matching import Matcher
+from vdrfreeze.leakage.training import Scan
+from vdrfreeze.pages import images
 from vdrfreeze.progress import Reporter
 from vdrfreeze.workflows import evaluation, signing, trials, verification
 from vdrfreeze.workflows.audit import Means
@@ -74,6 +81,27 @@ def verify(
     verdict.require_ok()
     document: dict[str, Any] = msgspec.to_builtins(verdict)
     return document
+
+
+class Blocklist:
+    """A file from `vdrfreeze leakage blocklist`, for a pipeline that makes training data."""
+
+    def __init__(self, path: Name) -> None:
+        self._matcher = Matcher(blocklist.read(Path(path)).tasks, Rules(), None)
+
+    def check(
+        self, query: str | None = None, image: Image.Image | bytes | Name | None = None
+    ) -> list[dict[str, Any]]:
+        """Return the matches, if any. `image` is a Pillow image, a file, or its bytes."""
+        found = list(self._matcher.of_query(query or ""))
+        if isinstance(image, Image.Image):
+            found += self._matcher.of_page(images.upright(image, ImageRules()).image, None)[0]
+        elif image is not None:
+            data = image if isinstance(image, bytes) else Path(image).read_bytes()
+            page = images.decode(data, 0, ImageRules(), "the image").image
+            found += self._matcher.of_page(page, Scan("", data).file)[0]
+        fields = ("kind", "status", "task", "test_id", "evidence")
+        return [{field: getattr(match, field) for field in fields} for match in found]
 
 
 def _names(given: Names) -> list[str]:

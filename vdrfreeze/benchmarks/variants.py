@@ -1,10 +1,11 @@
 """Named changes to a task. Each is scored beside the original, never in its place."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from vdrfreeze import text
 from vdrfreeze.benchmarks import cells, names, tables
 from vdrfreeze.benchmarks.beir import GRADE, QRELS
 from vdrfreeze.errors import BadInput
@@ -16,7 +17,9 @@ FINDINGS = {
     "removed-duplicates": "queries with an earlier one's text and judgments, left out",
     "corrected-judgments": "judgments that the corrections add, change or remove",
     "emptied-queries": "queries with no judgment after the corrections, left out",
+    "leaked-queries": "queries whose text or evidence is in the training set, left out",
 }
+FILE_ROLES = {"corrected": "corrections", "judged": "verdicts"}  # by variant
 
 
 def deduplicated(task: Task) -> Task:
@@ -37,30 +40,56 @@ def within_document(task: Task) -> Task:
     return replace(_variant(task, "within-document", task.queries, []), within_document=True)
 
 
+def unleaked(task: Task, audit: str, leaked: Sequence[str]) -> Task:
+    findings, gone = Findings(FINDINGS), set(leaked)
+    findings.add("leaked-queries", *(f"query {q.id}" for q in task.queries if q.id in gone))
+    kept = [query for query in task.queries if query.id not in gone]
+    variant = _variant(task, "unleaked", kept, findings.summarise())
+    return replace(variant, change={"audit": audit, "queries": list(leaked)})
+
+
+def rows_for(
+    task: Task, pin: Pin, path: Path, columns: tables.Columns, is_only_task: bool
+) -> Iterator[tuple[tables.Row, str, str]]:
+    """Yield this task's rows, each with its query and page. A `task` column says whose a row is."""
+    rows = tables.read([pin], lambda _: path, columns).rows
+    if not is_only_task and not all(row.cells.get("task") for row in rows):
+        problem = f"{pin.path} does not say which task each row is for"
+        raise BadInput(problem, "Add a task column, or evaluate one task.")
+    queries = task.queries + task.unjudged_queries
+    page_ids = {page.id for page in task.pages}.union(*(query.grades for query in queries))
+    known = {
+        "query-id": names.Names((query.id for query in queries), names.IDS),
+        "corpus-id": names.Names(page_ids, names.IDS),
+    }
+
+    def find(row: tables.Row, column: str) -> str:
+        typed = cells.identifier(row, column)  # which our own CSV may have guarded with a '
+        for form in (typed, typed.removeprefix("'")):
+            if (found := known[column].find(form, row.place)) is not None:
+                return found
+        problem = (
+            f"{row.place}: {task.name} has no {'query' if column == 'query-id' else 'page'} {typed}"
+        )
+        raise BadInput(problem, "Use the ids in a result's judgments and pool files.")
+
+    for row in rows:
+        if cells.text(row, "task") in (None, task.name, text.cell(task.name)):
+            yield row, find(row, "query-id"), find(row, "corpus-id")
+
+
 def corrected(task: Task, corrections: Pin, path: Path, is_only_task: bool) -> Task | None:
     """Apply rows of query-id, corpus-id and score. A score of 0 removes the judgment.
 
-    With several tasks, a `task` column says whose each row is. None means that none was ours.
+    None means that no row was this task's.
     """
-    rows = tables.read([corrections], lambda _: path, CORRECTIONS).rows
-    if not is_only_task and not all(row.cells.get("task") for row in rows):
-        problem = f"{corrections.path} does not say which task each correction is for"
-        raise BadInput(problem, "Add a task column, or evaluate one task.")
-    rows = [row for row in rows if cells.text(row, "task") in (None, task.name)]
+    rows = list(rows_for(task, corrections, path, CORRECTIONS, is_only_task))
     if not rows:
         return None
     findings = Findings(FINDINGS)
     known = {query.id: query for query in task.queries + task.unjudged_queries}
     grades = {name: dict(query.grades) for name, query in known.items()}
-    page_ids = {page.id for page in task.pages}.union(*grades.values())
-    query_names, page_names = names.Names(known, names.IDS), names.Names(page_ids, names.IDS)
-    for row in rows:
-        query = query_names.find(cells.identifier(row, "query-id"), row.place)
-        page = page_names.find(cells.identifier(row, "corpus-id"), row.place)
-        if query is None or page is None:
-            unknown = row.cells["query-id" if query is None else "corpus-id"]
-            problem = f"{row.place}: {task.name} has no {'page' if query else 'query'} {unknown}"
-            raise BadInput(problem, "Use the ids in a result's judgments and pool files.")
+    for row, query, page in rows:
         grades[query].pop(page, None)
         if grade := cells.grade(row):
             grades[query][page] = grade

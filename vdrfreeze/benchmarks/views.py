@@ -57,5 +57,7 @@ def _merged(queries: Sequence[Query], protocol: Protocol) -> list[Query]:
     for query in queries:
         first = by_text.get(query.text, query)
         kept = first.grades if protocol.repeated_text == "all-pages" else {}
-        by_text[query.text] = replace(first, grades=kept | query.grades)
+        by_text[query.text] = replace(
+            first, grades=kept | query.grades, ignored=sorted({*first.ignored, *query.ignored})
+        )
     return list(by_text.values())

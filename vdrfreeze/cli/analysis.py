@@ -9,6 +9,8 @@ import click
 from vdrfreeze.cli import auditing, options
 from vdrfreeze.progress import counted
 
+FORMATS = click.Choice(["trec", "mteb", "csv", "parquet", "sigstore", "contexts", "unjudged"])
+
 
 @click.command()
 @click.argument("a", type=options.PATH)
@@ -102,20 +104,31 @@ def report(
 
 @click.command()
 @click.argument("result", type=options.PATH)
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(["trec", "mteb", "csv", "parquet", "sigstore"]),
-    required=True,
-)
+@click.option("--format", "form", type=FORMATS, required=True)
 @click.option("--out", type=options.PATH, metavar="DIR", required=True)
+@click.option(
+    "--top",
+    type=click.IntRange(1, 100),
+    default=5,
+    metavar="N",
+    help="The ranks that contexts and unjudged take. Default: 5.",
+)
+@click.option("--index", "spec", metavar="SPEC", help="For those two. Default: the first.")
+@options.copies
 @options.as_json
-def export(result: Path, form: str, out: Path, as_json: bool) -> None:
-    """Write a result in another tool's format."""
+def export(result: Path, form: str, out: Path, as_json: bool, **request: Any) -> None:
+    """Write a result for another tool, a generator or a judge."""
     from vdrfreeze.cli import terminal
-    from vdrfreeze.workflows import reporting
+    from vdrfreeze.workflows import handing_out, reporting
 
-    written = reporting.write(reporting.FORMATS[form](result), out)
+    if form in reporting.FORMATS:
+        made = reporting.FORMATS[form](result)
+    else:
+        handout = handing_out.Handout(
+            options.workspace(None, True), result, handing_out.Request(**request)
+        )
+        made = handout.contexts() if form == "contexts" else handout.unjudged(out)
+    written = reporting.write(made, out)
     if as_json:
         terminal.show_json({"path": str(out), "files": written})
     else:

@@ -9,17 +9,18 @@ from typing import NoReturn
 
 import click
 
-from vdrfreeze.cli import analysis, auditing, data, models, moving, scoring
+from vdrfreeze.cli import analysis, auditing, data, leaks, models, moving, scoring
 from vdrfreeze.errors import BadInput, Unavailable, VdrfreezeError
 from vdrfreeze.version import VERSION
 
 INTERRUPTED = 130
 
-JOBS = {
+JOBS: dict[str, list[click.Command]] = {
     "Score a model": [scoring.evaluate, scoring.score],
     "Check a result": [auditing.verify, auditing.sign, auditing.keygen],
     "See why": [analysis.compare, analysis.explain, analysis.report, analysis.export],
     "Prepare a benchmark": [data.catalog, data.fetch, data.inspect, data.render, data.sample],
+    "Keep the test set a test set": [leaks.leakage],
     "Prepare a model": [models.encoder, models.doctor],
     "Carry and keep": [moving.pack, moving.unpack, moving.store],
 }

@@ -78,6 +78,16 @@ variants = click.option(
 corrections = click.option(
     "--corrections", type=PATH, metavar="FILE", help="Also score with these corrected judgments."
 )
+verdicts = click.option(
+    "--verdicts",
+    type=PATH,
+    metavar="FILE",
+    help="Also score with these verdicts on unjudged pages.",
+)
+judge = click.option("--judge", metavar="NAME", help="Who or what gave the verdicts.")
+leakage = click.option(
+    "--leakage", type=PATH, metavar="AUDIT", help="Also score without the queries that leaked."
+)
 signing_key = click.option(
     "--key", type=PATH, metavar="FILE", help="The private key to sign with. Default: your own."
 )

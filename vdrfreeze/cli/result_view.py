@@ -38,6 +38,10 @@ def show(published: Published, as_json: bool, costs: bool = False) -> None:
     data_view.show_findings([(task.name, task.findings) for task in claims.tasks], examples=0)
     for note in dict.fromkeys(_notes(claims)):
         terminal.show_field("Note", note)
+    most = max(claims.run.history.values(), key=lambda seen: (seen.encoders, seen.settings))
+    if most.encoders > 1:
+        seen = f"{most.encoders:,} encoders in {most.settings:,} settings"
+        terminal.show_field("History", f"this store has scored {seen} on the same test set")
     key = ["--key", str(signer.public_path)] if signer.public_path else []
     terminal.show_field("Id", claims.result_id)
     terminal.show_field("Result", str(path))

@@ -28,6 +28,9 @@ from vdrfreeze.errors import BadInput
 @options.protocols
 @options.variants
 @options.corrections
+@options.verdicts
+@options.judge
+@options.leakage
 @options.dpi
 @options.device
 @options.kernel
@@ -82,6 +85,9 @@ def evaluate(
 @options.protocols
 @options.variants
 @options.corrections
+@options.verdicts
+@options.judge
+@options.leakage
 @options.signing_key
 @options.result_folder
 @options.offline

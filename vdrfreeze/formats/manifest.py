@@ -102,6 +102,7 @@ class TaskResult(Record, frozen=True):
     spec: TaskSpec
     files: dict[str, list[Pin]]
     render: RenderSettings | None  # None: no PDF was drawn
+    change: dict[str, Any] = {}  # the variant's settings
 
     def trade_off(self, score: Score) -> dict[str, float | None]:
         """What an index saves and what it keeps. These follow from the signed figures."""
@@ -132,6 +133,13 @@ class Mean(Record, frozen=True):
     results: list[MeanScore]
 
 
+class History(Record, frozen=True):
+    """What the signer's store had scored on a benchmark, this run included."""
+
+    encoders: Count
+    settings: Count  # combinations of encoder, rendering, index and protocol
+
+
 class Run(Record, frozen=True):
     """Circumstances, which are signed but lie outside the result id."""
 
@@ -146,6 +154,7 @@ class Run(Record, frozen=True):
     kernel: str | None = None
     devices: list[str] = []
     costs: dict[str, dict[str, Costs]] = {}  # by task, then by index
+    history: dict[str, History] = {}  # by task
 
 
 class Manifest(Record, frozen=True, kw_only=True):
@@ -170,6 +179,7 @@ def result_id(encoder: EncoderRecord, tasks: list[TaskResult]) -> str:
                 "layout": task.spec.layout,
                 "where": task.spec.where,
                 "variant": task.variant,
+                **({"change": task.change} if task.change else {}),
                 "files": task.files,
                 "render": task.render,
                 "counts": task.counts.local,

@@ -38,6 +38,7 @@ class Policy(Settings, frozen=True):
     encoder: str | None = None
     floors: list[Floor] = []
     baseline: Baseline | None = None
+    clean_audits: list[str] = []
     allow_partial: bool = False
     allow_imported: bool = False
 

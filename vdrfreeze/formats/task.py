@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from vdrfreeze import canonical
 from vdrfreeze.formats.base import Count, Pin, Record
 from vdrfreeze.formats.benchmark import Counts, TaskSpec
 
@@ -31,6 +32,7 @@ class Query(Record, frozen=True):
     grades: dict[str, int]  # by page id
     facets: dict[str, list[str]] = {}
     review: dict[str, Any] = {}  # answers and the like, which only `sample` shows
+    ignored: list[str] = []  # pages that are taken out of its ranking
 
 
 class Finding(Record, frozen=True):
@@ -49,6 +51,7 @@ class Task(Record, frozen=True):
     queries: list[Query]
     findings: list[Finding]
     variant: str | None = None
+    change: dict[str, Any] = {}  # the variant's settings
     within_document: bool = False  # a query competes only among its own documents' pages
     unjudged_queries: list[Query] = []  # left out, unless corrections give them a page
     # Paired rows that the standard protocol leaves out, and other protocols do not:
@@ -62,6 +65,11 @@ class Task(Record, frozen=True):
     @property
     def counts(self) -> Counts:
         return count(self.pages, self.queries)
+
+
+def data_id(spec: TaskSpec, files: dict[str, list[Pin]]) -> str:
+    """Name a task by its content, whatever it is called and however it is drawn."""
+    return canonical.digest([spec.layout, spec.where, files])
 
 
 def count(pages: Sequence[Page], queries: Sequence[Query]) -> Counts:

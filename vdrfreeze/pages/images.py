@@ -41,11 +41,15 @@ def decode(data: bytes, frame: int, rules: ImageRules, name: str) -> Decoded:
         image.seek(frame)
         limits.require_at_most(name, image.width * image.height, limits.PAGE_PIXELS, "pixels")
         image.load()
-        turn = _turn(image)
-        rgb = _to_rgb(image, rules)
-        if turn is not None and rules.exif_orientation == "applied":
-            rgb = rgb.transpose(turn)
-        return Decoded(rgb, image.has_transparency_data or turn is not None)
+        return upright(image, rules)
+
+
+def upright(image: Image.Image, rules: ImageRules) -> Decoded:
+    turn = _turn(image)
+    rgb = _to_rgb(image, rules)
+    if turn is not None and rules.exif_orientation == "applied":
+        rgb = rgb.transpose(turn)
+    return Decoded(rgb, image.has_transparency_data or turn is not None)
 
 
 def count_frames(data: bytes, name: str) -> int:

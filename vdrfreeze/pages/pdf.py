@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
@@ -82,6 +82,20 @@ class Pdf:
                     text = text.encode(errors="replace").decode()  # lone surrogates occur
                     words.append(Word(text, x / width, y / height))
             return words
+
+    def only(self, kept: Sequence[bool], blank_the_rest: bool) -> bytes:
+        """Return a new PDF, into which nothing of the other pages is copied."""
+        with self._explaining_damage(), pymupdf.open() as new:
+            for index, keep in enumerate(kept):
+                if keep:
+                    new.insert_pdf(
+                        self._document, from_page=index, to_page=index, links=False, final=False
+                    )
+                elif blank_the_rest:
+                    new.new_page()
+            for page in new:
+                page.clean_contents()  # which drops the resources that only other pages use
+            return bytes(new.tobytes(garbage=4, deflate=True, no_new_id=True))
 
     def _page(self, index: int, settings: RenderSettings) -> Any:
         page = self._document[index]

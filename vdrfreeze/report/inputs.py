@@ -38,6 +38,7 @@ def of_tasks(a: TaskResult, of_a: Score, b: TaskResult, of_b: Score) -> Iterator
         files = {pin.path: pin.sha256 for pins in task.files.values() for pin in pins}
         return {
             "variant": task.variant,
+            "change": task.change,
             "where": task.spec.where,
             "counts": task.counts.local,
             "file": files,

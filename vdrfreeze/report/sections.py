@@ -9,6 +9,7 @@ import numpy as np
 
 from vdrfreeze.formats.manifest import Check, Manifest
 from vdrfreeze.metrics import uncertainty
+from vdrfreeze.progress import counted
 from vdrfreeze.report import comparison, plot
 from vdrfreeze.report.document import Block, Heading, Paragraph, Table
 from vdrfreeze.report.outcomes import Scored
@@ -210,6 +211,16 @@ def _provenance(subject: Subject) -> Iterator[Block]:
         "Data": "; ".join(sorted(sources)),
         "Rendering": "; ".join(sorted(renders)),
         "Run": ", ".join(filter(None, (run.time, run.platform, run.provider, run.kernel))),
+        "Tried on this test set by the signer's store": "; ".join(
+            f"{name}: {counted(seen.encoders, 'encoder')}, {counted(seen.settings, 'setting')}"
+            for name, seen in run.history.items()
+        ),
+        "Variants": "; ".join(
+            f"{task.name}: {key} {value}"
+            for task in claims.tasks
+            for key, value in task.change.items()
+            if value and key != "queries"
+        ),
         "Versions": ", ".join(map(" ".join, run.versions.items())),
     }
     yield from (Paragraph(f"{name}: {value}") for name, value in facts.items() if value)

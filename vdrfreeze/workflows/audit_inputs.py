@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from vdrfreeze import version
-from vdrfreeze.benchmarks import locate
+from vdrfreeze.benchmarks import locate, variants
 from vdrfreeze.errors import BadInput, CheckFailed, Unavailable
 from vdrfreeze.formats import task
 from vdrfreeze.formats.manifest import TaskResult
@@ -68,7 +68,8 @@ def _of_trial(audit: Audit, trial: Trial, is_drawn: bool) -> Iterator[str]:
     has_pdfs = any(page.location and page.location.kind == "pdf" for page in read.pages)
     yield from compare("name", claimed.name, read.name)
     yield from compare("variant", claimed.variant, read.variant)
-    roles = {*locate.ROLES[read.spec.layout], *["corrections"] * (read.variant == "corrected")}
+    yield from compare("change", claimed.change, read.change)
+    roles = {*locate.ROLES[read.spec.layout], variants.FILE_ROLES.get(read.variant or "")}
     yield from (f"nothing reads the {role} files" for role in claimed.files.keys() - roles)
     yield from compare("local counts", claimed.counts.local, read.counts)
     yield from compare(

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from vdrfreeze import parallel, version
+from vdrfreeze import digests, parallel, version
 from vdrfreeze.benchmarks.views import View
 from vdrfreeze.errors import BadInput, CheckFailed
 from vdrfreeze.formats.base import Record
@@ -125,6 +125,15 @@ class Drawer:
             else:
                 for picture, data in zip(alike, _stored_bytes(path, alike), strict=True):
                     yield partial(lambda *job: _decoded(*job).image, picture, data)
+
+    def origins(self, pictures: Sequence[Picture]) -> Iterator[str]:
+        """For pictures in reading order, yield the file's digest, "#", and the page in it."""
+        for path, alike in self._by_file(pictures):
+            if alike[0].location.kind == "row":
+                yield from (f"{digests.of_bytes(data)}#0" for data in _stored_bytes(path, alike))
+            else:
+                digest = digests.of_bytes(containers.read_file(path, alike[0].location))
+                yield from (f"{digest}#{picture.location.index}" for picture in alike)
 
     def words(self, pictures: Sequence[Picture]) -> Iterator[list[Word]]:
         """Yield the text layer of pictures in reading order. Only a PDF has one."""

@@ -10,7 +10,10 @@ from vdrfreeze.formats import index, lockfile, policy
 from vdrfreeze.formats.benchmark import TaskSpec
 from vdrfreeze.formats.manifest import Manifest, MeanScore, Score
 from vdrfreeze.formats.policy import DEPTHS, Baseline, Floor
+from vdrfreeze.formats.task import data_id
+from vdrfreeze.progress import counted
 from vdrfreeze.workflows import recomputing, signed, signing
+from vdrfreeze.workflows.leaks import audits
 from vdrfreeze.workflows.signed import Signed
 
 
@@ -39,6 +42,9 @@ class Gate:
             problems += [line for name in indexes for line in _below(floor, name, claims)]
         if rules.baseline:
             problems += self._regressions(rules.baseline, claims)
+        problems += [
+            f"{name}: {line}" for name in rules.clean_audits for line in self._leaks(name, claims)
+        ]
         if problems:
             raise CheckFailed("the policy is not met", evidence=problems)
         return "every rule is met"
@@ -83,6 +89,18 @@ class Gate:
         yield from (
             f"the run is partial: {n}" for n, m in claims.summary.items() if m.tasks < m.expected
         )
+
+    def _leaks(self, name: str, claims: Manifest) -> Iterator[str]:
+        audit = audits.read(signed.read(self._folder / name, self.trusted))
+        covered = {task.data for task in audit.tasks}
+        for task in claims.tasks:
+            if not task.variant and data_id(task.spec, task.files) not in covered:
+                yield f"it does not cover {task.name}"
+        if rows := audit.counts["leak"].train_rows:
+            yield f"{counted(rows, 'training row')} leaked"
+        if audit.against == "blocklist" and (rows := audit.counts["candidate"].train_rows):
+            yield f"{counted(rows, 'training row')} could not be verified against a blocklist"
+        yield from (f"not checked: {line}" for line in audit.training.unread)
 
     def _regressions(self, rule: Baseline, claims: Manifest) -> Iterator[str]:
         opened = signed.read(self._folder / rule.result, self.trusted)

@@ -3,15 +3,17 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from vdrfreeze import digests, files
-from vdrfreeze.benchmarks import layouts, variants, views
+from vdrfreeze.benchmarks import layouts, variants, verdicts, views
 from vdrfreeze.benchmarks.views import View
 from vdrfreeze.errors import CheckFailed, Unavailable
 from vdrfreeze.formats import protocol
-from vdrfreeze.formats.base import Pin, Source
+from vdrfreeze.formats.base import Pin, Source, convert
 from vdrfreeze.formats.benchmark import TaskSpec
 from vdrfreeze.formats.manifest import TaskResult
+from vdrfreeze.formats.task import Task
 from vdrfreeze.progress import counted
 from vdrfreeze.sources import folders
 from vdrfreeze.workflows.workspace import Workspace
@@ -47,13 +49,27 @@ def obtain(workspace: Workspace, needed: Iterable[Located], copies: Sequence[Pat
 
 def views_of(workspace: Workspace, claimed: TaskResult) -> dict[str, View]:
     """Return the task as each of its protocols sees it. Its files must have been obtained."""
-    by_role = {role: pins for role, pins in claimed.files.items() if role != "corrections"}
+    of_variants = variants.FILE_ROLES.values()
+    by_role = {role: pins for role, pins in claimed.files.items() if role not in of_variants}
     task = layouts.read(claimed.spec, by_role, workspace.store.path_of)
-    if claimed.variant == "corrected" and len(pins := claimed.files.get("corrections", [])) == 1:
-        task = variants.corrected(task, pins[0], workspace.store.path_of(pins[0]), True) or task
-    elif claimed.variant:
-        task = variants.named(claimed.variant)(task)
+    if claimed.variant:
+        task = _variant(workspace, task, claimed.variant, claimed) or task
     return {s.protocol: views.under(protocol.named(s.protocol), task) for s in claimed.results}
+
+
+def _variant(workspace: Workspace, task: Task, name: str, claimed: TaskResult) -> Task | None:
+    def setting(key: str, schema: Any) -> Any:
+        return convert(claimed.change.get(key), schema, f"{claimed.name}: {key}", "")
+
+    pins = claimed.files.get(variants.FILE_ROLES.get(name, ""), [])
+    if len(pins) == 1:
+        given = task, pins[0], workspace.store.path_of(pins[0]), True
+        if name == "judged":
+            return verdicts.judged(*given, setting("default_judge", str | None))
+        return variants.corrected(*given)
+    if name == "unleaked":
+        return variants.unleaked(task, setting("audit", str), setting("queries", list[str]))
+    return variants.named(name)(task)
 
 
 def roots(source: Source | None, copies: Sequence[Path]) -> Iterator[Path]:

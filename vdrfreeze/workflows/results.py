@@ -17,6 +17,7 @@ from vdrfreeze.formats.benchmark import Group
 from vdrfreeze.formats.manifest import (
     Digests,
     EncoderRecord,
+    History,
     Manifest,
     Mean,
     Run,
@@ -27,6 +28,7 @@ from vdrfreeze.formats.manifest import (
 from vdrfreeze.formats.ranking import PoolPage, Ranking
 from vdrfreeze.formats.task import Finding, Task
 from vdrfreeze.metrics import means
+from vdrfreeze.store import history
 from vdrfreeze.workflows import signed
 from vdrfreeze.workflows.signing import Signer
 from vdrfreeze.workflows.workspace import Workspace
@@ -95,6 +97,7 @@ class ResultBuilder:
                 spec=task.spec,
                 files=task.files,
                 render=task.spec.render if drawn and has_pdfs else None,
+                change=task.change,
             )
         )
 
@@ -105,20 +108,31 @@ class ResultBuilder:
         provider: str | None,
         kernel: str | None = None,
     ) -> Published:
+        run = circumstances(self._workspace, provider, kernel, any(t.render for t in self._tasks))
         claims = Manifest(
             result_id=manifest.result_id(encoder, self._tasks),
             encoder=encoder,
             summary=_summary(groups, {task.name: task for task in self._tasks}),
             tasks=self._tasks,
-            run=circumstances(
-                self._workspace, provider, kernel, any(t.render for t in self._tasks)
-            ),
+            run=msgspec.structs.replace(run, history=self._history(encoder)),
         )
         folder = self._out or signed.default_folder(
             self._tasks[0].name, claims.result_id, self._signer
         )
         self.subjects.seal(folder, manifest.PREDICATE_TYPE, claims, self._signer)
         return Published(claims, folder, self._signer)
+
+    def _history(self, encoder: EncoderRecord) -> dict[str, History]:
+        return {
+            one.name: history.note(
+                self._workspace.store,
+                task.data_id(one.spec, one.files),
+                encoder.id or [pin.sha256 for pin in encoder.files],
+                [(one.render, score.index, score.protocol) for score in one.results],
+            )
+            for one in self._tasks
+            if not one.variant
+        }
 
     def _keep(self, kind: str, records: Iterable[Record]) -> str:
         return self.subjects.add(kind, ranking.encode(records))

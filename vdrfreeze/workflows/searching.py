@@ -82,7 +82,8 @@ class Search:
         ids = [self.view.pages[place].id for place in pages]
         entries = [self.entries[place] for place in pages]
         raised = [p > 0 for p in pages] if self.view.protocol.raises_negative_scores else None
-        k = TOP + 1 + len(ids) - len(set(ids))  # enough, whatever `cut` removes
+        ignored = max(len(self.view.queries[place].ignored) for place in queries)
+        k = TOP + 1 + len(ids) - len(set(ids)) + ignored  # enough, whatever `cut` removes
         pool = Pool(entries, ties(ids), None if raised is None else np.array(raised), k)
         content = msgspec.json.encode([[entry.digest for entry in entries], raised])
         recipe = Recipe(
@@ -143,4 +144,6 @@ def cut(view: View, place: int, pages: Sequence[str], scores: Sequence[float | N
         best.setdefault(page, score)
     if view.protocol.skips_page_named_as_query and view.task.spec.layout == "paired":
         best.pop(query.text, None)
+    for page in query.ignored:
+        best.pop(page, None)
     return Ranking(list(best)[:TOP], query.id, list(best.values())[:TOP])

@@ -2,21 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from vdrfreeze import files, limits
-from vdrfreeze.benchmarks import variants, views
+from vdrfreeze.benchmarks import variants, verdicts, views
 from vdrfreeze.benchmarks.views import View
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import protocol
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import Group
-from vdrfreeze.formats.task import Task
+from vdrfreeze.formats.leakage import Audit
+from vdrfreeze.formats.task import Task, data_id
 from vdrfreeze.sources.listing import Wanted
-from vdrfreeze.workflows import freezing, selection
+from vdrfreeze.workflows import freezing, selection, signed
+from vdrfreeze.workflows.leaks import audits
 from vdrfreeze.workflows.planning import Pinning
 from vdrfreeze.workflows.workspace import Workspace
 
@@ -27,6 +30,9 @@ class Scope:
     protocols: Sequence[str] = ()
     variants: Sequence[str] = ()
     corrections: Path | None = None
+    verdicts: Path | None = None
+    judge: str | None = None
+    leakage: Path | None = None
     dpi: int | None = None
     locked: bool = False
 
@@ -42,24 +48,45 @@ class Trials(NamedTuple):
 
 def prepare(workspace: Workspace, scope: Scope, also: Sequence[Wanted] = ()) -> Trials:
     changes = [variants.named(name) for name in dict.fromkeys(scope.variants)]
-    corrections = _pin(workspace, scope.corrections) if scope.corrections else None
+    audit = audits.read(signed.read(scope.leakage, None)) if scope.leakage else None
+    of_files = {
+        (path, _pin(workspace, path)): apply
+        for path, apply in (
+            (scope.corrections, variants.corrected),
+            (scope.verdicts, partial(verdicts.judged, judge=scope.judge)),
+        )
+        if path
+    }
     items, groups = selection.select(scope.benches, scope.protocols, workspace.reporter)
     tasks = freezing.freeze(workspace, items, Pinning(locked=scope.locked), also).tasks
     by_task = []
     for item, as_read in zip(items, tasks, strict=True):
         task = at_dpi(as_read, scope.dpi)
         forms = [task, *(change(task) for change in changes)]
-        if corrections:
-            path = workspace.store.path_of(corrections)
-            forms += filter(None, [variants.corrected(task, corrections, path, len(tasks) == 1)])
+        for (_, pin), apply in of_files.items():
+            forms += filter(None, [apply(task, pin, workspace.store.path_of(pin), len(tasks) == 1)])
+        forms += _unleaked(workspace, task, audit) if audit else []
         by_task += [
             [views.under(protocol.named(p), form) for p in item.protocols] for form in forms
         ]
-    if corrections and not any("corrections" in of_task[0].task.files for of_task in by_task):
-        raise BadInput(
-            f"{scope.corrections} corrects none of these tasks", "Check its task column."
-        )
+    for path, pin in of_files:
+        if not any([pin] in of_task[0].task.files.values() for of_task in by_task):
+            raise BadInput(f"{path} has no row for any of these tasks", "Check its task column.")
     return Trials(by_task, groups)
+
+
+def _unleaked(workspace: Workspace, task: Task, audit: Audit) -> list[Task]:
+    audited = next((t for t in audit.tasks if t.data == data_id(task.spec, task.files)), None)
+    if audited is None:
+        raise BadInput(
+            f"the leakage audit is not of {task.name}, with the files that it has now",
+            "Run `vdrfreeze leakage scan` on it.",
+            [f"the audit has {t.name}" for t in audit.tasks],
+        )
+    variant = variants.unleaked(task, audit.result_id, audited.leaked_queries)
+    if not variant.queries:
+        workspace.reporter.warn(f"every query of {task.name} leaked, so no score is without them")
+    return [variant] if variant.queries else []
 
 
 def at_dpi(task: Task, dpi: int | None) -> Task:

@@ -1,0 +1,107 @@
+"""The commands that keep a test set out of training."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from vdrfreeze.cli import options
+from vdrfreeze.errors import CheckFailed, Unavailable
+from vdrfreeze.progress import counted
+
+train = click.option(
+    "--train", required=True, metavar="PATH|HUB_ID", help="A table, a folder, or ORG/NAME[@REV]."
+)
+patterns = click.option(
+    "--files", "patterns", multiple=True, metavar="GLOB", help="Only these of its files."
+)
+evidence_only = click.option(
+    "--evidence-only", is_flag=True, help="A shared page that answers no query is no leak."
+)
+
+
+@click.group()
+def leakage() -> None:
+    """Find a benchmark in training data, and take it out."""
+
+
+@leakage.command()
+@options.benches
+@train
+@patterns
+@evidence_only
+@options.signing_key
+@click.option("--out", "audit_folder", type=options.PATH, metavar="DIR", help="For the audit.")
+@options.threads
+@options.offline
+@options.locked
+@options.as_json
+def scan(threads: int | None, offline: bool, as_json: bool, **request: Any) -> int:
+    """Say what a training set shares with a benchmark, in a signed audit.
+
+    BENCH may be a blocklist. It exits 1 on a leak, and 3 if some of the set could not be read.
+    """
+    from vdrfreeze.cli import leak_view
+    from vdrfreeze.workflows.leaks import auditing
+
+    audited = auditing.audit(options.workspace(threads, offline), auditing.Request(**request))
+    leak_view.show(audited, as_json)
+    if audited.audit.counts["leak"].matches:
+        return CheckFailed.exit_code
+    return Unavailable.exit_code if audited.audit.training.unread else 0
+
+
+@leakage.command("filter")
+@options.benches
+@train
+@patterns
+@evidence_only
+@click.option("--candidates", is_flag=True, help="Also remove what is unverified or to review.")
+@click.option("--out", "copy", type=options.PATH, required=True, help="For the copy.")
+@click.option("--record", "audit_folder", type=options.PATH, metavar="DIR", help="For the record.")
+@options.signing_key
+@options.threads
+@options.offline
+@options.locked
+@options.as_json
+def without_leaks(threads: int | None, offline: bool, as_json: bool, **request: Any) -> None:
+    """Copy a training set without its leaked rows, and sign a record of it.
+
+    BENCH may be a blocklist. The original is untouched.
+    """
+    from vdrfreeze.cli import leak_view
+    from vdrfreeze.workflows.leaks import auditing
+
+    audited = auditing.audit(options.workspace(threads, offline), auditing.Request(**request))
+    leak_view.show(audited, as_json, request["copy"])
+
+
+@leakage.command()
+@options.benches
+@click.option("--out", type=options.PATH, metavar="FILE", required=True)
+@options.threads
+@options.offline
+@options.locked
+@options.as_json
+def blocklist(
+    benches: tuple[str, ...],
+    out: Path,
+    threads: int | None,
+    offline: bool,
+    locked: bool,
+    as_json: bool,
+) -> None:
+    """Write a benchmark's fingerprints, without its content."""
+    from vdrfreeze.cli import terminal
+    from vdrfreeze.formats.blocklist import write
+    from vdrfreeze.workflows.leaks import fingerprints
+
+    write(
+        out,
+        prints := fingerprints.gather(options.workspace(threads, offline), benches, locked).prints,
+    )
+    queries, pages = (sum(len(getattr(t, kind)) for t in prints) for kind in ("queries", "pages"))
+    if as_json:
+        terminal.show_json({"path": str(out), "queries": queries, "pages": pages})
+    else:
+        terminal.show(f"Wrote {out}: {counted(queries, 'query')} and {counted(pages, 'page')}")

@@ -1,0 +1,1 @@
+"""Finding a benchmark's queries and pages in a training set."""
