@@ -17,6 +17,11 @@ test *arguments:
 test-export *arguments: export-env
     .venv-export/bin/pytest --override-ini addopts=-ra --numprocesses=2 -m "not real" tests/export {{ arguments }}
 
+# The Ray tests, in a network namespace that has only loopback
+test-ray *arguments:
+    uv sync --quiet --locked --inexact --extra ray
+    scripts/isolated.sh .venv/bin/pytest --override-ini addopts=-ra tests/cluster {{ arguments }}
+
 # Our kernels beside the peers, as ratios
 bench: export-env
     .venv-export/bin/python scripts/bench.py

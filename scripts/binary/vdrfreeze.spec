@@ -13,7 +13,7 @@ a = Analysis(
     ["entry.py"],
     datas=datas,
     binaries=hooks.collect_dynamic_libs("vdrfreeze", search_patterns=["_kernels*.so"]),
-    hiddenimports=hooks.collect_submodules("vdrfreeze", lambda name: "onnx_export" not in name)
+    hiddenimports=hooks.collect_submodules("vdrfreeze", lambda name: not re.search("onnx_export|cluster.[dw]", name))
     + hooks.collect_submodules("rapidocr.inference_engine.onnxruntime")
     + ["rapidocr.main", "huggingface_hub.utils", "huggingface_hub.constants", "tomli_w"],
     excludes=["readline", "tkinter", "setuptools", "torch", "transformers", "onnx", "ray"],

@@ -1,5 +1,6 @@
 """The commands that make a result."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,7 @@ from vdrfreeze.errors import BadInput
 @options.device
 @options.kernel
 @options.threads
+@click.option("--ray", metavar="ADDRESS", help="Spread the work over a Ray cluster; or local.")
 @options.signing_key
 @options.result_folder
 @options.offline
@@ -48,6 +50,7 @@ def evaluate(
     device: str,
     kernel: str,
     threads: int | None,
+    ray: str | None,
     key: Path | None,
     out: Path | None,
     offline: bool,
@@ -62,14 +65,18 @@ def evaluate(
         raise BadInput("--encoder and --embeddings both give the vectors", "Use one of them.")
     from vdrfreeze.cli import result_view
     from vdrfreeze.workflows import evaluation, importing, supply, trials
+    from vdrfreeze.workflows.cluster import joining
 
-    workspace = options.workspace(threads, offline, device, kernel)
-    supplier: supply.Supplier = (
-        importing.ImportSupplier(workspace, embeddings)
-        if embeddings
-        else evaluation.supplier_of(workspace, encoder, settings, scope["locked"])
-    )
-    published = evaluation.evaluate(workspace, trials.Scope(**scope), supplier, indexes, key, out)
+    workspace = options.workspace(threads, offline, "cpu" if ray else device, kernel)
+    with joining.joined(workspace, ray, device, kernel) if ray else nullcontext():
+        supplier: supply.Supplier = (
+            importing.ImportSupplier(workspace, embeddings)
+            if embeddings
+            else evaluation.supplier_of(workspace, encoder, settings, scope["locked"])
+        )
+        published = evaluation.evaluate(
+            workspace, trials.Scope(**scope), supplier, indexes, key, out
+        )
     result_view.show(published, as_json, costs=bool(indexes))
 
 

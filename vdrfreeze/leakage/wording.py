@@ -12,10 +12,11 @@ SALTS = np.array([xxhash.xxh64_intdigest(b"%d" % n) | 1 for n in range(HASHES)],
 MOST_CHARACTERS = 4000  # that a sketch reads
 UNSEEN = re.compile("[\u0640\ufe00-\ufe0f]|(?<=i)\u0307")  # stretches, selectors, Turkish's dot
 POWER = re.compile("(?<=[0-9])(?=[\u00b2\u00b3\u00b9\u2070-\u207b])")
+APART = "(?<![.0-9a-z\u00e0-\u052f])"  # not as in top-5 or fig.5; but other scripts have no spaces
 DASH = "[-\u2010-\u2013\u2212]"
 NUMBER = re.compile(
-    rf"(?P<sign>(?<![0-9a-z\u00e0-\u052f])(?<!\d\s){DASH})?"
-    r"(?P<whole>\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?<![\w.])(?=\.\d))(?P<rest>(?:\.\d+)*(?:\s?%)?)"
+    rf"(?P<sign>{APART}(?<!\d\s){DASH})?"
+    rf"(?P<whole>\d{{1,3}}(?:,\d{{3}})+(?!\d)|\d+|{APART}(?=\.\d))(?P<rest>(?:\.\d+)*(?:\s?%)?)"
 )
 
 

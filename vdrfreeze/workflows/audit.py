@@ -13,7 +13,8 @@ from typing import NamedTuple
 from vdrfreeze.benchmarks.views import View
 from vdrfreeze.formats.manifest import Score, TaskResult
 from vdrfreeze.workflows import replay, stored_vectors
-from vdrfreeze.workflows.drawing import Drawer, Picture
+from vdrfreeze.workflows.drawing import Drawer
+from vdrfreeze.workflows.pictures import Picture
 from vdrfreeze.workflows.signed import Signed
 from vdrfreeze.workflows.supply import Supplied
 from vdrfreeze.workflows.workspace import Workspace

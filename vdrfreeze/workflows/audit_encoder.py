@@ -15,8 +15,8 @@ from vdrfreeze.retrieval import fixed
 from vdrfreeze.store.shelf import Stored
 from vdrfreeze.workflows import encoding, packages, replay
 from vdrfreeze.workflows.audit import Audit
-from vdrfreeze.workflows.drawing import Picture, in_reading_order
 from vdrfreeze.workflows.externals import ExternalModel
+from vdrfreeze.workflows.pictures import Picture, in_reading_order
 
 RISK = 0.05
 MOST_SHIFT = 0.02  # of a token's position, as a share of the page
@@ -41,7 +41,10 @@ def check(audit: Audit) -> str:
         choose([*pages], min(size, len(pages))),
         choose([*queries], min(size, len(queries))),
     )
-    pictures, runner = in_reading_order({picture for picture, _ in some_pages}), model.runner()
+    pictures, runner = (
+        in_reading_order({picture for picture, _ in some_pages}),
+        model.starter().start(audit.scratch),
+    )
     with audit.scratch.stage("Encoding", len(pictures) + len(some_queries), "input") as advance:
         of_pages = {}
         loaders = encoding.loaders(audit.drawer, pictures, model.reads)

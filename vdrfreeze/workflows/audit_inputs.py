@@ -14,7 +14,7 @@ from vdrfreeze.formats.ranking import Judgment, PoolPage
 from vdrfreeze.sources import folders
 from vdrfreeze.workflows import gallery, replay
 from vdrfreeze.workflows.audit import Audit, Trial
-from vdrfreeze.workflows.drawing import Picture
+from vdrfreeze.workflows.pictures import Picture
 from vdrfreeze.workflows.recomputing import compare
 
 DRIFT = "renderer drift, not changed data"

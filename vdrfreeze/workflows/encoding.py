@@ -1,7 +1,7 @@
 """Vectors from an encoder. Each distinct page and query is encoded once, ever."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from vdrfreeze.benchmarks.views import View
 from vdrfreeze.encoders import families
@@ -16,12 +16,21 @@ from vdrfreeze.retrieval import fixed
 from vdrfreeze.sources.listing import Wanted
 from vdrfreeze.store.shelf import Stored
 from vdrfreeze.store.steps import Recipe
-from vdrfreeze.workflows.drawing import Drawer, Picture, in_reading_order
+from vdrfreeze.workflows.drawing import Drawer
+from vdrfreeze.workflows.jobs import Job
+from vdrfreeze.workflows.pictures import Drawn, Picture, in_reading_order
 from vdrfreeze.workflows.supply import Supplied
 from vdrfreeze.workflows.workspace import Workspace
 
 FINDINGS = {"no-text-layer": "pages with no text layer, which rank last"}
 Unit = Literal["page", "query"]
+
+
+class Starter(NamedTuple):
+    """Starts and checks an encoder, in this process or another, once it has work."""
+
+    start: Callable[[Workspace], Runner]
+    blobs: list[str]
 
 
 class Model(Protocol):
@@ -40,8 +49,7 @@ class Model(Protocol):
     def recipe(self, unit: Unit) -> Recipe:
         """Cover everything but the input that can change its vectors."""
 
-    def runner(self) -> Runner:
-        """Start the encoder, and check it. This is called only if something must be encoded."""
+    def starter(self) -> Starter: ...
 
 
 class EncoderSupplier:
@@ -88,7 +96,10 @@ class EncoderSupplier:
         }
         stored = self._workspace.shelf.find(set(keys.values()))
         if todo := in_reading_order({k: p for p, k in keys.items() if k not in stored}.values()):
-            outputs = self._model.runner().pages(loaders(drawer, todo, self._model.reads))
+            items = [(picture, drawer.portable(picture, reads_words)) for picture in todo]
+            outputs = self._workspace.spread(
+                PAGES, (self._model.starter(), self._model.reads), items
+            )
             stored |= self._save({keys[p]: names[p] for p in todo}, outputs, "page")
         return {picture: stored[key] for picture, key in keys.items()}
 
@@ -97,7 +108,7 @@ class EncoderSupplier:
         keys = {text: recipe.key(text) for text in names}
         stored = self._workspace.shelf.find(keys.values())
         if todo := [text for text, key in keys.items() if key not in stored]:
-            outputs = self._model.runner().queries(todo)
+            outputs = self._workspace.spread(QUERIES, self._model.starter(), todo)
             stored |= self._save({keys[text]: names[text] for text in todo}, outputs, "query")
         return {text: stored[key] for text, key in keys.items()}
 
@@ -133,6 +144,37 @@ class EncoderSupplier:
                 f"there is no text layer on {counted(len(unseen), 'page')}, which "
                 f"{self._model.name} ranks last. --encoder {families.DEFAULT} reads the pixels."
             )
+
+
+def _encode_pages(
+    workspace: Workspace, shared: tuple[Starter, str], items: Sequence[tuple[Picture, Drawn]]
+) -> Iterator[Embedding]:
+    (starter, reads), drawer = shared, Drawer(workspace)
+    drawer.drawn.update(items)
+    return starter.start(workspace).pages(loaders(drawer, [picture for picture, _ in items], reads))
+
+
+def _blobs_of_pages(
+    shared: tuple[Starter, str], items: Sequence[tuple[Picture, Drawn]]
+) -> list[str]:
+    return [*shared[0].blobs, *(drawn.blob or p.location.file.sha256 for p, drawn in items)]
+
+
+def _encode_queries(
+    workspace: Workspace, starter: Starter, texts: Sequence[str]
+) -> Iterator[Embedding]:
+    return starter.start(workspace).queries(texts)
+
+
+def _has_one_each(
+    _: Workspace, __: object, items: list[Any], outputs: list[Any], redo: bool
+) -> bool:
+    """Encoding is not exact. Each worker passes the probes, and `_save` checks each output."""
+    return len(outputs) == len(items)
+
+
+PAGES = Job(_encode_pages, _blobs_of_pages, _has_one_each, "encoder")
+QUERIES = Job(_encode_queries, lambda starter, _: starter.blobs, _has_one_each, "encoder")
 
 
 def loaders(drawer: Drawer, pictures: Sequence[Picture], reads: str) -> Iterator[Callable[[], Any]]:

@@ -17,7 +17,7 @@ from vdrfreeze.formats.manifest import EncoderRecord
 from vdrfreeze.retrieval import fixed
 from vdrfreeze.sources.listing import Wanted
 from vdrfreeze.store.steps import Recipe
-from vdrfreeze.workflows.encoding import Unit, require_passed
+from vdrfreeze.workflows.encoding import Starter, Unit, require_passed
 from vdrfreeze.workflows.workspace import Workspace
 
 
@@ -51,5 +51,5 @@ class ExternalModel:
     def recipe(self, unit: Unit) -> Recipe:
         return Recipe(f"encode {unit} outside", self.name, self._declared, self._probes[unit])
 
-    def runner(self) -> Runner:
-        return self._runner
+    def starter(self) -> Starter:
+        return Starter(lambda _: self._runner, [])

@@ -14,7 +14,8 @@ from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.task import Query
 from vdrfreeze.report.exports import File
 from vdrfreeze.workflows import reading
-from vdrfreeze.workflows.drawing import Drawer, Picture, in_reading_order
+from vdrfreeze.workflows.drawing import Drawer
+from vdrfreeze.workflows.pictures import Picture, in_reading_order
 from vdrfreeze.workflows.workspace import Workspace
 
 UNJUDGED = ("task", "query-id", "corpus-id", "rank", "query", "image", "verdict", "judge")

@@ -9,11 +9,13 @@ from threadpoolctl import threadpool_limits
 
 from vdrfreeze import parallel
 from vdrfreeze.errors import BadInput
+from vdrfreeze.formats import vectors
 from vdrfreeze.formats.index import IndexSpec
 from vdrfreeze.formats.vectors import Embedding
 from vdrfreeze.retrieval.compress import compress
 from vdrfreeze.store.shelf import Stored
 from vdrfreeze.store.steps import Recipe
+from vdrfreeze.workflows.jobs import Job, by_shard
 from vdrfreeze.workflows.workspace import Workspace
 
 PAGES_A_JOB = 8
@@ -63,6 +65,28 @@ def compressed(
             yield from outcomes
 
 
+def _check(
+    workspace: Workspace,
+    specs: Sequence[IndexSpec],
+    pages: list[Stored],
+    entries: list[list[Embedding]],
+    redo: bool,
+) -> bool:
+    widths = [[entry.vectors.shape[1] for entry in of_page] for of_page in entries]
+    if widths != [[spec.d or page.width for spec in specs] for page in pages]:
+        return False
+    redone = zip(compressed(workspace, specs, pages[: int(redo)]), entries, strict=False)
+    return all([*map(vectors.digest, a)] == [*map(vectors.digest, b)] for a, b in redone)
+
+
+COMPRESS = Job(
+    compressed,
+    lambda _, pages: (page.shard for page in pages),
+    _check,
+    cut=lambda pages: by_shard(pages, lambda page: page),
+)
+
+
 def notes(spec: IndexSpec, pages: Sequence[Stored], trained: Sequence[int] | None) -> list[str]:
     """Say where an index was not built as its name suggests."""
     said = []
@@ -84,7 +108,7 @@ def _build_alike(
     ]
 
     def entries() -> Iterator[tuple[bytes, Embedding, int]]:
-        for page, of_page in zip(todo, compressed(workspace, specs, todo), strict=True):
+        for page, of_page in zip(todo, workspace.spread(COMPRESS, specs, todo), strict=True):
             for group, (key, entry) in enumerate(zip(keys[page.digest], of_page, strict=True)):
                 if key not in stored:
                     yield key, entry, group

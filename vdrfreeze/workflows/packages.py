@@ -2,13 +2,13 @@
 
 import dataclasses
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
-from vdrfreeze import version
+from vdrfreeze import canonical, version
 from vdrfreeze.encoders import checking, families
 from vdrfreeze.encoders.base import Package
 from vdrfreeze.encoders.running import GPU_BATCH, Runner
@@ -20,7 +20,7 @@ from vdrfreeze.formats.manifest import Check, EncoderRecord
 from vdrfreeze.sources import folders
 from vdrfreeze.sources.listing import Entry, Wanted
 from vdrfreeze.store.steps import Recipe
-from vdrfreeze.workflows.encoding import Unit, require_passed
+from vdrfreeze.workflows.encoding import Starter, Unit, require_passed
 from vdrfreeze.workflows.selection import LOCKFILES
 from vdrfreeze.workflows.workspace import Workspace
 
@@ -32,11 +32,10 @@ class PackageModel:
         self._workspace = workspace
         self._wanted = wanted
         self._family = families.FAMILIES[spec.family]
-        self._runner: Runner | None = None
         self.spec = spec
         self.name, self.width = spec.name, spec.width
         self.trained_widths: Sequence[int] | None = [*spec.trained_widths, spec.width]
-        self.provider: str | None = workspace.device.provider
+        self.provider: str | None = workspace.provider
         self.reads: str = self._family.reads
 
     def needs(self) -> list[Wanted]:
@@ -55,13 +54,17 @@ class PackageModel:
         libraries = version.installed(*self._family.libraries)
         return Recipe(f"encode {unit}", self._shared, self.pins, settings, self.provider, libraries)
 
+    def starter(self) -> Starter:
+        pinned = [Wanted.pinned(w.source, p) for w, p in zip(self._wanted, self.pins, strict=True)]
+        name, blobs = canonical.digest([self.spec, self.pins]), [pin.sha256 for pin in self.pins]
+        return Starter(partial(_started, name, self.spec, pinned), blobs)
+
     def runner(self) -> Runner:
-        if self._runner is None:
-            workspace, started = self._workspace, families.start(self._package)
-            require_passed(self.name, self.check())
-            batch = None if workspace.device.gpu is None else GPU_BATCH
-            self._runner = Runner(started, workspace.threads, batch, workspace.reporter)
-        return self._runner
+        """Start the encoder, and check it."""
+        workspace, started = self._workspace, families.start(self._package)
+        require_passed(self.name, self.check())
+        batch = None if workspace.device.gpu is None else GPU_BATCH
+        return Runner(started, workspace.threads, batch, workspace.reporter)
 
     def check(self) -> list[Check]:
         package = dataclasses.replace(self._package, spec=families.for_probes(self.spec))
@@ -157,6 +160,12 @@ def located(record: EncoderRecord) -> list[tuple[Source | None, Pin]]:
     ours = [file for name in families.built_in() for file in families.find(name)[0].all_files]
     sources = {(file.path, file.sha256): file.source for file in ours}
     return [(sources.get((pin.path, pin.sha256)), pin) for pin in record.files]
+
+
+def _started(name: str, spec: EncoderSpec, wanted: list[Wanted], workspace: Workspace) -> Runner:
+    if name not in workspace.runners:
+        workspace.runners[name] = PackageModel(workspace, spec, wanted).runner()
+    return workspace.runners[name]
 
 
 def _wanted(spec: EncoderSpec, folder: Path | None) -> list[Wanted]:

@@ -156,7 +156,7 @@ def circumstances(
         provider=provider,
         kernel=kernel,
         costs=workspace.costs,
-        devices=[workspace.device.name],
+        devices=sorted(workspace.cluster.devices) if workspace.cluster else [workspace.device.name],
         versions=ours | version.installed(*LIBRARIES),
         seconds=workspace.seconds,
         computed={"encoding_pages": 0, "encoding_queries": 0} | workspace.computed,

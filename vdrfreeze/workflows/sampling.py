@@ -14,7 +14,8 @@ from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.task import Page, Query, Task
 from vdrfreeze.progress import counted
 from vdrfreeze.workflows import freezing, selection, trials
-from vdrfreeze.workflows.drawing import Drawer, Picture, in_reading_order, picture_of
+from vdrfreeze.workflows.drawing import Drawer, picture_of
+from vdrfreeze.workflows.pictures import Picture, in_reading_order
 from vdrfreeze.workflows.planning import Pinning
 from vdrfreeze.workflows.workspace import Workspace
 

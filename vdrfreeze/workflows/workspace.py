@@ -3,11 +3,13 @@
 import copy
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from typing import Any
 
 from vdrfreeze import parallel
+from vdrfreeze.encoders.running import Runner
 from vdrfreeze.formats.manifest import Costs
 from vdrfreeze.progress import Advance, Reporter
 from vdrfreeze.retrieval import kernels
@@ -15,6 +17,7 @@ from vdrfreeze.runtime import devices
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.store import home
 from vdrfreeze.store.shelf import Shelf
+from vdrfreeze.workflows.jobs import Cluster, Job
 
 
 class Workspace:
@@ -36,6 +39,19 @@ class Workspace:
         self.seconds: dict[str, float] = {}
         self.computed: Counter[str] = Counter()
         self.costs: dict[str, dict[str, Costs]] = {}
+        self.cluster: Cluster | None = None
+        self.runners: dict[str, Runner] = {}  # the encoders that have been started
+
+    @property
+    def provider(self) -> str:
+        """Of the devices that encode."""
+        return self.cluster.provider if self.cluster else self.device.provider
+
+    def spread(self, job: Job, shared: object, items: Sequence[object]) -> Iterable[Any]:
+        """Do a stage's work here, or in chunks on the cluster."""
+        if self.cluster:
+            return self.cluster.spread(job, shared, items)
+        return job.work(self, shared, items)
 
     def scratch(self) -> "Workspace":
         """Return a workspace that can read our blobs, but has no cached work and no network."""

@@ -16,7 +16,8 @@ from vdrfreeze.formats.task import Task
 from vdrfreeze.leakage import looks, matching, training, wording
 from vdrfreeze.store.steps import Recipe
 from vdrfreeze.workflows import freezing, selection
-from vdrfreeze.workflows.drawing import Drawer, Picture, in_reading_order, picture_of
+from vdrfreeze.workflows.drawing import Drawer, picture_of
+from vdrfreeze.workflows.pictures import Picture, in_reading_order
 from vdrfreeze.workflows.planning import Pinning
 from vdrfreeze.workflows.workspace import Workspace
 

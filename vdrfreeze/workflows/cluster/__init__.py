@@ -1,0 +1,1 @@
+"""`eval --ray`: the only code that imports Ray, and only once a cluster is named."""
