@@ -1,6 +1,7 @@
 """A Ray head and workers on loopback, each with a home of its own."""
 
 import os
+import secrets
 import signal
 import socket
 import subprocess
@@ -10,8 +11,8 @@ import time
 from pathlib import Path
 
 SETTINGS = {
+    "RAY_AUTH_TOKEN": secrets.token_hex(32),
     "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # which means loopback
     "RAY_health_check_initial_delay_ms": "0",
     "RAY_health_check_period_ms": "1000",
 }

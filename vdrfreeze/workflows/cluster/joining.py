@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import signal
 import socket
 import sys
@@ -31,15 +32,18 @@ def joined(workspace: Workspace, address: str, device: str, kernel: str) -> Iter
         raise BadInput(f"--ray cannot use the device {device!r}", "Use auto, cpu or cuda.")
     if address not in ("local", "auto"):
         _require_listening(address)
-    os.environ.update(QUIET | (LOOPBACK_ONLY if address == "local" else {}))
+    os.environ.update(QUIET)
+    if address == "local":  # with a token for this run, so that Ray leaves none on disk
+        os.environ.update(LOOPBACK_ONLY, RAY_AUTH_TOKEN=secrets.token_hex(32))
     import ray
 
     from vdrfreeze.workflows.cluster.driver import KEPT, Driver
 
     try:
-        _start(address, workspace.threads)
-        workspace.cluster = Driver(workspace, device, kernel)
-        yield
+        with redirect_stdout(sys.stderr):  # Ray's own news must not get into --json
+            _start(address, workspace.threads)
+            workspace.cluster = Driver(workspace, device, kernel)
+            yield
     except ray.exceptions.RayError as error:
         raise Unavailable("Ray failed", KEPT, str(error).strip().splitlines()[-1:]) from error
     finally:
@@ -52,17 +56,16 @@ def _start(address: str, threads: int) -> None:
     own = {"include_dashboard": False, "num_cpus": threads} if address == "local" else {}
     # Local workers inherit the environment, and Ray takes over SIGTERM.
     names = (signing.KEY_VARIABLE, signing.PASSPHRASE_VARIABLE)
-    secrets = {name: os.environ.pop(name) for name in names if name in os.environ}
+    hidden = {name: os.environ.pop(name) for name in names if name in os.environ}
     on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
-        with redirect_stdout(sys.stderr):
-            ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **own)
-    except (ConnectionError, RuntimeError, ValueError) as error:
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **own)
+    except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
         raise Unavailable(
             f"cannot use Ray at {address}", ADDRESSES, str(error).splitlines()[:3]
         ) from error
     finally:
-        os.environ.update(secrets)
+        os.environ.update(hidden)
         signal.signal(signal.SIGTERM, on_sigterm)
 
 
