@@ -16,6 +16,7 @@ PAGE_PIXELS = 700_000_000  # real pages reach 25,000 pixels a side
 DPI = 1200
 SWEEP = 1000  # indexes from one --index
 GRADE = 100
+PREDICTION_CHARACTERS = 200_000  # one answer, or one page of Markdown
 
 WIDTH = 8192  # up to here a dot product of two stored vectors fits 32 bits
 PAGE_VECTORS = 32_768

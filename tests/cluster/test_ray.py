@@ -46,7 +46,7 @@ def test_two_workers_give_the_local_id_though_one_is_killed(cluster, encoder, ne
     wait_for(lambda: len(blobs(cluster.home("two"))) > (0 if stage == "rendering" else 30), process)
     cluster.kill("two")
     out, error = process.communicate()
-    assert process.returncode == 0, error
+    assert (process.returncode, out[:1]) == (0, "{"), error + out[:999]
     assert ("worker was lost" in error) or stage == "rendering"
     assert not cluster.home("one").joinpath("keys").exists()
     assert blobs(cluster.home("one")) <= blobs("home")

@@ -4,14 +4,20 @@ from collections import defaultdict
 
 import msgspec
 
-from vdrfreeze.benchmarks import beir, cells, documents, paired
+from vdrfreeze.benchmarks import beir, cells, documents, labels, paired
 from vdrfreeze.benchmarks.tables import PathOf
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import TaskSpec
 from vdrfreeze.formats.task import Findings, Task
 
-READERS = {"documents": documents.read, "paired": paired.read, "beir": beir.read}
+READERS = {
+    "documents": documents.read,
+    "paired": paired.read,
+    "beir": beir.read,
+    "counting": labels.read,
+    "parsing": labels.read,
+}
 FINDINGS = {"repeated-queries": "queries with the text of an earlier one"}
 
 

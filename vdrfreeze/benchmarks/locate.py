@@ -13,6 +13,8 @@ ROLES: dict[Layout, tuple[str, ...]] = {
     "documents": ("questions", "documents"),
     "paired": ("rows",),
     "beir": ("corpus", "queries", "qrels", "images"),
+    "counting": ("labels",),
+    "parsing": ("truth",),
 }
 
 TABLE = "{parquet,csv,tsv,json,jsonl,txt}"
@@ -32,6 +34,8 @@ PATTERNS = {
     ],
     "documents": ["documents/**", "data/documents/**", f"**.{DOCUMENT}"],
     "rows": ["<config>/<split>{-*,/*,}.parquet", "{data/,}<split>{-*,/*,}.parquet"],
+    "labels": ["**_label.json"],
+    "truth": ["**/OmniDocBench.json", "OmniDocBench*.json"],
     "table": [
         f"{{data/,}}<config>/<split>{{-*,/*,}}.{TABLE}",
         f"{{data/,}}<config>.{TABLE}",
@@ -57,7 +61,12 @@ def recognise(folder: str, paths: Sequence[str]) -> Layout:
         raise BadInput(f"{folder} is empty", FOLDER_ADVICE)
     if matching("{data/,}{*-,}qrels{,.*,-*,/**}", paths):
         return "beir"
-    if matching(f"**.{DOCUMENT}", paths) or matching(PATTERNS["questions"][0], paths):
+    if not matching(PATTERNS["questions"][0], paths):
+        if _first_match(PATTERNS["labels"], paths):
+            return "counting"
+        if _first_match(PATTERNS["truth"], paths):
+            return "parsing"
+    if matching(f"**.{DOCUMENT}", paths) or _first_match(PATTERNS["questions"][:3], paths):
         if not matching("**.parquet", paths) or _first_match(PATTERNS["questions"][:3], paths):
             return "documents"
         return "documents" if matching("documents/**", paths) else "paired"
@@ -157,7 +166,7 @@ def _require_whole(what: str, role: str, paths: Sequence[str]) -> None:
             raise BadInput(problem, "Complete the copy.", _found(paths))
     tables = matching(f"**.{TABLE}", paths) if role != "documents" else []
     kinds = {path.rpartition(".")[2].lower() for path in tables}
-    if len(kinds) > 1 or (role == "questions" and len(tables) > 1 and not shards):
+    if len(kinds) > 1 or (role in ("questions", "truth") and len(tables) > 1 and not shards):
         advice = "Keep one of them, or name the right one in a benchmark.toml."
         raise BadInput(f"{what} could be in any of several files", advice, tables)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from vdrfreeze import text
@@ -10,6 +11,7 @@ from vdrfreeze.benchmarks import cells, names, tables
 from vdrfreeze.benchmarks.beir import GRADE, QRELS
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
+from vdrfreeze.formats.scenes import Degradation
 from vdrfreeze.formats.task import Finding, Findings, Query, Task
 
 CORRECTIONS = tables.Columns({**QRELS, **GRADE}, {"task": ("task",)})
@@ -38,6 +40,14 @@ def within_document(task: Task) -> Task:
             "within-document needs the documents layout, or a corpus with a doc-id column.",
         )
     return replace(_variant(task, "within-document", task.queries, []), within_document=True)
+
+
+def degraded(task: Task, degradation: Degradation) -> Task:
+    settings = msgspec.json.decode(msgspec.json.encode(degradation.conditions))
+    change = {"seed": degradation.seed, "conditions": settings}
+    return replace(
+        task, variant=degradation.name, findings=[], change=change, degradation=degradation
+    )
 
 
 def unleaked(task: Task, audit: str, leaked: Sequence[str]) -> Task:

@@ -46,11 +46,10 @@ def show(audited: Audited, as_json: bool, copy: Path | None = None) -> None:
         terminal.show_table(["such as", ">row", "training", "test", "evidence"], rows)
     terminal.show()
     _show_outcome(audit)
-    for name, path in places.items():
+    for label, path in (("Pairs", audited.pairs_path), ("Copy", copy)):
         if path:
-            terminal.show_field("Audit" if name == "path" else name.title(), str(path))
-    key = ["--key", str(audited.signer.public_path)] if audited.signer.public_path else []
-    terminal.show_field("Verify", terminal.command("verify", audited.path, *key))
+            terminal.show_field(label, str(path))
+    terminal.show_signed(audit.result_id, audited.path, audited.signer.public_path)
 
 
 def _show_outcome(audit: Audit) -> None:

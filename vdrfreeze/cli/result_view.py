@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from vdrfreeze.cli import data_view, terminal
 from vdrfreeze.cli.terminal import Styled
-from vdrfreeze.formats.manifest import Manifest, MeanScore, Score
+from vdrfreeze.formats.manifest import Loss, Manifest, MeanScore, Score
 from vdrfreeze.workflows.results import Published
 
 GIB_PER_MILLION = 1e6 / 2**30
@@ -24,6 +24,9 @@ def show(published: Published, as_json: bool, costs: bool = False) -> None:
         return
     terminal.show()
     _show_scores(claims)
+    if losses := claims.robustness():
+        terminal.show()
+        _show_losses(losses)
     if costs:
         terminal.show()
         _show_costs(claims)
@@ -42,10 +45,23 @@ def show(published: Published, as_json: bool, costs: bool = False) -> None:
     if most.encoders > 1:
         seen = f"{most.encoders:,} encoders in {most.settings:,} settings"
         terminal.show_field("History", f"this store has scored {seen} on the same test set")
-    key = ["--key", str(signer.public_path)] if signer.public_path else []
-    terminal.show_field("Id", claims.result_id)
-    terminal.show_field("Result", str(path))
-    terminal.show_field("Verify", terminal.command("verify", path, *key))
+    terminal.show_signed(claims.result_id, path, signer.public_path)
+
+
+def _show_losses(losses: Sequence[Loss]) -> None:
+    varied = [n for n in ("task", "protocol") if len({getattr(row, n) for row in losses}) > 1]
+    rows = (
+        [
+            *(getattr(r, n) for n in varied),
+            r.variant,
+            r.index,
+            f"{r.clean:.4f}",
+            f"{r.simulated:.4f}",
+            f"{r.loss:+.4f}",
+        ]
+        for r in losses
+    )
+    terminal.show_table([*varied, "scene", "index", ">clean nDCG@10", ">simulated", ">loss"], rows)
 
 
 def _show_scores(claims: Manifest) -> None:

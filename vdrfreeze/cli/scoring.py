@@ -2,12 +2,18 @@
 
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from vdrfreeze.cli import options
 from vdrfreeze.errors import BadInput
+
+if TYPE_CHECKING:
+    from vdrfreeze.formats.answers import Declared
+
+FOR_RUNS = ("protocols", "variants", "corrections", "verdicts", "leakage")
+FOR_ANSWERS = ("scorers", "retrieval", "cdm", "generator", "prompt", "decoding", "extractor")
 
 
 @click.command("eval")
@@ -32,6 +38,13 @@ from vdrfreeze.errors import BadInput
 @options.verdicts
 @options.judge
 @options.leakage
+@click.option(
+    "--degrade",
+    multiple=True,
+    metavar="SCENE[:CONDITION]",
+    help="Also simulate scanning, warping, screen-photography, illumination, skew or all.",
+)
+@options.seed
 @options.dpi
 @options.device
 @options.kernel
@@ -83,32 +96,77 @@ def evaluate(
 @click.command()
 @options.benches
 @click.option(
-    "--run",
-    type=options.PATH,
-    metavar="FILE",
-    required=True,
-    help="A TREC run, or for several tasks a folder of <task>.trec.",
+    "--run", type=options.PATH, metavar="FILE", help="A TREC run, or a folder of <task>.trec."
 )
 @options.protocols
 @options.variants
 @options.corrections
 @options.verdicts
-@options.judge
 @options.leakage
+@click.option(
+    "--answers", type=options.PATH, help="A table with id and answer, or a folder of Markdown."
+)
+@click.option(
+    "--scorer", "scorers", multiple=True, metavar="NAME", help="Default: the benchmark's."
+)
+@click.option(
+    "--retrieval", type=options.PATH, metavar="RESULT", help="Whose pages were answered from."
+)
+@click.option("--cdm", type=options.PATH, metavar="FILE", help="Each parsed page's id and cdm.")
+@click.option("--generator", metavar="MODEL", help="Recorded as declared, like the next three.")
+@click.option("--prompt", metavar="TEXT|@FILE")
+@click.option("--decoding", multiple=True, metavar="KEY=VALUE")
+@click.option("--extractor", metavar="NAME", help="What shortened the replies to answers.")
+@options.judge
 @options.signing_key
 @options.result_folder
 @options.offline
 @options.locked
 @options.as_json
 def score(
-    run: Path, key: Path | None, out: Path | None, offline: bool, as_json: bool, **scope: Any
+    run: Path | None,
+    answers: Path | None,
+    key: Path | None,
+    out: Path | None,
+    offline: bool,
+    as_json: bool,
+    **rest: Any,
 ) -> None:
-    """Measure and sign another system's rankings.
+    """Measure and sign another system's rankings, answers or parses.
 
-    A query that the run lacks scores 0. The result is marked as imported.
+    Whatever the file lacks counts as wrong.
     """
-    from vdrfreeze.cli import result_view
-    from vdrfreeze.workflows import imported_runs, trials
+    if bool(run) == bool(answers):
+        raise BadInput("score takes either --run or --answers", "Give one of them.")
+    if unfit := [name for name in (FOR_ANSWERS if run else FOR_RUNS) if rest.pop(name)]:
+        flags = [p.opts[0] for p in score.params if p.name in unfit]
+        raise BadInput(
+            f"{flags[0]} does not go with {'--run' if run else '--answers'}", "Leave it out."
+        )
+    from vdrfreeze.cli import answer_view, result_view
+    from vdrfreeze.workflows import answering, imported_runs, trials
 
     workspace = options.workspace(None, offline)
-    result_view.show(imported_runs.score(workspace, trials.Scope(**scope), run, key, out), as_json)
+    if run:
+        result_view.show(
+            imported_runs.score(workspace, trials.Scope(**rest), run, key, out), as_json
+        )
+    elif answers:
+        declared = _declared(
+            *map(rest.pop, ("generator", "prompt", "decoding", "extractor", "judge"))
+        )
+        request = answering.Request(given=answers, declared=declared, key=key, out=out, **rest)
+        answer_view.show(answering.score(workspace, request), as_json)
+
+
+def _declared(
+    generator: str | None, prompt: str | None, decoding: tuple[str, ...], *others: str | None
+) -> "Declared":
+    from vdrfreeze.benchmarks import text
+    from vdrfreeze.formats.answers import Declared
+
+    if odd := [setting for setting in decoding if "=" not in setting]:
+        raise BadInput(f"--decoding {odd[0]} has no value", "Write it as in temperature=0.")
+    if prompt and prompt.startswith("@"):
+        prompt = text.read(Path(prompt[1:]), prompt[1:]).content
+    return Declared(generator, prompt, dict(s.split("=", 1) for s in decoding), *others)

@@ -5,6 +5,7 @@ import shlex
 import sys
 from collections.abc import Iterable, Sequence
 from functools import cache
+from pathlib import Path
 
 import msgspec
 from rich import box
@@ -71,6 +72,12 @@ def show_checks(checks: Sequence[Check]) -> None:
 
 def command(*arguments: object) -> Styled:
     return shlex.join(["vdrfreeze", *map(str, arguments)]), "bold"
+
+
+def show_signed(identity: str, path: Path, public_key: Path | None) -> None:
+    show_field("Id", identity)
+    show_field("Result", str(path))
+    show_field("Verify", command("verify", path, *(["--key", public_key] if public_key else [])))
 
 
 def show_json(document: object) -> None:

@@ -7,7 +7,7 @@ import msgspec
 from vdrfreeze import limits
 from vdrfreeze.formats.base import Count, Digest, Record, Settings, Source
 
-Layout = Literal["documents", "paired", "beir"]
+Layout = Literal["documents", "paired", "beir", "counting", "parsing"]
 
 
 class RenderSettings(Record, frozen=True, forbid_unknown_fields=True):
@@ -49,6 +49,8 @@ class TaskSpec(Settings, frozen=True):
     render: RenderSettings = RenderSettings()
     protocol: str | None = None  # the default, for a copy of the data that one protocol uses
     metric: str = "ndcg@10"  # the makers' headline
+    scorer: str | None = None  # of answers
+    answers: Source | None = None  # a fuller copy of the queries, where ours has no answers
     license: str | None = None
     sensitive: bool = False  # `sample` leaves it out unless asked
     translated: bool = False  # `sample` prefers the task that it translates
@@ -56,7 +58,7 @@ class TaskSpec(Settings, frozen=True):
     reported: list[ReportedCounts] = []
 
     def source_of(self, role: str) -> Source:
-        return self.sources.get(role, self.source)
+        return (self.answers if role == "answers" else self.sources.get(role)) or self.source
 
 
 class Group(Settings, frozen=True):

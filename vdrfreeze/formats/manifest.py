@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from vdrfreeze import canonical
+from vdrfreeze.formats import scenes
 from vdrfreeze.formats.base import Count, Digest, Pin, Record
 from vdrfreeze.formats.benchmark import Counts, RenderSettings, ReportedCounts, TaskSpec
 from vdrfreeze.formats.protocol import ImageRules
@@ -157,6 +158,16 @@ class Run(Record, frozen=True):
     history: dict[str, History] = {}  # by task
 
 
+class Loss(Record, frozen=True):
+    task: str
+    variant: str
+    index: str
+    protocol: str
+    clean: float
+    simulated: float
+    loss: float
+
+
 class Manifest(Record, frozen=True, kw_only=True):
     version: Literal[1] = 1
     result_id: str
@@ -164,6 +175,29 @@ class Manifest(Record, frozen=True, kw_only=True):
     summary: dict[str, Mean]
     tasks: list[TaskResult]
     run: Run
+
+    def robustness(self) -> list[Loss]:
+        """What each simulated scene costs in nDCG@10. These follow from the signed figures."""
+        ndcg = {
+            (t.name, s.index, s.protocol): s.metrics["ndcg@10"]
+            for t in self.tasks
+            for s in t.results
+        }
+        return [
+            Loss(
+                task.spec.name,
+                task.variant,
+                s.index,
+                s.protocol,
+                clean,
+                s.metrics["ndcg@10"],
+                clean - s.metrics["ndcg@10"],
+            )
+            for task in self.tasks
+            if task.variant and task.variant.startswith(scenes.PREFIX)
+            for s in task.results
+            if (clean := ndcg.get((task.spec.name, s.index, s.protocol))) is not None
+        ]
 
 
 def result_id(encoder: EncoderRecord, tasks: list[TaskResult]) -> str:

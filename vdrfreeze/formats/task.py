@@ -6,6 +6,7 @@ from typing import Any, Literal
 from vdrfreeze import canonical
 from vdrfreeze.formats.base import Count, Pin, Record
 from vdrfreeze.formats.benchmark import Counts, TaskSpec
+from vdrfreeze.formats.scenes import Degradation
 
 MOST_EXAMPLES = 20
 
@@ -52,6 +53,7 @@ class Task(Record, frozen=True):
     findings: list[Finding]
     variant: str | None = None
     change: dict[str, Any] = {}  # the variant's settings
+    degradation: Degradation | None = None
     within_document: bool = False  # a query competes only among its own documents' pages
     unjudged_queries: list[Query] = []  # left out, unless corrections give them a page
     # Paired rows that the standard protocol leaves out, and other protocols do not:

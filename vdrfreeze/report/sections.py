@@ -79,6 +79,7 @@ def of_result(subject: Subject, seed: int) -> Iterator[Block]:
     for title, blocks in (
         ("Metrics", _metrics(subject, seed)),
         ("Compression damage", _damage(subject)),
+        ("Simulated scenes", _robustness(subject.claims)),
         ("Counts", _counts(subject.claims)),
         ("Findings", _findings(subject.claims)),
         ("Verification", _verification(subject)),
@@ -164,6 +165,13 @@ def _damage(subject: Subject) -> Iterator[Block]:
         yield Table(["index", "task", "query", ">rank in full", ">rank"], fallen, title)
 
 
+def _robustness(claims: Manifest) -> Iterator[Block]:
+    rows = [[r.task, r.variant, r.index, r.protocol, f"{r.loss:+.4f}"] for r in claims.robustness()]
+    yield from (
+        [_table(["task", "scene", "index", "protocol", ">nDCG@10 lost"], rows)] if rows else []
+    )
+
+
 def _counts(claims: Manifest) -> Iterator[Block]:
     rows = []
     for task in claims.tasks:
@@ -219,7 +227,7 @@ def _provenance(subject: Subject) -> Iterator[Block]:
             f"{task.name}: {key} {value}"
             for task in claims.tasks
             for key, value in task.change.items()
-            if value and key != "queries"
+            if value and key not in ("queries", "conditions")
         ),
         "Versions": ", ".join(map(" ".join, run.versions.items())),
     }

@@ -162,4 +162,5 @@ def picture_of(page: Page, task: Task) -> Picture:
             f"{task.name}: the corpus has no image for page {page.id}",
             "Add an image column, or give vectors with --embeddings.",
         )
-    return Picture(page.location, task.spec.render if page.location.kind == "pdf" else ImageRules())
+    how = task.spec.render if page.location.kind == "pdf" else ImageRules()
+    return Picture(page.location, how, task.degradation)

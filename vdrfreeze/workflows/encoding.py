@@ -59,6 +59,7 @@ class EncoderSupplier:
         self.width: int | None = model.width
         self.trained_widths = model.trained_widths
         self.provider = model.provider
+        self.sees_pixels = model.reads == "pixels"
 
     def needs(self) -> list[Wanted]:
         return self._model.needs()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import index
 from vdrfreeze.formats.index import IndexSpec
 from vdrfreeze.formats.manifest import Score
@@ -48,6 +49,9 @@ def evaluate(
         dict.fromkeys(spec for text in indexes or index.DEFAULTS for spec in index.parse(text))
     )
     indexing.require_width(specs, supplier.width)
+    if scope.degrade and not supplier.sees_pixels:
+        problem = "--degrade changes pixels, and these vectors are not made from pixels here"
+        raise BadInput(problem, "Use an encoder that reads them, such as ocr-minilm.")
     kernel = workspace.kernel.name
     builder = ResultBuilder(workspace, signing.signer(key, workspace.reporter), out)
 

@@ -38,6 +38,7 @@ class ImportSupplier:
         self.width: int | None = None
         self.trained_widths: Sequence[int] | None = None
         self.provider: str | None = None
+        self.sees_pixels = False
 
     def needs(self) -> list[Wanted]:
         return []

@@ -95,6 +95,7 @@ def render(workspace: Workspace, scope: trials.Scope) -> Rendered:
     from vdrfreeze.pages.pdf import MUPDF_VERSION
 
     items, _ = selection.select(scope.benches, (), workspace.reporter)
+    selection.require_retrieval(items)
     as_read = freezing.freeze(workspace, items, Pinning(locked=scope.locked)).tasks
     tasks = [trials.at_dpi(task, scope.dpi) for task in as_read]
     drawer = _draw(workspace, tasks)

@@ -7,10 +7,18 @@ from typing import NamedTuple
 
 from vdrfreeze.encoders import families
 from vdrfreeze.errors import Unavailable, VdrfreezeError
-from vdrfreeze.formats import encoder, lockfile, manifest
+from vdrfreeze.formats import answers, encoder, lockfile, manifest
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.ranking import PoolPage
-from vdrfreeze.workflows import gallery, packages, replay, selection, signed, stored_vectors
+from vdrfreeze.workflows import (
+    audit_answers,
+    gallery,
+    packages,
+    replay,
+    selection,
+    signed,
+    stored_vectors,
+)
 from vdrfreeze.workflows.replay import Located
 from vdrfreeze.workflows.workspace import Workspace
 
@@ -29,6 +37,8 @@ class Needs(NamedTuple):
 
 def pins_of(result: signed.Signed) -> list[Located]:
     """The files from which a result was made, and which the store took in."""
+    if result.statement.predicate_type == answers.PREDICATE_TYPE:
+        return audit_answers.pins_of(result.claims(answers.Answers))
     if result.statement.predicate_type != manifest.PREDICATE_TYPE:
         return []
     claims = result.retrieval()

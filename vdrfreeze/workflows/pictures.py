@@ -5,13 +5,16 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
+from PIL import Image
+
 from vdrfreeze import parallel
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.benchmark import RenderSettings
 from vdrfreeze.formats.protocol import ImageRules
+from vdrfreeze.formats.scenes import Degradation
 from vdrfreeze.formats.task import Location
-from vdrfreeze.pages import containers, images, pixels
+from vdrfreeze.pages import containers, degrading, images, pixels
 from vdrfreeze.store.home import Store
 from vdrfreeze.workflows.jobs import Job
 from vdrfreeze.workflows.workspace import Workspace
@@ -25,11 +28,18 @@ class Picture(NamedTuple):
 
     location: Location
     how: RenderSettings | ImageRules
+    degradation: Degradation | None = None
 
     @property
     def inputs(self) -> tuple[str | int | None, ...]:
         """Everything that decides the pixels, but for the libraries."""
-        return self.location.file.sha256, self.location.inner, self.location.index, repr(self.how)
+        place = self.location.file.sha256, self.location.inner, self.location.index
+        return *place, repr(self.how), *([repr(self.degradation)] if self.degradation else [])
+
+    def finished(self, page: Image.Image) -> Image.Image:
+        if self.degradation is None:
+            return page
+        return degrading.degrade(page, self.degradation, " ".join(map(str, self.inputs[:3])))
 
 
 class Drawn(Record, frozen=True):
@@ -51,7 +61,12 @@ def in_reading_order(pictures: Iterable[Picture]) -> list[Picture]:
 
 def _file_order(picture: Picture) -> tuple[str, ...]:
     file = picture.location.file
-    return file.path, file.sha256, picture.location.inner or "", repr(picture.how)
+    return (
+        file.path,
+        file.sha256,
+        picture.location.inner or "",
+        repr((picture.how, picture.degradation)),
+    )
 
 
 def stored_bytes(path: Path, pictures: Sequence[Picture]) -> Iterator[bytes]:
@@ -62,10 +77,11 @@ def stored_bytes(path: Path, pictures: Sequence[Picture]) -> Iterator[bytes]:
 
 
 def decoded(picture: Picture, data: bytes) -> images.Decoded:
-    location, rules = picture
+    location, rules, _ = picture
     frame = location.index if location.kind == "image" else 0
     rules = rules if isinstance(rules, ImageRules) else ImageRules()
-    return images.decode(data, frame, rules, containers.describe(location))
+    image, rules_matter = images.decode(data, frame, rules, containers.describe(location))
+    return images.Decoded(picture.finished(image), rules_matter)
 
 
 def by_file(store: Store, pictures: Sequence[Picture]) -> Iterator[tuple[Path, list[Picture]]]:
@@ -84,6 +100,7 @@ def rendered(job: tuple[Path, list[Picture]]) -> list[Outcome]:
         for picture in pictures:
             try:
                 image, warnings = pdf.render(picture.location.index, settings)
+                image = picture.finished(image)
                 drawn = Drawn(pixels.digest(image), *image.size, warnings)
                 outcomes.append((drawn, pixels.compress(image)))
             except BadInput as fault:

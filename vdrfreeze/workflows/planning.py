@@ -43,7 +43,8 @@ class Planner:
         self._listing = cache(self._list)
         self._card = cache(self._read_card)
 
-    def plan(self, item: Item) -> Plan:
+    def plan(self, item: Item, roles: Sequence[str] = ()) -> Plan:
+        """With `roles`, the other files are left out."""
         pinned = item.pinned
         if pinned and self._pinning.update:
             raise BadInput("--update takes a name or a folder", "Name the benchmark itself.")
@@ -57,6 +58,7 @@ class Planner:
             wanted = {
                 role: [Wanted.pinned(pinned.spec.source_of(role), pin) for pin in pins]
                 for role, pins in pinned.files.items()
+                if role in roles or not roles
             }
             return Plan(item, pinned.spec, wanted, pinned)
         if self._pinning.locked and not item.is_folder:
@@ -65,7 +67,7 @@ class Planner:
         spec = with_sources(item.spec, lambda s: self._listing(self._as_pinned(s, item)).source)
         listings = {
             role: self._listing(self._as_pinned(item.spec.source_of(role), item))
-            for role in locate.ROLES[spec.layout]
+            for role in roles or locate.ROLES[spec.layout]
         }
         wanted = {role: self._locate(role, spec, listing) for role, listing in listings.items()}
         return Plan(item, spec, {role: found for role, found in wanted.items() if found}, None)

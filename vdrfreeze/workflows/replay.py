@@ -9,7 +9,7 @@ from vdrfreeze import digests, files
 from vdrfreeze.benchmarks import layouts, variants, verdicts, views
 from vdrfreeze.benchmarks.views import View
 from vdrfreeze.errors import CheckFailed, Unavailable
-from vdrfreeze.formats import protocol
+from vdrfreeze.formats import protocol, scenes
 from vdrfreeze.formats.base import Pin, Source, convert
 from vdrfreeze.formats.benchmark import TaskSpec
 from vdrfreeze.formats.manifest import TaskResult
@@ -67,6 +67,10 @@ def _variant(workspace: Workspace, task: Task, name: str, claimed: TaskResult) -
         if name == "judged":
             return verdicts.judged(*given, setting("default_judge", str | None))
         return variants.corrected(*given)
+    if name.startswith(scenes.PREFIX):
+        return variants.degraded(
+            task, scenes.parse(name.removeprefix(scenes.PREFIX), setting("seed", int))[0]
+        )
     if name == "unleaked":
         return variants.unleaked(task, setting("audit", str), setting("queries", list[str]))
     return variants.named(name)(task)

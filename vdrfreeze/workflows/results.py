@@ -49,8 +49,9 @@ class Published(NamedTuple):
         for of_task, shown in zip(self.manifest.tasks, claims["tasks"], strict=True):
             for score, figures in zip(of_task.results, shown["results"], strict=True):
                 figures |= of_task.trade_off(score)
+        losses = {"robustness": msgspec.to_builtins(self.manifest.robustness())}
         place = {"path": str(self.path), "signer": self.signer.fingerprint}
-        return {"result_id": self.manifest.result_id} | place | claims
+        return {"result_id": self.manifest.result_id} | place | claims | losses
 
 
 class ResultBuilder:

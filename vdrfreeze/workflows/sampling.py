@@ -42,6 +42,7 @@ def export(
     sensitive: bool,
 ) -> Exported:
     named, _ = selection.select(scope.benches, (), workspace.reporter)
+    selection.require_retrieval(named)
     items = [item for item in named if sensitive or not item.spec.sensitive]
     left_out = [item.spec.name for item in named if item.spec.sensitive and not sensitive]
     if not items:

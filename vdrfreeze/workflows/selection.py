@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from vdrfreeze import files
-from vdrfreeze.benchmarks import catalog, locate
+from vdrfreeze.benchmarks import catalog, labels, locate
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import lockfile, protocol
 from vdrfreeze.formats.base import Source, read_toml
@@ -57,6 +57,12 @@ def select(benches: Sequence[str], protocols: Sequence[str], reporter: Reporter)
     benchmarks = {item.benchmark.name: item.benchmark for item in items.values()}
     groups += [group for benchmark in benchmarks.values() for group in benchmark.groups]
     return Selection(list(items.values()), groups)
+
+
+def require_retrieval(items: Sequence[Item]) -> None:
+    if other := next((item.spec for item in items if item.spec.layout in labels.READERS), None):
+        problem = f"{other.name} is a {other.layout} benchmark, with nothing to retrieve"
+        raise BadInput(problem, "Score predictions with `vdrfreeze score --answers`.")
 
 
 def read_lockfile(path: Path) -> lockfile.Lockfile:

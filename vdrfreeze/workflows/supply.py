@@ -23,6 +23,7 @@ class Supplier(Protocol):
     width: int | None  # None: not known before `supply`
     trained_widths: Sequence[int] | None  # None: not known
     provider: str | None
+    sees_pixels: bool
 
     def needs(self) -> list[Wanted]:
         """Return the files to fetch beforehand."""

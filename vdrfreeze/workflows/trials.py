@@ -12,7 +12,7 @@ from vdrfreeze import files, limits
 from vdrfreeze.benchmarks import variants, verdicts, views
 from vdrfreeze.benchmarks.views import View
 from vdrfreeze.errors import BadInput
-from vdrfreeze.formats import protocol
+from vdrfreeze.formats import protocol, scenes
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import Group
 from vdrfreeze.formats.leakage import Audit
@@ -33,6 +33,8 @@ class Scope:
     verdicts: Path | None = None
     judge: str | None = None
     leakage: Path | None = None
+    degrade: Sequence[str] = ()
+    seed: int = 0
     dpi: int | None = None
     locked: bool = False
 
@@ -48,6 +50,10 @@ class Trials(NamedTuple):
 
 def prepare(workspace: Workspace, scope: Scope, also: Sequence[Wanted] = ()) -> Trials:
     changes = [variants.named(name) for name in dict.fromkeys(scope.variants)]
+    degradations = dict.fromkeys(
+        d for text in scope.degrade for d in scenes.parse(text, scope.seed)
+    )
+    changes += [partial(variants.degraded, degradation=d) for d in degradations]
     audit = audits.read(signed.read(scope.leakage, None)) if scope.leakage else None
     of_files = {
         (path, _pin(workspace, path)): apply
@@ -58,6 +64,7 @@ def prepare(workspace: Workspace, scope: Scope, also: Sequence[Wanted] = ()) -> 
         if path
     }
     items, groups = selection.select(scope.benches, scope.protocols, workspace.reporter)
+    selection.require_retrieval(items)
     tasks = freezing.freeze(workspace, items, Pinning(locked=scope.locked), also).tasks
     by_task = []
     for item, as_read in zip(items, tasks, strict=True):

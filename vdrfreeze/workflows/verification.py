@@ -8,10 +8,17 @@ from typing import Literal
 from vdrfreeze import files, limits
 from vdrfreeze.attest import envelope, keys
 from vdrfreeze.errors import BadInput, CheckFailed, Unavailable, VdrfreezeError
-from vdrfreeze.formats import leakage, manifest
+from vdrfreeze.formats import answers, leakage, manifest
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.policy import DEPTHS
-from vdrfreeze.workflows import audit_encoder, audit_inputs, audit_scores, recomputing, signed
+from vdrfreeze.workflows import (
+    audit_answers,
+    audit_encoder,
+    audit_inputs,
+    audit_scores,
+    recomputing,
+    signed,
+)
 from vdrfreeze.workflows.audit import Audit, Means
 from vdrfreeze.workflows.leaks import audits
 from vdrfreeze.workflows.signed import Signed
@@ -90,6 +97,11 @@ def countersign(result: Path, signer: Signer, means: Means) -> int:
 def _checks(opened: Signed, means: Means) -> tuple[str, Checks]:
     if (kind := opened.statement.predicate_type) == leakage.PREDICATE_TYPE:
         return opened.claims(leakage.Audit).result_id, {"metrics": partial(audits.check, opened)}
+    if kind == answers.PREDICATE_TYPE:
+        return opened.claims(answers.Answers).result_id, {
+            "metrics": partial(audit_answers.check_metrics, opened),
+            "inputs": partial(audit_answers.check_inputs, opened, means),
+        }
     if kind != manifest.PREDICATE_TYPE:
         raise CheckFailed(f"what was signed is a {kind}, which this vdrfreeze does not know")
     audit = Audit(opened, means)

@@ -7,7 +7,7 @@ import signal
 import socket
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from importlib.util import find_spec
 from urllib.parse import urlsplit
 
@@ -39,15 +39,28 @@ def joined(workspace: Workspace, address: str, device: str, kernel: str) -> Iter
 
     from vdrfreeze.workflows.cluster.driver import KEPT, Driver
 
-    try:
-        with redirect_stdout(sys.stderr):  # Ray's own news must not get into --json
+    with _stdout_to_stderr():
+        try:
             _start(address, workspace.threads)
             workspace.cluster = Driver(workspace, device, kernel)
             yield
-    except ray.exceptions.RayError as error:
-        raise Unavailable("Ray failed", KEPT, str(error).strip().splitlines()[-1:]) from error
+        except ray.exceptions.RayError as error:
+            raise Unavailable("Ray failed", KEPT, str(error).strip().splitlines()[-1:]) from error
+        finally:
+            ray.shutdown()
+
+
+@contextmanager
+def _stdout_to_stderr() -> Iterator[None]:
+    """Ray reports on stdout, also from C++, and that belongs to --json."""
+    own = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
     finally:
-        ray.shutdown()
+        sys.stdout.flush()
+        os.dup2(own, 1)
+        os.close(own)
 
 
 def _start(address: str, threads: int) -> None:

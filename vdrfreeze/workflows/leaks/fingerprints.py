@@ -40,6 +40,7 @@ def gather(workspace: Workspace, names: Sequence[str], locked: bool = False) -> 
             raise BadInput("the blocklists are empty, or differ on a task", "Scan them separately.")
         return TestSide(list(tasks.values()), None, {})
     items, _ = selection.select(names, (), workspace.reporter)
+    selection.require_retrieval(items)
     return _of_tasks(workspace, freezing.freeze(workspace, items, Pinning(locked=locked)).tasks)
 
 

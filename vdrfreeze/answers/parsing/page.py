@@ -1,0 +1,67 @@
+"""One page's marks. It has a mark only for what its ground truth holds."""
+
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+
+from rapidfuzz.distance import Levenshtein
+
+from vdrfreeze.answers.parsing import markdown, pairing, teds
+from vdrfreeze.answers.parsing.markdown import Block, plain_formula, plain_text
+from vdrfreeze.formats.manifest import Metrics
+from vdrfreeze.formats.parsed import GoldBlock
+
+FORMULA = "equation_isolated"
+# Captions, footnotes, headers and the like take part in pairing, and are then left out.
+SCORED_TEXT = ("text_block", "title", "code_txt", "code_txt_caption", "reference")
+
+
+def mark(gold: Sequence[GoldBlock], predicted: str) -> Metrics:
+    blocks = list(markdown.blocks(predicted))
+    golds = [g for g in gold if g.kind != "table" and _plain(g.content, g.kind == FORMULA)]
+    others = [b for b in blocks if b.kind != "table" and _plain(b.content, b.kind == "formula")]
+    tables = [g.content for g in gold if g.kind == "table"]
+    return _of_text(golds, others) | dict(
+        _of_tables(tables, [b for b in blocks if b.kind == "table"])
+    )
+
+
+def _of_text(golds: Sequence[GoldBlock], blocks: Sequence[Block]) -> Metrics:
+    wanted = [_plain(gold.content, gold.kind == FORMULA) for gold in golds]
+    given = [_plain(block.content, block.kind == "formula") for block in blocks]
+    compared: dict[str, list[tuple[str, str]]] = {"text_edit": [], "formula_edit": []}
+    expected, found = [], []
+    for places, run in pairing.pair(wanted, given):
+        kinds = {golds[g].kind for g in places}
+        texts = "".join(wanted[g] for g in places), "".join(given[b] for b in run)
+        if kinds == {FORMULA} and (not run or blocks[run[0]].kind == "formula"):
+            compared["formula_edit"].append(texts)
+        elif kinds & {*SCORED_TEXT, FORMULA}:
+            compared["text_edit"].append(texts)
+            orders = [order for g in places for order in golds[g].orders]
+            expected += orders
+            found += orders if run else []
+    marks = {
+        name: sum(Levenshtein.distance(*pair) for pair in pairs)
+        / sum(max(map(len, p)) for p in pairs)
+        for name, pairs in compared.items()
+        if pairs
+    }
+    order = Levenshtein.normalized_distance(sorted(expected), found)
+    return marks | ({"reading_order_edit": order} if expected else {})
+
+
+def _of_tables(golds: Sequence[str], blocks: Sequence[Block]) -> Iterator[tuple[str, float]]:
+    wanted, given = [*map(teds.table, golds)], [teds.table(block.content) for block in blocks]
+    partners = dict(pairing.assign([*map(teds.spelt, wanted)], [*map(teds.spelt, given)]))
+    for name, reads_text in (("teds", True), ("teds_structure", False)) if wanted else ():
+        yield (
+            name,
+            fmean(
+                teds.similarity(gold, given[partners[g]], reads_text) if g in partners else 0
+                for g, gold in enumerate(wanted)
+            ),
+        )
+
+
+def _plain(content: str, is_formula: bool) -> str:
+    return plain_formula(content) if is_formula else plain_text(content)
