@@ -56,7 +56,7 @@ def truth(*names):
         ([TITLE, TEXT, FORMULA, TABLE, "An invented paragraph costs nothing"], {}),
         ([TITLE, "Boats pay", "by their length α", FORMULA, TABLE], {}),
         ([f"{TITLE}\n{TEXT}", FORMULA, TABLE, "Running head"], {}),
-        ([TEXT, TITLE, FORMULA, TABLE], {"reading_order_edit": 2 / 3}),
+        ([TEXT, TITLE, FORMULA, TABLE], {"reading_order_edit": 1}),
         (
             ["# Harbor fees", TEXT, "$$ {f}=3l $$", TABLE],
             {"text_edit": 1 / 33, "formula_edit": 1 / 6},
@@ -142,7 +142,7 @@ def test_the_search_for_a_stretch_skips_nothing(part, whole):
     )
 )
 def test_no_markdown_raises(pieces):
-    gold = [GoldBlock("title", "a", [1]), GoldBlock("table", "<table><tr><td>a</table>", [2])]
+    gold = [GoldBlock("title", "a", 1), GoldBlock("table", "<table><tr><td>a</table>", 2)]
     assert all(0 <= value <= 1 for value in page.mark(gold, "".join(pieces)).values())
 
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from support.command import ask
+from support import builders, toy
+from support.command import ask, run
 
 SAMPLES = Path(__file__).parent / "samples" / "1"
 
@@ -30,3 +31,33 @@ def test_the_same_vectors_still_give_the_same_id():
     options = [f"--index={index}" for index in indexes]
     result = ask("eval", "imported", "--embeddings", "imported-vectors", *options)
     assert result["result_id"] == signed_id("imported-result")
+
+
+def test_a_bundle_with_every_kind_of_variant_still_passes_its_policy(new_home):
+    new_home()
+    run("unpack", "bundle.tar.zst")
+    (verdict,) = run(
+        "verify",
+        "manifests/variants",
+        "--policy",
+        "policy.toml",
+        "--depth",
+        "scores",
+        "--json",
+        code=None,
+    ).json["results"]
+    unpassed = {
+        level["depth"]: level["problems"]
+        for level in verdict["levels"]
+        if level["status"] != "passed"
+    }
+    assert unpassed.pop("inputs", ["renderer drift"])[0].startswith("renderer drift")
+    assert unpassed == {"encoder": []}
+
+
+def test_a_blocklist_an_audit_and_marked_answers_still_hold():
+    run("verify", "audit", "--key", "second.pub")
+    run("verify", "answers-result", "--key", "second.pub", "--depth", "inputs", "--from", ".")
+    builders.write("train", {"page.pdf": toy.pdf("b1"), "t.csv": Path("train.csv").read_text()})
+    matches = ask("leakage", "scan", "blocklist.json", "--train", "train", code=1)["matches"]
+    assert {match["test_id"] for match in matches} >= {"b.pdf#page=1", "1"}

@@ -127,9 +127,8 @@ def _blocks(page: _Page) -> list[GoldBlock]:
         )
         if content and not element.ignore:
             key = frozenset(group) if len(group) > 1 and kind != "table" else place
-            so_far = blocks.get(key, GoldBlock(kind, "", []))
-            orders = [*so_far.orders, element.order] if element.order else so_far.orders
-            blocks[key] = replace(so_far, content=so_far.content + content, orders=orders)
+            so_far = blocks.get(key, GoldBlock(kind, "", element.order))
+            blocks[key] = replace(so_far, content=so_far.content + content)
     return list(blocks.values())
 
 

@@ -94,7 +94,7 @@ SCENES = {
         "roll": Condition(roll=0.3, margin=0.02),
         "yaw": Condition(yaw=0.35, margin=0.04),
         "compound": Condition(pitch=0.22, yaw=0.22, roll=0.15, margin=0.02),
-        "extreme": Condition(pitch=0.55, yaw=0.4, roll=0.45, margin=0.02, blur=0.7),
+        "extreme": Condition(pitch=0.5, yaw=0.25, roll=0.45, margin=0.02, blur=0.7),
     },
 }
 

@@ -71,13 +71,8 @@ def _surface(name: str, dice: Dice) -> Floats:
 def _placed(page: Image.Image, height: Floats, condition: Condition, dice: Dice) -> Image.Image:
     """For each corner of the mesh, work back from the photograph to the page."""
     width, tall = page.size
-    roll, pitch, yaw = (dice.sign() * a for a in (condition.roll, condition.pitch, condition.yaw))
-    x, y = X - 0.5 - roll * (Y - 0.5) * tall / width, Y - 0.5 + roll * (X - 0.5) * width / tall
-    turned = 1 + abs(roll) * max(width / tall, tall / width)  # which keeps the page in the frame
-    zoom = (turned + 2 * condition.margin) / (1 + roll * roll) * (1 + (abs(pitch) + abs(yaw)) / 2)
-    x, y = x * zoom, y * zoom
-    distance = (1 + pitch * y + yaw * x).clip(0.05)
-    across, down = (x / distance + 0.5 - height / 3) * width, (y / distance + 0.5 - height) * tall
+    x, y = _seen(condition, width / tall, dice)
+    across, down = (x - height / 3) * width, (y - height) * tall
     lefts, tops = (np.arange(CELLS + 1) * side // CELLS for side in page.size)
     mesh = [
         (
@@ -96,6 +91,24 @@ def _placed(page: Image.Image, height: Floats, condition: Condition, dice: Dice)
     return page.transform(
         page.size, Image.Transform.MESH, mesh, Image.Resampling.BICUBIC, fillcolor=ground
     )
+
+
+def _seen(condition: Condition, aspect: float, dice: Dice) -> tuple[Floats, Floats]:
+    """Which place on a flat page each corner of the mesh sees. The whole page is in the frame."""
+    roll, pitch, yaw = (dice.sign() * a for a in (condition.roll, condition.pitch, condition.yaw))
+
+    def turned(x: Floats, y: Floats, slope: float) -> tuple[Floats, Floats]:
+        length = np.sqrt(1 + slope * slope)
+        return (x - slope * y / aspect) / length, (y + slope * x * aspect) / length
+
+    x, y = np.array([-0.5, 0.5, -0.5, 0.5]), np.array([-0.5, -0.5, 0.5, 0.5])
+    nearness = 1 - pitch * y - yaw * x
+    x, y = turned(x / nearness, y / nearness, -roll)
+    zoom = max(np.ptp(x), np.ptp(y)) * (1 + 2 * condition.margin)
+    middle = (x.min() + x.max()) / 2, (y.min() + y.max()) / 2
+    x, y = turned(middle[0] + (X - 0.5) * zoom, middle[1] + (Y - 0.5) * zoom, roll)
+    distance = (1 + pitch * y + yaw * x).clip(0.05)
+    return x / distance + 0.5, y / distance + 0.5
 
 
 def _lit(page: Image.Image, condition: Condition, dice: Dice) -> Image.Image:

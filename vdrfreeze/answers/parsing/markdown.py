@@ -48,8 +48,8 @@ def blocks(markdown: str) -> Iterator[Block]:
 
 
 def plain_text(text: str) -> str:
-    """Inline LaTeX becomes Unicode, and then only word characters stay."""
-    return re.sub(r"\W+", "", INLINE.sub(_as_unicode, text))
+    """Inline LaTeX becomes Unicode, and only word characters stay. The gold spells tabs out."""
+    return re.sub(r"\\[tn]|\W", "", INLINE.sub(_as_unicode, text))
 
 
 def plain_formula(latex: str) -> str:

@@ -12,7 +12,7 @@ from vdrfreeze.formats.parsed import GoldBlock
 
 FORMULA = "equation_isolated"
 # Captions, footnotes, headers and the like take part in pairing, and are then left out.
-SCORED_TEXT = ("text_block", "title", "code_txt", "code_txt_caption", "reference")
+SCORED = (FORMULA, "text_block", "title", "code_txt", "code_txt_caption", "reference")
 
 
 def mark(gold: Sequence[GoldBlock], predicted: str) -> Metrics:
@@ -35,9 +35,9 @@ def _of_text(golds: Sequence[GoldBlock], blocks: Sequence[Block]) -> Metrics:
         texts = "".join(wanted[g] for g in places), "".join(given[b] for b in run)
         if kinds == {FORMULA} and (not run or blocks[run[0]].kind == "formula"):
             compared["formula_edit"].append(texts)
-        elif kinds & {*SCORED_TEXT, FORMULA}:
+        elif kinds.intersection(SCORED):
             compared["text_edit"].append(texts)
-            orders = [order for g in places for order in golds[g].orders]
+            orders = [n for g in places if golds[g].kind in SCORED and (n := golds[g].order)]
             expected += orders
             found += orders if run else []
     marks = {
