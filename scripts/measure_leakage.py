@@ -5,7 +5,7 @@ Usage: measure_leakage.py FOLDER_OF_PDFS [EVERY_NTH_PAGE]
 
 import json
 import os
-import resource
+import random
 import subprocess
 import sys
 import tempfile
@@ -26,11 +26,13 @@ pymupdf.TOOLS.mupdf_display_errors(False)
 
 def scan(bench, folder):
     command = ["leakage", "scan", bench, "--train", folder, "--threads", "1", "--json"]
-    done = subprocess.run([sys.executable, "-m", "vdrfreeze", *command], stdout=subprocess.PIPE)
-    audit = json.loads(done.stdout)
-    rate = audit["training"]["pages"] / audit["run"]["seconds"]["scanning"]
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1000
-    print(f"{folder}: {rate:.1f} pages a second on one core, peak so far {peak:.0f} MB")
+    process = subprocess.Popen(
+        [sys.executable, "-m", "vdrfreeze", *command], stdout=subprocess.PIPE
+    )
+    audit = json.loads(process.stdout.read())
+    rate = audit["training"]["rows"] / audit["run"]["seconds"]["scanning"]
+    peak = os.wait4(process.pid, 0)[2].ru_maxrss / 1000
+    print(f"{folder} against {Path(bench).name}: {rate:,.1f} rows a second, {peak:.0f} MB")
     return audit
 
 
@@ -46,6 +48,14 @@ def planted():
             )
             originals[file] = f"{name}#page={index + 1}", how
     return originals
+
+
+def queries(rows):
+    words = [word for p in pymupdf.open(min(BENCH.rglob("*.pdf"))) for word in p.get_text().split()]
+    with Path(f"{rows}.jsonl").open("w") as file:
+        for _ in range(rows):
+            print(json.dumps({"query": " ".join(random.choices(words or "abc", k=12))}), file=file)
+    return file.name
 
 
 with tempfile.TemporaryDirectory() as scratch:
@@ -65,6 +75,8 @@ with tempfile.TemporaryDirectory() as scratch:
     )
     print("other pages that were called the same:", *sorted(others, key=str), sep="\n  ")
     scan("demo", "planted")
+    for rows in (50_000, 500_000):
+        scan(BENCH, queries(rows))
 
 hashes = [
     row.tobytes() for row in np.random.default_rng(0).integers(0, 256, (350_000, 32), np.uint8)

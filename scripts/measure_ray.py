@@ -32,6 +32,7 @@ def timed(label, *options):
 
 
 local = timed("no Ray", "--threads=1")
+both = timed("two threads", "--threads=2")
 cluster = nodes.Cluster()
 try:
     cluster.add("one")
@@ -41,4 +42,5 @@ try:
 finally:
     cluster.close()
 print(f"two workers encode {one[0] / two[0]:.2f}x as fast as one")
+print(f"two threads encode {local[0] / both[0]:.2f}x as fast as one, without Ray")
 print(f"one worker takes {one[1] / local[1]:.2f}x the time of a run without Ray")

@@ -78,6 +78,12 @@ def test_a_name_alone_is_no_leak_and_what_was_not_read_is_not_clean():
     )
     assert len(ask("leakage", "scan", "demo", "--train", "t", code=3)["training"]["unread"]) == 3
     builders.write(".", {"odd.jsonl": '{"label": "cat"}', "bad.jsonl": '{"query": "a"}\n{"query'})
+    assert (
+        "no rows"
+        in run(
+            "leakage", "scan", "demo", "--train", builders.write("e", {"t.jsonl": ""}), code=2
+        ).err
+    )
     assert "found label" in run("leakage", "scan", "demo", "--train", "odd.jsonl", code=2).err
     assert "line 2" in run("leakage", "scan", "demo", "--train", "bad.jsonl", code=2).err
 

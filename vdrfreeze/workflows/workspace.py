@@ -31,7 +31,7 @@ class Workspace:
     ) -> None:
         self.device = devices.choose(device, reporter)
         self._kernel = kernel
-        self.reporter = reporter
+        self.reporter, self.offline = reporter, offline
         self.threads = threads or parallel.cores()
         self.store = home.Store(home.store_folder(), reporter)
         self.shelf = Shelf(self.store)

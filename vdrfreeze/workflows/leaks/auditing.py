@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from vdrfreeze import digests
+from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import leakage, ranking
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.leakage import Audit, AuditedTask, Filtered, Match, Rules, Status, Training
@@ -45,6 +46,10 @@ def audit(workspace: Workspace, request: Request) -> Audited:
         Rules(evidence_only=request.evidence_only),
     )
     found = sources.find(workspace, request.train, request.patterns)
+    if not any(found.data.parts.values()):
+        raise BadInput(
+            f"{request.train} has no rows", "Check that it is the right file, and whole."
+        )
     tests = fingerprints.gather(workspace, request.benches, request.locked)
     scanned = scan.scan(workspace, tests, found.data, rules)
 

@@ -51,7 +51,9 @@ def find(workspace: Workspace, name: str, patterns: Sequence[str]) -> Found:
     match = HUB_ID.fullmatch(name)
     if match is None or Path(name).parent.is_dir() or name.lower().endswith(tables.SUFFIXES):
         raise Unavailable(f"there is no {name}", "Give --train a file, a folder or a Hub id.")
-    listing = workspace.fetcher.listing(Source(hub=match[1], revision=match[2]))
+    listing = workspace.fetcher.listing(
+        Source(hub=match[1], revision=match[2]), not workspace.offline
+    )
     names = list(listing.entries)
     if (
         not patterns
