@@ -11,7 +11,7 @@ from vdrfreeze.benchmarks import catalog
 
 
 def test_mteb_loads_our_files_under_its_own_task_name(hub, encoder):
-    (spec,) = catalog.choose("visrag/chartqa").tasks
+    (spec,) = catalog.choose("visrag@mteb/chartqa").tasks
     tables = {
         "corpus": [{"corpus-id": name, "image": toy.cell(name)} for name in "abc"],
         "queries": [{"query-id": "q", "query": "red barn"}],
