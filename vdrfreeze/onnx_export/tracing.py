@@ -82,3 +82,5 @@ def _write(module: Any, inputs: Inputs, path: Path) -> None:
         model = onnx.load(traced)
     model.graph.output[0].type.tensor_type.ClearField("shape")  # it is the example's
     onnx.save(model, path, save_as_external_data=True, location=f"{path.name}_data")
+    for weights in path.parent.glob(f"{path.name}_data"):  # which onnx lets only its owner read
+        weights.chmod(path.stat().st_mode)
