@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from test_depths import leaves
+from test_parsing import truth
 
 from support import builders, toy
 from support.command import ask, run
@@ -51,6 +52,48 @@ def test_a_signed_manifest_with_any_odd_value(result):
         assert run("verify", "result", "--key=key.pub", "--depth=encoder", code=None).code <= 3
 
     check()
+
+
+@pytest.mark.parametrize("kind", ["score", "leakage"])
+def test_signed_answers_or_an_audit_with_any_odd_value(kind, key):
+    builders.documents(questions="query,document,pages,answer\nred barn,a.pdf,1,x")
+    builders.write(".", {"a.csv": "id,query,answer\n0,red barn,x"})
+    command = ["bench", "--answers"] if kind == "score" else ["scan", "bench", "--train"]
+    run(kind, *command, "a.csv", "--key", key, "--out", "result", code=int(kind == "leakage"))
+    honest = Path("result/manifest.dsse.json").read_bytes()
+
+    @given(st.data())
+    def check(data):
+        Path("result/manifest.dsse.json").write_bytes(honest)
+        forger = Forger("result", key)
+        with_one_value_changed(data, forger.statement)
+        forger.sign(mend_id=False)
+        assert run("verify", "result", "--key=key.pub", "--depth=inputs", code=None).code <= 3
+
+    check()
+
+
+def test_a_blocklist_or_ground_truth_with_any_odd_value():
+    run("leakage", "blocklist", builders.documents(), "--out", "list.json")
+    builders.write(".", {"out/a.md": "Harbour fees"})
+    originals = {"list.json": Path("list.json").read_text(), "omnidoc.json": truth("a")}
+    commands = {
+        "list.json": ["leakage", "scan", "list.json", "--train", "bench"],
+        "omnidoc.json": ["score", "omnidoc.json", "--answers", "out"],
+    }
+
+    @given(st.data(), st.sampled_from(list(commands)))
+    def check(data, name):
+        with_one_value_changed(data, document := json.loads(originals[name]))
+        Path(name).write_text(json.dumps(document))
+        assert run(*commands[name], code=None).code <= 3
+
+    check()
+
+
+def test_an_argument_that_is_not_utf_8():
+    builders.write(".", {"a.csv": "id,query,answer\n0,red barn,x"})
+    assert "UTF-8" in run("score", "a.csv", "--answers", "a.csv", "--generator=\udcff", code=2).err
 
 
 def test_a_lockfile_with_any_odd_value(result):

@@ -64,15 +64,23 @@ def main() -> NoReturn:
         print("interrupted. Finished work is kept: run it again to resume.", file=sys.stderr)
         sys.stderr.flush()
         os._exit(INTERRUPTED)  # without waiting for pages that other threads are encoding
-    except VdrfreezeError as error:
-        _fail(error)
-    except MemoryError:
-        _fail(Unavailable("out of memory", "Finished work is kept. Try fewer --threads."))
-    except OSError as error:
+    except Exception as error:  # noqa: BLE001 - what it cannot explain is raised again
+        _fail(_explained(error))
+
+
+def _explained(error: Exception) -> VdrfreezeError:
+    if isinstance(error, VdrfreezeError):
+        return error
+    if isinstance(error, MemoryError):
+        return Unavailable("out of memory", "Finished work is kept. Try fewer --threads.")
+    if isinstance(error, OSError):
         where = f"{error.filename}: " if error.filename else ""
         full = error.errno in (errno.ENOSPC, errno.EDQUOT)
         advice = "Free some space, and run again to resume." if full else "Check the path."
-        _fail(Unavailable(f"{where}{error.strerror or error}", advice))
+        return Unavailable(f"{where}{error.strerror or error}", advice)
+    if isinstance(cause := error.__cause__ or error, UnicodeEncodeError):
+        return BadInput(f"{cause.object[:200]} is not UTF-8", "Retype it, or rename the file.")
+    raise error
 
 
 def _fail(error: VdrfreezeError) -> NoReturn:

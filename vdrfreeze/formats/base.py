@@ -65,6 +65,14 @@ def read_json(path: Path) -> dict[str, Any]:
         raise BadInput(f"{path} is not valid JSON: {error}", "Restore the file.") from error
 
 
+def says_format(path: Path, name: str) -> bool:
+    """Whether a file opens as our JSON of that format does."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return f'"{name}"'.encode() in file.read(200)
+
+
 def convert(value: object, schema: type[Parsed], name: object, advice: str) -> Parsed:
     """Check parsed JSON or TOML against a schema. Errors call it `name`."""
     try:

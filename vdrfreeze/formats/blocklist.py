@@ -38,13 +38,6 @@ class Blocklist(Record, frozen=True, kw_only=True):
     tasks: list[TaskPrints]
 
 
-def is_one(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return b'"vdrfreeze-blocklist"' in file.read(200)
-
-
 def write(path: Path, tasks: list[TaskPrints]) -> None:
     if path.is_dir():
         raise BadInput(

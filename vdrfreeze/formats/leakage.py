@@ -19,12 +19,12 @@ Status = Literal["leak", "candidate", "hint"]
 
 
 class Rules(Record, frozen=True):
-    version: int = 1  # of the normalising, the hashes and the overlay
+    version: Count = 1  # of the normalising, the hashes and the overlay
     query_similarity: float = 0.7
-    page_bits: int = 64
+    page_bits: Count = 64
     page_verified: float = 10  # grey levels
     page_review: float = 35
-    most_candidates: int = 6  # for each training query or page
+    most_candidates: Count = 6  # for each training query or page
     evidence_only: bool = False  # a page that answers no query is then a hint
 
 

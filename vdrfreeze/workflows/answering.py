@@ -12,8 +12,9 @@ from vdrfreeze.benchmarks import golds, locate, tables
 from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats import answers
 from vdrfreeze.formats.answers import AnsweredTask, Answers, Declared, Mean, Question
-from vdrfreeze.formats.base import Pin, Source
-from vdrfreeze.formats.benchmark import Benchmark, Group, TaskSpec
+from vdrfreeze.formats.base import Pin, Source, says_format
+from vdrfreeze.formats.benchmark import Benchmark, Counts, Group, Layout, TaskSpec
+from vdrfreeze.formats.lockfile import FrozenTask
 from vdrfreeze.formats.manifest import Manifest
 from vdrfreeze.sources import folders
 from vdrfreeze.workflows import audit_answers, marking, reading, results, selection, signed, signing
@@ -106,14 +107,18 @@ def score(workspace: Workspace, request: Request) -> Answered:
 def _select(workspace: Workspace, benches: Sequence[str]) -> tuple[list[Item], list[Group]]:
     """No page is needed here, so a file of questions is a benchmark too."""
     path = Path(benches[0])
-    if len(benches) > 1 or not path.is_file() or path.name.endswith((".lock.json", ".toml")):
+    if (
+        len(benches) > 1
+        or not path.is_file()
+        or path.suffix == ".toml"
+        or says_format(path, "vdrfreeze-lockfile")
+    ):
         return selection.select(benches, (), workspace.reporter)
-    layout = (
-        locate.recognise(str(path), [path.name]) if "omnidoc" in path.name.lower() else "documents"
-    )
-    own = {golds.ROLES[layout][0]: [path.name]}
-    spec = TaskSpec(path.stem, layout, Source(folder=str(path.resolve().parent)), files=own)
-    return [Item(spec, Benchmark(spec.name, spec.name, [spec], []), is_folder=True)], []
+    layout: Layout = "parsing" if "omnidoc" in path.name.lower() else "documents"
+    spec = TaskSpec(path.stem, layout, Source(folder=str(path.resolve().parent)))
+    own = {golds.ROLES[layout][0]: [_pin(workspace, path, path.name)]}
+    benchmark = Benchmark(spec.name, spec.name, [spec], [])
+    return [Item(spec, benchmark, pinned=FrozenTask(spec, own, Counts(0, 0, 0)))], []
 
 
 def _fetch(

@@ -10,6 +10,7 @@ from PIL import Image
 from vdrfreeze import parallel, version
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import blocklist, task
+from vdrfreeze.formats.base import says_format
 from vdrfreeze.formats.blocklist import PagePrint, TaskPrints
 from vdrfreeze.formats.leakage import Rules
 from vdrfreeze.formats.task import Task
@@ -31,7 +32,7 @@ class TestSide(NamedTuple):
 
 
 def gather(workspace: Workspace, names: Sequence[str], locked: bool = False) -> TestSide:
-    lists = [name for name in names if blocklist.is_one(Path(name))]
+    lists = [name for name in names if says_format(Path(name), "vdrfreeze-blocklist")]
     if lists and len(lists) < len(names):
         raise BadInput(f"{lists[0]} is a blocklist, and others are not", "Scan them separately.")
     if lists:
