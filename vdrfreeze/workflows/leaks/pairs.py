@@ -79,7 +79,11 @@ def _shown(pairs: Sequence[Pair]) -> Iterator[Block]:
         yield Table([">row", "training", "test", "test id", "counts as"], rows)
         return
     for match, (ours, theirs), pictures in pairs:
-        role = f"evidence for {', '.join(match.queries[:9])}" if match.evidence else "not evidence"
+        role = (
+            f"evidence for query {', '.join(match.queries[:9])}"
+            if match.evidence
+            else "not evidence"
+        )
         measure = "" if match.measure is None else f"; difference {match.measure:g}"
         yield Paragraph(f"Row {match.train_row}, {ours}. {match.task}: {theirs}; {role}{measure}.")
         encoded = (base64.b64encode(picture).decode() for picture in pictures)
