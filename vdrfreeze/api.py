@@ -13,8 +13,6 @@ from vdrfreeze.cli.progress import TerminalReporter
 from vdrfreeze.formats import blocklist
 from vdrfreeze.formats.leakage import Rules
 from vdrfreeze.formats.protocol import ImageRules
-from vdrfreeze.leakage.matching import Matcher
-from vdrfreeze.leakage.training import Scan
 from vdrfreeze.pages import images
 from vdrfreeze.progress import Reporter
 from vdrfreeze.workflows import evaluation, signing, trials, verification
@@ -87,12 +85,16 @@ class Blocklist:
     """A file from `vdrfreeze leakage blocklist`, for a pipeline that makes training data."""
 
     def __init__(self, path: Name) -> None:
+        from vdrfreeze.leakage.matching import Matcher  # slow to load, and needed only here
+
         self._matcher = Matcher(blocklist.read(Path(path)).tasks, Rules(), None)
 
     def check(
         self, query: str | None = None, image: Image.Image | bytes | Name | None = None
     ) -> list[dict[str, Any]]:
         """Return the matches, if any. `image` is a Pillow image, a file, or its bytes."""
+        from vdrfreeze.leakage.training import Scan
+
         found = list(self._matcher.of_query(query or ""))
         if isinstance(image, Image.Image):
             found += self._matcher.of_page(images.upright(image, ImageRules()).image, None)[0]

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from vdrfreeze import limits
+from vdrfreeze.errors import BadInput
 
 
 def temporary_in(folder: Path) -> Path:
@@ -37,6 +38,11 @@ def write(path: Path, data: bytes, mode: int = 0o666) -> None:
         publish(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def refuse_folder(path: Path, what: str, example: str) -> None:
+    if path.is_dir():
+        raise BadInput(f"{path} is a folder, and {what} is a file", f"Name one, as in {example}.")
 
 
 def read(path: Path, limit: int, name: str | None = None) -> bytes:

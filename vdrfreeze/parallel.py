@@ -17,12 +17,17 @@ from vdrfreeze.errors import Unavailable
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+PAGES_WORTH_A_PROCESS = 24
 
 
 def cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def processes_for(pages: int, most: int) -> int:
+    return min(most, pages // PAGES_WORTH_A_PROCESS + 1)
 
 
 def batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:

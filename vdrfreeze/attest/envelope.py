@@ -31,15 +31,13 @@ class Opened(NamedTuple):
 
 
 def seal(payload: bytes, key: keys.PrivateKey) -> bytes:
-    return countersign(pretty_json(Envelope(PAYLOAD_TYPE, _encode(payload), [])), key)
+    return _sign(payload, [], key)
 
 
 def countersign(data: bytes, key: keys.PrivateKey) -> bytes:
     """Add a signature, in place of any earlier one by the same key."""
-    payload, keyid = open_unchecked(data).payload, keys.fingerprint(key.public_key())
-    others = [entry for entry in parse(data).signatures if entry.keyid != keyid]
-    ours = Signature(_encode(keys.sign(key, _signed(payload))), keyid)
-    return pretty_json(Envelope(PAYLOAD_TYPE, _encode(payload), [*others, ours]))
+    envelope = parse(data)
+    return _sign(_payload(envelope), envelope.signatures, key)
 
 
 def parse(data: bytes) -> Envelope:
@@ -50,16 +48,13 @@ def parse(data: bytes) -> Envelope:
 
 
 def open_unchecked(data: bytes) -> Opened:
-    envelope = parse(data)
-    payload = _decode(envelope.payload)
-    if envelope.payload_type != PAYLOAD_TYPE or payload is None:
-        raise CheckFailed("the envelope's payload is damaged, or is not an in-toto Statement")
-    return Opened(payload, [])
+    return Opened(_payload(parse(data)), [])
 
 
 def open_trusted(data: bytes, trusted: Sequence[keys.PublicKey]) -> Opened:
     """Return the payload only if a trusted key signed it. Other signatures are skipped."""
-    envelope, payload = parse(data), open_unchecked(data).payload
+    envelope = parse(data)
+    payload = _payload(envelope)
     message = _signed(payload)
     signatures = [_decode(entry.sig) for entry in envelope.signatures[:MOST_SIGNATURES]]
     by_fingerprint = {keys.fingerprint(key): key for key in trusted}
@@ -79,6 +74,20 @@ def open_trusted(data: bytes, trusted: Sequence[keys.PublicKey]) -> Opened:
         [f"claimed signer {keyid}" for keyid in claimed]
         + [f"trusted        {fingerprint}" for fingerprint in by_fingerprint],
     )
+
+
+def _payload(envelope: Envelope) -> bytes:
+    payload = _decode(envelope.payload)
+    if envelope.payload_type != PAYLOAD_TYPE or payload is None:
+        raise CheckFailed("the envelope's payload is damaged, or is not an in-toto Statement")
+    return payload
+
+
+def _sign(payload: bytes, earlier: Sequence[Signature], key: keys.PrivateKey) -> bytes:
+    keyid = keys.fingerprint(key.public_key())
+    others = [entry for entry in earlier if entry.keyid != keyid]
+    ours = Signature(_encode(keys.sign(key, _signed(payload))), keyid)
+    return pretty_json(Envelope(PAYLOAD_TYPE, _encode(payload), [*others, ours]))
 
 
 def _signed(payload: bytes) -> bytes:

@@ -66,12 +66,13 @@ def recognise(folder: str, paths: Sequence[str]) -> Layout:
             return "counting"
         if _first_match(PATTERNS["truth"], paths):
             return "parsing"
-    if matching(f"**.{DOCUMENT}", paths) or _first_match(PATTERNS["questions"][:3], paths):
-        if not matching("**.parquet", paths) or _first_match(PATTERNS["questions"][:3], paths):
-            return "documents"
-        return "documents" if matching("documents/**", paths) else "paired"
+    if _first_match(PATTERNS["questions"][:3], paths):
+        return "documents"
+    has_documents = matching(f"**.{DOCUMENT}", paths)
     if matching("**.parquet", paths):
-        return "paired"
+        return "documents" if has_documents and matching("documents/**", paths) else "paired"
+    if has_documents:
+        return "documents"
     raise BadInput(f"{folder} holds no benchmark", FOLDER_ADVICE, _found(paths))
 
 

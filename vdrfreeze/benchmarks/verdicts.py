@@ -45,7 +45,7 @@ def judged(task: Task, pin: Pin, path: Path, is_only_task: bool, judge: str | No
         judges.add(name)
     queries = []
     for one in sorted(task.queries + task.unjudged_queries, key=lambda query: query.row):
-        verdicts, best = given[one.id], max(1, *one.grades.values(), 1)
+        verdicts, best = given[one.id], max([1, *one.grades.values()])
         grades = {p: g for p, g in one.grades.items() if p not in verdicts}
         grades |= {page: best for page, verdict in verdicts.items() if verdict == "full"}
         ignored = sorted(page for page, verdict in verdicts.items() if verdict == "partial")

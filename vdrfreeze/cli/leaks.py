@@ -96,10 +96,8 @@ def blocklist(
     from vdrfreeze.formats.blocklist import write
     from vdrfreeze.workflows.leaks import fingerprints
 
-    write(
-        out,
-        prints := fingerprints.gather(options.workspace(threads, offline), benches, locked).prints,
-    )
+    prints = fingerprints.gather(options.workspace(threads, offline), benches, locked).prints
+    write(out, prints)
     queries, pages = (sum(len(getattr(t, kind)) for t in prints) for kind in ("queries", "pages"))
     if as_json:
         terminal.show_json({"path": str(out), "queries": queries, "pages": pages})

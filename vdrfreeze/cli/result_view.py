@@ -4,10 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from vdrfreeze.cli import data_view, terminal
 from vdrfreeze.cli.terminal import Styled
-from vdrfreeze.formats.manifest import Loss, Manifest, MeanScore, Score
+from vdrfreeze.formats.manifest import GIB_PER_MILLION, Loss, Manifest, MeanScore, Score
 from vdrfreeze.workflows.results import Published
 
-GIB_PER_MILLION = 1e6 / 2**30
 SPELLINGS = {"ndcg": "nDCG", "map": "MAP", "mrr": "MRR"}
 ORIGINS = {
     "external": "an external encoder",

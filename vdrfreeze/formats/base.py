@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
-from vdrfreeze import files, limits
+from vdrfreeze import digests, files, limits
 from vdrfreeze.errors import BadInput
 
 Digest = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}(?![\s\S])")]
@@ -30,6 +30,10 @@ class Pin(Record, frozen=True):
     path: str
     sha256: Digest
     size: Count
+
+    @classmethod
+    def of(cls, name: str, file: Path) -> "Pin":
+        return cls(name, digests.of_file(file), file.stat().st_size)
 
 
 class Source(Settings, frozen=True):

@@ -39,10 +39,7 @@ class Blocklist(Record, frozen=True, kw_only=True):
 
 
 def write(path: Path, tasks: list[TaskPrints]) -> None:
-    if path.is_dir():
-        raise BadInput(
-            f"{path} is a folder, and a blocklist is a file", "Name one, as in block.json."
-        )
+    files.refuse_folder(path, "a blocklist", "block.json")
     files.write(path, msgspec.json.encode(Blocklist(tasks=tasks)) + b"\n")
 
 

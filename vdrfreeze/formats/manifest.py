@@ -13,6 +13,7 @@ FILE_NAME = "manifest.dsse.json"
 PREDICATE_TYPE = "urn:vdrfreeze:result:v1"
 
 Metrics = dict[str, float]
+GIB_PER_MILLION = 1e6 / 2**30  # pages, for each byte of one page
 
 
 class Check(Record, frozen=True):
@@ -112,7 +113,7 @@ class TaskResult(Record, frozen=True):
         )
         size, of_full = score.bytes_per_page, full.metrics["ndcg@10"] if full else 0
         return {
-            "gib_per_million_pages": None if size is None else size * 1e6 / 2**30,
+            "gib_per_million_pages": None if size is None else size * GIB_PER_MILLION,
             "ratio_to_full": (score.bytes or 0) / score.full_bytes if score.full_bytes else None,
             "ndcg_kept": score.metrics["ndcg@10"] / of_full if of_full else None,
         }

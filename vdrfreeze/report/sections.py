@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vdrfreeze.formats.manifest import Check, Manifest
+from vdrfreeze.formats.manifest import GIB_PER_MILLION, Check, Manifest
 from vdrfreeze.metrics import uncertainty
 from vdrfreeze.progress import counted
 from vdrfreeze.report import comparison, plot
@@ -43,7 +43,7 @@ def trade_offs(subjects: Sequence[Subject]) -> Iterator[Block]:
             size = sum(s.score.bytes or 0 for s in runs) / sum(s.score.counts.pages for s in runs)
             label = f"{subject.label}, {index}" if len(subjects) > 1 else index
             point = plot.Point(
-                label, size * 1e6 / 2**30, fmean(s.score.metrics[METRIC] for s in runs)
+                label, size * GIB_PER_MILLION, fmean(s.score.metrics[METRIC] for s in runs)
             )
             groups[data, protocol] += [(runs, point)] if size else []
     for (_, protocol), members in groups.items():

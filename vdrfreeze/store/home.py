@@ -55,6 +55,11 @@ class Store:
         """Return a store that has our blobs and an empty cache, and that vanishes after use."""
         return Store(files.temporary_in(self.root / "tmp"), self._reporter, self)
 
+    def take(self, name: str, path: Path) -> Pin:
+        """Copy in a table, or another text file, that the user named."""
+        data = files.read(path, limits.TABLE_BYTES)
+        return Pin(name, self.blobs.put([data]), len(data))
+
     def path_of(self, pin: Pin) -> Path:
         return self.blobs.path(pin.sha256)
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from vdrfreeze import files, limits
 from vdrfreeze.answers import scorers
 from vdrfreeze.benchmarks import golds, locate, tables
 from vdrfreeze.errors import BadInput, Unavailable
@@ -51,7 +50,7 @@ def score(workspace: Workspace, request: Request) -> Answered:
     retrieval = reading.Result(request.retrieval).claims if request.retrieval else None
     items, groups = _select(workspace, request.benches)
     planner = Planner(workspace, items, Pinning(locked=request.locked))
-    cdm = _pin(workspace, request.cdm, request.cdm.name) if request.cdm else None
+    cdm = workspace.store.take(request.cdm.name, request.cdm) if request.cdm else None
     tasks, owners = [], dict[str, str]()
     for item in items:
         spec, by_role = _fetch(workspace, planner, item)
@@ -116,7 +115,7 @@ def _select(workspace: Workspace, benches: Sequence[str]) -> tuple[list[Item], l
         return selection.select(benches, (), workspace.reporter)
     layout: Layout = "parsing" if "omnidoc" in path.name.lower() else "documents"
     spec = TaskSpec(path.stem, layout, Source(folder=str(path.resolve().parent)))
-    own = {golds.ROLES[layout][0]: [_pin(workspace, path, path.name)]}
+    own = {golds.ROLES[layout][0]: [workspace.store.take(path.name, path)]}
     benchmark = Benchmark(spec.name, spec.name, [spec], [])
     return [Item(spec, benchmark, pinned=FrozenTask(spec, own, Counts(0, 0, 0)))], []
 
@@ -142,7 +141,7 @@ def _predictions(
     if given.is_file():
         if is_parsing:
             raise BadInput(f"{given} is a file", "Give a folder with a .md file for each page.")
-        return [_pin(workspace, given, given.name)]
+        return [workspace.store.take(given.name, given)]
     paths, leaf = (
         list(folders.listing(Source(folder=str(given)), given).entries),
         spec.name.rpartition("/")[2],
@@ -161,12 +160,7 @@ def _predictions(
         raise BadInput(
             f"{given} has no predictions for {spec.name}", f"Add {expected}, or leave it out."
         )
-    return [_pin(workspace, folders.file_in(given, name), name) for name in found]
-
-
-def _pin(workspace: Workspace, path: Path, name: str) -> Pin:
-    data = files.read(path, limits.TABLE_BYTES)
-    return Pin(name, workspace.store.blobs.put([data]), len(data))
+    return [workspace.store.take(name, folders.file_in(given, name)) for name in found]
 
 
 def _scorers(request: Request, spec: TaskSpec, questions: Sequence[Question]) -> list[str]:

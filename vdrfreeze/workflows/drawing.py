@@ -73,10 +73,10 @@ class Drawer:
         missing = in_reading_order(picture for picture in keys if picture not in self.drawn)
         pdfs = [picture for picture in missing if picture.location.kind == "pdf"]
         stored = [picture for picture in missing if picture.location.kind != "pdf"]
-        for title, todo in (("Rendering", pdfs), ("Decoding", stored)):
-            with self._workspace.stage(title, len(todo), "page") as advance:
-                outcomes = map(self._kept, self._workspace.spread(DRAW, None, todo))
-                for batch in parallel.batches(zip(todo, outcomes, strict=True), PAGES_A_JOB):
+        for title, undrawn in (("Rendering", pdfs), ("Decoding", stored)):
+            with self._workspace.stage(title, len(undrawn), "page") as advance:
+                outcomes = map(self._kept, self._workspace.spread(DRAW, None, undrawn))
+                for batch in parallel.batches(zip(undrawn, outcomes, strict=True), PAGES_A_JOB):
                     done = {p: outcome for p, outcome in batch if isinstance(outcome, Drawn)}
                     self._store.steps.put({keys[p]: drawn for p, drawn in done.items()})
                     self.drawn |= done

@@ -96,21 +96,21 @@ class EncoderSupplier:
             p: recipe.key(*p.inputs if reads_words else [drawer.drawn[p].pixels]) for p in names
         }
         stored = self._workspace.shelf.find(set(keys.values()))
-        if todo := in_reading_order({k: p for p, k in keys.items() if k not in stored}.values()):
-            items = [(picture, drawer.portable(picture, reads_words)) for picture in todo]
+        if missing := in_reading_order({k: p for p, k in keys.items() if k not in stored}.values()):
+            items = [(picture, drawer.portable(picture, reads_words)) for picture in missing]
             outputs = self._workspace.spread(
                 PAGES, (self._model.starter(), self._model.reads), items
             )
-            stored |= self._save({keys[p]: names[p] for p in todo}, outputs, "page")
+            stored |= self._save({keys[p]: names[p] for p in missing}, outputs, "page")
         return {picture: stored[key] for picture, key in keys.items()}
 
     def _queries(self, names: dict[str, str]) -> dict[str, Stored]:
         recipe = self._model.recipe("query")
         keys = {text: recipe.key(text) for text in names}
         stored = self._workspace.shelf.find(keys.values())
-        if todo := [text for text, key in keys.items() if key not in stored]:
-            outputs = self._workspace.spread(QUERIES, self._model.starter(), todo)
-            stored |= self._save({keys[text]: names[text] for text in todo}, outputs, "query")
+        if missing := [text for text, key in keys.items() if key not in stored]:
+            outputs = self._workspace.spread(QUERIES, self._model.starter(), missing)
+            stored |= self._save({keys[text]: names[text] for text in missing}, outputs, "query")
         return {text: stored[key] for text, key in keys.items()}
 
     def _save(

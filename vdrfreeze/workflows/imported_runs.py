@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from vdrfreeze import digests
 from vdrfreeze.benchmarks import runs
 from vdrfreeze.benchmarks.views import View
 from vdrfreeze.errors import BadInput, Unavailable
@@ -44,7 +43,7 @@ def score(
         path = given / f"{task.spec.name}.trec" if given.is_dir() else given
         run = _in_own_ids(runs.read(path), task)
         name = path.relative_to(given).as_posix() if given.is_dir() else path.name
-        pins[name] = Pin(name, digests.of_file(path), path.stat().st_size)
+        pins[name] = Pin.of(name, path)
         findings = _findings(task, run, path)
         pool = [PoolPage(page.id, None, None) for page in task.pages]
         scores = [builder.score(view, INDEX, pool, _ranked(view, run)) for view in views]

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from vdrfreeze import digests
 from vdrfreeze.benchmarks import embeddings
 from vdrfreeze.benchmarks.views import View
 from vdrfreeze.errors import BadInput, Unavailable
@@ -89,9 +88,7 @@ class ImportSupplier:
         ids = embeddings.read_ids(path)
         if not (width := self.width):
             raise BadInput(f"{path} holds no vector", embeddings.ADVICE)
-        pin = Pin(
-            path.relative_to(self._folder).as_posix(), digests.of_file(path), path.stat().st_size
-        )
+        pin = Pin.of(path.relative_to(self._folder).as_posix(), path)
         recipe = Recipe("import vectors", pin.sha256, width)
         keys = [recipe.key(row) for row in range(len(ids))]
         stored = self._workspace.shelf.find(keys)

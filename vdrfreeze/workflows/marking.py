@@ -12,8 +12,6 @@ from vdrfreeze.formats.task import Finding
 from vdrfreeze.store.steps import Recipe
 from vdrfreeze.workflows.workspace import Workspace
 
-PAGES_WORTH_A_PROCESS = 24
-
 
 class Paper(NamedTuple):
     task: str
@@ -58,7 +56,7 @@ def _cached(workspace: Workspace, jobs: list[tuple[str, Question, Prediction]]) 
     keys = [recipe.key(digests.of_bytes(canonical.encode(job))) for job in jobs]
     known = workspace.store.steps.get(keys, Mark)
     todo = {key: job for key, job in zip(keys, jobs, strict=True) if key not in known}
-    workers = min(workspace.threads, len(todo) // PAGES_WORTH_A_PROCESS + 1)
+    workers = parallel.processes_for(len(todo), workspace.threads)
     with workspace.stage("Marking", len(todo), "page") as advance:
         for key, one in zip(
             todo, parallel.in_processes(scorers.mark, todo.values(), workers), strict=True

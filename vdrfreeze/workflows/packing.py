@@ -57,10 +57,7 @@ class Packed(Record, frozen=True):
 
 def pack(workspace: Workspace, request: Request, out: Path) -> Packed:
     results = [Path(name) for name in request.names if signed.is_signed(Path(name))]
-    if out.is_dir():
-        raise BadInput(
-            f"{out} is a folder, and a bundle is a file", "Name one, as in bundle.tar.zst."
-        )
+    files.refuse_folder(out, "a bundle", "bundle.tar.zst")
     if request.vectors and not results:
         raise BadInput("--vectors packs a result's vectors", "Run eval, and name its result.")
     carried: set[str] = set()

@@ -20,7 +20,6 @@ from vdrfreeze.workflows.jobs import Job
 from vdrfreeze.workflows.workspace import Workspace
 
 PAGES_A_JOB = 12
-PAGES_WORTH_A_PROCESS = 24
 
 
 class Picture(NamedTuple):
@@ -121,7 +120,7 @@ def _draw(workspace: Workspace, _: None, pictures: Sequence[Picture]) -> Iterato
     files = by_file(workspace.store, pictures)
     if pictures and pictures[0].location.kind == "pdf":
         jobs = [(path, b) for path, alike in files for b in parallel.batches(alike, PAGES_A_JOB)]
-        workers = min(workspace.threads, len(pictures) // PAGES_WORTH_A_PROCESS + 1)
+        workers = parallel.processes_for(len(pictures), workspace.threads)
         for outcomes in parallel.in_processes(rendered, jobs, workers):
             yield from outcomes
     else:

@@ -32,8 +32,7 @@ def report(
     content: bool,
 ) -> list[Verdict]:
     """Write HTML, or Markdown if the name ends in .md. Returns each result's verification."""
-    if out.is_dir():
-        raise BadInput(f"{out} is a folder, and a report is a file", "Name one, as in report.html.")
+    files.refuse_folder(out, "a report", "report.html")
     subjects, verdicts = [], []
     for result in map(reading.Result, paths):
         verdicts.append(verdict := verification.verify(result.signed.folder, trusted, depth, means))

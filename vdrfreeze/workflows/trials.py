@@ -8,12 +8,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from vdrfreeze import files, limits
 from vdrfreeze.benchmarks import variants, verdicts, views
 from vdrfreeze.benchmarks.views import View
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import protocol, scenes
-from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import Group
 from vdrfreeze.formats.leakage import Audit
 from vdrfreeze.formats.task import Task, data_id
@@ -56,7 +54,7 @@ def prepare(workspace: Workspace, scope: Scope, also: Sequence[Wanted] = ()) -> 
     changes += [partial(variants.degraded, degradation=d) for d in degradations]
     audit = audits.read(signed.read(scope.leakage, None)) if scope.leakage else None
     of_files = {
-        (path, _pin(workspace, path)): apply
+        (path, workspace.store.take(path.name, path)): apply
         for path, apply in (
             (scope.corrections, variants.corrected),
             (scope.verdicts, partial(verdicts.judged, judge=scope.judge)),
@@ -100,8 +98,3 @@ def at_dpi(task: Task, dpi: int | None) -> Task:
     if dpi is None:
         return task
     return replace(task, spec=replace(task.spec, render=replace(task.spec.render, dpi=dpi)))
-
-
-def _pin(workspace: Workspace, path: Path) -> Pin:
-    data = files.read(path, limits.TABLE_BYTES)
-    return Pin(path.name, workspace.store.blobs.put([data]), len(data))

@@ -1,7 +1,9 @@
 """One page's marks. It has a mark only for what its ground truth holds."""
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from statistics import fmean
+from typing import TypeVar
 
 from rapidfuzz.distance import Levenshtein
 
@@ -13,21 +15,20 @@ from vdrfreeze.formats.parsed import GoldBlock
 FORMULA = "equation_isolated"
 # Captions, footnotes, headers and the like take part in pairing, and are then left out.
 SCORED = (FORMULA, "text_block", "title", "code_txt", "code_txt_caption", "reference")
+Either = TypeVar("Either", GoldBlock, Block)
 
 
 def mark(gold: Sequence[GoldBlock], predicted: str) -> Metrics:
     blocks = list(markdown.blocks(predicted))
-    golds = [g for g in gold if g.kind != "table" and _plain(g.content, g.kind == FORMULA)]
-    others = [b for b in blocks if b.kind != "table" and _plain(b.content, b.kind == "formula")]
     tables = [g.content for g in gold if g.kind == "table"]
-    return _of_text(golds, others) | dict(
+    return _of_text(gold, blocks) | dict(
         _of_tables(tables, [b for b in blocks if b.kind == "table"])
     )
 
 
-def _of_text(golds: Sequence[GoldBlock], blocks: Sequence[Block]) -> Metrics:
-    wanted = [_plain(gold.content, gold.kind == FORMULA) for gold in golds]
-    given = [_plain(block.content, block.kind == "formula") for block in blocks]
+def _of_text(all_golds: Sequence[GoldBlock], all_blocks: Sequence[Block]) -> Metrics:
+    golds, wanted = _with_text(all_golds, FORMULA)
+    blocks, given = _with_text(all_blocks, "formula")
     compared: dict[str, list[tuple[str, str]]] = {"text_edit": [], "formula_edit": []}
     expected, found = [], []
     for places, run in pairing.pair(wanted, given):
@@ -63,5 +64,8 @@ def _of_tables(golds: Sequence[str], blocks: Sequence[Block]) -> Iterator[tuple[
         )
 
 
-def _plain(content: str, is_formula: bool) -> str:
-    return plain_formula(content) if is_formula else plain_text(content)
+def _with_text(blocks: Sequence[Either], formula: str) -> tuple[list[Either], list[str]]:
+    """Return the blocks that hold text, tables aside, and their plain texts."""
+    others = [block for block in blocks if block.kind != "table"]
+    texts = [(plain_formula if b.kind == formula else plain_text)(b.content) for b in others]
+    return list(compress(others, texts)), [text for text in texts if text]

@@ -20,7 +20,6 @@ from vdrfreeze.runtime.graph import Device
 from vdrfreeze.workflows.cluster import worker
 from vdrfreeze.workflows.cluster.worker import Order, Reply
 from vdrfreeze.workflows.jobs import Job
-from vdrfreeze.workflows.results import LIBRARIES
 from vdrfreeze.workflows.workspace import Workspace
 
 RETRIES = 3
@@ -83,15 +82,15 @@ class Driver:
 
     def _replies(self, orders: Sequence[Order], workers: int) -> Iterator[Reply]:
         """A slot is an actor that has started, or None for a place in Ray's queue of tasks."""
-        todo, done = list(range(len(orders))), dict[int, Reply]()
+        unsent, done = list(range(len(orders))), dict[int, Reply]()
         idle: list[Any] = [] if self._actors else [None] * (2 * workers)
         running: dict[Any, tuple[Any, int | None]] = {
             a.ready.remote(): (a, None) for a in self._actors
         }
         for wanted in range(len(orders)):
             while True:
-                while idle and todo and todo[0] < wanted + 4 * workers:
-                    slot, number = idle.pop(), heapq.heappop(todo)
+                while idle and unsent and unsent[0] < wanted + 4 * workers:
+                    slot, number = idle.pop(), heapq.heappop(unsent)
                     call = self._task if slot is None else slot.run
                     running[call.remote(orders[number])] = slot, number
                 if wanted in done:
@@ -104,7 +103,8 @@ class Driver:
                         reply = ray.get(reference)
                     except RayError as error:
                         self._lose(slot, error)
-                        todo = sorted(todo if sent is None else [*todo, sent])
+                        if sent is not None:
+                            heapq.heappush(unsent, sent)
                     else:
                         idle.append(slot)
                         done |= {} if sent is None else {sent: reply}
@@ -137,7 +137,7 @@ class Driver:
 
     def _require_same_software(self) -> dict[str, str]:
         """Ask before any work is sent. A node that joins later checks for itself."""
-        describe, nodes = worker.describer(("vdrfreeze", *LIBRARIES)), _nodes()
+        describe, nodes = worker.describer(), _nodes()
         ours, asking = describe(), ray.remote(describe)
         answers = [
             asking.options(num_cpus=0, scheduling_strategy=OnNode(n["NodeID"], soft=True)).remote()

@@ -79,8 +79,9 @@ def run(order: Order, threads: int = 1, device: str = "cpu") -> Reply:
     return Reply(f"{workspace.device.name}{gpu} on {place}", outcomes)
 
 
-def describer(libraries: tuple[str, ...]) -> Callable[[], dict[str, str]]:
+def describer() -> Callable[[], dict[str, str]]:
     """Ray sends a nested function whole, so it also runs where there is no vdrfreeze."""
+    libraries = ("vdrfreeze", *LIBRARIES)
 
     def describe() -> dict[str, str]:
         import hashlib
@@ -110,7 +111,7 @@ def require_same(place: str, theirs: dict[str, str], ours: dict[str, str]) -> No
 
 @cache
 def _software() -> dict[str, str]:
-    return describer(("vdrfreeze", *LIBRARIES))()
+    return describer()()
 
 
 @cache

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from vdrfreeze import digests
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import leakage, ranking
 from vdrfreeze.formats.base import Pin
@@ -99,6 +98,4 @@ def audit(workspace: Workspace, request: Request) -> Audited:
 
 
 def _pins(paths: Mapping[str, Path]) -> dict[str, Pin]:
-    return {
-        n: Pin(n, digests.of_file(path), path.stat().st_size) for n, path in sorted(paths.items())
-    }
+    return {name: Pin.of(name, path) for name, path in sorted(paths.items())}

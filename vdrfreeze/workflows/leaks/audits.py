@@ -1,4 +1,4 @@
-"""Making, signing and checking a leakage audit."""
+"""Reading and checking a signed leakage audit."""
 
 from vdrfreeze.errors import BadInput, CheckFailed
 from vdrfreeze.formats import leakage

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from vdrfreeze import digests
 from vdrfreeze.benchmarks import locate
 from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.base import Pin, Source
@@ -43,7 +42,7 @@ def find(workspace: Workspace, name: str, patterns: Sequence[str]) -> Found:
         with workspace.stage("Hashing", len(chosen) if len(chosen) > 1 else 0, "file") as advance:
             for part in chosen:
                 path = folders.file_in(root, part)
-                pins[Pin(part, digests.of_file(path), path.stat().st_size)] = path
+                pins[Pin.of(part, path)] = path
                 advance(1)
         notices = {part: root / part for part in locate.matching("{readme,licen[cs]e}*", names)}
         return Found(source, TrainingSet(pins, root), unknown, notices)
