@@ -13,5 +13,5 @@ for name in ("ocr-minilm", "text-minilm"):
     model = packages.named(workspace, name)
     package = Package(model.spec, workspace.store.folder_of(model.pins), workspace.device)
     outputs = checking.probe(families.start(package), model.reads).alone
-    shard = vectors.encode_shard([fixed.freeze(output) for output in outputs])
+    shard = vectors.encode_shard([fixed.quantize(output) for output in outputs])
     (checking.PROBES / f"{name}.arrow").write_bytes(shard)

@@ -18,7 +18,7 @@ import pymupdf
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.copies import COPIES, saved
-from vdrfreeze.leakage import looks
+from vdrfreeze.leakage import phash
 
 BENCH, STEP = Path(sys.argv[1]).resolve(), int(sys.argv[2]) if sys.argv[2:] else 1
 pymupdf.TOOLS.mupdf_display_errors(False)
@@ -42,7 +42,7 @@ def planted():
     pages = [(p.name, n) for p in sorted(BENCH.rglob("*.pdf")) for n in range(len(pymupdf.open(p)))]
     for number, (name, index) in enumerate(pages[::STEP]):
         page = pymupdf.open(next(BENCH.rglob(name)))[index].get_pixmap(dpi=144).pil_image()
-        for how, copy in COPIES.items() if looks.of_page(page.convert("L")) else ():
+        for how, copy in COPIES.items() if phash.of_page(page.convert("L")) else ():
             Path("planted", file := f"{number}-{how}.png").write_bytes(
                 saved(copy(page), compress_level=1)
             )
@@ -81,6 +81,6 @@ with tempfile.TemporaryDirectory() as scratch:
 hashes = [
     row.tobytes() for row in np.random.default_rng(0).integers(0, 256, (350_000, 32), np.uint8)
 ]
-lookup = looks.Lookup(hashes)
+lookup = phash.Lookup(hashes)
 seconds = min(timeit.repeat(lambda: lookup.nearest(hashes[7], 64, 6), number=100, repeat=5)) / 100
 print(f"a lookup among 350,000 fingerprints: {seconds * 1e3:.2f} ms")

@@ -14,12 +14,12 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support import nodes
-from vdrfreeze.store import home
+from vdrfreeze import paths
 
 
 def timed(label, *options):
     with tempfile.TemporaryDirectory() as scratch:
-        shutil.copytree(home.store_folder() / "blobs", f"{scratch}/store/blobs")
+        shutil.copytree(paths.store_folder() / "blobs", f"{scratch}/store/blobs")
         command = [sys.executable, "-m", "vdrfreeze", "eval", sys.argv[1], "--json", *options]
         environment, start = os.environ | nodes.SETTINGS | {"VDRFREEZE_HOME": scratch}, time.time()
         done = subprocess.run(

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from support import builders, toy
 from support.command import ask, run
 from support.results import Forger, lines, metrics
+from vdrfreeze import catalog
 from vdrfreeze.answers import counting, scorers
-from vdrfreeze.benchmarks import catalog
 from vdrfreeze.formats.answers import Answers, Prediction, Question
 
 QUESTIONS = """id,query,document,pages,answer

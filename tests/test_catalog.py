@@ -8,7 +8,7 @@ import pytest
 
 from support import builders, results, toy
 from support.command import ask, run
-from vdrfreeze.benchmarks import catalog
+from vdrfreeze import catalog
 
 POOLS = {
     "vdr-multilingual": 15,

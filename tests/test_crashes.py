@@ -18,7 +18,7 @@ import pytest
 from support import builders
 from support.command import PROGRAM, ask, run, run_forked
 from vdrfreeze import files
-from vdrfreeze.store.steps import Steps
+from vdrfreeze.store.cache import StepCache
 
 KILLS = int(os.environ.get("VDRFREEZE_KILLS", 9))
 EVAL = ["eval", "lockfiles/acme.lock.json", "--encoder", "toy", "--index=hac:d=8", "--key=key"]
@@ -71,7 +71,7 @@ def die_at(step):
 
         return wrapped
 
-    files.publish, Steps.put = dying(files.publish), dying(Steps.put)
+    files.publish, StepCache.put = dying(files.publish), dying(StepCache.put)
 
 
 @pytest.mark.parametrize("job", JOBS)

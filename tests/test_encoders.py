@@ -76,7 +76,7 @@ def test_nan_for_one_page_names_it_and_is_never_cached():
 
 def test_an_encoder_that_misses_its_probe_vectors_fails(encoder):
     outputs = checking.probe(start(encoder), "pixels").alone
-    (encoder / "probes.arrow").write_bytes(vectors.encode_shard([*map(fixed.freeze, outputs)]))
+    (encoder / "probes.arrow").write_bytes(vectors.encode_shard([*map(fixed.quantize, outputs)]))
     spec = (encoder / "encoder.toml").read_text()
     spec += next("probes." + line for line in spec.splitlines() if line.startswith("pages"))
     (encoder / "encoder.toml").write_text(spec)

@@ -48,7 +48,7 @@ def test_partitions_of_real_colqwen2_pages_agree_with_scikit_learn(width, k):
     assert len(pages) == 23
     for vectors, places in pages:
         placed = ~np.isnan(places[:, 0])
-        page = fixed.truncate(fixed.freeze(Embedding(vectors[placed], places[placed])), width)
+        page = fixed.truncate(fixed.quantize(Embedding(vectors[placed], places[placed])), width)
         points = compress.clustering_points(page, 0.1)
         assert ours(points, k) == theirs(points, k)
 
@@ -67,10 +67,10 @@ def test_the_position_code_is_the_papers(width):
 def test_the_whole_method_agrees_with_one_written_from_the_paper():
     random = np.random.default_rng(1)
     vectors, places = random.normal(size=(60, 32)), random.random((60, 2))
-    narrow = unit(vectors[:, :16])
-    groups = theirs(unit(0.7 * narrow + 0.3 * position_code(places, 16)), 7)
-    expected = unit(np.array([narrow[list(g)].mean(axis=0) for g in sorted(groups, key=min)]))
-    page = fixed.freeze(Embedding(vectors, places))
+    requantize = unit(vectors[:, :16])
+    groups = theirs(unit(0.7 * requantize + 0.3 * position_code(places, 16)), 7)
+    expected = unit(np.array([requantize[list(g)].mean(axis=0) for g in sorted(groups, key=min)]))
+    page = fixed.quantize(Embedding(vectors, places))
     (entry,) = compress.compress(page, index.parse("hac:d=16,k=7,w=0.3"))
     assert entry.vectors / 32767 == pytest.approx(expected, abs=2e-4)
-    assert groups != theirs(narrow, 7), "position should matter in this example"
+    assert groups != theirs(requantize, 7), "position should matter in this example"

@@ -33,7 +33,7 @@ def test_chunks_give_the_same_id_and_the_checks_tell_right_from_wrong(
     whole = ask(*command)
     new_home()
     monkeypatch.setattr(Workspace, "spread", in_chunks)
-    monkeypatch.setattr(jobs, "LEAST_CHUNK_BYTES", 1)
+    monkeypatch.setattr(jobs, "MIN_CHUNK_BYTES", 1)
     assert ask(*command)["result_id"] == whole["result_id"]
     assert caught == dict.fromkeys(FAULTS, True)
 

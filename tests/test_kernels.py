@@ -18,7 +18,7 @@ from vdrfreeze.progress import Reporter
 from vdrfreeze.retrieval import fixed, kernels, maxsim, native, on_device, positions, ward
 from vdrfreeze.runtime import devices
 from vdrfreeze.runtime.graph import CPU, Graph, OutOfMemory
-from vdrfreeze.store import shelf
+from vdrfreeze.store import vector_store
 
 needs_native = pytest.mark.skipif(not native.fastest(), reason="the native kernel was not built")
 each_native = pytest.mark.parametrize(
@@ -122,7 +122,7 @@ def test_kernels_threads_and_blocks_give_one_result_id(new_home, monkeypatch):
     ids = set()
     for kernel, threads, pages in (("numpy", 1, 2048), ("auto", 3, 1), ("onnx", 2, 7)):
         new_home(kernel)
-        monkeypatch.setattr(shelf, "BLOCK_PAGES", pages)
+        monkeypatch.setattr(vector_store, "BLOCK_PAGES", pages)
         ids.add(ask(*command, "--kernel", kernel, "--threads", threads)["result_id"])
     assert len(ids) == 1
 

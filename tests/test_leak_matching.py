@@ -11,7 +11,7 @@ from scipy.fft import dctn
 from support import builders
 from support.command import ask
 from support.copies import COPIES, saved
-from vdrfreeze.leakage import looks, wording
+from vdrfreeze.leakage import minhash, phash
 
 
 @pytest.mark.parametrize(
@@ -30,20 +30,20 @@ from vdrfreeze.leakage import looks, wording
     ],
 )
 def test_queries_that_differ_only_in_form_match(a, b):
-    assert wording.normalise(a) == wording.normalise(b) != ""
+    assert minhash.normalise(a) == minhash.normalise(b) != ""
 
 
 def test_queries_that_differ_in_a_number_or_a_vowel_never_match():
     numbers = ["15", "1.5", "-15", "1 5", ".15", "15%", "1⁵", "150", "1½", "11/2", "0.15"]
     for frame in ("is it {} now", "温度为{}度"):
-        assert len({wording.normalise(frame.format(n)) for n in numbers}) == len(numbers)
-    assert wording.normalise("कम") != wording.normalise("काम")
+        assert len({minhash.normalise(frame.format(n)) for n in numbers}) == len(numbers)
+    assert minhash.normalise("कम") != minhash.normalise("काम")
 
 
 @given(st.text(st.characters(categories=["Lu", "Ll", "Lo", "Zs", "Po"], max_codepoint=0x2FFF)))
 def test_no_form_or_case_changes_a_query(text):
     forms = [text, f" {text.upper()}?", *(unicodedata.normalize(f, text) for f in ("NFC", "NFD"))]
-    assert len(set(map(wording.normalise, forms))) == 1
+    assert len(set(map(minhash.normalise, forms))) == 1
 
 
 @given(st.text("abcdefgh", min_size=30, max_size=60), st.text("abcdefgh", max_size=30))
@@ -51,14 +51,14 @@ def test_sketches_estimate_the_jaccard_index(a, tail):
     b = a[5:] + tail
     ours, theirs = ({text[n : n + 3] for n in range(len(text) - 2)} for text in (a, b))
     exact = len(ours & theirs) / len(ours | theirs)
-    agreement = np.equal(*(np.frombuffer(wording.sketch(text), "<u2") for text in (a, b))).mean()
-    assert wording.similarity(a, b) == exact == pytest.approx(agreement, abs=0.17)
+    agreement = np.equal(*(np.frombuffer(minhash.sketch(text), "<u2") for text in (a, b))).mean()
+    assert minhash.similarity(a, b) == exact == pytest.approx(agreement, abs=0.17)
 
 
 def test_the_hash_is_the_sign_of_the_low_frequencies():
     image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (512, 512), np.uint8))
     spectrum = dctn(np.asarray(image.resize((64, 64), Image.LANCZOS), float))[:16, :16]
-    bits = np.unpackbits(np.frombuffer(looks.of_page(image), np.uint8))
+    bits = np.unpackbits(np.frombuffer(phash.of_page(image), np.uint8))
     assert (bits != (spectrum > np.median(spectrum)).ravel()).sum() <= 2
 
 

@@ -15,7 +15,7 @@ from support.results import Forger, counts, expected_metrics, lines, metrics
 from vdrfreeze.leakage.matching import Matcher
 from vdrfreeze.workflows.leaks import scan
 
-DEMO = builders.CATALOG.parent / "demo" / "documents"
+DEMO = builders.DEMO / "documents"
 ASKED = "How many passengers did the ferries carry in 2024?"
 
 
@@ -177,7 +177,7 @@ def test_an_interrupted_scan_resumes(train, monkeypatch, new_home):
         return work(self, text)
 
     command = ["leakage", "scan", "demo", "--train", train, "--threads", 1]
-    monkeypatch.setattr(scan, "PAGES_A_BATCH", 2)
+    monkeypatch.setattr(scan, "PAGES_PER_BATCH", 2)
     with monkeypatch.context() as patch:
         patch.setattr(Matcher, "of_query", stopping)
         run(*command, code=3)

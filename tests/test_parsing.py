@@ -12,7 +12,7 @@ from support.command import ask, run
 from support.results import metrics
 from vdrfreeze.answers import scorers
 from vdrfreeze.answers.parsing import page, pairing
-from vdrfreeze.formats.parsed import GoldBlock
+from vdrfreeze.formats.answers import ReferenceBlock
 
 ELEMENTS = [
     {"category_type": "header", "text": "Running head"},
@@ -142,7 +142,7 @@ def test_the_search_for_a_stretch_skips_nothing(part, whole):
     )
 )
 def test_no_markdown_raises(pieces):
-    gold = [GoldBlock("title", "a", 1), GoldBlock("table", "<table><tr><td>a</table>", 2)]
+    gold = [ReferenceBlock("title", "a", 1), ReferenceBlock("table", "<table><tr><td>a</table>", 2)]
     assert all(0 <= value <= 1 for value in page.mark(gold, "".join(pieces)).values())
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Self
 
-MOST_EVIDENCE = 50
+MAX_EVIDENCE = 50
 
 
 class VdrfreezeError(Exception):
@@ -26,9 +26,9 @@ class VdrfreezeError(Exception):
         return cls(f"{len(errors):,} {what}", advice, [error.problem for error in errors])
 
     def lines(self) -> list[str]:
-        shown = [f"  {item}" for item in self.evidence[:MOST_EVIDENCE]]
-        if len(self.evidence) > MOST_EVIDENCE:
-            shown.append(f"  and {len(self.evidence) - MOST_EVIDENCE:,} more")
+        shown = [f"  {item}" for item in self.evidence[:MAX_EVIDENCE]]
+        if len(self.evidence) > MAX_EVIDENCE:
+            shown.append(f"  and {len(self.evidence) - MAX_EVIDENCE:,} more")
         return [self.problem, *shown, *([self.advice] if self.advice else [])]
 
     def __str__(self) -> str:

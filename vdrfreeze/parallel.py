@@ -17,7 +17,7 @@ from vdrfreeze.errors import Unavailable
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
-PAGES_WORTH_A_PROCESS = 24
+MIN_PAGES_PER_PROCESS = 24
 
 
 def cores() -> int:
@@ -27,7 +27,7 @@ def cores() -> int:
 
 
 def processes_for(pages: int, most: int) -> int:
-    return min(most, pages // PAGES_WORTH_A_PROCESS + 1)
+    return min(most, pages // MIN_PAGES_PER_PROCESS + 1)
 
 
 def batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:

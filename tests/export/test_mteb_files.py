@@ -7,7 +7,8 @@ from mteb.results import TaskResult
 from support import builders, toy
 from support.command import ask
 from support.results import metrics
-from vdrfreeze.benchmarks import catalog
+from vdrfreeze import catalog
+from vdrfreeze.catalog.mteb import mteb_tasks
 
 
 def test_mteb_loads_our_files_under_its_own_task_name(hub, encoder):
@@ -33,7 +34,7 @@ def test_mteb_loads_our_files_under_its_own_task_name(hub, encoder):
 
 
 def test_our_names_for_mteb_tasks_are_its_own():
-    for ours in catalog.mteb_tasks().values():
+    for ours in mteb_tasks().values():
         theirs = mteb.get_task(ours.name).metadata
         assert (ours.main_score, [ours.split]) == (theirs.main_score, theirs.eval_splits)
         assert ours.subset in theirs.hf_subsets_to_langscripts

@@ -118,6 +118,6 @@ class Forger:
     def sign(self, mend_id=True):
         if mend_id:
             claims = msgspec.convert(self.claims, manifest.Manifest)
-            self.claims["result_id"] = manifest.result_id(claims.encoder, claims.tasks)
+            self.claims["result_id"] = manifest.result_id(claims.system, claims.tasks)
         sealed = envelope.seal(json.dumps(self.statement).encode(), self._key)
         (self.folder / manifest.FILE_NAME).write_bytes(sealed)

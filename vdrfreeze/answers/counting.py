@@ -6,7 +6,7 @@ from collections.abc import Callable
 from vdrfreeze.formats.answers import Prediction, Question
 from vdrfreeze.formats.manifest import Metrics
 
-MOST_DIGITS = 15  # a longer number counts as the largest of these, so that its square is finite
+MAX_DIGITS = 15  # a longer number counts as the largest of these, so that its square is finite
 WITH_COMMAS = re.compile(r"\d{1,3}(?:,\d{3})+(?!\d)|\d+")
 
 
@@ -17,7 +17,7 @@ def mark(parse: Callable[[str], str | None], question: Question, given: Predicti
         None if given.answer is None else parse(str(int(given.answer) if whole else given.answer))
     )
     count = (digits or "").replace(",", "").lstrip("0") or "0"
-    error = abs(int(count if len(count) <= MOST_DIGITS else "9" * MOST_DIGITS) - question.gold)
+    error = abs(int(count if len(count) <= MAX_DIGITS else "9" * MAX_DIGITS) - question.gold)
     hits = {
         f"hit@{100 - miss}": float(bool(digits) and 100 * error <= miss * max(1, question.gold))
         for miss in (0, 10, 20)

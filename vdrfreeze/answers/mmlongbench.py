@@ -33,14 +33,6 @@ def mark(question: Question, given: Prediction) -> Metrics:
     }
 
 
-def conclude(means: Metrics) -> Metrics:
-    recall, precision = (
-        means["earned"] / means[n] if means[n] else 0.0 for n in ("answerable", "attempted")
-    )
-    f1 = 2 * recall * precision / (recall + precision) if recall and precision else 0.0
-    return {"accuracy": means["accuracy"], "f1": f1, "precision": precision, "recall": recall}
-
-
 def score(gold: Any, answer: Any, answer_format: str | None) -> float:
     """Whatever makes the makers' code raise scores 0."""
     try:

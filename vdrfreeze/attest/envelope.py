@@ -11,7 +11,7 @@ from vdrfreeze.errors import CheckFailed
 from vdrfreeze.formats.base import Record, pretty_json
 
 PAYLOAD_TYPE = "application/vnd.in-toto+json"
-MOST_SIGNATURES = 64
+MAX_SIGNATURES = 64
 
 
 class Signature(Record, frozen=True):
@@ -56,7 +56,7 @@ def open_trusted(data: bytes, trusted: Sequence[keys.PublicKey]) -> Opened:
     envelope = parse(data)
     payload = _payload(envelope)
     message = _signed(payload)
-    signatures = [_decode(entry.sig) for entry in envelope.signatures[:MOST_SIGNATURES]]
+    signatures = [_decode(entry.sig) for entry in envelope.signatures[:MAX_SIGNATURES]]
     by_fingerprint = {keys.fingerprint(key): key for key in trusted}
     signers = [
         fingerprint

@@ -16,7 +16,7 @@ from vdrfreeze.formats.vectors import Embedding
 from vdrfreeze.pages.containers import open_parquet
 
 ADVICE = "docs/encoders.md describes the files that --embeddings takes."
-NUMBERS_AT_A_TIME = 2 * limits.MIB
+NUMBERS_PER_BATCH = 2 * limits.MIB
 
 
 def read_ids(path: Path) -> list[str]:
@@ -63,7 +63,7 @@ def _batches(path: Path, columns: list[str]) -> Iterator[Any]:
     with open_parquet(path, str(path)) as file:
         groups = [file.metadata.row_group(i) for i in range(file.num_row_groups)]
         numbers = sum(g.column(i).num_values for g in groups for i in range(g.num_columns))
-        rows = max(1, NUMBERS_AT_A_TIME * file.metadata.num_rows // max(1, numbers))
+        rows = max(1, NUMBERS_PER_BATCH * file.metadata.num_rows // max(1, numbers))
         present = [name for name in columns if name in file.schema_arrow.names]
         yield from file.iter_batches(min(rows, 4096), columns=present, use_threads=False)
 

@@ -6,12 +6,12 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from vdrfreeze import limits
-from vdrfreeze.benchmarks import cells, names, tables, text
-from vdrfreeze.benchmarks.tables import Columns, PathOf, Row
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.answers import Prediction, Question
 from vdrfreeze.formats.base import Pin
-from vdrfreeze.formats.task import Finding, Findings
+from vdrfreeze.formats.findings import Finding, Findings
+from vdrfreeze.tables import cells, names, reader, text_file
+from vdrfreeze.tables.reader import Columns, PathOf, Row
 
 ID = {"id": ("id", *cells.QUERY_ID, "page", "image")}
 OPTIONAL = {
@@ -49,7 +49,7 @@ class Reader:
         for name, row in self._rows(pins, Columns({**ID, needed: OPTIONAL[needed]}, OPTIONAL)):
             answer = row.cells.get("answer")
             if (
-                isinstance(answer, tables.Embedded)
+                isinstance(answer, reader.Embedded)
                 or len(str(answer)) > limits.PREDICTION_CHARACTERS
             ):
                 raise BadInput(
@@ -73,7 +73,7 @@ class Reader:
             elif name in texts:
                 raise BadInput(f"{pin.path} is a second prediction for {name}", "Keep one.")
             else:
-                texts[name], guessed = text.read(self._path_of(pin), pin.path)
+                texts[name], guessed = text_file.read(self._path_of(pin), pin.path)
                 limits.require_at_most(
                     pin.path, len(texts[name]), limits.PREDICTION_CHARACTERS, "characters"
                 )
@@ -89,7 +89,7 @@ class Reader:
         return self._finished(given, set())
 
     def _rows(self, pins: Sequence[Pin], columns: Columns) -> Iterator[tuple[str, Row]]:
-        table = tables.read(pins, self._path_of, columns)
+        table = reader.read(pins, self._path_of, columns)
         self._findings.add("guessed-encoding", *table.guessed_encoding)
         for row in table.rows:
             if cells.text(row, "task") in (None, self._task):

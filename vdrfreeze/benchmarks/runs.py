@@ -6,8 +6,8 @@ from collections import defaultdict
 from pathlib import Path
 from urllib.parse import quote
 
-from vdrfreeze.benchmarks import text
 from vdrfreeze.errors import BadInput
+from vdrfreeze.tables import text_file
 
 # A page id may hold spaces, as file names do, so the other fields are taken from both ends.
 LINE = re.compile(r"\s*(\S+)\s+\S+\s+(.+?)\s+\d+\s+(\S+)\s+\S+\s*")
@@ -22,7 +22,7 @@ def token(name: str) -> str:
 def read(path: Path) -> dict[str, dict[str, float]]:
     """Return each query's scores by page. As in trec_eval, the rank column is ignored."""
     run: dict[str, dict[str, float]] = defaultdict(dict)
-    for number, line in enumerate(text.read(path, str(path)).content.split("\n"), 1):
+    for number, line in enumerate(text_file.read(path, str(path)).content.split("\n"), 1):
         if not line.strip() or line.startswith("#"):
             continue
         match = LINE.fullmatch(line) if len(line) < 4096 else None

@@ -7,14 +7,15 @@ import msgspec
 from msgspec.structs import replace
 
 from vdrfreeze import text
-from vdrfreeze.benchmarks import cells, names, tables
-from vdrfreeze.benchmarks.beir import GRADE, QRELS
+from vdrfreeze.benchmarks.layouts.beir import GRADE, QRELS
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
+from vdrfreeze.formats.findings import Finding, Findings
 from vdrfreeze.formats.scenes import Degradation
-from vdrfreeze.formats.task import Finding, Findings, Query, Task
+from vdrfreeze.formats.task import Query, Task
+from vdrfreeze.tables import cells, names, reader
 
-CORRECTIONS = tables.Columns({**QRELS, **GRADE}, {"task": ("task",)})
+CORRECTIONS = reader.Columns({**QRELS, **GRADE}, {"task": ("task",)})
 FINDINGS = {
     "removed-duplicates": "queries with an earlier one's text and judgments, left out",
     "corrected-judgments": "judgments that the corrections add, change or remove",
@@ -59,10 +60,10 @@ def unleaked(task: Task, audit: str, leaked: Sequence[str]) -> Task:
 
 
 def rows_for(
-    task: Task, pin: Pin, path: Path, columns: tables.Columns, is_only_task: bool
-) -> Iterator[tuple[tables.Row, str, str]]:
+    task: Task, pin: Pin, path: Path, columns: reader.Columns, is_only_task: bool
+) -> Iterator[tuple[reader.Row, str, str]]:
     """Yield this task's rows, each with its query and page. A `task` column says whose a row is."""
-    rows = tables.read([pin], lambda _: path, columns).rows
+    rows = reader.read([pin], lambda _: path, columns).rows
     if not is_only_task and not all(row.cells.get("task") for row in rows):
         problem = f"{pin.path} does not say which task each row is for"
         raise BadInput(problem, "Add a task column, or evaluate one task.")
@@ -73,7 +74,7 @@ def rows_for(
         "corpus-id": names.Names(page_ids, names.IDS),
     }
 
-    def find(row: tables.Row, column: str) -> str:
+    def find(row: reader.Row, column: str) -> str:
         typed = cells.identifier(row, column)  # which our own CSV may have guarded with a '
         for form in (typed, typed.removeprefix("'")):
             if (found := known[column].find(form, row.place)) is not None:

@@ -4,14 +4,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from vdrfreeze.benchmarks import cells, tables, variants
-from vdrfreeze.benchmarks.beir import QRELS
-from vdrfreeze.benchmarks.tables import Row
+from vdrfreeze.benchmarks import variants
+from vdrfreeze.benchmarks.layouts.beir import QRELS
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
-from vdrfreeze.formats.task import Findings, Task
+from vdrfreeze.formats.findings import Findings
+from vdrfreeze.formats.task import Task
+from vdrfreeze.tables import cells, reader
+from vdrfreeze.tables.reader import Row
 
-COLUMNS = tables.Columns(
+COLUMNS = reader.Columns(
     {**QRELS, "verdict": ("verdict", "evidence", "label")},
     {"task": ("task",), "judge": ("judge", "judged by", "annotator")},
 )
@@ -61,7 +63,7 @@ def judged(task: Task, pin: Pin, path: Path, is_only_task: bool, judge: str | No
 
 
 def _verdict(row: Row) -> str:
-    word = tables.plain(cells.text(row, "verdict") or "").removesuffix("evidence")
+    word = reader.plain(cells.text(row, "verdict") or "").removesuffix("evidence")
     verdict = {"": "no-verdict", "no": "none"}.get(word, word)
     if verdict not in FINDINGS:
         problem = f"{row.place}: there is no verdict {row.cells['verdict']!r}"

@@ -13,7 +13,7 @@ SHOWN = (
     *("success_rate", "mae", "mse", "hit@100", "hit@90", "hit@80"),
     *("text_edit", "formula_edit", "reading_order_edit", "teds", "cdm", "overall"),
 )
-MOST_SLICES = 40
+MAX_SLICES = 40
 
 
 def show(answered: Answered, as_json: bool) -> None:
@@ -51,7 +51,7 @@ def _show_figures(claims: Answers) -> None:
                 for value, part in values.items()
                 if part.queries < result.counts.expected and result is task.results[0]
             ]
-            rows += slices if len(slices) * len(claims.tasks) <= MOST_SLICES else []
+            rows += slices if len(slices) * len(claims.tasks) <= MAX_SLICES else []
     rows += [
         ((f"mean of {name}", "bold"), "", "", mean.metrics) for name, mean in claims.summary.items()
     ]

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from vdrfreeze.workflows.comparing import Compared
     from vdrfreeze.workflows.explaining import Explained
 
-MOST_ROWS = 10
+MAX_ROWS = 10
 
 
 def show(compared: "Compared") -> None:
@@ -29,7 +29,7 @@ def show(compared: "Compared") -> None:
     terminal.show()
     stayed = f"{damage.stayed_in_top_3:,} of {damage.in_top_3:,} stayed"
     terminal.show_field("Top 3", f"{stayed}, and {len(damage.fell):,} fell outside the top 10")
-    for place, (domain, loss) in enumerate(list(damage.loss_by_domain.items())[:MOST_ROWS]):
+    for place, (domain, loss) in enumerate(list(damage.loss_by_domain.items())[:MAX_ROWS]):
         terminal.show_field("" if place else "Loss", f"{loss:+.4f}  {domain}")
     _show_moves("fell", damage.fell)
     _show_moves("moved most", compared.moved)
@@ -72,12 +72,12 @@ def _row(row: "Difference") -> list[Styled]:
 def _show_moves(title: str, moves: Sequence["Move"]) -> None:
     rows = [
         [m.query, m.task, f"{m.difference:+.4f}", str(m.rank_a or ">100"), str(m.rank_b or ">100")]
-        for m in moves[:MOST_ROWS]
+        for m in moves[:MAX_ROWS]
     ]
     if rows:
         terminal.show()
         terminal.show_table(
             [f"query that {title}", "task", ">B - A", ">rank in A", ">rank in B"], rows
         )
-    if len(moves) > MOST_ROWS:
+    if len(moves) > MAX_ROWS:
         terminal.show(("--json lists more.", "dim"))

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from vdrfreeze.cli import terminal
 from vdrfreeze.formats.benchmark import Counts, ReportedCounts
+from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.manifest import TaskCounts
-from vdrfreeze.formats.task import Finding
 from vdrfreeze.progress import counted
 
 NOUNS = {"queries": "query", "pages": "page", "qrels": "qrel"}

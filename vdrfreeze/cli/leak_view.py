@@ -18,7 +18,7 @@ MEANINGS = {
     "page-near": "verified near-duplicate pages",
     "page-review": "pages to review",
 }
-MOST_OF_A_KIND, MOST_CHARACTERS = 3, 70
+MAX_PER_KIND, MAX_CHARACTERS = 3, 70
 
 
 def show(audited: Audited, as_json: bool, copy: Path | None = None) -> None:
@@ -35,11 +35,9 @@ def show(audited: Audited, as_json: bool, copy: Path | None = None) -> None:
         ([name, words, f"{t.train_rows:,}", f"{t.test_queries:,}"] for name, words, t in tallies),
     )
     rows = [
-        [kind, str(m.train_row), *(t[:MOST_CHARACTERS] for t in texts), "yes" * bool(m.evidence)]
+        [kind, str(m.train_row), *(t[:MAX_CHARACTERS] for t in texts), "yes" * bool(m.evidence)]
         for kind in MEANINGS
-        for m, texts, _ in islice(
-            (p for p in audited.pairs if p.match.kind == kind), MOST_OF_A_KIND
-        )
+        for m, texts, _ in islice((p for p in audited.pairs if p.match.kind == kind), MAX_PER_KIND)
     ]
     if rows:
         terminal.show()

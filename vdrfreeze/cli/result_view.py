@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from vdrfreeze.cli import data_view, terminal
 from vdrfreeze.cli.terminal import Styled
-from vdrfreeze.formats.manifest import GIB_PER_MILLION, Loss, Manifest, MeanScore, Score
+from vdrfreeze.formats.manifest import Manifest, MeanScore, Score
+from vdrfreeze.metrics import derived
+from vdrfreeze.metrics.derived import GIB_PER_MILLION, Loss
 from vdrfreeze.workflows.results import Published
 
 SPELLINGS = {"ndcg": "nDCG", "map": "MAP", "mrr": "MRR"}
@@ -23,7 +25,7 @@ def show(published: Published, as_json: bool, costs: bool = False) -> None:
         return
     terminal.show()
     _show_scores(claims)
-    if losses := claims.robustness():
+    if losses := derived.robustness(claims):
         terminal.show()
         _show_losses(losses)
     if costs:
@@ -111,14 +113,14 @@ def _show_costs(claims: Manifest) -> None:
     rows = []
     for task in claims.tasks:
         for score in (s for s in task.results if s.protocol == task.results[0].protocol):
-            trade, costs = task.trade_off(score), claims.run.costs[task.name][score.index]
+            trade, costs = derived.trade_off(task, score), claims.run.costs[task.name][score.index]
             memory = [costs.memory_bytes, *filter(None, [costs.gpu_memory_bytes])]
             rows.append(
                 [
                     *([task.name] if has_tasks else []),
                     score.index,
-                    shown(trade["ratio_to_full"], ".2%"),
-                    shown(trade["ndcg_kept"], ".1%"),
+                    shown(trade.ratio_to_full, ".2%"),
+                    shown(trade.ndcg_kept, ".1%"),
                     shown(costs.build_seconds, ",.2f"),
                     shown(costs.latency_seconds, ",.1f", 1e3),
                     shown(costs.queries_per_second, ",.1f"),
@@ -139,7 +141,7 @@ def _spelt(metric: str) -> str:
 
 
 def _encoder(claims: Manifest) -> str:
-    encoder = claims.encoder
+    encoder = claims.system
     if encoder.kind in ORIGINS:
         return f"{ORIGINS[encoder.kind]} ({encoder.name})"
     if encoder.settings.get("family") in TEXT_FAMILIES:

@@ -162,11 +162,11 @@ def score(
 def _declared(
     generator: str | None, prompt: str | None, decoding: tuple[str, ...], *others: str | None
 ) -> "Declared":
-    from vdrfreeze.benchmarks import text
     from vdrfreeze.formats.answers import Declared
+    from vdrfreeze.tables import text_file
 
     if odd := [setting for setting in decoding if "=" not in setting]:
         raise BadInput(f"--decoding {odd[0]} has no value", "Write it as in temperature=0.")
     if prompt and prompt.startswith("@"):
-        prompt = text.read(Path(prompt[1:]), prompt[1:]).content
+        prompt = text_file.read(Path(prompt[1:]), prompt[1:]).content
     return Declared(generator, prompt, dict(s.split("=", 1) for s in decoding), *others)

@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from vdrfreeze.errors import MOST_EVIDENCE, VdrfreezeError
+from vdrfreeze.errors import MAX_EVIDENCE, VdrfreezeError
 from vdrfreeze.formats.manifest import Check
 from vdrfreeze.text import visible
 
@@ -64,10 +64,10 @@ def show_checks(checks: Sequence[Check]) -> None:
     for check in checks:
         status = (f"{check.status:<13}", COLOURS[check.status])
         show(f"  {check.name:<{width}}", status, check.detail)
-        for problem in check.problems[:MOST_EVIDENCE]:
+        for problem in check.problems[:MAX_EVIDENCE]:
             show(f"    {problem}")
-        if len(check.problems) > MOST_EVIDENCE:
-            show(f"    and {len(check.problems) - MOST_EVIDENCE:,} more; see --json")
+        if len(check.problems) > MAX_EVIDENCE:
+            show(f"    and {len(check.problems) - MAX_EVIDENCE:,} more; see --json")
 
 
 def command(*arguments: object) -> Styled:

@@ -9,8 +9,8 @@ from PIL import Image
 
 from vdrfreeze.encoders.base import Encoder
 from vdrfreeze.formats import vectors
-from vdrfreeze.formats.content import Word
 from vdrfreeze.formats.manifest import Check
+from vdrfreeze.formats.task import Word
 from vdrfreeze.formats.vectors import Embedding
 from vdrfreeze.runtime.graph import OutOfMemory
 

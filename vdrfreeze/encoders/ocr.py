@@ -10,15 +10,15 @@ from PIL import Image
 
 from vdrfreeze.encoders.base import Package
 from vdrfreeze.encoders.text import TextEncoder, TextSettings
-from vdrfreeze.formats.content import Word
+from vdrfreeze.formats.task import Word
 from vdrfreeze.formats.vectors import Embedding
 
-LEAST_SIDE = 64
+MIN_SIDE = 64
 WIDEST_SHAPE = 3  # the detector enlarges the short side, so a thin strip is padded first
 
 
 class OcrSettings(TextSettings, frozen=True):
-    long_side: Annotated[int, msgspec.Meta(ge=LEAST_SIDE, le=8192)]  # larger pages are shrunk
+    long_side: Annotated[int, msgspec.Meta(ge=MIN_SIDE, le=8192)]  # larger pages are shrunk
     least_confidence: float  # of a line that is kept
 
 
@@ -37,7 +37,7 @@ class OcrEncoder:
     def prepare(self, page: Image.Image) -> list[Word]:
         scale = min(1, self._long_side / max(page.size))
         width, height = (max(1, round(side * scale)) for side in page.size)
-        least = max(LEAST_SIDE, max(width, height) // WIDEST_SHAPE)
+        least = max(MIN_SIDE, max(width, height) // WIDEST_SHAPE)
         canvas = Image.new("RGB", (max(width, least), max(height, least)), "white")
         canvas.paste(page.resize((width, height), Image.Resampling.LANCZOS))
         reading = self._engine(canvas)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from vdrfreeze.encoders import tokenizer
 from vdrfreeze.encoders.base import Package
 from vdrfreeze.formats.base import Settings
-from vdrfreeze.formats.content import Word
+from vdrfreeze.formats.task import Word
 from vdrfreeze.formats.vectors import Embedding
 
 

@@ -5,8 +5,8 @@ from typing import Any, Literal
 from vdrfreeze import canonical
 from vdrfreeze.formats.base import Count, Digest, Pin, Record
 from vdrfreeze.formats.benchmark import ReportedCounts, TaskSpec
-from vdrfreeze.formats.manifest import Metrics, Run, Slice
-from vdrfreeze.formats.task import Finding
+from vdrfreeze.formats.findings import Finding
+from vdrfreeze.formats.manifest import Metrics, RunMetadata, Slice
 
 PREDICATE_TYPE = "urn:vdrfreeze:answers:v1"
 
@@ -18,12 +18,20 @@ class Question(Record, frozen=True):
     answer_format: str | None = None
 
 
+class ReferenceBlock(Record, frozen=True):
+    """One block of a page's ground truth, against which a parser is scored."""
+
+    kind: str  # OmniDocBench's category
+    content: str  # text, LaTeX or HTML
+    order: int | None  # in reading
+
+
 class Prediction(Record, frozen=True):
     answer: Any = None  # None: it is missing
     grade: Any = None  # imported: a judge's, or CDM's
 
 
-class Mark(Record, frozen=True):
+class QuestionScore(Record, frozen=True):
     """One line of a result's file of marks."""
 
     facets: list[tuple[str, str]]
@@ -38,7 +46,7 @@ class Tally(Record, frozen=True):
     missing: Count  # these count as wrong
 
 
-class Marked(Record, frozen=True):
+class ScorerResult(Record, frozen=True):
     """One task under one scorer."""
 
     scorer: str
@@ -53,7 +61,7 @@ class AnsweredTask(Record, frozen=True):
     counts: Tally
     official: ReportedCounts | None
     findings: list[Finding]
-    results: list[Marked]
+    results: list[ScorerResult]
     spec: TaskSpec
     files: dict[str, list[Pin]]  # the benchmark's
     predictions: list[Pin]
@@ -82,7 +90,7 @@ class Answers(Record, frozen=True, kw_only=True):
     retrieval: str | None  # the id of the result whose pages the generator was given
     summary: dict[str, Mean]
     tasks: list[AnsweredTask]
-    run: Run
+    run: RunMetadata
 
     @property
     def identity(self) -> str:

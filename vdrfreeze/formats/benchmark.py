@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from vdrfreeze import limits
-from vdrfreeze.formats.base import Count, Digest, Record, Settings, Source
+from vdrfreeze import canonical, limits
+from vdrfreeze.formats.base import Count, Digest, Pin, Record, Settings, Source
 
 Layout = Literal["documents", "paired", "beir", "counting", "parsing"]
 
@@ -79,3 +79,8 @@ class Benchmark(Record, frozen=True):
     title: str
     tasks: list[TaskSpec]
     groups: list[Group]
+
+
+def data_id(spec: TaskSpec, files: dict[str, list[Pin]]) -> str:
+    """Return a digest of a task's content, which its name and render settings do not change."""
+    return canonical.digest([spec.layout, spec.where, files])

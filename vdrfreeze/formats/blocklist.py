@@ -10,13 +10,13 @@ from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Digest, Record, convert, require_version
 
 
-class QueryPrint(Record, frozen=True):
+class QueryFingerprint(Record, frozen=True):
     id: str
     text: Digest  # of the normalised text
     sketch: Annotated[bytes, msgspec.Meta(min_length=256, max_length=256)]
 
 
-class PagePrint(Record, frozen=True):
+class PageFingerprint(Record, frozen=True):
     id: str
     document: str | None
     file: str | None  # the file's digest, "#", and the page or frame within it, from 0
@@ -25,20 +25,20 @@ class PagePrint(Record, frozen=True):
     evidence_for: list[str]  # queries
 
 
-class TaskPrints(Record, frozen=True):
+class TaskFingerprints(Record, frozen=True):
     name: str
     data: Digest
-    queries: list[QueryPrint]
-    pages: list[PagePrint]
+    queries: list[QueryFingerprint]
+    pages: list[PageFingerprint]
 
 
 class Blocklist(Record, frozen=True, kw_only=True):
     format: Literal["vdrfreeze-blocklist"] = "vdrfreeze-blocklist"
     version: Literal[1] = 1
-    tasks: list[TaskPrints]
+    tasks: list[TaskFingerprints]
 
 
-def write(path: Path, tasks: list[TaskPrints]) -> None:
+def write(path: Path, tasks: list[TaskFingerprints]) -> None:
     files.refuse_folder(path, "a blocklist", "block.json")
     files.write(path, msgspec.json.encode(Blocklist(tasks=tasks)) + b"\n")
 

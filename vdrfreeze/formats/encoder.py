@@ -7,12 +7,11 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from vdrfreeze import canonical, files, limits
+from vdrfreeze import files, limits
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import (
     Count,
     Digest,
-    Pin,
     Settings,
     Source,
     convert,
@@ -78,11 +77,6 @@ def read(path: Path) -> EncoderSpec:
 
 def write(path: Path, spec: EncoderSpec) -> None:
     files.write(path, msgspec.toml.encode(spec))
-
-
-def identity(settings: dict[str, Any], pins: Sequence[Pin]) -> str:
-    """The encoder's id: all of its settings and files, but not its name."""
-    return f"sha256:{canonical.digest({'settings': settings, 'files': pins})}"
 
 
 def with_settings(spec: EncoderSpec, assignments: Sequence[str]) -> EncoderSpec:

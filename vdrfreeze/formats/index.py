@@ -11,7 +11,7 @@ from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Settings, convert
 
 DEFAULTS = ("full", "hac:k=32")
-LEAST_HAC_WIDTH = 8  # a position code needs two frequencies
+MIN_HAC_WIDTH = 8  # a position code needs two frequencies
 SETTINGS_OF = {
     "full": ("d", "bits", "context"),
     "mean": ("d", "bits", "context"),
@@ -67,8 +67,8 @@ def _spec(method: str, settings: dict[str, object], text: str) -> IndexSpec:
     if settings.get("context") == ("keep" if method == "full" else "drop"):
         del settings["context"]
     spec = convert({"method": method, **settings}, IndexSpec, f"index {text!r}", ADVICE)
-    if spec.method == "hac" and spec.d is not None and spec.d < LEAST_HAC_WIDTH:
-        raise BadInput(f"index {text!r}: hac needs d of {LEAST_HAC_WIDTH} or more", ADVICE)
+    if spec.method == "hac" and spec.d is not None and spec.d < MIN_HAC_WIDTH:
+        raise BadInput(f"index {text!r}: hac needs d of {MIN_HAC_WIDTH} or more", ADVICE)
     return spec
 
 

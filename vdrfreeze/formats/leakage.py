@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from vdrfreeze import canonical
 from vdrfreeze.formats.base import Count, Digest, Record, Source
-from vdrfreeze.formats.manifest import Run
+from vdrfreeze.formats.manifest import RunMetadata
 
 PREDICATE_TYPE = "urn:vdrfreeze:leakage:v1"
 
@@ -83,7 +83,7 @@ class Audit(Record, frozen=True, kw_only=True):
     match_list: Digest
     filtered: Filtered | None = None
     source: Source | None = None
-    run: Run | None = None
+    run: RunMetadata | None = None
 
     @property
     def identity(self) -> str:

@@ -13,7 +13,7 @@ from vdrfreeze.formats.benchmark import Counts, Group, TaskSpec
 SUFFIX = ".lock.json"
 
 
-class FrozenTask(Record, frozen=True):
+class LockedTask(Record, frozen=True):
     spec: TaskSpec
     files: dict[str, list[Pin]]  # by role, in reading order
     counts: Counts
@@ -23,7 +23,7 @@ class Lockfile(Record, frozen=True, kw_only=True):
     format: Literal["vdrfreeze-lockfile"] = "vdrfreeze-lockfile"
     version: Literal[1] = 1
     name: str
-    tasks: list[FrozenTask]
+    tasks: list[LockedTask]
     groups: list[Group] = []
 
 

@@ -3,17 +3,16 @@
 from typing import Any, Literal
 
 from vdrfreeze import canonical
-from vdrfreeze.formats import scenes
 from vdrfreeze.formats.base import Count, Digest, Pin, Record
 from vdrfreeze.formats.benchmark import Counts, RenderSettings, ReportedCounts, TaskSpec
+from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.protocol import ImageRules
-from vdrfreeze.formats.task import Finding
+from vdrfreeze.formats.system import SystemRecord
 
 FILE_NAME = "manifest.dsse.json"
 PREDICATE_TYPE = "urn:vdrfreeze:result:v1"
 
 Metrics = dict[str, float]
-GIB_PER_MILLION = 1e6 / 2**30  # pages, for each byte of one page
 
 
 class Check(Record, frozen=True):
@@ -27,16 +26,6 @@ class Check(Record, frozen=True):
     @classmethod
     def of(cls, name: str, problems: list[str], detail: str = "") -> "Check":
         return cls(name, "failed", problems) if problems else cls(name, "passed", [], detail)
-
-
-class EncoderRecord(Record, frozen=True):
-    """Where the vectors, or the rankings, came from."""
-
-    kind: Literal["package", "external", "imported-vectors", "imported-run"]
-    name: str
-    id: str | None = None  # None for imports: the digests of what was imported stand for them
-    settings: dict[str, Any] = {}
-    files: list[Pin] = []
 
 
 class Digests(Record, frozen=True):
@@ -106,18 +95,6 @@ class TaskResult(Record, frozen=True):
     render: RenderSettings | None  # None: no PDF was drawn
     change: dict[str, Any] = {}  # the variant's settings
 
-    def trade_off(self, score: Score) -> dict[str, float | None]:
-        """What an index saves and what it keeps. These follow from the signed figures."""
-        full = next(
-            (s for s in self.results if (s.index, s.protocol) == ("full", score.protocol)), None
-        )
-        size, of_full = score.bytes_per_page, full.metrics["ndcg@10"] if full else 0
-        return {
-            "gib_per_million_pages": None if size is None else size * GIB_PER_MILLION,
-            "ratio_to_full": (score.bytes or 0) / score.full_bytes if score.full_bytes else None,
-            "ndcg_kept": score.metrics["ndcg@10"] / of_full if of_full else None,
-        }
-
 
 class MeanScore(Record, frozen=True):
     index: str
@@ -142,7 +119,7 @@ class History(Record, frozen=True):
     settings: Count  # combinations of encoder, rendering, index and protocol
 
 
-class Run(Record, frozen=True):
+class RunMetadata(Record, frozen=True):
     """Circumstances, which are signed but lie outside the result id."""
 
     time: str
@@ -159,49 +136,18 @@ class Run(Record, frozen=True):
     history: dict[str, History] = {}  # by task
 
 
-class Loss(Record, frozen=True):
-    task: str
-    variant: str
-    index: str
-    protocol: str
-    clean: float
-    simulated: float
-    loss: float
+class Manifest(Record, frozen=True, kw_only=True, rename={"system": "encoder"}):
+    """A retrieval result: a system's scores on some tasks."""
 
-
-class Manifest(Record, frozen=True, kw_only=True):
     version: Literal[1] = 1
     result_id: str
-    encoder: EncoderRecord
+    system: SystemRecord
     summary: dict[str, Mean]
     tasks: list[TaskResult]
-    run: Run
-
-    def robustness(self) -> list[Loss]:
-        """What each simulated scene costs in nDCG@10. These follow from the signed figures."""
-        ndcg = {
-            (t.name, s.index, s.protocol): s.metrics["ndcg@10"]
-            for t in self.tasks
-            for s in t.results
-        }
-        return [
-            Loss(
-                task.spec.name,
-                task.variant,
-                s.index,
-                s.protocol,
-                clean,
-                s.metrics["ndcg@10"],
-                clean - s.metrics["ndcg@10"],
-            )
-            for task in self.tasks
-            if task.variant and task.variant.startswith(scenes.PREFIX)
-            for s in task.results
-            if (clean := ndcg.get((task.spec.name, s.index, s.protocol))) is not None
-        ]
+    run: RunMetadata
 
 
-def result_id(encoder: EncoderRecord, tasks: list[TaskResult]) -> str:
+def result_id(encoder: SystemRecord, tasks: list[TaskResult]) -> str:
     """Hash the claims of a result. This function is the full list of what the id covers.
 
     Names are left out, because a folder's name is not part of its content.

@@ -1,14 +1,12 @@
 """A task as it was read from its files: the pool, the queries with their judgments, findings."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from vdrfreeze import canonical
-from vdrfreeze.formats.base import Count, Pin, Record
+from vdrfreeze.formats.base import Pin, Record
 from vdrfreeze.formats.benchmark import Counts, TaskSpec
+from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.scenes import Degradation
-
-MOST_EXAMPLES = 20
 
 
 class Location(Record, frozen=True):
@@ -26,6 +24,14 @@ class Page(Record, frozen=True):
     document: str | None = None
 
 
+class Word(NamedTuple):
+    """A word and its centre, from (0, 0) at the page's top left to (1, 1) at its bottom right."""
+
+    text: str
+    x: float
+    y: float
+
+
 class Query(Record, frozen=True):
     id: str
     text: str
@@ -34,15 +40,6 @@ class Query(Record, frozen=True):
     facets: dict[str, list[str]] = {}
     review: dict[str, Any] = {}  # answers and the like, which only `sample` shows
     ignored: list[str] = []  # pages that are taken out of its ranking
-
-
-class Finding(Record, frozen=True):
-    """Something about the data that a reader of its scores should know. It holds no content."""
-
-    kind: str
-    count: Count
-    message: str
-    examples: list[str] = []
 
 
 class Task(Record, frozen=True):
@@ -69,29 +66,6 @@ class Task(Record, frozen=True):
         return count(self.pages, self.queries)
 
 
-def data_id(spec: TaskSpec, files: dict[str, list[Pin]]) -> str:
-    """Name a task by its content, whatever it is called and however it is drawn."""
-    return canonical.digest([spec.layout, spec.where, files])
-
-
 def count(pages: Sequence[Page], queries: Sequence[Query]) -> Counts:
     qrels = sum(len(query.grades) for query in queries)
     return Counts(len(queries), len({page.id for page in pages}), qrels)
-
-
-class Findings:
-    """Collects cases one by one, and gives one finding for each kind that had any."""
-
-    def __init__(self, messages: dict[str, str]) -> None:
-        self._messages = messages
-        self._cases: dict[str, list[str]] = {kind: [] for kind in messages}
-
-    def add(self, kind: str, *examples: str) -> None:
-        self._cases[kind].extend(examples)
-
-    def summarise(self) -> list[Finding]:
-        return [
-            Finding(kind, len(cases), self._messages[kind], cases[:MOST_EXAMPLES])
-            for kind, cases in self._cases.items()
-            if cases
-        ]

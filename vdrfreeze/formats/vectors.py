@@ -77,7 +77,7 @@ def fault(item: Embedding, width: int) -> str | None:
     return None if ((placed >= 0) & (placed <= 1)).all() else "has a position outside 0..1"
 
 
-def widen(vectors: NDArray[Any]) -> Fixed:
+def to_int16(vectors: NDArray[Any]) -> Fixed:
     """An index may hold int8, or signs as booleans. Both are scored as the integers they mean."""
     if vectors.dtype == np.bool_:
         return vectors.astype(np.int16) * np.int16(2) - np.int16(1)
@@ -91,7 +91,10 @@ def size(vectors: NDArray[Any]) -> int:
 
 def digest(item: Embedding) -> str:
     """Hash a stored item's logical content: its shape, vectors and positions, little-endian."""
-    parts = [struct.pack("<QQ", *item.vectors.shape), widen(item.vectors).astype("<i2").tobytes()]
+    parts = [
+        struct.pack("<QQ", *item.vectors.shape),
+        to_int16(item.vectors).astype("<i2").tobytes(),
+    ]
     if item.positions is not None:
         # NaN has many bit patterns, so a context token is hashed as (-1, -1).
         parts.append(np.nan_to_num(item.positions, nan=-1).astype("<f8").tobytes())
@@ -126,11 +129,11 @@ class Shard:
 
     def block(self, start: int, stop: int) -> Block:
         offsets = self._vectors.offsets[start : stop + 1]
-        return Block(widen(self._vectors.rows(start, stop)), offsets - offsets[0])
+        return Block(to_int16(self._vectors.rows(start, stop)), offsets - offsets[0])
 
     def item(self, row: int) -> Embedding:
         vectors, positions = self._vectors.rows(row, row + 1), self._positions.rows(row, row + 1)
-        return Embedding(widen(vectors), positions if len(positions) else None)
+        return Embedding(to_int16(vectors), positions if len(positions) else None)
 
 
 def read_items(path: Path) -> list[Embedding]:

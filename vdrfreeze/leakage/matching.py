@@ -8,9 +8,9 @@ from typing import NamedTuple
 from PIL import Image
 
 from vdrfreeze import digests
-from vdrfreeze.formats.blocklist import PagePrint, QueryPrint, TaskPrints
+from vdrfreeze.formats.blocklist import PageFingerprint, QueryFingerprint, TaskFingerprints
 from vdrfreeze.formats.leakage import Kind, Match, Rules, Status
-from vdrfreeze.leakage import looks, overlay, wording
+from vdrfreeze.leakage import alignment, minhash, phash
 from vdrfreeze.pages import pixels
 
 SHEETS_KEPT = 128
@@ -24,71 +24,73 @@ class Content(NamedTuple):
     image: Callable[[str], Image.Image]
 
 
-def query_print(name: str, text: str) -> QueryPrint:
-    normal = wording.normalise(text)
-    return QueryPrint(name, digests.of_bytes(normal.encode()), wording.sketch(normal))
+def query_fingerprint(name: str, text: str) -> QueryFingerprint:
+    normal = minhash.normalise(text)
+    return QueryFingerprint(name, digests.of_bytes(normal.encode()), minhash.sketch(normal))
 
 
 class Matcher:
     """Matches come with row 0 and no place, which the caller fills in. Threads may share one."""
 
-    def __init__(self, tasks: Sequence[TaskPrints], rules: Rules, content: Content | None) -> None:
+    def __init__(
+        self, tasks: Sequence[TaskFingerprints], rules: Rules, content: Content | None
+    ) -> None:
         self._rules, self._content = rules, content
         self._names: dict[str | None, list[Match]] = defaultdict(list)
-        self._queries: dict[str, list[tuple[str, QueryPrint]]] = defaultdict(list)
-        self._pages: dict[str | None, list[tuple[str, PagePrint]]] = defaultdict(list)
+        self._queries: dict[str, list[tuple[str, QueryFingerprint]]] = defaultdict(list)
+        self._pages: dict[str | None, list[tuple[str, PageFingerprint]]] = defaultdict(list)
         for task in tasks:
             self._add(task)
         self._names.pop(None, None)
         self._pages.pop(None, None)
         sketches = {digest: alike[0][1].sketch for digest, alike in self._queries.items()}
         hashes = {p.pixels: p.look for task in tasks for p in task.pages if p.pixels and p.look}
-        self._texts, self._sketches = list(sketches), wording.Lookup([*sketches.values()])
-        self._pixels, self._looks = list(hashes), looks.Lookup([*hashes.values()])
+        self._texts, self._sketches = list(sketches), minhash.Lookup([*sketches.values()])
+        self._pixels, self._looks = list(hashes), phash.Lookup([*hashes.values()])
         self._sheet = lru_cache(SHEETS_KEPT)(self._test_sheet)
 
     def of_name(self, name: str) -> list[Match]:
-        plain = wording.plain_name(name) or ""
+        plain = minhash.plain_name(name) or ""
         return self._names.get(plain) or self._names.get(plain.partition("#page=")[0], [])
 
     def of_query(self, text: str) -> Iterator[Match]:
-        if not (normal := wording.normalise(text)):
+        if not (normal := minhash.normalise(text)):
             return
         own, least = digests.of_bytes(normal.encode()), self._rules.query_similarity
         yield from self._to_queries(own, "query", "leak", None)
         nearest = self._sketches.nearest(
-            wording.sketch(normal), least - ESTIMATE_SLACK, self._rules.most_candidates
+            minhash.sketch(normal), least - ESTIMATE_SLACK, self._rules.most_candidates
         )
         for digest, estimate in ((self._texts[place], share) for place, share in nearest):
             theirs = self._content.texts[digest] if self._content else None
-            similarity = estimate if theirs is None else wording.similarity(normal, theirs)
+            similarity = estimate if theirs is None else minhash.similarity(normal, theirs)
             if digest != own and similarity >= least:
-                is_same = theirs is not None and wording.numbers(normal) == wording.numbers(theirs)
+                is_same = theirs is not None and minhash.numbers(normal) == minhash.numbers(theirs)
                 status: Status = "leak" if is_same else "candidate"
                 yield from self._to_queries(digest, "query-near", status, round(similarity, 3))
 
     def of_page(self, image: Image.Image, file: str | None) -> tuple[list[Match], bool]:
         """Also say whether it is nearly blank. Such a page matches only evidence, and exactly."""
-        look = looks.of_page(grey := image.convert("L"))
+        look = phash.of_page(grey := image.convert("L"))
         same = {*(page.pixels for _, page in self._pages.get(file, ())), pixels.digest(image)}
         found = [m for d in sorted(filter(None, same)) for m in self._to_pages(d, "page", "leak")]
         if look is None:
             return [match for match in found if match.evidence], True
-        rules, sheet = self._rules, cache(lambda: overlay.Sheet(grey))
+        rules, sheet = self._rules, cache(lambda: alignment.Sheet(grey))
         for place, bits in self._looks.nearest(look, rules.page_bits, rules.most_candidates):
             if (digest := self._pixels[place]) in same:
                 continue
             if self._content is None:
                 found += self._to_pages(digest, "page-review", "candidate", None, bits)
                 continue
-            measure = overlay.difference(sheet(), self._sheet(digest), rules.page_verified)
+            measure = alignment.difference(sheet(), self._sheet(digest), rules.page_verified)
             if measure <= rules.page_verified:
                 found += self._to_pages(digest, "page-near", "leak", measure, bits)
             elif measure <= rules.page_review:
                 found += self._to_pages(digest, "page-review", "candidate", measure, bits)
         return found, False
 
-    def _add(self, task: TaskPrints) -> None:
+    def _add(self, task: TaskFingerprints) -> None:
         affected: dict[str, list[str]] = {}
         for page in task.pages:
             self._pages[page.pixels].append((task.name, page))
@@ -100,7 +102,7 @@ class Matcher:
             affected.setdefault(query.id, []).append(query.id)
         for name, queries in affected.items():
             hint = Match("id", "hint", 0, "", 0, task.name, name, sorted(set(queries)))
-            self._names[wording.plain_name(name)].append(hint)
+            self._names[minhash.plain_name(name)].append(hint)
 
     def _to_queries(
         self, digest: str, kind: Kind, status: Status, measure: float | None
@@ -123,6 +125,6 @@ class Matcher:
                 kind, counted, 0, "", 0, task, page.id, queries, bool(queries), measure, bits
             )
 
-    def _test_sheet(self, digest: str) -> overlay.Sheet:
+    def _test_sheet(self, digest: str) -> alignment.Sheet:
         assert self._content
-        return overlay.Sheet(self._content.image(digest).convert("L"))
+        return alignment.Sheet(self._content.image(digest).convert("L"))

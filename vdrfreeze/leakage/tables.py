@@ -12,12 +12,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from vdrfreeze import limits
-from vdrfreeze.benchmarks import delimited, tables, text
 from vdrfreeze.errors import BadInput
 from vdrfreeze.pages import containers
+from vdrfreeze.tables import delimited, reader, text_file
 
 SUFFIXES = (".parquet", ".jsonl", ".json", ".csv", ".tsv")
-BYTES_AT_A_TIME = 32 * limits.MIB
+BYTES_PER_BATCH = 32 * limits.MIB
 Keep = Callable[[], bool]  # asked once for each record, in order
 Known = Callable[[str], bool]  # of a column's plain name
 
@@ -68,13 +68,13 @@ def _batches(path: Path, name: str) -> Iterator[Any]:
         most = 64 if "binary" in str(file.schema_arrow.types) else 16_384
         for group in range(file.num_row_groups):
             sizes = file.metadata.row_group(group)
-            rows = BYTES_AT_A_TIME * sizes.num_rows // max(1, sizes.total_byte_size)
+            rows = BYTES_PER_BATCH * sizes.num_rows // max(1, sizes.total_byte_size)
             yield from file.iter_batches(max(1, min(rows, most)), [group], use_threads=False)
 
 
 def _sheet(path: Path, name: str, known: Known) -> tuple[list[str], Iterable[list[str]]]:
-    content = text.read(path, name).content
-    sheet = delimited.parse(content, name, lambda row: sum(known(tables.plain(c)) for c in row))
+    content = text_file.read(path, name).content
+    sheet = delimited.parse(content, name, lambda row: sum(known(reader.plain(c)) for c in row))
     return sheet.header, [row for _, row in sheet.rows]
 
 
@@ -84,7 +84,7 @@ def _json(path: Path, name: str) -> Iterator[tuple[Any, str]]:
     number = 0
     try:
         if _is_one_list(path):
-            yield from ((record, "") for record in json.loads(text.read(path, name).content))
+            yield from ((record, "") for record in json.loads(text_file.read(path, name).content))
             return
         with _opened(path) as lines:
             for number, line in enumerate(lines, 1):  # noqa: B007 - the error names it

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 from PIL import Image
 
 from vdrfreeze import digests, files, limits, text
-from vdrfreeze.benchmarks.tables import plain
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import RenderSettings
@@ -22,6 +21,7 @@ from vdrfreeze.formats.protocol import ImageRules
 from vdrfreeze.formats.task import Location
 from vdrfreeze.leakage import tables
 from vdrfreeze.pages import images, pdf
+from vdrfreeze.tables.reader import plain
 
 DOCUMENTS = (".pdf", *images.SUFFIXES)
 # By a column's plain name, at any depth of a record.

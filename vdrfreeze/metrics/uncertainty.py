@@ -9,7 +9,7 @@ from vdrfreeze.formats.vectors import Floats
 
 RESAMPLES = 10_000
 CONFIDENCE = 0.95
-NUMBERS_AT_A_TIME = 1 << 21
+NUMBERS_PER_BATCH = 1 << 21
 
 
 def interval(tasks: Sequence[Floats], seed: int) -> tuple[float, float]:
@@ -46,5 +46,5 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def _slices(count: int, width: int) -> Iterator[slice]:
-    step = max(1, NUMBERS_AT_A_TIME // width)
+    step = max(1, NUMBERS_PER_BATCH // width)
     return (slice(start, min(count, start + step)) for start in range(0, count, step))

@@ -164,7 +164,7 @@ def _with_probes(package: Package) -> EncoderSpec:
     small = families.for_probes(package.spec)
     probed = checking.probe(families.start(dataclasses.replace(package, spec=small)), "pixels")
     _require(checking.judge(probed, small.width, None, families.tolerance(small)), small.name)
-    shard = vectors.encode_shard([fixed.freeze(output) for output in probed.alone])
+    shard = vectors.encode_shard([fixed.quantize(output) for output in probed.alone])
     files.write(package.folder / encoder.PROBES_NAME, bytes(shard))
     return replace(package.spec, probes=ProbeSettings(small.pages, small.queries))
 

@@ -14,7 +14,7 @@ from vdrfreeze import files, limits
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.task import Location
 
-ROWS_AT_A_TIME = 8
+ROWS_PER_BATCH = 8
 
 
 def describe(location: Location) -> str:
@@ -73,7 +73,7 @@ def read_rows(path: Path, locations: Sequence[Location]) -> Iterator[bytes]:
             if wanted is None or wanted >= end:
                 continue
             columns = [locations[0].inner]
-            for batch in file.iter_batches(ROWS_AT_A_TIME, [group], columns, use_threads=False):
+            for batch in file.iter_batches(ROWS_PER_BATCH, [group], columns, use_threads=False):
                 while wanted is not None and wanted < start + len(batch):
                     cell = batch[0][wanted - start].as_py()
                     yield (cell.get("bytes") if isinstance(cell, dict) else cell) or b""

@@ -13,8 +13,7 @@ from PIL import Image
 from vdrfreeze import limits
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.benchmark import RenderSettings
-from vdrfreeze.formats.content import Word
-from vdrfreeze.formats.task import Location
+from vdrfreeze.formats.task import Location, Word
 from vdrfreeze.pages import containers
 
 MUPDF_VERSION: str = pymupdf.mupdf_version

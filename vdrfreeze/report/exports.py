@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 
 from vdrfreeze import files, text
 from vdrfreeze.attest import envelope
-from vdrfreeze.benchmarks import catalog, runs
+from vdrfreeze.benchmarks import runs
+from vdrfreeze.catalog.mteb import MtebTask, mteb_tasks
 from vdrfreeze.formats.base import pretty_json
 from vdrfreeze.formats.manifest import Manifest, Score, TaskResult
 from vdrfreeze.report.outcomes import Scored
@@ -60,7 +61,7 @@ def parquet(scored: Iterable[Scored]) -> Iterator[File]:
 
 def mteb(claims: Manifest) -> Iterator[File]:
     """A score gets MTEB's name for its task only if it follows MTEB's protocol, on MTEB's data."""
-    known = catalog.mteb_tasks()
+    known = mteb_tasks()
     documents: dict[tuple[str, str], list[Any]] = defaultdict(list)
     for task in claims.tasks:
         for score in task.results:
@@ -71,9 +72,7 @@ def mteb(claims: Manifest) -> Iterator[File]:
             entry = (
                 known[task.name]
                 if is_theirs
-                else catalog.MtebTask(
-                    ours, task.spec.split, "default", _mteb_key(task.spec.metric), ""
-                )
+                else MtebTask(ours, task.spec.split, "default", _mteb_key(task.spec.metric), "")
             )
             values = {_mteb_key(name): round(value, 5) for name, value in score.metrics.items()}
             about = {
@@ -83,8 +82,8 @@ def mteb(claims: Manifest) -> Iterator[File]:
             }
             documents[score.index, entry.name].append((task, entry.split, values | about))
     model, revision = (
-        files.safe_name(claims.encoder.name),
-        (claims.encoder.id or claims.result_id)[7:19],
+        files.safe_name(claims.system.name),
+        (claims.system.id or claims.result_id)[7:19],
     )
     for (index, name), subsets in documents.items():
         task, split, _ = subsets[0]

@@ -37,7 +37,7 @@ def measure(page: Embedding, query: Embedding, spec: IndexSpec, kernel: Kernel) 
     """The page must have positions. The cosines are those of the index's real entries."""
     asked = fixed.unit(fixed.truncate(query, spec.d).vectors)
     (entry,) = compress.compress(page, [spec], kernel)
-    cosines = asked @ fixed.unit(vectors.widen(entry.vectors)).T
+    cosines = asked @ fixed.unit(vectors.to_int16(entry.vectors)).T
     tokens, _ = compress.split(fixed.truncate(page, spec.d), spec)
     (labels,) = compress.groups(tokens, [spec], kernel)
     rows = (

@@ -24,7 +24,7 @@ class Change(Record, frozen=True):
 
 def of_runs(a: Manifest, b: Manifest) -> Iterator[Change]:
     def encoder(claims: Manifest) -> dict[str, Any]:
-        record = claims.encoder
+        record = claims.system
         files = {pin.path: pin.sha256 for pin in record.files}
         return {"kind": record.kind, "name": record.name, **record.settings, "file": files}
 

@@ -15,7 +15,7 @@ from vdrfreeze.report.heat import Heat
 
 SIDE, MARGIN, HEADER, LINE = 520, 16, 66, 17  # in points; a point is ZOOM pixels
 ZOOM, FIELD = 1.5, 200  # FIELD: the cells along the longer side on which heat is spread
-KEY_COLUMN, MOST_TOKENS = 260, 96
+KEY_COLUMN, MAX_TOKENS = 260, 96
 INK, QUIET, MARK = (0.1, 0.13, 0.2), (0.36, 0.4, 0.47), (0.05, 0.25, 0.7)
 
 
@@ -42,7 +42,7 @@ def draw(
 
     step = max(width, KEY_COLUMN) + MARGIN
     whole = len(panels) * step + MARGIN
-    lines = -(-min(len(tokens), MOST_TOKENS) // (whole // KEY_COLUMN))
+    lines = -(-min(len(tokens), MAX_TOKENS) // (whole // KEY_COLUMN))
     with pymupdf.open() as document:
         sheet = document.new_page(width=whole, height=HEADER + height + (lines + 2.5) * LINE)
         _write(sheet, MARGIN, 28, title[: whole // 8], 15, INK)
@@ -64,7 +64,7 @@ def draw(
             10,
             QUIET,
         )
-        for number, token in enumerate(tokens[:MOST_TOKENS]):
+        for number, token in enumerate(tokens[:MAX_TOKENS]):
             x, y = (
                 MARGIN + number // lines * KEY_COLUMN,
                 HEADER + height + 24 + (1 + number % lines) * LINE,
@@ -95,7 +95,7 @@ def _write(
 def _mark(sheet: Any, box: Any, heat: Heat) -> None:
     """Put each query token's number just above the place where it matched."""
     numbers = defaultdict(list)
-    for number, match in enumerate(heat.matches[:MOST_TOKENS], 1):
+    for number, match in enumerate(heat.matches[:MAX_TOKENS], 1):
         if match.position:
             numbers[match.position].append(str(number))
     for (x, y), here in numbers.items():

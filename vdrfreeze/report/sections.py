@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vdrfreeze.formats.manifest import GIB_PER_MILLION, Check, Manifest
-from vdrfreeze.metrics import uncertainty
+from vdrfreeze.formats.manifest import Check, Manifest
+from vdrfreeze.metrics import derived, uncertainty
+from vdrfreeze.metrics.derived import GIB_PER_MILLION
 from vdrfreeze.progress import counted
 from vdrfreeze.report import comparison, plot
 from vdrfreeze.report.document import Block, Heading, Paragraph, Table
@@ -16,7 +17,7 @@ from vdrfreeze.report.outcomes import Scored
 
 METRIC = "ndcg@10"
 FOLD_ABOVE = 25  # rows
-MOST_LISTED = 200
+MAX_LISTED = 200
 DAMAGE_KEY = (
     "Of the queries with a relevant page in full's top 3: those that stayed there, and those that "
     "fell outside the top 10."
@@ -154,19 +155,22 @@ def _damage(subject: Subject) -> Iterator[Block]:
                     str(m.rank_a),
                     str(m.rank_b or "over 100"),
                 ]
-                for m in found.fell[:MOST_LISTED]
+                for m in found.fell[:MAX_LISTED]
             ]
     if counts:
         yield Paragraph(DAMAGE_KEY, "quiet")
         yield _table(["index", ">queries", ">in top 3", ">stayed", ">fell"], counts)
         yield Table(["index", "domain", ">nDCG@10 lost"], domains, "The loss by domain")
     if fallen:
-        title = f"The queries that fell, at most {MOST_LISTED} for each index"
+        title = f"The queries that fell, at most {MAX_LISTED} for each index"
         yield Table(["index", "task", "query", ">rank in full", ">rank"], fallen, title)
 
 
 def _robustness(claims: Manifest) -> Iterator[Block]:
-    rows = [[r.task, r.variant, r.index, r.protocol, f"{r.loss:+.4f}"] for r in claims.robustness()]
+    rows = [
+        [r.task, r.variant, r.index, r.protocol, f"{r.loss:+.4f}"]
+        for r in derived.robustness(claims)
+    ]
     yield from (
         [_table(["task", "scene", "index", "protocol", ">nDCG@10 lost"], rows)] if rows else []
     )
@@ -215,7 +219,7 @@ def _provenance(subject: Subject) -> Iterator[Block]:
         "Protocols": ", ".join(dict.fromkeys(s.score.protocol for s in subject.scored)),
         "Result id": claims.result_id,
         "Trusted signers": ", ".join(subject.signers) or "none",
-        "Encoder": f"{claims.encoder.name} ({claims.encoder.kind}) {claims.encoder.id or ''}",
+        "Encoder": f"{claims.system.name} ({claims.system.kind}) {claims.system.id or ''}",
         "Data": "; ".join(sorted(sources)),
         "Rendering": "; ".join(sorted(renders)),
         "Run": ", ".join(filter(None, (run.time, run.platform, run.provider, run.kernel))),

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from vdrfreeze.errors import BadInput
-from vdrfreeze.formats.index import LEAST_HAC_WIDTH, IndexSpec
+from vdrfreeze.formats.index import MIN_HAC_WIDTH, IndexSpec
 from vdrfreeze.formats.vectors import Embedding, Fixed, Integers
 from vdrfreeze.retrieval import fixed, positions, ward
 from vdrfreeze.retrieval.kernels import REFERENCE, Kernel
@@ -24,7 +24,7 @@ def compress(
     for spec, labels in zip(specs, groups(placed, specs, kernel), strict=True):
         rows = placed.vectors if labels is None else _centroids(placed.vectors, labels)
         rows = np.vstack([rows, context]) if spec.context == "keep" else rows
-        entries.append(Embedding(fixed.narrow(rows, spec.bits)))
+        entries.append(Embedding(fixed.requantize(rows, spec.bits)))
     return entries
 
 
@@ -55,9 +55,9 @@ def clustering_points(page: Embedding, weight: float, kernel: Kernel = REFERENCE
     if page.positions is None or weight == 0:
         return page.vectors
     width = page.vectors.shape[1]
-    if width < LEAST_HAC_WIDTH:
+    if width < MIN_HAC_WIDTH:
         raise BadInput(
-            f"hac needs {LEAST_HAC_WIDTH} numbers a vector to encode positions, and has {width}",
+            f"hac needs {MIN_HAC_WIDTH} numbers a vector to encode positions, and has {width}",
             "Use --index full, or cluster by meaning alone with hac:w=0.",
         )
     return kernel.mix(page.vectors, positions.encode(page.positions, width), weight)
@@ -78,6 +78,6 @@ def _centroids(vectors: Fixed, labels: Integers) -> Fixed:
     """The unit mean of each group, which is its unit sum. A page's sum fits 32 bits."""
     order = np.argsort(labels.astype(np.uint16), kind="stable")  # which sorts by radix
     starts = np.flatnonzero(np.diff(labels[order], prepend=-1))
-    return fixed.freeze(
+    return fixed.quantize(
         Embedding(np.add.reduceat(vectors[order].astype(np.int32), starts, dtype=np.int32))
     ).vectors

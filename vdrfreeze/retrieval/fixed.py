@@ -24,7 +24,7 @@ def round_unit(vectors: NDArray[Any]) -> Fixed:
     return rounded
 
 
-def freeze(item: Embedding) -> Embedding:
+def quantize(item: Embedding) -> Embedding:
     """Round finite vectors to fixed point. Zero vectors are padding, and are dropped."""
     vectors = round_unit(item.vectors)
     real = vectors.any(axis=1)
@@ -33,7 +33,7 @@ def freeze(item: Embedding) -> Embedding:
     return Embedding(vectors[real], item.positions[real])
 
 
-def is_frozen(item: Embedding) -> bool:
+def is_unit_int16(item: Embedding) -> bool:
     """Only unit vectors keep every kernel exact, and a bundle may hold anything."""
     squares = np.einsum("ij,ij->i", item.vectors, item.vectors, dtype=np.int64)
     slack = np.sqrt(item.vectors.shape[1])  # twice what rounding can add
@@ -44,10 +44,10 @@ def truncate(item: Embedding, width: int | None) -> Embedding:
     """Keep the first `width` numbers and normalise again. The full width changes nothing."""
     if width is None or width >= item.vectors.shape[1]:
         return item
-    return freeze(Embedding(item.vectors[:, :width], item.positions))
+    return quantize(Embedding(item.vectors[:, :width], item.positions))
 
 
-def narrow(vectors: Fixed, bits: int) -> NDArray[Any]:
+def requantize(vectors: Fixed, bits: int) -> NDArray[Any]:
     """With 8 bits, round the unit vector times 127. With 1, keep signs; zero counts as positive."""
     if bits == 8:
         return np.rint(unit(vectors) * 127).astype(np.int8)

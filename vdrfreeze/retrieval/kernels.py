@@ -38,7 +38,7 @@ def choose(name: str, device: Device, reporter: Reporter) -> Kernel:
     if name == "numpy":
         return REFERENCE
     try:
-        on_cpu = proven(_native())
+        on_cpu = self_tested(_native())
     except VdrfreezeError as error:
         if name == "native":
             raise
@@ -48,14 +48,14 @@ def choose(name: str, device: Device, reporter: Reporter) -> Kernel:
         on_cpu = REFERENCE
     if name == "native" or (name == "auto" and device.gpu is None):
         return on_cpu
-    return proven(
+    return self_tested(
         on_cpu._replace(
             name=f"onnx on {device.provider}", scorer=DeviceScorer(device), device=device
         )
     )
 
 
-def proven(kernel: Kernel) -> Kernel:
+def self_tested(kernel: Kernel) -> Kernel:
     """The probe is ragged and of odd width, with empty items, ties and extreme values."""
     numbers = np.arange(60 * 37).reshape(60, 37) ** 2 % 101 - 50
     rows = fixed.round_unit(np.vstack([numbers, np.eye(3, 37), -np.eye(3, 37), numbers[:4]]))

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from vdrfreeze.formats.vectors import Block, Fixed, Floats, Integers
 from vdrfreeze.retrieval.maxsim import NO_VECTORS
 
-MOST_ROWS = 8
+MAX_ROWS = 8
 CACHE_LINE = 64
 
 
@@ -54,7 +54,7 @@ class Native(NamedTuple):
     def mix(self, vectors: Fixed, code: Floats, weight: float) -> Fixed:
         rows = np.ascontiguousarray(vectors, np.int16)
         code = np.ascontiguousarray(code, np.float64).reshape(rows.shape)
-        points, scratch = np.empty_like(rows), np.zeros((MOST_ROWS, rows.shape[1]))
+        points, scratch = np.empty_like(rows), np.zeros((MAX_ROWS, rows.shape[1]))
         weights = np.array([1 - weight, weight], np.float64)
         _call(f"vdr_points{self.suffix}", rows, code, *rows.shape, weights, scratch, points)
         return points

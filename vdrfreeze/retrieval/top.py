@@ -17,15 +17,15 @@ def by_row(page_ids: Sequence[str]) -> Integers:
     return np.arange(len(page_ids))
 
 
-class TopPages:
+class TopK:
     """Keeps each query's k best pages while blocks of scores arrive in any order.
 
     Equal scores go to the page with the lower `precedence`, also across the cut at k.
     """
 
-    def __init__(self, queries: int, k: int, precedence: Integers) -> None:
+    def __init__(self, queries: int, k: int, tie_break_rank: Integers) -> None:
         self._k = k
-        self._precedence = precedence
+        self._tie_break_rank = tie_break_rank
         self._floor = np.full(queries, np.iinfo(np.int64).min)  # each query's k-th score so far
         self._candidates = [np.empty((3, 0), dtype=np.int64)]  # rows: query, page, score
         self._waiting = 0
@@ -47,7 +47,7 @@ class TopPages:
     def _prune(self) -> Integers:
         candidates = np.hstack(self._candidates)
         query, page, score = candidates
-        candidates = candidates[:, np.lexsort((self._precedence[page], -score, query))]
+        candidates = candidates[:, np.lexsort((self._tie_break_rank[page], -score, query))]
         query, _, score = candidates
         rank = np.arange(len(query)) - np.searchsorted(query, query)
         last = rank == self._k - 1

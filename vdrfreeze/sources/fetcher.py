@@ -15,16 +15,16 @@ from vdrfreeze.errors import CheckFailed, Unavailable
 from vdrfreeze.formats.base import Pin, Source
 from vdrfreeze.progress import Advance, Reporter, counted
 from vdrfreeze.sources import folders
-from vdrfreeze.sources.listing import Listing, Wanted
+from vdrfreeze.sources.listing import FileRequest, Listing
+from vdrfreeze.store.cache import CacheKeys
 from vdrfreeze.store.home import Store
-from vdrfreeze.store.steps import Recipe
 
 if TYPE_CHECKING:
     from vdrfreeze.sources.hub import Hub
     from vdrfreeze.sources.web import Web
 
-LISTED = Recipe("hub listing")
-FETCHED = Recipe("hub file")
+LISTED = CacheKeys("hub listing")
+FETCHED = CacheKeys("hub file")
 GET_THEM = "Fetch them on a connected machine, or adopt a copy with fetch --from DIR."
 
 
@@ -36,7 +36,7 @@ class Fetcher:
         self._reporter = reporter
         self._offline = offline
         self._copies: dict[Source, Path] = {}
-        self._fetched: dict[Wanted, Pin] = {}
+        self._fetched: dict[FileRequest, Pin] = {}
 
     def use_copy(self, source: Source, folder: Path, is_only_repository: bool) -> Source:
         """Take a remote source's files from the user's folder. Returns what was found there."""
@@ -53,24 +53,24 @@ class Fetcher:
         if root := self._local_root(source):
             return folders.listing(source, root)
         key = LISTED.key(source.kind, source.hub, source.revision)
-        if not refresh and (known := self._store.steps.get([key], Listing)):
+        if not refresh and (known := self._store.cache.get([key], Listing)):
             return known[key]
         if self._is_offline(source):
             raise Unavailable(f"offline, and the files of {source} are not pinned", GET_THEM)
         listing = self._hub.listing(source)
-        self._store.steps.put({key: listing})
+        self._store.cache.put({key: listing})
         return listing
 
-    def stored(self, wanted: Wanted) -> Pin | None:
+    def stored(self, wanted: FileRequest) -> Pin | None:
         """Return the file's pin if the store is known to hold it."""
         if wanted in self._fetched:
             return self._fetched[wanted]
         digest = wanted.entry.sha256
         if digest is None and (key := _fetched_key(wanted)):
-            digest = self._store.steps.get([key], str).get(key)
+            digest = self._store.cache.get([key], str).get(key)
         return self._pin(wanted, digest) if digest and self._store.blobs.holds(digest) else None
 
-    def fetch(self, wanted: Sequence[Wanted]) -> dict[Wanted, Pin]:
+    def fetch(self, wanted: Sequence[FileRequest]) -> dict[FileRequest, Pin]:
         """Store all of these. If some are out of reach, name them all before fetching any."""
         pins = {item: pin for item in dict.fromkeys(wanted) if (pin := self.stored(item))}
         missing = [item for item in dict.fromkeys(wanted) if item not in pins]
@@ -86,7 +86,7 @@ class Fetcher:
         self._fetched |= pins
         return pins
 
-    def _require_reachable(self, missing: Sequence[Wanted]) -> None:
+    def _require_reachable(self, missing: Sequence[FileRequest]) -> None:
         remote = [item for item in missing if self._local_file(item) is None]
         absent = [
             item
@@ -109,7 +109,7 @@ class Fetcher:
                 "Free some space, fetch fewer tasks, or set VDRFREEZE_HOME to a larger disk.",
             )
 
-    def _copy(self, wanted: Wanted, path: Path) -> Pin:
+    def _copy(self, wanted: FileRequest, path: Path) -> Pin:
         digest = digests.of_file(path)
         _require_match(wanted, digest, path)
         blobs = self._store.blobs
@@ -117,7 +117,7 @@ class Fetcher:
             raise Unavailable(f"{path} changed while it was being read", "Run again.")
         return self._pin(wanted, digest)
 
-    def _download(self, wanted: Wanted, advance: Advance) -> Pin:
+    def _download(self, wanted: FileRequest, advance: Advance) -> Pin:
         from filelock import FileLock
 
         partial = self._partial(wanted)
@@ -142,10 +142,10 @@ class Fetcher:
                 digest = self._transfer(wanted, partial, arrived)  # the old part may be at fault
             self._store.blobs.adopt(partial, digest)
         if key := _fetched_key(wanted):
-            self._store.steps.put({key: digest})
+            self._store.cache.put({key: digest})
         return self._pin(wanted, digest)
 
-    def _transfer(self, wanted: Wanted, partial: Path, arrived: Callable[[int], None]) -> str:
+    def _transfer(self, wanted: FileRequest, partial: Path, arrived: Callable[[int], None]) -> str:
         source, entry = wanted
         try:
             if source.url:
@@ -160,16 +160,16 @@ class Fetcher:
             raise
         return digest
 
-    def _partial(self, wanted: Wanted) -> Path:
+    def _partial(self, wanted: FileRequest) -> Path:
         return self._store.partial(wanted.entry.sha256 or f"{wanted} at {wanted.source.revision}")
 
-    def _pin(self, wanted: Wanted, digest: str) -> Pin:
+    def _pin(self, wanted: FileRequest, digest: str) -> Pin:
         return Pin(wanted.entry.path, digest, self._store.blobs.path(digest).stat().st_size)
 
     def _local_root(self, source: Source) -> Path | None:
         return self._copies.get(source) or folders.root_of(source)
 
-    def _local_file(self, wanted: Wanted) -> Path | None:
+    def _local_file(self, wanted: FileRequest) -> Path | None:
         root = self._local_root(wanted.source)
         path = folders.file_in(root, wanted.entry.path) if root else None
         return path if path and path.is_file() else None
@@ -191,7 +191,7 @@ class Fetcher:
         return Hub(self._web)
 
 
-def _fetched_key(wanted: Wanted) -> bytes | None:
+def _fetched_key(wanted: FileRequest) -> bytes | None:
     """A file at a Hub commit never changes, so the hash that it had can be remembered."""
     source, entry = wanted
     if source.hub and entry.git_id and re.fullmatch("[0-9a-f]{40}", source.revision or ""):
@@ -199,7 +199,7 @@ def _fetched_key(wanted: Wanted) -> bytes | None:
     return None
 
 
-def _require_match(wanted: Wanted, digest: str, path: Path) -> None:
+def _require_match(wanted: FileRequest, digest: str, path: Path) -> None:
     entry, size = wanted.entry, path.stat().st_size
     expected, found = f"sha256:{entry.sha256 or digest}", f"sha256:{digest}"
     if entry.sha256 is None and len(entry.git_id or "") == 40:

@@ -17,12 +17,12 @@ class Listing(Record, frozen=True):
     entries: dict[str, Entry]
 
 
-class Wanted(NamedTuple):
+class FileRequest(NamedTuple):
     source: Source
     entry: Entry
 
     @classmethod
-    def pinned(cls, source: Source, pin: Pin) -> "Wanted":
+    def pinned(cls, source: Source, pin: Pin) -> "FileRequest":
         return cls(source, Entry(pin.path, pin.size, pin.sha256))
 
     def __str__(self) -> str:

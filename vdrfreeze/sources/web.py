@@ -17,7 +17,7 @@ Outcome = TypeVar("Outcome")
 
 WAITS = (0.25, 0.5, 1, 2, 4)  # seconds before each retry
 LONGEST_WAIT = 310  # the Hub's rate limits last five minutes
-PASSING_FAULTS = {408, 429, 500, 502, 503, 504}
+RETRYABLE_STATUSES = {408, 429, 500, 502, 503, 504}
 
 
 class Refused(Unavailable):
@@ -39,10 +39,10 @@ class _TryAgain(Exception):
 class Web:
     def __init__(self, reporter: Reporter) -> None:
         self._reporter = reporter
-        patience = float(os.environ.get("HF_HUB_DOWNLOAD_TIMEOUT", 60))
+        timeout = float(os.environ.get("HF_HUB_DOWNLOAD_TIMEOUT", 60))
         self._client = httpx.Client(
             follow_redirects=True,  # httpx drops Authorization when the host changes
-            timeout=httpx.Timeout(patience, connect=15),
+            timeout=httpx.Timeout(timeout, connect=15),
             headers={"User-Agent": f"vdrfreeze/{VERSION}"},
         )
 
@@ -52,7 +52,7 @@ class Web:
             _require_success(url, response)
             return response
 
-        return self._persist(url, attempt, lambda: 0)
+        return self._retry(url, attempt, lambda: 0)
 
     def download(
         self, url: str, headers: Mapping[str, str], partial: Path, arrived: Callable[[int], None]
@@ -87,10 +87,10 @@ class Web:
                         file.write(chunk)
                         arrived(file.tell())
 
-        self._persist(url, attempt, size)
+        self._retry(url, attempt, size)
         validator.unlink(missing_ok=True)
 
-    def _persist(
+    def _retry(
         self, url: str, attempt: Callable[[], Outcome], progress: Callable[[], int]
     ) -> Outcome:
         """Retry until several attempts in a row have got no further."""
@@ -115,7 +115,7 @@ class Web:
 
 
 def _require_success(url: str, response: httpx.Response) -> None:
-    if response.status_code in PASSING_FAULTS:
+    if response.status_code in RETRYABLE_STATUSES:
         told = re.fullmatch(r"(\d+)", response.headers.get("Retry-After", ""))
         if response.status_code == 429:
             told = told or re.search(r"\bt=(\d+)", response.headers.get("RateLimit", ""))

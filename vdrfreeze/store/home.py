@@ -6,30 +6,16 @@ import weakref
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 
-import platformdirs
-
 from vdrfreeze import canonical, digests, files, limits
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.progress import Reporter
 from vdrfreeze.store import leases
 from vdrfreeze.store.blobs import Blobs
-from vdrfreeze.store.steps import Steps
+from vdrfreeze.store.cache import StepCache
+from vdrfreeze.store.vector_store import VectorStore
 
 VERSION = b"1\n"
-
-
-def store_folder() -> Path:
-    return Path(_home() or platformdirs.user_data_dir("vdrfreeze")) / "store"
-
-
-def keys_folder() -> Path:
-    return Path(_home() or platformdirs.user_config_dir("vdrfreeze")) / "keys"
-
-
-def _home() -> Path | None:
-    home = os.environ.get("VDRFREEZE_HOME")
-    return Path(home).expanduser() if home else None
 
 
 class Store:
@@ -44,8 +30,10 @@ class Store:
             )
         self.root = root
         self.blobs: Blobs = Blobs(root, reporter, beneath.blobs if beneath else None)
-        self.steps = Steps(root / "steps.sqlite")
-        self._reporter, self._beneath = reporter, beneath
+        self.cache = StepCache(root / "steps.sqlite")
+        self.vectors = VectorStore(self.blobs, self.cache)
+        self._reporter = reporter
+        self._beneath = beneath
         if beneath:
             weakref.finalize(self, shutil.rmtree, root, ignore_errors=True)
         else:

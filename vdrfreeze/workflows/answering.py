@@ -7,16 +7,19 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from vdrfreeze.answers import scorers
-from vdrfreeze.benchmarks import golds, locate, tables
+from vdrfreeze.benchmarks import references
+from vdrfreeze.benchmarks.layouts import locate
 from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats import answers
 from vdrfreeze.formats.answers import AnsweredTask, Answers, Declared, Mean, Question
 from vdrfreeze.formats.base import Pin, Source, says_format
 from vdrfreeze.formats.benchmark import Benchmark, Counts, Group, Layout, TaskSpec
-from vdrfreeze.formats.lockfile import FrozenTask
+from vdrfreeze.formats.lockfile import LockedTask
 from vdrfreeze.formats.manifest import Manifest
+from vdrfreeze.metrics.answers import over_questions, over_tasks
 from vdrfreeze.sources import folders
-from vdrfreeze.workflows import audit_answers, marking, reading, results, selection, signed, signing
+from vdrfreeze.tables import reader
+from vdrfreeze.workflows import marking, reading, results, selection, signed, signing
 from vdrfreeze.workflows.planning import Pinning, Planner
 from vdrfreeze.workflows.selection import Item
 from vdrfreeze.workflows.workspace import Workspace
@@ -54,7 +57,7 @@ def score(workspace: Workspace, request: Request) -> Answered:
     tasks, owners = [], dict[str, str]()
     for item in items:
         spec, by_role = _fetch(workspace, planner, item)
-        questions = golds.read(spec, by_role, workspace.store.path_of)
+        questions = references.read(spec, by_role, workspace.store.path_of)
         pins = _predictions(workspace, request.given, spec, len(items) == 1)
         if len(items) > 1 and request.given.is_file():
             _require_unmixed(workspace, pins, spec.name, questions, owners)
@@ -62,7 +65,7 @@ def score(workspace: Workspace, request: Request) -> Answered:
         marks = marking.mark(workspace, paper)
         _require_made_from(retrieval, spec, by_role, marks.retrievals)
         marked = [
-            scorers.summarise(name, of_scorer, subjects.add("marks", marking.encode(of_scorer)))
+            over_questions(name, of_scorer, subjects.add("marks", marking.encode(of_scorer)))
             for name, of_scorer in marks.by_scorer.items()
         ]
         tasks.append(
@@ -89,10 +92,7 @@ def score(workspace: Workspace, request: Request) -> Answered:
     claims = Answers(
         declared=request.declared,
         retrieval=retrieval.result_id if retrieval else None,
-        summary={
-            g.name: Mean(g.tasks, audit_answers.mean_of([by_name[n] for n in g.tasks]))
-            for g in whole
-        },
+        summary={g.name: Mean(g.tasks, over_tasks([by_name[n] for n in g.tasks])) for g in whole},
         tasks=tasks,
         run=results.circumstances(workspace),
     )
@@ -115,16 +115,16 @@ def _select(workspace: Workspace, benches: Sequence[str]) -> tuple[list[Item], l
         return selection.select(benches, (), workspace.reporter)
     layout: Layout = "parsing" if "omnidoc" in path.name.lower() else "documents"
     spec = TaskSpec(path.stem, layout, Source(folder=str(path.resolve().parent)))
-    own = {golds.ROLES[layout][0]: [workspace.store.take(path.name, path)]}
+    own = {references.ROLES[layout][0]: [workspace.store.take(path.name, path)]}
     benchmark = Benchmark(spec.name, spec.name, [spec], [])
-    return [Item(spec, benchmark, pinned=FrozenTask(spec, own, Counts(0, 0, 0)))], []
+    return [Item(spec, benchmark, pinned=LockedTask(spec, own, Counts(0, 0, 0)))], []
 
 
 def _fetch(
     workspace: Workspace, planner: Planner, item: Item
 ) -> tuple[TaskSpec, dict[str, list[Pin]]]:
     """Fetch only questions and answers. A lockfile is obeyed, and none is written."""
-    _, spec, wanted, _ = planner.plan(item, golds.ROLES[item.spec.layout])
+    _, spec, wanted, _ = planner.plan(item, references.ROLES[item.spec.layout])
     if spec.answers:
         fuller = Item(TaskSpec(spec.name, "beir", spec.answers), item.benchmark, is_folder=True)
         plan = planner.plan(fuller, ["queries"])
@@ -185,8 +185,8 @@ def _require_unmixed(
     owners: dict[str, str],
 ) -> None:
     if shared := [q.id for q in questions if owners.setdefault(q.id, task) != task]:
-        rows = tables.read(
-            pins, workspace.store.path_of, tables.Columns({}, {"task": ["task"]})
+        rows = reader.read(
+            pins, workspace.store.path_of, reader.Columns({}, {"task": ["task"]})
         ).rows
         if not all(row.cells.get("task") for row in rows):
             problem = f"{task} and {owners[shared[0]]} both have the id {shared[0]}"
@@ -200,7 +200,7 @@ def _require_made_from(
         return
     if others := sorted(named - {retrieval.result_id}):
         raise BadInput("the answers were made from another retrieval", "Give that one.", others)
-    role = golds.ROLES[spec.layout][0]
+    role = references.ROLES[spec.layout][0]
     if not any(
         (t.files.get(role), t.spec.where) == (by_role[role], spec.where) for t in retrieval.tasks
     ):

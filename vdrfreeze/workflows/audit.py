@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from vdrfreeze.benchmarks.views import View
+from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.formats.manifest import Score, TaskResult
 from vdrfreeze.workflows import replay, stored_vectors
 from vdrfreeze.workflows.drawing import Drawer
@@ -35,7 +35,7 @@ class Trial(NamedTuple):
     """One task under one protocol."""
 
     claimed: TaskResult
-    view: View
+    view: ProtocolTask
     scores: list[Score]
 
     def __str__(self) -> str:

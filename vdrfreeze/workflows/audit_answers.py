@@ -1,12 +1,12 @@
 """`verify`, for a result of scored predictions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from vdrfreeze.answers import scorers
-from vdrfreeze.benchmarks import golds
+from vdrfreeze.benchmarks import references
 from vdrfreeze.errors import CheckFailed
-from vdrfreeze.formats.answers import AnsweredTask, Answers, Mark
-from vdrfreeze.formats.manifest import Metrics
+from vdrfreeze.formats.answers import Answers, QuestionScore
+from vdrfreeze.metrics.answers import over_questions, over_tasks
 from vdrfreeze.workflows import marking, replay
 from vdrfreeze.workflows.audit import Means
 from vdrfreeze.workflows.recomputing import compare
@@ -16,14 +16,6 @@ from vdrfreeze.workflows.signed import Signed
 def pins_of(claims: Answers) -> list[replay.Located]:
     theirs = [pin for task in claims.tasks for pin in replay.pins_of(task.spec, task.files)]
     return theirs + [(None, p) for t in claims.tasks for p in (*t.predictions, t.cdm) if p]
-
-
-def mean_of(tasks: Sequence[AnsweredTask]) -> Metrics:
-    """Of the figures that all of them have."""
-    rows = [task.results[0].metrics for task in tasks]
-    return {
-        name: mean for name, mean in scorers.means(rows).items() if all(name in r for r in rows)
-    }
 
 
 def check_metrics(signed: Signed) -> str:
@@ -50,12 +42,12 @@ def check_inputs(signed: Signed, means: Means) -> str:
         names = [result.scorer for result in task.results]
         for name in names:
             scorers.require_fitting(name, task.spec.layout)
-        questions = golds.read(task.spec, task.files, scratch.store.path_of)
+        questions = references.read(task.spec, task.files, scratch.store.path_of)
         found = marking.mark(
             scratch, marking.Paper(task.name, questions, names, task.predictions, task.cdm)
         )
         for result in task.results:
-            marks = signed.lines(result.marks, Mark), found.by_scorer[result.scorer]
+            marks = signed.lines(result.marks, QuestionScore), found.by_scorer[result.scorer]
             problems += compare(
                 f"{task.name}, {result.scorer}:", *({m.id: m for m in side} for side in marks)
             )
@@ -69,11 +61,11 @@ def _of_figures(signed: Signed, claims: Answers) -> Iterator[str]:
     for task in claims.tasks:
         yield from compare(f"{task.name}: counts", task.counts, task.results[0].counts)
         for result in task.results:
-            marks = signed.lines(result.marks, Mark)
+            marks = signed.lines(result.marks, QuestionScore)
             yield from compare(f"{task.name}: questions", len(marks), len({m.id for m in marks}))
             yield from compare(
-                f"{task.name}:", result, scorers.summarise(result.scorer, marks, result.marks)
+                f"{task.name}:", result, over_questions(result.scorer, marks, result.marks)
             )
     for name, mean in claims.summary.items():
-        yield from compare(name, mean.metrics, mean_of([tasks[member] for member in mean.tasks]))
+        yield from compare(name, mean.metrics, over_tasks([tasks[member] for member in mean.tasks]))
     yield from compare("result id", claims.result_id, claims.identity)

@@ -12,16 +12,16 @@ from vdrfreeze.errors import CheckFailed, Unavailable
 from vdrfreeze.formats import vectors
 from vdrfreeze.formats.vectors import Embedding
 from vdrfreeze.retrieval import fixed
-from vdrfreeze.store.shelf import Stored
+from vdrfreeze.store.vector_store import VectorRef
 from vdrfreeze.workflows import encoding, packages, replay
 from vdrfreeze.workflows.audit import Audit
 from vdrfreeze.workflows.externals import ExternalModel
 from vdrfreeze.workflows.pictures import Picture, in_reading_order
 
 RISK = 0.05
-MOST_SHIFT = 0.02  # of a token's position, as a share of the page
+MAX_SHIFT = 0.02  # of a token's position, as a share of the page
 Input = TypeVar("Input")
-Claims = dict[tuple[Input, Stored], str]  # an input and its signed vectors -> their name
+Claims = dict[tuple[Input, VectorRef], str]  # an input and its signed vectors -> their name
 
 
 def check(audit: Audit) -> str:
@@ -95,7 +95,7 @@ def _compared(
     ]
     if faults:
         raise CheckFailed("the encoder is broken", evidence=faults)
-    frozen = [fixed.freeze(output) for output in outputs]
+    frozen = [fixed.quantize(output) for output in outputs]
     found = checking.compare("encoder", frozen, signed, tolerance, names)
     moved = [
         f"{name} has other positions"
@@ -115,12 +115,12 @@ def _same_places(ours: Embedding, theirs: Embedding, tolerance: checking.Toleran
         return ours.positions is theirs.positions
     if len(ours.positions) != len(theirs.positions):
         return not tolerance.aligned
-    close = np.isclose(ours.positions, theirs.positions, atol=MOST_SHIFT, equal_nan=True)
+    close = np.isclose(ours.positions, theirs.positions, atol=MAX_SHIFT, equal_nan=True)
     return bool(close.all() if tolerance.aligned else close.mean() > 0.5)
 
 
 def _model(audit: Audit) -> tuple[encoding.Model, checking.Tolerance]:
-    record = audit.claims.encoder
+    record = audit.claims.system
     if record.kind == "external" and audit.means.encoder is not None:
         return ExternalModel(audit.scratch, audit.means.encoder), checking.EXTERNAL
     if record.kind == "external":

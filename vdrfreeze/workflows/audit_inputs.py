@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from vdrfreeze import version
-from vdrfreeze.benchmarks import locate, variants
+from vdrfreeze.benchmarks import variants
+from vdrfreeze.benchmarks.layouts import locate
 from vdrfreeze.errors import BadInput, CheckFailed, Unavailable
 from vdrfreeze.formats import task
 from vdrfreeze.formats.manifest import TaskResult
@@ -23,7 +24,7 @@ RENDERERS = ("pymupdf", "pillow")
 
 def check(audit: Audit) -> str:
     problems = [f"{t.name}: {line}" for t in audit.claims.tasks for line in _of_files(audit, t)]
-    is_drawn = audit.claims.encoder.kind in ("package", "external")
+    is_drawn = audit.claims.system.kind in ("package", "external")
     for trial in audit.trials:
         problems += [f"{trial}: {line}" for line in _of_trial(audit, trial, is_drawn)]
     if problems:

@@ -6,7 +6,7 @@ from vdrfreeze.errors import CheckFailed
 from vdrfreeze.formats import index
 from vdrfreeze.formats.manifest import Score
 from vdrfreeze.formats.ranking import Ranking
-from vdrfreeze.store.shelf import Stored
+from vdrfreeze.store.vector_store import VectorRef
 from vdrfreeze.workflows import indexing, stored_vectors
 from vdrfreeze.workflows.audit import Audit, Trial
 from vdrfreeze.workflows.recomputing import compare
@@ -39,7 +39,7 @@ def check(audit: Audit) -> str:
     return f"compression and MaxSim give the same sizes and rankings, on {scratch.kernel.name}"
 
 
-def _vectors_of(audit: Audit, trial: Trial) -> list[Stored]:
+def _vectors_of(audit: Audit, trial: Trial) -> list[VectorRef]:
     vectors, view = audit.vectors(trial), trial.view
     shared = {(score.digests.pool, score.digests.query_vectors) for score in trial.scores}
     widths = {item.width for item in (*vectors.pages, *vectors.queries)}

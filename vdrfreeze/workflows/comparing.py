@@ -13,7 +13,7 @@ from vdrfreeze.report.comparison import Damage, Difference, Move
 from vdrfreeze.report.outcomes import Scored
 from vdrfreeze.workflows.reading import Result
 
-MOST_MOVES = 20
+MAX_MOVES = 20
 
 
 class Request(NamedTuple):
@@ -69,7 +69,7 @@ def compare(path_a: Path, path_b: Path | None, request: Request, reporter: Repor
         rows = comparison.differences(tasks, list(originals), metric, request.seed, advance)
     moved = [move for move in comparison.moves(originals or tasks, metric) if move.difference]
     damage = comparison.damage(originals or tasks, metric)
-    return Compared(side_a, side_b, metric, request.seed, changes, rows, moved[:MOST_MOVES], damage)
+    return Compared(side_a, side_b, metric, request.seed, changes, rows, moved[:MAX_MOVES], damage)
 
 
 def _sides(a: Result, b: Result, request: Request) -> tuple[Side, Side]:

@@ -5,17 +5,16 @@ import shutil
 from collections.abc import Iterator
 from typing import Literal
 
-from vdrfreeze import version
+from vdrfreeze import paths, version
 from vdrfreeze.errors import VdrfreezeError
 from vdrfreeze.formats.base import Record
 from vdrfreeze.progress import Reporter
 from vdrfreeze.retrieval import kernels, native
 from vdrfreeze.runtime import devices
 from vdrfreeze.runtime.graph import CPU, Device
-from vdrfreeze.store import home
 from vdrfreeze.workflows.results import LIBRARIES
 
-LEAST_CUDA = 13
+MIN_CUDA = 13
 EXTRAS = {"export": ("torch", "transformers", "onnx")}
 
 
@@ -64,11 +63,11 @@ def _gpu(versions: dict[str, str]) -> Diagnosis:
     try:
         return Diagnosis("gpu", "ok", f"{devices.start_gpu(0).provider} starts, on {found}")
     except VdrfreezeError as error:
-        advice = f"Install CUDA {LEAST_CUDA} and cuDNN 9: `uv sync --extra cuda` brings both."
+        advice = f"Install CUDA {MIN_CUDA} and cuDNN 9: `uv sync --extra cuda` brings both."
         if "onnxruntime-gpu" not in versions:
             advice = "Replace onnxruntime with onnxruntime-gpu."
-        elif float(driver.cuda) < LEAST_CUDA:
-            advice = f"Upgrade NVIDIA's driver to one that runs CUDA {LEAST_CUDA}."
+        elif float(driver.cuda) < MIN_CUDA:
+            advice = f"Upgrade NVIDIA's driver to one that runs CUDA {MIN_CUDA}."
         return Diagnosis("gpu", "broken", f"{error.problem} ({found})", advice)
 
 
@@ -92,7 +91,7 @@ def _extras() -> Iterator[Diagnosis]:
 
 
 def _store() -> Diagnosis:
-    folder = home.store_folder()
+    folder = paths.store_folder()
     existing = next(path for path in (folder, *folder.resolve().parents) if path.exists())
     free = shutil.disk_usage(existing).free
     return Diagnosis("store", "ok", f"{folder}, with {free / 1e9:,.1f} GB free")

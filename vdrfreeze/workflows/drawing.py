@@ -12,17 +12,17 @@ from msgspec.structs import replace
 from PIL import Image
 
 from vdrfreeze import digests, parallel, version
-from vdrfreeze.benchmarks.views import View
+from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.errors import BadInput, CheckFailed
 from vdrfreeze.formats.benchmark import RenderSettings
-from vdrfreeze.formats.content import Word
+from vdrfreeze.formats.findings import Findings
 from vdrfreeze.formats.protocol import ImageRules
-from vdrfreeze.formats.task import Findings, Page, Task
+from vdrfreeze.formats.task import Page, Task, Word
 from vdrfreeze.pages import containers, pixels
-from vdrfreeze.store.steps import Recipe
+from vdrfreeze.store.cache import CacheKeys
 from vdrfreeze.workflows.pictures import (
     DRAW,
-    PAGES_A_JOB,
+    PAGES_PER_JOB,
     Drawn,
     Outcome,
     Picture,
@@ -45,11 +45,11 @@ class Drawer:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._store = workspace.store
-        self._recipe = Recipe("draw", version.installed("pymupdf", "pillow"))
+        self._recipe = CacheKeys("draw", version.installed("pymupdf", "pillow"))
         self.drawn: dict[Picture, Drawn] = {}
         self.faults: dict[Picture, BadInput] = {}
 
-    def draw_views(self, views: Sequence[View]) -> list[list[Picture]]:
+    def draw_views(self, views: Sequence[ProtocolTask]) -> list[list[Picture]]:
         """Return each view's pictures. Any page that cannot be drawn stops the run here, early.
 
         Image rules differ only on transparent or turned images, so the others are shared.
@@ -68,7 +68,7 @@ class Drawer:
     def draw(self, pictures: Iterable[Picture]) -> None:
         """Put every picture in `drawn`, or in `faults`."""
         keys = {p: self._recipe.key(*p.inputs) for p in pictures if p not in self.drawn}
-        known = self._store.steps.get(keys.values(), Drawn)
+        known = self._store.cache.get(keys.values(), Drawn)
         self.drawn |= {picture: known[key] for picture, key in keys.items() if key in known}
         missing = in_reading_order(picture for picture in keys if picture not in self.drawn)
         pdfs = [picture for picture in missing if picture.location.kind == "pdf"]
@@ -76,9 +76,9 @@ class Drawer:
         for title, undrawn in (("Rendering", pdfs), ("Decoding", stored)):
             with self._workspace.stage(title, len(undrawn), "page") as advance:
                 outcomes = map(self._kept, self._workspace.spread(DRAW, None, undrawn))
-                for batch in parallel.batches(zip(undrawn, outcomes, strict=True), PAGES_A_JOB):
+                for batch in parallel.batches(zip(undrawn, outcomes, strict=True), PAGES_PER_JOB):
                     done = {p: outcome for p, outcome in batch if isinstance(outcome, Drawn)}
-                    self._store.steps.put({keys[p]: drawn for p, drawn in done.items()})
+                    self._store.cache.put({keys[p]: drawn for p, drawn in done.items()})
                     self.drawn |= done
                     self.faults |= {p: fault for p, fault in batch if isinstance(fault, BadInput)}
                     advance(len(batch))

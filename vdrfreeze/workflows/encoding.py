@@ -3,19 +3,20 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
-from vdrfreeze.benchmarks.views import View
+from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.encoders import families
 from vdrfreeze.encoders.running import Runner
 from vdrfreeze.errors import CheckFailed
 from vdrfreeze.formats import vectors
-from vdrfreeze.formats.manifest import Check, EncoderRecord
-from vdrfreeze.formats.task import Findings
+from vdrfreeze.formats.findings import Findings
+from vdrfreeze.formats.manifest import Check
+from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.formats.vectors import Embedding
 from vdrfreeze.progress import counted
 from vdrfreeze.retrieval import fixed
-from vdrfreeze.sources.listing import Wanted
-from vdrfreeze.store.shelf import Stored
-from vdrfreeze.store.steps import Recipe
+from vdrfreeze.sources.listing import FileRequest
+from vdrfreeze.store.cache import CacheKeys
+from vdrfreeze.store.vector_store import VectorRef
 from vdrfreeze.workflows.drawing import Drawer
 from vdrfreeze.workflows.jobs import Job
 from vdrfreeze.workflows.pictures import Drawn, Picture, in_reading_order
@@ -42,11 +43,11 @@ class Model(Protocol):
     provider: str | None
     reads: str  # "pixels" or "words"
 
-    def needs(self) -> list[Wanted]: ...
+    def needs(self) -> list[FileRequest]: ...
 
-    def record(self) -> EncoderRecord: ...
+    def record(self) -> SystemRecord: ...
 
-    def recipe(self, unit: Unit) -> Recipe:
+    def recipe(self, unit: Unit) -> CacheKeys:
         """Cover everything but the input that can change its vectors."""
 
     def starter(self) -> Starter: ...
@@ -61,13 +62,13 @@ class EncoderSupplier:
         self.provider = model.provider
         self.sees_pixels = model.reads == "pixels"
 
-    def needs(self) -> list[Wanted]:
+    def needs(self) -> list[FileRequest]:
         return self._model.needs()
 
-    def record(self) -> EncoderRecord:
+    def record(self) -> SystemRecord:
         return self._model.record()
 
-    def supply(self, views: Sequence[View]) -> list[Supplied]:
+    def supply(self, views: Sequence[ProtocolTask]) -> list[Supplied]:
         drawer = Drawer(self._workspace)
         pictures = drawer.draw_views(views)
         names = {
@@ -90,7 +91,7 @@ class EncoderSupplier:
             self._report_missing_text(views, supplied)
         return supplied
 
-    def _pages(self, drawer: Drawer, names: dict[Picture, str]) -> dict[Picture, Stored]:
+    def _pages(self, drawer: Drawer, names: dict[Picture, str]) -> dict[Picture, VectorRef]:
         recipe, reads_words = self._model.recipe("page"), self._model.reads == "words"
         keys = {
             p: recipe.key(*p.inputs if reads_words else [drawer.drawn[p].pixels]) for p in names
@@ -104,7 +105,7 @@ class EncoderSupplier:
             stored |= self._save({keys[p]: names[p] for p in missing}, outputs, "page")
         return {picture: stored[key] for picture, key in keys.items()}
 
-    def _queries(self, names: dict[str, str]) -> dict[str, Stored]:
+    def _queries(self, names: dict[str, str]) -> dict[str, VectorRef]:
         recipe = self._model.recipe("query")
         keys = {text: recipe.key(text) for text in names}
         stored = self._workspace.shelf.find(keys.values())
@@ -115,7 +116,7 @@ class EncoderSupplier:
 
     def _save(
         self, names: dict[bytes, str], outputs: Iterable[Embedding], unit: Unit
-    ) -> dict[bytes, Stored]:
+    ) -> dict[bytes, VectorRef]:
         def frozen() -> Iterator[tuple[bytes, Embedding]]:
             for (key, name), output in zip(names.items(), outputs, strict=True):
                 if fault := vectors.fault(output, self._model.width):
@@ -123,14 +124,16 @@ class EncoderSupplier:
                         f"encoder {self._model.name} is broken: {name} {fault}",
                         "That output was not stored, and nothing was signed. Check the encoder.",
                     )
-                yield key, fixed.freeze(output)
+                yield key, fixed.quantize(output)
                 advance(1)
 
         title = "Encoding pages" if unit == "page" else "Encoding queries"
         with self._workspace.stage(title, len(names), unit) as advance:
             return self._workspace.shelf.save(frozen())
 
-    def _report_missing_text(self, views: Sequence[View], supplied: Sequence[Supplied]) -> None:
+    def _report_missing_text(
+        self, views: Sequence[ProtocolTask], supplied: Sequence[Supplied]
+    ) -> None:
         unseen = set()
         for view, of_view in zip(views, supplied, strict=True):
             empty = [

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import index
+from vdrfreeze.formats.findings import Finding, Findings
 from vdrfreeze.formats.index import IndexSpec
 from vdrfreeze.formats.manifest import Score
 from vdrfreeze.formats.ranking import PoolPage, Ranking
-from vdrfreeze.formats.task import Finding, Findings
 from vdrfreeze.workflows import indexing, packages, signing, stored_vectors, trials
 from vdrfreeze.workflows.encoding import EncoderSupplier
 from vdrfreeze.workflows.externals import ExternalModel

@@ -11,7 +11,7 @@ from vdrfreeze import files
 from vdrfreeze.errors import BadInput, VdrfreezeError
 from vdrfreeze.formats import index
 from vdrfreeze.formats.base import Record
-from vdrfreeze.formats.manifest import EncoderRecord
+from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.report import heat, picture
 from vdrfreeze.workflows import packages, reading, stored_vectors
 from vdrfreeze.workflows.drawing import Drawer
@@ -81,7 +81,7 @@ def explain(workspace: Workspace, path: Path, request: Request) -> Explained:
     captions = [
         f"{p.index}: score {p.score:.2f}" + f", rank {p.rank}" * bool(p.rank) for p in panels
     ]
-    tokens = _tokens(workspace, result.claims.encoder, query.text, len(of_query.vectors))
+    tokens = _tokens(workspace, result.claims.system, query.text, len(of_query.vectors))
     drawer = Drawer(workspace)
     (image,) = drawer.openers(drawer.draw_views([view._replace(pages=[page])])[0])
     out = request.out or Path(f"explain-{files.safe_name(query.id)}.png")
@@ -98,7 +98,7 @@ def explain(workspace: Workspace, path: Path, request: Request) -> Explained:
     )
 
 
-def _tokens(workspace: Workspace, record: EncoderRecord, text: str, count: int) -> list[str]:
+def _tokens(workspace: Workspace, record: SystemRecord, text: str, count: int) -> list[str]:
     """Spell the query's tokens if we have its tokenizer, and else number them."""
     with suppress(VdrfreezeError):
         if (

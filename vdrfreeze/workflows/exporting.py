@@ -11,7 +11,7 @@ from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.base import Source, read_json
 from vdrfreeze.formats.encoder import EncoderSpec
 from vdrfreeze.formats.manifest import Check
-from vdrfreeze.sources.listing import Wanted
+from vdrfreeze.sources.listing import FileRequest
 from vdrfreeze.workflows.workspace import Workspace
 
 NEEDED = re.compile(r"[^/]*(config|tokenizer)\.json|[^/]+\.safetensors")
@@ -71,7 +71,7 @@ def _obtain(workspace: Workspace, model: str, revision: str | None) -> tuple[Pat
         raise BadInput(f"{model} is neither a folder nor a Hub id", advice)
     listing = workspace.fetcher.listing(Source(hub=model, kind="model", revision=revision))
     entries = [entry for path, entry in listing.entries.items() if NEEDED.fullmatch(path)]
-    pins = list(workspace.fetcher.fetch([Wanted(listing.source, e) for e in entries]).values())
+    pins = list(workspace.fetcher.fetch([FileRequest(listing.source, e) for e in entries]).values())
     hashes = {pin.path: pin.sha256 for pin in sorted(pins, key=lambda pin: pin.path)}
     origin = {"hub": model, "revision": listing.source.revision, "sha256": hashes}
     return workspace.store.folder_of(pins), origin

@@ -12,11 +12,11 @@ from vdrfreeze.encoders import checking
 from vdrfreeze.encoders.external import ADVICE, ExternalEncoder
 from vdrfreeze.encoders.running import GPU_BATCH, Runner
 from vdrfreeze.errors import BadInput
-from vdrfreeze.formats import encoder, vectors
-from vdrfreeze.formats.manifest import EncoderRecord
+from vdrfreeze.formats import vectors
+from vdrfreeze.formats.system import SystemRecord, system_id
 from vdrfreeze.retrieval import fixed
-from vdrfreeze.sources.listing import Wanted
-from vdrfreeze.store.steps import Recipe
+from vdrfreeze.sources.listing import FileRequest
+from vdrfreeze.store.cache import CacheKeys
 from vdrfreeze.workflows.encoding import Starter, Unit, require_passed
 from vdrfreeze.workflows.workspace import Workspace
 
@@ -36,20 +36,20 @@ class ExternalModel:
         probed = checking.probe(adapted, self.reads)
         self.width: int = probed.alone[0].vectors.shape[-1]
         require_passed(self.name, checking.judge(probed, self.width, None, checking.EXTERNAL))
-        digests = [vectors.digest(fixed.freeze(output)) for output in probed.alone]
+        digests = [vectors.digest(fixed.quantize(output)) for output in probed.alone]
         self._probes = {"page": digests[:2], "query": digests[2:]}
         batch = max(1, int(getattr(model, "batch_size", GPU_BATCH)))
         self._runner = Runner(adapted, workspace.threads, batch, workspace.reporter)
 
-    def needs(self) -> list[Wanted]:
+    def needs(self) -> list[FileRequest]:
         return []
 
-    def record(self) -> EncoderRecord:
+    def record(self) -> SystemRecord:
         settings = {"width": self.width, "declared": self._declared, "probes": self._probes}
-        return EncoderRecord("external", self.name, encoder.identity(settings, []), settings)
+        return SystemRecord("external", self.name, system_id(settings, []), settings)
 
-    def recipe(self, unit: Unit) -> Recipe:
-        return Recipe(f"encode {unit} outside", self.name, self._declared, self._probes[unit])
+    def recipe(self, unit: Unit) -> CacheKeys:
+        return CacheKeys(f"encode {unit} outside", self.name, self._declared, self._probes[unit])
 
     def starter(self) -> Starter:
         return Starter(lambda _: self._runner, [])

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from vdrfreeze.benchmarks import layouts
 from vdrfreeze.errors import CheckFailed
 from vdrfreeze.formats.base import Record
-from vdrfreeze.formats.lockfile import FrozenTask, Lockfile
+from vdrfreeze.formats.lockfile import LockedTask, Lockfile
 from vdrfreeze.formats.task import Task
 from vdrfreeze.progress import counted
-from vdrfreeze.sources.listing import Wanted
+from vdrfreeze.sources.listing import FileRequest
 from vdrfreeze.workflows.planning import Pinning, Planner
 from vdrfreeze.workflows.selection import Item, read_lockfile, write_lockfile
 from vdrfreeze.workflows.workspace import Workspace
@@ -35,7 +35,7 @@ def freeze(
     workspace: Workspace,
     items: Sequence[Item],
     pinning: Pinning,
-    also: Sequence[Wanted] = (),
+    also: Sequence[FileRequest] = (),
     review: bool = False,
 ) -> Frozen:
     """Files in `also` are fetched with the rest, so that one message names all that is missing."""
@@ -44,14 +44,14 @@ def freeze(
     needed = [wanted for plan in plans for role in plan.wanted.values() for wanted in role]
     pins = workspace.fetcher.fetch([*needed, *also])
     tasks = []
-    new: dict[Path, list[tuple[Item, FrozenTask]]] = defaultdict(list)
+    new: dict[Path, list[tuple[Item, LockedTask]]] = defaultdict(list)
     with workspace.reporter.stage(
         "Reading", len(plans) if len(plans) > 1 else 0, "task"
     ) as advance:
         for item, spec, wanted, pinned in plans:
             by_role = {role: [pins[file] for file in files] for role, files in wanted.items()}
             tasks.append(layouts.read(spec, by_role, workspace.store.path_of, review))
-            frozen = FrozenTask(spec, by_role, tasks[-1].counts)
+            frozen = LockedTask(spec, by_role, tasks[-1].counts)
             if item.is_folder and pinning.folders:
                 pinned = planner.locked(item).get(spec.name)
             if pinned:
@@ -89,7 +89,7 @@ def needed_files(workspace: Workspace, items: Sequence[Item], pinning: Pinning) 
     ]
 
 
-def _require_same(pinned: FrozenTask, read: FrozenTask) -> None:
+def _require_same(pinned: LockedTask, read: LockedTask) -> None:
     before, now = (
         {pin.path: f"sha256:{pin.sha256}" for pins in task.files.values() for pin in pins}
         for task in (pinned, read)
@@ -110,7 +110,7 @@ def _require_same(pinned: FrozenTask, read: FrozenTask) -> None:
 
 
 def _add_to_lockfile(
-    workspace: Workspace, path: Path, additions: Sequence[tuple[Item, FrozenTask]]
+    workspace: Workspace, path: Path, additions: Sequence[tuple[Item, LockedTask]]
 ) -> None:
     from filelock import FileLock
 

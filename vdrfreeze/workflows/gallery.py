@@ -8,18 +8,18 @@ from collections.abc import Iterable, Mapping
 from PIL import Image
 
 from vdrfreeze.pages import pixels
+from vdrfreeze.store.cache import CacheKeys
 from vdrfreeze.store.home import Store
-from vdrfreeze.store.steps import Recipe
 
-BY_PIXELS = Recipe("page by pixel hash")
+BY_PIXELS = CacheKeys("page by pixel hash")
 
 
 def register(store: Store, blobs: Mapping[str, str]) -> None:
-    store.steps.put({BY_PIXELS.key(digest): blob for digest, blob in blobs.items()})
+    store.cache.put({BY_PIXELS.key(digest): blob for digest, blob in blobs.items()})
 
 
 def blobs_of(store: Store, hashes: Iterable[str]) -> list[str]:
-    return list(store.steps.get(map(BY_PIXELS.key, hashes), str).values())
+    return list(store.cache.get(map(BY_PIXELS.key, hashes), str).values())
 
 
 def load(store: Store, digest: str) -> Image.Image | None:

@@ -3,14 +3,13 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from vdrfreeze import catalog
 from vdrfreeze.attest import keys
-from vdrfreeze.benchmarks import catalog
 from vdrfreeze.errors import BadInput, CheckFailed
 from vdrfreeze.formats import index, lockfile, policy
-from vdrfreeze.formats.benchmark import TaskSpec
+from vdrfreeze.formats.benchmark import TaskSpec, data_id
 from vdrfreeze.formats.manifest import Manifest, MeanScore, Score
 from vdrfreeze.formats.policy import DEPTHS, Baseline, Floor
-from vdrfreeze.formats.task import data_id
 from vdrfreeze.progress import counted
 from vdrfreeze.workflows import recomputing, signed, signing
 from vdrfreeze.workflows.leaks import audits
@@ -58,10 +57,10 @@ class Gate:
         rules = self._policy
         if len(result.signers) < rules.threshold:
             yield f"{rules.threshold} trusted keys must sign, and {len(result.signers)} did"
-        if rules.encoder and claims.encoder.id != rules.encoder:
-            yield f"the encoder is {claims.encoder.id}, not {rules.encoder}"
-        if claims.encoder.kind.startswith("imported") and not rules.allow_imported:
-            yield f"the result is imported ({claims.encoder.kind})"
+        if rules.encoder and claims.system.id != rules.encoder:
+            yield f"the encoder is {claims.system.id}, not {rules.encoder}"
+        if claims.system.kind.startswith("imported") and not rules.allow_imported:
+            yield f"the result is imported ({claims.system.kind})"
 
     def _of_tasks(self, claims: Manifest) -> Iterator[str]:
         tasks = {task.name: task for task in claims.tasks}

@@ -3,12 +3,13 @@
 from pathlib import Path
 
 from vdrfreeze.benchmarks import runs
-from vdrfreeze.benchmarks.views import View
+from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.base import Pin
-from vdrfreeze.formats.manifest import EncoderRecord
+from vdrfreeze.formats.findings import Finding, Findings
 from vdrfreeze.formats.ranking import PoolPage, Ranking
-from vdrfreeze.formats.task import Finding, Findings, Task
+from vdrfreeze.formats.system import SystemRecord
+from vdrfreeze.formats.task import Task
 from vdrfreeze.workflows import searching, signing, trials
 from vdrfreeze.workflows.results import Published, ResultBuilder
 from vdrfreeze.workflows.workspace import Workspace
@@ -48,7 +49,7 @@ def score(
         pool = [PoolPage(page.id, None, None) for page in task.pages]
         scores = [builder.score(view, INDEX, pool, _ranked(view, run)) for view in views]
         builder.add(task, scores, findings, drawn=False)
-    record = EncoderRecord("imported-run", given.name, files=list(pins.values()))
+    record = SystemRecord("imported-run", given.name, files=list(pins.values()))
     return builder.publish(record, prepared.groups, None)
 
 
@@ -61,7 +62,7 @@ def _in_own_ids(run: Run, task: Task) -> Run:
     }
 
 
-def _ranked(view: View, run: Run) -> list[list[Ranking]]:
+def _ranked(view: ProtocolTask, run: Run) -> list[list[Ranking]]:
     """Order the run by the protocol's rules, as our own scores would be."""
     row_of = {page.id: row for row, page in enumerate(view.task.pages)}
     by_id: dict[int, Ranking] = {}

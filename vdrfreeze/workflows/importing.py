@@ -5,17 +5,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vdrfreeze.benchmarks import embeddings
-from vdrfreeze.benchmarks.views import View
+from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.base import Pin
-from vdrfreeze.formats.manifest import EncoderRecord
-from vdrfreeze.formats.task import Findings
+from vdrfreeze.formats.findings import Findings
+from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.formats.vectors import Embedding
 from vdrfreeze.progress import counted
 from vdrfreeze.retrieval import fixed
-from vdrfreeze.sources.listing import Wanted
-from vdrfreeze.store.shelf import Stored
-from vdrfreeze.store.steps import Recipe
+from vdrfreeze.sources.listing import FileRequest
+from vdrfreeze.store.cache import CacheKeys
+from vdrfreeze.store.vector_store import VectorRef
 from vdrfreeze.workflows.supply import Supplied
 from vdrfreeze.workflows.workspace import Workspace
 
@@ -24,7 +24,7 @@ FINDINGS = {"unused-vectors": "imported pages that are not in the pool, not rank
 
 class _Imported(NamedTuple):
     pin: Pin
-    vectors: dict[str, Stored]  # by id
+    vectors: dict[str, VectorRef]  # by id
 
 
 class ImportSupplier:
@@ -39,14 +39,14 @@ class ImportSupplier:
         self.provider: str | None = None
         self.sees_pixels = False
 
-    def needs(self) -> list[Wanted]:
+    def needs(self) -> list[FileRequest]:
         return []
 
-    def record(self) -> EncoderRecord:
+    def record(self) -> SystemRecord:
         pins = [file.pin for file in self._files.values()]
-        return EncoderRecord("imported-vectors", self._folder.resolve().name, files=pins)
+        return SystemRecord("imported-vectors", self._folder.resolve().name, files=pins)
 
-    def supply(self, views: Sequence[View]) -> list[Supplied]:
+    def supply(self, views: Sequence[ProtocolTask]) -> list[Supplied]:
         is_only_task = len({view.task.spec.name for view in views}) == 1
         supplied = []
         for view in views:
@@ -72,7 +72,7 @@ class ImportSupplier:
         evidence = [f"looked for {path}" for path in paths]
         raise Unavailable(f"there is no {name} for {task}", embeddings.ADVICE, evidence)
 
-    def _pick(self, path: Path, ids: Sequence[str], noun: str) -> list[Stored]:
+    def _pick(self, path: Path, ids: Sequence[str], noun: str) -> list[VectorRef]:
         if path not in self._files:
             self._files[path] = self._import(path)
         known = self._files[path].vectors
@@ -89,14 +89,14 @@ class ImportSupplier:
         if not (width := self.width):
             raise BadInput(f"{path} holds no vector", embeddings.ADVICE)
         pin = Pin.of(path.relative_to(self._folder).as_posix(), path)
-        recipe = Recipe("import vectors", pin.sha256, width)
+        recipe = CacheKeys("import vectors", pin.sha256, width)
         keys = [recipe.key(row) for row in range(len(ids))]
         stored = self._workspace.shelf.find(keys)
 
         def new() -> Iterator[tuple[bytes, Embedding]]:
             for key, item in zip(keys, embeddings.read(path, width), strict=True):
                 if key not in stored:
-                    yield key, fixed.freeze(item)
+                    yield key, fixed.quantize(item)
                     advance(1)
 
         if len(stored) < len(keys):

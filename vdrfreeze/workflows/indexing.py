@@ -13,16 +13,16 @@ from vdrfreeze.formats import vectors
 from vdrfreeze.formats.index import IndexSpec
 from vdrfreeze.formats.vectors import Embedding
 from vdrfreeze.retrieval.compress import compress
-from vdrfreeze.store.shelf import Stored
-from vdrfreeze.store.steps import Recipe
+from vdrfreeze.store.cache import CacheKeys
+from vdrfreeze.store.vector_store import VectorRef
 from vdrfreeze.workflows.jobs import Job, by_shard
 from vdrfreeze.workflows.workspace import Workspace
 
-PAGES_A_JOB = 8
+PAGES_PER_JOB = 8
 
 
 class Index(NamedTuple):
-    entries: dict[str, Stored]  # by the digest of the page's own vectors
+    entries: dict[str, VectorRef]  # by the digest of the page's own vectors
     seconds: float | None  # for all the indexes of its basis; None: some of it was stored already
 
 
@@ -36,7 +36,7 @@ def require_width(specs: Iterable[IndexSpec], width: int | None) -> None:
 
 
 def build(
-    workspace: Workspace, pages: Sequence[Stored], specs: Sequence[IndexSpec]
+    workspace: Workspace, pages: Sequence[VectorRef], specs: Sequence[IndexSpec]
 ) -> dict[IndexSpec, Index]:
     distinct = {page.digest: page for page in pages}
     as_stored = (IndexSpec("full"), IndexSpec("full", d=pages[0].width))
@@ -51,7 +51,7 @@ def build(
 
 
 def compressed(
-    workspace: Workspace, specs: Sequence[IndexSpec], pages: Sequence[Stored]
+    workspace: Workspace, specs: Sequence[IndexSpec], pages: Sequence[VectorRef]
 ) -> Iterator[list[Embedding]]:
     """Yield each page's entries, on all cores."""
     kernel = workspace.kernel
@@ -59,7 +59,7 @@ def compressed(
     def work(batch: list[Embedding]) -> list[list[Embedding]]:
         return [compress(page, specs, kernel) for page in batch]
 
-    batches = parallel.batches(map(workspace.shelf.load, pages), PAGES_A_JOB)
+    batches = parallel.batches(map(workspace.shelf.load, pages), PAGES_PER_JOB)
     with threadpool_limits(1):
         for outcomes in parallel.in_threads(work, batches, workspace.threads):
             yield from outcomes
@@ -68,7 +68,7 @@ def compressed(
 def _check(
     workspace: Workspace,
     specs: Sequence[IndexSpec],
-    pages: list[Stored],
+    pages: list[VectorRef],
     entries: list[list[Embedding]],
     redo: bool,
 ) -> bool:
@@ -87,20 +87,24 @@ COMPRESS = Job(
 )
 
 
-def notes(spec: IndexSpec, pages: Sequence[Stored], trained: Sequence[int] | None) -> list[str]:
+def notes(spec: IndexSpec, pages: Sequence[VectorRef], trained: Sequence[int] | None) -> list[str]:
     """Say where an index was not built as its name suggests."""
     said = []
     if spec.d and trained is not None and spec.d not in trained:
         said.append(f"the encoder was not trained for a width of {spec.d}")
-    if spec.method == "hac" and spec.w and any(page.tokens and not page.placed for page in pages):
+    if (
+        spec.method == "hac"
+        and spec.w
+        and any(page.tokens and not page.has_positions for page in pages)
+    ):
         said.append("vectors without positions were clustered with w=0")
     return said
 
 
 def _build_alike(
-    workspace: Workspace, pages: dict[str, Stored], specs: Sequence[IndexSpec]
+    workspace: Workspace, pages: dict[str, VectorRef], specs: Sequence[IndexSpec]
 ) -> dict[IndexSpec, Index]:
-    recipes = [Recipe("compress", str(spec)) for spec in specs]
+    recipes = [CacheKeys("compress", str(spec)) for spec in specs]
     keys = {digest: [recipe.key(digest) for recipe in recipes] for digest in pages}
     stored = workspace.shelf.find(key for of_page in keys.values() for key in of_page)
     todo = [

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from vdrfreeze import version
-from vdrfreeze.benchmarks import catalog
+from vdrfreeze import catalog, version
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.benchmark import Counts, Group, RenderSettings
+from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.manifest import TaskCounts
-from vdrfreeze.formats.task import Finding, Task
+from vdrfreeze.formats.task import Task
 from vdrfreeze.progress import Reporter
 from vdrfreeze.workflows import freezing, selection, trials
 from vdrfreeze.workflows.drawing import Drawer, picture_of

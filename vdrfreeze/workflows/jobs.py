@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeVar
 
-from vdrfreeze.store.shelf import Stored
+from vdrfreeze.store.vector_store import VectorRef
 
 if TYPE_CHECKING:
     from vdrfreeze.workflows.workspace import Workspace
 
 Item = TypeVar("Item")
-LEAST_CHUNK_BYTES = 4 << 20
+MIN_CHUNK_BYTES = 4 << 20
 
 
 class Job(NamedTuple):
@@ -31,12 +31,12 @@ class Cluster(Protocol):
         """Yield what `job.work` would."""
 
 
-def by_shard(items: Iterable[Item], stored: Callable[[Item], Stored]) -> Iterator[list[Item]]:
+def by_shard(items: Iterable[Item], stored: Callable[[Item], VectorRef]) -> Iterator[list[Item]]:
     """Cut only between shards, so that a shard goes to few workers."""
     chunk: list[Item] = []
     size = 0
     for item in items:
-        if size >= LEAST_CHUNK_BYTES and stored(item).shard != stored(chunk[-1]).shard:
+        if size >= MIN_CHUNK_BYTES and stored(item).shard != stored(chunk[-1]).shard:
             yield chunk
             chunk, size = [], 0
         chunk.append(item)

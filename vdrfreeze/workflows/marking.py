@@ -6,10 +6,10 @@ from typing import NamedTuple
 from vdrfreeze import canonical, digests, parallel, version
 from vdrfreeze.answers import scorers
 from vdrfreeze.benchmarks import predictions
-from vdrfreeze.formats.answers import Mark, Prediction, Question
+from vdrfreeze.formats.answers import Prediction, Question, QuestionScore
 from vdrfreeze.formats.base import Pin
-from vdrfreeze.formats.task import Finding
-from vdrfreeze.store.steps import Recipe
+from vdrfreeze.formats.findings import Finding
+from vdrfreeze.store.cache import CacheKeys
 from vdrfreeze.workflows.workspace import Workspace
 
 
@@ -22,7 +22,7 @@ class Paper(NamedTuple):
 
 
 class Marks(NamedTuple):
-    by_scorer: dict[str, list[Mark]]
+    by_scorer: dict[str, list[QuestionScore]]
     findings: list[Finding]
     retrievals: set[str]
 
@@ -46,22 +46,24 @@ def mark(workspace: Workspace, paper: Paper) -> Marks:
     return Marks(by_scorer, read.findings, read.retrievals)
 
 
-def encode(marks: Sequence[Mark]) -> bytes:
+def encode(marks: Sequence[QuestionScore]) -> bytes:
     return b"".join(canonical.encode(mark) + b"\n" for mark in marks)
 
 
-def _cached(workspace: Workspace, jobs: list[tuple[str, Question, Prediction]]) -> Iterator[Mark]:
+def _cached(
+    workspace: Workspace, jobs: list[tuple[str, Question, Prediction]]
+) -> Iterator[QuestionScore]:
     """Pages are slow, so they are marked on all cores, and kept."""
-    recipe = Recipe("mark", version.installed("vdrfreeze", *scorers.PARSING_LIBRARIES))
+    recipe = CacheKeys("mark", version.installed("vdrfreeze", *scorers.PARSING_LIBRARIES))
     keys = [recipe.key(digests.of_bytes(canonical.encode(job))) for job in jobs]
-    known = workspace.store.steps.get(keys, Mark)
+    known = workspace.store.cache.get(keys, QuestionScore)
     todo = {key: job for key, job in zip(keys, jobs, strict=True) if key not in known}
     workers = parallel.processes_for(len(todo), workspace.threads)
     with workspace.stage("Marking", len(todo), "page") as advance:
         for key, one in zip(
             todo, parallel.in_processes(scorers.mark, todo.values(), workers), strict=True
         ):
-            workspace.store.steps.put({key: one})
+            workspace.store.cache.put({key: one})
             known[key] = one
             advance(1)
     return (known[key] for key in keys)

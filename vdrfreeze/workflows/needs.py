@@ -43,7 +43,7 @@ def pins_of(result: signed.Signed) -> list[Located]:
         return []
     claims = result.retrieval()
     data = [pin for task in claims.tasks for pin in replay.pins_of(task.spec, task.files)]
-    return data + (packages.located(claims.encoder) if claims.encoder.kind == "package" else [])
+    return data + (packages.located(claims.system) if claims.system.kind == "package" else [])
 
 
 def gather(workspace: Workspace) -> Needs:
@@ -87,7 +87,7 @@ def _of_result(workspace: Workspace, result: signed.Signed) -> Iterator[tuple[st
         str(result.folder),
         result.statement.predicate_type == manifest.PREDICATE_TYPE,
     )
-    of_encoder = result.retrieval().encoder.files if is_retrieval else []
+    of_encoder = result.retrieval().system.files if is_retrieval else []
     for source, pin in pins_of(result):
         yield pin.sha256, Need("encoders" if pin in of_encoder else "data", keeper, (source, pin))
     tasks = result.retrieval().tasks if is_retrieval else []

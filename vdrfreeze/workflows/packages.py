@@ -16,10 +16,11 @@ from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats import encoder, vectors
 from vdrfreeze.formats.base import Pin, Source, convert
 from vdrfreeze.formats.encoder import EncoderFile, EncoderSpec
-from vdrfreeze.formats.manifest import Check, EncoderRecord
+from vdrfreeze.formats.manifest import Check
+from vdrfreeze.formats.system import SystemRecord, system_id
 from vdrfreeze.sources import folders
-from vdrfreeze.sources.listing import Entry, Wanted
-from vdrfreeze.store.steps import Recipe
+from vdrfreeze.sources.listing import Entry, FileRequest
+from vdrfreeze.store.cache import CacheKeys
 from vdrfreeze.workflows.encoding import Starter, Unit, require_passed
 from vdrfreeze.workflows.selection import LOCKFILES
 from vdrfreeze.workflows.workspace import Workspace
@@ -28,7 +29,7 @@ PINNED = LOCKFILES / "encoders"
 
 
 class PackageModel:
-    def __init__(self, workspace: Workspace, spec: EncoderSpec, wanted: list[Wanted]) -> None:
+    def __init__(self, workspace: Workspace, spec: EncoderSpec, wanted: list[FileRequest]) -> None:
         self._workspace = workspace
         self._wanted = wanted
         self._family = families.FAMILIES[spec.family]
@@ -38,24 +39,28 @@ class PackageModel:
         self.provider: str | None = workspace.provider
         self.reads: str = self._family.reads
 
-    def needs(self) -> list[Wanted]:
+    def needs(self) -> list[FileRequest]:
         return self._wanted
 
-    def record(self) -> EncoderRecord:
+    def record(self) -> SystemRecord:
         spec = self.spec
         own = {"pages": spec.pages, "queries": spec.queries, "trained_widths": spec.trained_widths}
         settings = msgspec.to_builtins(self._shared | own)
-        return EncoderRecord(
-            "package", spec.name, encoder.identity(settings, self.pins), settings, self.pins
+        return SystemRecord(
+            "package", spec.name, system_id(settings, self.pins), settings, self.pins
         )
 
-    def recipe(self, unit: Unit) -> Recipe:
+    def recipe(self, unit: Unit) -> CacheKeys:
         settings = self.spec.pages if unit == "page" else self.spec.queries
         libraries = version.installed(*self._family.libraries)
-        return Recipe(f"encode {unit}", self._shared, self.pins, settings, self.provider, libraries)
+        return CacheKeys(
+            f"encode {unit}", self._shared, self.pins, settings, self.provider, libraries
+        )
 
     def starter(self) -> Starter:
-        pinned = [Wanted.pinned(w.source, p) for w, p in zip(self._wanted, self.pins, strict=True)]
+        pinned = [
+            FileRequest.pinned(w.source, p) for w, p in zip(self._wanted, self.pins, strict=True)
+        ]
         name, blobs = canonical.digest([self.spec, self.pins]), [pin.sha256 for pin in self.pins]
         return Starter(partial(_started, name, self.spec, pinned), blobs)
 
@@ -135,7 +140,7 @@ def named(
     return PackageModel(workspace, spec, _wanted(spec, folder))
 
 
-def recorded(workspace: Workspace, record: EncoderRecord) -> PackageModel:
+def recorded(workspace: Workspace, record: SystemRecord) -> PackageModel:
     """Rebuild the package that a result names. Its files must be in the store."""
     settings = dict(record.settings)
     pinned = {
@@ -155,31 +160,33 @@ def recorded(workspace: Workspace, record: EncoderRecord) -> PackageModel:
     return PackageModel(workspace, spec, _wanted(spec, None))
 
 
-def located(record: EncoderRecord) -> list[tuple[Source | None, Pin]]:
+def located(record: SystemRecord) -> list[tuple[Source | None, Pin]]:
     """A result does not say where its encoder's files came from, but we know our own."""
     ours = [file for name in families.built_in() for file in families.find(name)[0].all_files]
     sources = {(file.path, file.sha256): file.source for file in ours}
     return [(sources.get((pin.path, pin.sha256)), pin) for pin in record.files]
 
 
-def _started(name: str, spec: EncoderSpec, wanted: list[Wanted], workspace: Workspace) -> Runner:
+def _started(
+    name: str, spec: EncoderSpec, wanted: list[FileRequest], workspace: Workspace
+) -> Runner:
     if name not in workspace.runners:
         workspace.runners[name] = PackageModel(workspace, spec, wanted).runner()
     return workspace.runners[name]
 
 
-def _wanted(spec: EncoderSpec, folder: Path | None) -> list[Wanted]:
+def _wanted(spec: EncoderSpec, folder: Path | None) -> list[FileRequest]:
     """Every file in a package's folder counts, since a graph may name its weights' file."""
     own = Source(folder=str((folder or families.BUILT_IN).resolve()))
     listed = folders.listing(own, Path(str(own.folder))).entries if folder else {}
     wanted = {
-        path: Wanted(own, entry)
+        path: FileRequest(own, entry)
         for path, entry in listed.items()
         if path != encoder.FILE_NAME and not path.lower().endswith(".md")
     }
     for file in spec.all_files:
         size = file.size or listed.get(file.path, Entry("")).size
-        wanted[file.path] = Wanted(file.source or own, Entry(file.path, size, file.sha256))
+        wanted[file.path] = FileRequest(file.source or own, Entry(file.path, size, file.sha256))
     if folder and spec.probes and encoder.PROBES_NAME not in wanted:
         raise BadInput(f"{folder} lacks its {encoder.PROBES_NAME}", "Copy the whole package.")
     return [wanted[path] for path in sorted(wanted)]
@@ -200,7 +207,7 @@ def _pinned_files(workspace: Workspace, name: str, locked: bool) -> dict[str, En
         if file.path not in listing.entries:
             problem = f"{listing.source} has no {file.path}"
             raise Unavailable(problem, "Use `vdrfreeze encoder export`.", list(listing.entries))
-        wanted[role] = Wanted(listing.source, listing.entries[file.path])
+        wanted[role] = FileRequest(listing.source, listing.entries[file.path])
     pins = workspace.fetcher.fetch(list(wanted.values()))
     pinned = {
         role: EncoderFile(item.entry.path, item.source, pins[item].sha256, pins[item].size)

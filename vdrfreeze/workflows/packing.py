@@ -8,17 +8,16 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from vdrfreeze import canonical, digests, files, limits
-from vdrfreeze.benchmarks import catalog
+from vdrfreeze import canonical, catalog, digests, files, limits
 from vdrfreeze.errors import BadInput, CheckFailed
 from vdrfreeze.formats import bundle, manifest, vectors
 from vdrfreeze.formats.base import Record, Source, pretty_json
 from vdrfreeze.formats.benchmark import Group
-from vdrfreeze.formats.lockfile import FrozenTask, Lockfile
+from vdrfreeze.formats.lockfile import LockedTask, Lockfile
 from vdrfreeze.formats.manifest import Manifest
 from vdrfreeze.formats.task import Task
 from vdrfreeze.store import archive
-from vdrfreeze.store.shelf import SHARD_BYTES, Stored
+from vdrfreeze.store.vector_store import SHARD_BYTES, VectorRef
 from vdrfreeze.workflows import (
     freezing,
     needs,
@@ -102,7 +101,7 @@ class _Load:
         self._needed: set[str] = set()
         self._entries: dict[str, set[tuple[str, str]]] = defaultdict(set)
         self._tasks: list[Task] = []
-        self._vectors: dict[str, Stored] = {}
+        self._vectors: dict[str, VectorRef] = {}
 
     def add_benchmarks(self, benches: Sequence[str], request: Request) -> None:
         items, _ = selection.select(benches, request.protocols, self._workspace.reporter)
@@ -112,7 +111,7 @@ class _Load:
                 task for item, task in zip(items, tasks, strict=True) if item.benchmark.name == name
             ]
             self._add_lockfile(
-                name, [FrozenTask(t.spec, t.files, t.counts) for t in own], benchmark.groups
+                name, [LockedTask(t.spec, t.files, t.counts) for t in own], benchmark.groups
             )
         self._tasks += tasks
 
@@ -128,8 +127,8 @@ class _Load:
             return
         claims = result.retrieval()
         self._add_tasks_of(claims)
-        if claims.encoder.kind == "package":
-            self.add_encoder(packages.recorded(self._scratch, claims.encoder))
+        if claims.system.kind == "package":
+            self.add_encoder(packages.recorded(self._scratch, claims.system))
         scores = {
             (s.digests.pool, s.digests.query_vectors): s for t in claims.tasks for s in t.results
         }
@@ -168,7 +167,7 @@ class _Load:
         for claimed in (task for task in claims.tasks if not task.variant):
             task = next(iter(replay.views_of(self._scratch, claimed).values())).task
             by_family[task.name.partition("/")[0]].append(
-                FrozenTask(task.spec, task.files, task.counts)
+                LockedTask(task.spec, task.files, task.counts)
             )
             self._tasks.append(task)
         for name, tasks in by_family.items():
@@ -180,7 +179,7 @@ class _Load:
             ]
             self._add_lockfile(name, tasks, known.benchmark.groups if known else whole)
 
-    def _add_lockfile(self, name: str, tasks: Iterable[FrozenTask], groups: list[Group]) -> None:
+    def _add_lockfile(self, name: str, tasks: Iterable[LockedTask], groups: list[Group]) -> None:
         def nameless(source: Source) -> Source:
             """Where a folder lay on this machine is no part of the bundle."""
             return (

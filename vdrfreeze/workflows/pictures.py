@@ -19,7 +19,7 @@ from vdrfreeze.store.home import Store
 from vdrfreeze.workflows.jobs import Job
 from vdrfreeze.workflows.workspace import Workspace
 
-PAGES_A_JOB = 12
+PAGES_PER_JOB = 12
 
 
 class Picture(NamedTuple):
@@ -119,7 +119,7 @@ def _draw(workspace: Workspace, _: None, pictures: Sequence[Picture]) -> Iterato
     """The pictures are in reading order, and either all of PDFs or none."""
     files = by_file(workspace.store, pictures)
     if pictures and pictures[0].location.kind == "pdf":
-        jobs = [(path, b) for path, alike in files for b in parallel.batches(alike, PAGES_A_JOB)]
+        jobs = [(path, b) for path, alike in files for b in parallel.batches(alike, PAGES_PER_JOB)]
         workers = parallel.processes_for(len(pictures), workspace.threads)
         for outcomes in parallel.in_processes(rendered, jobs, workers):
             yield from outcomes

@@ -8,12 +8,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from vdrfreeze import files, limits
-from vdrfreeze.benchmarks import locate
+from vdrfreeze.benchmarks.layouts import locate
 from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.base import Source
 from vdrfreeze.formats.benchmark import TaskSpec
-from vdrfreeze.formats.lockfile import FrozenTask
-from vdrfreeze.sources.listing import Entry, Listing, Wanted
+from vdrfreeze.formats.lockfile import LockedTask
+from vdrfreeze.sources.listing import Entry, FileRequest, Listing
 from vdrfreeze.workflows.selection import Item, read_lockfile, with_sources
 from vdrfreeze.workflows.workspace import Workspace
 
@@ -28,8 +28,8 @@ class Pinning(NamedTuple):
 class Plan(NamedTuple):
     item: Item
     spec: TaskSpec  # with its revisions resolved
-    wanted: dict[str, list[Wanted]]  # by role
-    pinned: FrozenTask | None
+    wanted: dict[str, list[FileRequest]]  # by role
+    pinned: LockedTask | None
 
 
 class Planner:
@@ -56,7 +56,7 @@ class Planner:
         if pinned:
             with_sources(pinned.spec, self._adopt)
             wanted = {
-                role: [Wanted.pinned(pinned.spec.source_of(role), pin) for pin in pins]
+                role: [FileRequest.pinned(pinned.spec.source_of(role), pin) for pin in pins]
                 for role, pins in pinned.files.items()
                 if role in roles or not roles
             }
@@ -72,11 +72,11 @@ class Planner:
         wanted = {role: self._locate(role, spec, listing) for role, listing in listings.items()}
         return Plan(item, spec, {role: found for role, found in wanted.items() if found}, None)
 
-    def locked(self, item: Item) -> dict[str, FrozenTask]:
+    def locked(self, item: Item) -> dict[str, LockedTask]:
         """Return what the benchmark's lockfile binds this run to, by task."""
         return {} if self._pinning.update else self._locked(item.lockfile)
 
-    def _read_locked(self, path: Path) -> dict[str, FrozenTask]:
+    def _read_locked(self, path: Path) -> dict[str, LockedTask]:
         return {task.spec.name: task for task in read_lockfile(path).tasks} if path.exists() else {}
 
     def _as_pinned(self, source: Source, item: Item) -> Source:
@@ -106,7 +106,7 @@ class Planner:
             note(f"{source} is pinned by the hashes of your copy, which the Hub has not confirmed")
         return listing
 
-    def _locate(self, role: str, spec: TaskSpec, listing: Listing) -> list[Wanted]:
+    def _locate(self, role: str, spec: TaskSpec, listing: Listing) -> list[FileRequest]:
         source, entries = listing.source, listing.entries
         if source.url:  # a web server has no listing, so the spec names each file
             entries = {path: Entry(path) for path in spec.files.get(role, [])}
@@ -114,17 +114,17 @@ class Planner:
                 raise BadInput(f"{spec.name}: a url has no listing", f"List files.{role} in full.")
             paths = list(entries)
         else:
-            card = partial(self._card, Wanted(source, entries.get("README.md", Entry(""))))
+            card = partial(self._card, FileRequest(source, entries.get("README.md", Entry(""))))
             paths = locate.files_for(role, spec, list(entries), card)
         for path in (path for path in paths if not path.lower().endswith((".zip", ".parquet"))):
             limits.require_at_most(path, entries[path].size or 0, limits.DOCUMENT_BYTES, "bytes")
         return [
-            Wanted(
+            FileRequest(
                 source, replace(entries[path], sha256=spec.sha256.get(path, entries[path].sha256))
             )
             for path in paths
         ]
 
-    def _read_card(self, card: Wanted) -> str:
+    def _read_card(self, card: FileRequest) -> str:
         path = self._workspace.store.path_of(self._workspace.fetcher.fetch([card])[card])
         return files.read(path, limits.SETTINGS_BYTES, str(card)).decode("utf-8-sig", "replace")

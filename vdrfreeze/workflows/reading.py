@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from vdrfreeze.benchmarks.views import View
+from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import index
 from vdrfreeze.formats.manifest import Score, TaskResult
@@ -61,7 +61,9 @@ class Result:
         )
 
 
-def views(workspace: Workspace, task: TaskResult, copies: Sequence[Path] = ()) -> dict[str, View]:
+def views(
+    workspace: Workspace, task: TaskResult, copies: Sequence[Path] = ()
+) -> dict[str, ProtocolTask]:
     """A result holds no content, so that comes from the benchmark's files."""
     replay.obtain(workspace, replay.pins_of(task.spec, task.files), copies)
     return replay.views_of(workspace, task)

@@ -10,11 +10,12 @@ from itertools import pairwise
 import msgspec
 
 from vdrfreeze.errors import CheckFailed
-from vdrfreeze.formats import encoder, manifest
+from vdrfreeze.formats import manifest
 from vdrfreeze.formats.benchmark import Counts
 from vdrfreeze.formats.manifest import Manifest, Measures, Score, TaskResult
 from vdrfreeze.formats.protocol import PROTOCOLS, STANDARD
 from vdrfreeze.formats.ranking import Judgment, PoolPage, Ranking
+from vdrfreeze.formats.system import system_id
 from vdrfreeze.metrics import means, query
 from vdrfreeze.workflows.signed import Signed
 
@@ -28,7 +29,7 @@ def check(signed: Signed, claims: Manifest) -> str:
 def _differences(signed: Signed, claims: Manifest) -> Iterator[str]:
     if not claims.tasks or not all(task.results for task in claims.tasks):
         yield "the result, or one of its tasks, has no scores"
-    is_ours = claims.encoder.kind != "imported-run"
+    is_ours = claims.system.kind != "imported-run"
     for task in claims.tasks:
         for score in task.results:
             where = f"{task.name}, {score.index}, {score.protocol}"
@@ -38,11 +39,11 @@ def _differences(signed: Signed, claims: Manifest) -> Iterator[str]:
                 yield f"{where}: {failure.problem}"
     yield from _of_summary(claims)
     try:
-        used = claims.encoder
-        expected = encoder.identity(used.settings, used.files)
+        used = claims.system
+        expected = system_id(used.settings, used.files)
         yield from compare("encoder id", used.id, None if "imported" in used.kind else expected)
         yield from compare(
-            "result id", claims.result_id, manifest.result_id(claims.encoder, claims.tasks)
+            "result id", claims.result_id, manifest.result_id(claims.system, claims.tasks)
         )
     except ValueError as error:
         yield f"the result id cannot be worked out: {error}"

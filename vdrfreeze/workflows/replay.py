@@ -6,8 +6,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from vdrfreeze import digests, files
-from vdrfreeze.benchmarks import layouts, variants, verdicts, views
-from vdrfreeze.benchmarks.views import View
+from vdrfreeze.benchmarks import layouts, protocol_task, variants, verdicts
+from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.errors import CheckFailed, Unavailable
 from vdrfreeze.formats import protocol, scenes
 from vdrfreeze.formats.base import Pin, Source, convert
@@ -47,14 +47,16 @@ def obtain(workspace: Workspace, needed: Iterable[Located], copies: Sequence[Pat
         raise Unavailable(f"the store lacks {counted(len(missing), 'file')}", GET_THEM, missing)
 
 
-def views_of(workspace: Workspace, claimed: TaskResult) -> dict[str, View]:
+def views_of(workspace: Workspace, claimed: TaskResult) -> dict[str, ProtocolTask]:
     """Return the task as each of its protocols sees it. Its files must have been obtained."""
     of_variants = variants.FILE_ROLES.values()
     by_role = {role: pins for role, pins in claimed.files.items() if role not in of_variants}
     task = layouts.read(claimed.spec, by_role, workspace.store.path_of)
     if claimed.variant:
         task = _variant(workspace, task, claimed.variant, claimed) or task
-    return {s.protocol: views.under(protocol.named(s.protocol), task) for s in claimed.results}
+    return {
+        s.protocol: protocol_task.under(protocol.named(s.protocol), task) for s in claimed.results
+    }
 
 
 def _variant(workspace: Workspace, task: Task, name: str, claimed: TaskResult) -> Task | None:

@@ -42,7 +42,7 @@ def report(
             for view in reading.views(means.open_workspace(), task, means.copies).values()
             for query in view.queries
         }
-        label = f"{result.claims.encoder.name} ({result.claims.result_id[7:15]})"
+        label = f"{result.claims.system.name} ({result.claims.result_id[7:15]})"
         levels = [level.as_check() for level in verdict.levels]
         subjects.append(
             sections.Subject(

@@ -10,24 +10,25 @@ from typing import Any, NamedTuple
 import msgspec
 
 from vdrfreeze import version
-from vdrfreeze.benchmarks.views import View
+from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.formats import manifest, ranking, task
 from vdrfreeze.formats.base import Record
-from vdrfreeze.formats.benchmark import Group
+from vdrfreeze.formats.benchmark import Group, data_id
+from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.manifest import (
     Digests,
-    EncoderRecord,
     History,
     Manifest,
     Mean,
-    Run,
+    RunMetadata,
     Score,
     TaskCounts,
     TaskResult,
 )
 from vdrfreeze.formats.ranking import PoolPage, Ranking
-from vdrfreeze.formats.task import Finding, Task
-from vdrfreeze.metrics import means
+from vdrfreeze.formats.system import SystemRecord
+from vdrfreeze.formats.task import Task
+from vdrfreeze.metrics import derived, means
 from vdrfreeze.store import history
 from vdrfreeze.workflows import signed
 from vdrfreeze.workflows.signing import Signer
@@ -48,8 +49,8 @@ class Published(NamedTuple):
         claims: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self.manifest))
         for of_task, shown in zip(self.manifest.tasks, claims["tasks"], strict=True):
             for score, figures in zip(of_task.results, shown["results"], strict=True):
-                figures |= of_task.trade_off(score)
-        losses = {"robustness": msgspec.to_builtins(self.manifest.robustness())}
+                figures |= derived.trade_off(of_task, score)._asdict()
+        losses = {"robustness": msgspec.to_builtins(derived.robustness(self.manifest))}
         place = {"path": str(self.path), "signer": self.signer.fingerprint}
         return {"result_id": self.manifest.result_id} | place | claims | losses
 
@@ -64,7 +65,11 @@ class ResultBuilder:
         self._tasks: list[TaskResult] = []
 
     def score(
-        self, view: View, index: str, pool: Iterable[PoolPage], ranked: Sequence[list[Ranking]]
+        self,
+        view: ProtocolTask,
+        index: str,
+        pool: Iterable[PoolPage],
+        ranked: Sequence[list[Ranking]],
     ) -> Score:
         """`ranked` holds the rankings, and then any others that the protocol's MRR needs."""
         judgments = view.judgments()
@@ -104,7 +109,7 @@ class ResultBuilder:
 
     def publish(
         self,
-        encoder: EncoderRecord,
+        encoder: SystemRecord,
         groups: list[Group],
         provider: str | None,
         kernel: str | None = None,
@@ -112,7 +117,7 @@ class ResultBuilder:
         run = circumstances(self._workspace, provider, kernel, any(t.render for t in self._tasks))
         claims = Manifest(
             result_id=manifest.result_id(encoder, self._tasks),
-            encoder=encoder,
+            system=encoder,
             summary=_summary(groups, {task.name: task for task in self._tasks}),
             tasks=self._tasks,
             run=msgspec.structs.replace(run, history=self._history(encoder)),
@@ -123,11 +128,11 @@ class ResultBuilder:
         self.subjects.seal(folder, manifest.PREDICATE_TYPE, claims, self._signer)
         return Published(claims, folder, self._signer)
 
-    def _history(self, encoder: EncoderRecord) -> dict[str, History]:
+    def _history(self, encoder: SystemRecord) -> dict[str, History]:
         return {
             one.name: history.note(
                 self._workspace.store,
-                task.data_id(one.spec, one.files),
+                data_id(one.spec, one.files),
                 encoder.id or [pin.sha256 for pin in encoder.files],
                 [(one.render, score.index, score.protocol) for score in one.results],
             )
@@ -141,7 +146,7 @@ class ResultBuilder:
 
 def circumstances(
     workspace: Workspace, provider: str | None = None, kernel: str | None = None, drew: bool = False
-) -> Run:
+) -> RunMetadata:
     ours = {"vdrfreeze": version.VERSION, "python": platform.python_version()}
     if drew:
         from vdrfreeze.pages.pdf import MUPDF_VERSION
@@ -149,7 +154,7 @@ def circumstances(
         ours["mupdf"] = MUPDF_VERSION
     if payload := os.environ.get("VDRFREEZE_PAYLOAD"):  # which the single binary's launcher sets
         ours["binary"] = f"sha256:{payload}"
-    return Run(
+    return RunMetadata(
         time=datetime.now(UTC).isoformat(timespec="seconds"),
         host=platform.node(),
         platform=f"{platform.system()} {platform.machine()}",

@@ -19,7 +19,7 @@ from vdrfreeze.workflows.pictures import Picture, in_reading_order
 from vdrfreeze.workflows.planning import Pinning
 from vdrfreeze.workflows.workspace import Workspace
 
-MOST_IMAGES = 10  # for one query; its record still lists every positive
+MAX_IMAGES = 10  # for one query; its record still lists every positive
 IGNORE_ALL = b"# Test data, exported for review only.\n*\n"
 
 Member = TypeVar("Member")
@@ -92,7 +92,7 @@ def _record(
     positives: list[dict[str, Any]] = []
     for page_id, grade in sorted(query.grades.items(), key=lambda pair: -pair[1]):
         positive: dict[str, Any] = {"page_id": page_id, "grade": grade}
-        if grade > 0 and page_id in pages and len(positives) < MOST_IMAGES:
+        if grade > 0 and page_id in pages and len(positives) < MAX_IMAGES:
             picture = picture_of(pages[page_id], task)
             name = f"images/{len(images):04d}_{files.safe_name(task.name)}.png"
             location = picture.location

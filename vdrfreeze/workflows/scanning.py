@@ -12,16 +12,16 @@ from vdrfreeze.formats import vectors
 from vdrfreeze.formats.vectors import Block, Integers
 from vdrfreeze.progress import Advance
 from vdrfreeze.retrieval import fixed, maxsim, top
-from vdrfreeze.store.shelf import Stored
+from vdrfreeze.store.vector_store import VectorRef
 from vdrfreeze.workflows.jobs import Job, by_shard
 from vdrfreeze.workflows.workspace import Workspace
 
-BLOCKS_A_THREAD = 16  # so that threads finish together
+BLOCKS_PER_THREAD = 16  # so that threads finish together
 
 
 class Pool(NamedTuple):
-    entries: list[Stored]
-    precedence: Integers  # among equal scores, the lower wins
+    entries: list[VectorRef]
+    tie_break_rank: Integers  # among equal scores, the lower wins
     raised: NDArray[np.bool_] | None  # the pages whose negative scores become 0
     k: int
 
@@ -32,9 +32,9 @@ class Best(NamedTuple):
 
 
 def scan(
-    workspace: Workspace, pool: Pool, queries: Sequence[Stored], advance: Advance
+    workspace: Workspace, pool: Pool, queries: Sequence[VectorRef], advance: Advance
 ) -> list[Best]:
-    keeper = top.TopPages(len(queries), pool.k, pool.precedence)
+    keeper = top.TopK(len(queries), pool.k, pool.tie_break_rank)
     for places, scores in workspace.spread(SCORE, queries, list(enumerate(pool.entries))):
         if pool.raised is not None:
             scores = np.where(
@@ -46,7 +46,7 @@ def scan(
 
 
 def _scored_blocks(
-    workspace: Workspace, queries: Sequence[Stored], numbered: Sequence[tuple[int, Stored]]
+    workspace: Workspace, queries: Sequence[VectorRef], numbered: Sequence[tuple[int, VectorRef]]
 ) -> Iterator[tuple[Integers, Integers]]:
     """Yield pages' numbers, and each query's scores for them."""
     numbers, entries = np.array([n for n, _ in numbered]), [entry for _, entry in numbered]
@@ -59,15 +59,15 @@ def _scored_blocks(
     def work(job: tuple[Integers, Block]) -> tuple[Integers, Integers]:
         return numbers[job[0]], score(job[1])
 
-    blocks = shelf.blocks(entries, 1 if is_on_gpu or threads == 1 else BLOCKS_A_THREAD * threads)
+    blocks = shelf.blocks(entries, 1 if is_on_gpu or threads == 1 else BLOCKS_PER_THREAD * threads)
     with threadpool_limits(1):
         yield from parallel.in_threads(work, blocks, threads)
 
 
 def _check(
     workspace: Workspace,
-    queries: Sequence[Stored],
-    numbered: list[tuple[int, Stored]],
+    queries: Sequence[VectorRef],
+    numbered: list[tuple[int, VectorRef]],
     blocks: list[tuple[Integers, Integers]],
     redo: bool,
 ) -> bool:

@@ -13,19 +13,19 @@ import msgspec
 import numpy as np
 
 from vdrfreeze import digests, parallel
-from vdrfreeze.benchmarks.views import View
+from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.formats.manifest import Costs
 from vdrfreeze.formats.ranking import TOP, Ranking
 from vdrfreeze.formats.vectors import Integers
 from vdrfreeze.progress import Advance
 from vdrfreeze.retrieval import maxsim, top
 from vdrfreeze.runtime import memory
-from vdrfreeze.store.shelf import Stored
-from vdrfreeze.store.steps import Recipe
+from vdrfreeze.store.cache import CacheKeys
+from vdrfreeze.store.vector_store import VectorRef
 from vdrfreeze.workflows.scanning import Best, Pool, scan
 from vdrfreeze.workflows.workspace import Workspace
 
-QUERIES_A_PASS = 1024
+QUERIES_PER_PASS = 1024
 TieRule = Callable[[Sequence[str]], Integers]
 
 
@@ -39,7 +39,11 @@ class _Part(NamedTuple):
 
 class Search:
     def __init__(
-        self, workspace: Workspace, view: View, entries: list[Stored], queries: list[Stored]
+        self,
+        workspace: Workspace,
+        view: ProtocolTask,
+        entries: list[VectorRef],
+        queries: list[VectorRef],
     ) -> None:
         """`entries` is the index, in the order of the view's pages."""
         self.view, self.entries, self.queries = view, entries, queries
@@ -55,7 +59,7 @@ class Search:
     def pending(self) -> dict[bytes, int]:
         """Return the number of pages to score for each key that the store lacks."""
         sizes = {k: len(p.ids) for parts in self._parts for p in parts for k in p.keys.values()}
-        known = self._workspace.store.steps.get(sizes, msgspec.Raw)
+        known = self._workspace.store.cache.get(sizes, msgspec.Raw)
         return {key: size for key, size in sizes.items() if key not in known}
 
     def rank(self, advance: Advance) -> list[list[Ranking]]:
@@ -86,8 +90,8 @@ class Search:
         k = TOP + 1 + len(ids) - len(set(ids)) + ignored  # enough, whatever `cut` removes
         pool = Pool(entries, ties(ids), None if raised is None else np.array(raised), k)
         content = msgspec.json.encode([[entry.digest for entry in entries], raised])
-        recipe = Recipe(
-            "search", digests.of_bytes(content, pool.precedence.astype("<i8").tobytes()), k
+        recipe = CacheKeys(
+            "search", digests.of_bytes(content, pool.tie_break_rank.astype("<i8").tobytes()), k
         )
         return _Part(
             ids, pool, {place: recipe.key(self.queries[place].digest) for place in queries}
@@ -110,10 +114,10 @@ class Search:
 
         if not part.ids:
             return dict.fromkeys(part.keys.values(), Best([], []))
-        steps = self._workspace.store.steps
+        steps = self._workspace.store.cache
         known = steps.get(set(part.keys.values()), Best)
         todo = {key: self.queries[place] for place, key in part.keys.items() if key not in known}
-        for batch in parallel.batches(todo, QUERIES_A_PASS):
+        for batch in parallel.batches(todo, QUERIES_PER_PASS):
             start = time.perf_counter()
             found = scan(self._workspace, part.pool, [todo[key] for key in batch], watch)
             self._timed.append((len(batch), time.perf_counter() - start))
@@ -122,7 +126,7 @@ class Search:
         return known
 
 
-def candidates(view: View) -> Iterator[tuple[Sequence[int], Sequence[int]]]:
+def candidates(view: ProtocolTask) -> Iterator[tuple[Sequence[int], Sequence[int]]]:
     """Yield the places of pages, each time with those of the queries that search just them."""
     if not view.task.within_document:
         yield range(len(view.pages)), range(len(view.queries))
@@ -136,7 +140,9 @@ def candidates(view: View) -> Iterator[tuple[Sequence[int], Sequence[int]]]:
         yield [i for i, page in enumerate(view.pages) if page.document in documents], queries
 
 
-def cut(view: View, place: int, pages: Sequence[str], scores: Sequence[float | None]) -> Ranking:
+def cut(
+    view: ProtocolTask, place: int, pages: Sequence[str], scores: Sequence[float | None]
+) -> Ranking:
     """Keep a query's top pages. A page that was scored in several rows keeps its best."""
     query = view.queries[place]
     best: dict[str, float | None] = {}

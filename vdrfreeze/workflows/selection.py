@@ -8,13 +8,14 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from vdrfreeze import files
-from vdrfreeze.benchmarks import catalog, labels, locate
+from vdrfreeze import catalog, files
+from vdrfreeze.benchmarks.layouts import labels, locate
+from vdrfreeze.catalog import tree
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import lockfile, protocol
 from vdrfreeze.formats.base import Source, read_toml
 from vdrfreeze.formats.benchmark import Benchmark, Group, TaskSpec
-from vdrfreeze.formats.lockfile import FrozenTask
+from vdrfreeze.formats.lockfile import LockedTask
 from vdrfreeze.progress import Reporter
 from vdrfreeze.sources import folders
 
@@ -27,7 +28,7 @@ class Item(NamedTuple):
     spec: TaskSpec
     benchmark: Benchmark
     is_folder: bool = False
-    pinned: FrozenTask | None = None  # when a lockfile was named
+    pinned: LockedTask | None = None  # when a lockfile was named
     protocols: tuple[str, ...] = ()
     pinned_in: Path | None = None
 
@@ -123,9 +124,9 @@ def _describe_folder(given: Path) -> list[Benchmark]:
         name = folder.name or "benchmark"
         return [Benchmark(name, name, [TaskSpec(name, layout, source)], [])]
     defaults = {"source": msgspec.to_builtins(source)}
-    benchmarks = catalog.parse(read_toml(description), description, defaults).values()
+    benchmarks = tree.parse(read_toml(description), description, defaults).values()
     if not any(benchmark.tasks for benchmark in benchmarks):
-        raise BadInput(f"{description} describes no task", catalog.ADVICE)
+        raise BadInput(f"{description} describes no task", tree.ADVICE)
     return [
         replace(b, tasks=[_with_folders(t, lambda f: (folder / f).resolve()) for t in b.tasks])
         for b in benchmarks
@@ -149,7 +150,7 @@ def _merged(earlier: Item | None, item: Item, name: str) -> Item:
     return item._replace(protocols=tuple(dict.fromkeys((*protocols, name))))
 
 
-def _moved(task: FrozenTask, move: Callable[[str], Path]) -> FrozenTask:
+def _moved(task: LockedTask, move: Callable[[str], Path]) -> LockedTask:
     return replace(task, spec=_with_folders(task.spec, move))
 
 

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from vdrfreeze import paths
 from vdrfreeze.attest import keys
 from vdrfreeze.progress import Reporter
-from vdrfreeze.store import home
 
 KEY_VARIABLE = "VDRFREEZE_SIGNING_KEY"
 PASSPHRASE_VARIABLE = "VDRFREEZE_PASSPHRASE"
@@ -32,7 +32,7 @@ def signer(path: Path | None, reporter: Reporter) -> Signer:
         return Signer(
             keys.parse_private(os.fsencode(text), KEY_VARIABLE, passphrase), Path("SIGNER.pub")
         )
-    own = home.keys_folder() / "default.pem"
+    own = paths.keys_folder() / "default.pem"
     if not keys.public_path(own).exists() or not own.exists():
         _make_own(own, reporter)
     return Signer(keys.load_private(own, passphrase), None)
@@ -44,8 +44,8 @@ def passphrase(prompt: str = "The key's passphrase: ") -> str:
     return getpass.getpass(prompt)
 
 
-def trusted(paths: Sequence[Path]) -> list[keys.PublicKey]:
-    return [keys.load_public(path) for path in paths or sorted(home.keys_folder().glob("*.pub"))]
+def trusted(given: Sequence[Path]) -> list[keys.PublicKey]:
+    return [keys.load_public(path) for path in given or sorted(paths.keys_folder().glob("*.pub"))]
 
 
 def _make_own(path: Path, reporter: Reporter) -> None:

@@ -37,7 +37,7 @@ def named_by(workspace: Workspace, signed: Signed, score: Score) -> tuple[list[s
 
 def find(workspace: Workspace, signed: Signed, score: Score) -> Supplied:
     pages, queries = named_by(workspace, signed, score)
-    found = workspace.shelf.proven({*pages, *queries})
+    found = workspace.shelf.find_verified({*pages, *queries})
     if missing := {*pages, *queries} - found.keys():
         raise Unavailable(
             f"the store lacks the vectors of {len(missing):,} pages or queries", ADVICE

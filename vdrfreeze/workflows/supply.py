@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from vdrfreeze.benchmarks.views import View
-from vdrfreeze.formats.manifest import EncoderRecord
-from vdrfreeze.formats.task import Finding
-from vdrfreeze.sources.listing import Wanted
-from vdrfreeze.store.shelf import Stored
+from vdrfreeze.benchmarks.protocol_task import ProtocolTask
+from vdrfreeze.formats.findings import Finding
+from vdrfreeze.formats.system import SystemRecord
+from vdrfreeze.sources.listing import FileRequest
+from vdrfreeze.store.vector_store import VectorRef
 
 
 class Supplied(NamedTuple):
     """One view's vectors, in the order of its pages and of its queries."""
 
-    pages: list[Stored]
-    queries: list[Stored]
+    pages: list[VectorRef]
+    queries: list[VectorRef]
     pixels: list[str] | None  # None: no page was drawn
     findings: list[Finding]
 
@@ -25,9 +25,9 @@ class Supplier(Protocol):
     provider: str | None
     sees_pixels: bool
 
-    def needs(self) -> list[Wanted]:
+    def needs(self) -> list[FileRequest]:
         """Return the files to fetch beforehand."""
 
-    def supply(self, views: Sequence[View]) -> list[Supplied]: ...
+    def supply(self, views: Sequence[ProtocolTask]) -> list[Supplied]: ...
 
-    def record(self) -> EncoderRecord: ...
+    def record(self) -> SystemRecord: ...

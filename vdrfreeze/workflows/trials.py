@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from vdrfreeze.benchmarks import variants, verdicts, views
-from vdrfreeze.benchmarks.views import View
+from vdrfreeze.benchmarks import protocol_task, variants, verdicts
+from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import protocol, scenes
-from vdrfreeze.formats.benchmark import Group
+from vdrfreeze.formats.benchmark import Group, data_id
 from vdrfreeze.formats.leakage import Audit
-from vdrfreeze.formats.task import Task, data_id
-from vdrfreeze.sources.listing import Wanted
+from vdrfreeze.formats.task import Task
+from vdrfreeze.sources.listing import FileRequest
 from vdrfreeze.workflows import freezing, selection, signed
 from vdrfreeze.workflows.leaks import audits
 from vdrfreeze.workflows.planning import Pinning
@@ -38,15 +38,15 @@ class Scope:
 
 
 class Trials(NamedTuple):
-    by_task: list[list[View]]  # a task's views, in the order of the protocols
+    by_task: list[list[ProtocolTask]]  # a task's views, in the order of the protocols
     groups: list[Group]
 
     @property
-    def views(self) -> list[View]:
+    def views(self) -> list[ProtocolTask]:
         return [view for of_task in self.by_task for view in of_task]
 
 
-def prepare(workspace: Workspace, scope: Scope, also: Sequence[Wanted] = ()) -> Trials:
+def prepare(workspace: Workspace, scope: Scope, also: Sequence[FileRequest] = ()) -> Trials:
     changes = [variants.named(name) for name in dict.fromkeys(scope.variants)]
     degradations = dict.fromkeys(
         d for text in scope.degrade for d in scenes.parse(text, scope.seed)
@@ -72,7 +72,7 @@ def prepare(workspace: Workspace, scope: Scope, also: Sequence[Wanted] = ()) -> 
             forms += filter(None, [apply(task, pin, workspace.store.path_of(pin), len(tasks) == 1)])
         forms += _unleaked(workspace, task, audit) if audit else []
         by_task += [
-            [views.under(protocol.named(p), form) for p in item.protocols] for form in forms
+            [protocol_task.under(protocol.named(p), form) for p in item.protocols] for form in forms
         ]
     for path, pin in of_files:
         if not any([pin] in of_task[0].task.files.values() for of_task in by_task):

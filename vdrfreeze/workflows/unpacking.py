@@ -13,7 +13,7 @@ from vdrfreeze.formats import bundle, encoder, lockfile, manifest, vectors
 from vdrfreeze.formats.base import Record
 from vdrfreeze.progress import counted
 from vdrfreeze.retrieval import fixed
-from vdrfreeze.store import archive, shelf
+from vdrfreeze.store import archive, vector_store
 from vdrfreeze.workflows import gallery, signed
 from vdrfreeze.workflows.packages import PINNED
 from vdrfreeze.workflows.selection import LOCKFILES
@@ -50,10 +50,10 @@ def unpack(workspace: Workspace, given: Path, into: Path) -> Unpacked:
     placer = _Placer(workspace, index, into)
     for digest in index.shards:
         items = vectors.read_items(placer.blob(digest))
-        if any(vectors.fault(i, i.vectors.shape[1]) or not fixed.is_frozen(i) for i in items):
+        if any(vectors.fault(i, i.vectors.shape[1]) or not fixed.is_unit_int16(i) for i in items):
             raise CheckFailed(f"blobs/{digest} holds vectors that no encoding gives")
         workspace.shelf.register(
-            [shelf.describe(item, digest, row) for row, item in enumerate(items)]
+            [vector_store.describe(item, digest, row) for row, item in enumerate(items)]
         )
     gallery.register(store, index.pages)
     return Unpacked(

@@ -9,7 +9,7 @@ from pathlib import Path
 from vdrfreeze import digests, parallel
 from vdrfreeze.errors import Unavailable, VdrfreezeError
 from vdrfreeze.formats.base import Record
-from vdrfreeze.sources.listing import Wanted
+from vdrfreeze.sources.listing import FileRequest
 from vdrfreeze.store import leases
 from vdrfreeze.workflows import needs
 from vdrfreeze.workflows.workspace import Workspace
@@ -34,11 +34,11 @@ def check(workspace: Workspace, repair: bool) -> list[Damage]:
     store = workspace.store
     found = [*_of_blobs(workspace)]
     found += [
-        Damage("damaged cache", str(store.steps.path), fault) for fault in store.steps.faults()
+        Damage("damaged cache", str(store.cache.path), fault) for fault in store.cache.faults()
     ]
     if repair:
         for damage in found:
-            store.steps.mend() if damage.kind == "damaged cache" else _remove(Path(damage.path))
+            store.cache.repair() if damage.kind == "damaged cache" else _remove(Path(damage.path))
         found = [Damage(d.kind, d.path, d.detail, repaired=True) for d in found]
     elif any(damage.kind == "damaged cache" for damage in found):
         return found + list(_missing(workspace.scratch(), repair, found))
@@ -50,7 +50,7 @@ def usage(workspace: Workspace) -> Usage:
     needed, sizes = needs.gather(workspace).blobs, Counter[str]()
     for path in _blobs(workspace):
         sizes[needed[path.name].kind if path.name in needed else "cached work"] += _size(path)
-    sizes["index"] = _size(workspace.store.steps.path)
+    sizes["index"] = _size(workspace.store.cache.path)
     sizes["unfinished"] = sum(_size(workspace.store.root / name) for name in ("tmp", "partial"))
     kinds = ("data", "encoders", "vectors", "pages", "index", "cached work", "unfinished")
     return Usage(str(workspace.store.root), {kind: sizes[kind] for kind in kinds})
@@ -113,7 +113,7 @@ def _missing(workspace: Workspace, repair: bool, found: list[Damage]) -> Iterato
         detail, is_back = f"{pin.path if pin else need.kind}, which {need.keeper} needs", False
         if repair and source and pin:
             try:
-                is_back = bool(workspace.fetcher.fetch([Wanted.pinned(source, pin)]))
+                is_back = bool(workspace.fetcher.fetch([FileRequest.pinned(source, pin)]))
             except VdrfreezeError as error:
                 detail += f"; {error.problem}"
         elif repair:

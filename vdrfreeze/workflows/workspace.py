@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
-from vdrfreeze import parallel
+from vdrfreeze import parallel, paths
 from vdrfreeze.encoders.running import Runner
 from vdrfreeze.formats.manifest import Costs
 from vdrfreeze.progress import Advance, Reporter
@@ -16,7 +16,6 @@ from vdrfreeze.retrieval import kernels
 from vdrfreeze.runtime import devices
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.store import home
-from vdrfreeze.store.shelf import Shelf
 from vdrfreeze.workflows.jobs import Cluster, Job
 
 
@@ -33,8 +32,8 @@ class Workspace:
         self._kernel = kernel
         self.reporter, self.offline = reporter, offline
         self.threads = threads or parallel.cores()
-        self.store = home.Store(home.store_folder(), reporter)
-        self.shelf = Shelf(self.store)
+        self.store = home.Store(paths.store_folder(), reporter)
+        self.shelf = self.store.vectors
         self.fetcher = Fetcher(self.store, reporter, offline)
         self.seconds: dict[str, float] = {}
         self.computed: Counter[str] = Counter()
@@ -57,7 +56,10 @@ class Workspace:
         """Return a workspace that can read our blobs, but has no cached work and no network."""
         other = copy.copy(self)
         other.store = self.store.scratch()
-        other.shelf, other.fetcher = Shelf(other.store), Fetcher(other.store, self.reporter, True)
+        other.shelf, other.fetcher = (
+            other.store.vectors,
+            Fetcher(other.store, self.reporter, True),
+        )
         return other
 
     @cached_property

@@ -9,16 +9,16 @@ from rapidfuzz.distance import Levenshtein
 
 from vdrfreeze.answers.parsing import markdown, pairing, teds
 from vdrfreeze.answers.parsing.markdown import Block, plain_formula, plain_text
+from vdrfreeze.formats.answers import ReferenceBlock
 from vdrfreeze.formats.manifest import Metrics
-from vdrfreeze.formats.parsed import GoldBlock
 
 FORMULA = "equation_isolated"
 # Captions, footnotes, headers and the like take part in pairing, and are then left out.
 SCORED = (FORMULA, "text_block", "title", "code_txt", "code_txt_caption", "reference")
-Either = TypeVar("Either", GoldBlock, Block)
+Either = TypeVar("Either", ReferenceBlock, Block)
 
 
-def mark(gold: Sequence[GoldBlock], predicted: str) -> Metrics:
+def mark(gold: Sequence[ReferenceBlock], predicted: str) -> Metrics:
     blocks = list(markdown.blocks(predicted))
     tables = [g.content for g in gold if g.kind == "table"]
     return _of_text(gold, blocks) | dict(
@@ -26,7 +26,7 @@ def mark(gold: Sequence[GoldBlock], predicted: str) -> Metrics:
     )
 
 
-def _of_text(all_golds: Sequence[GoldBlock], all_blocks: Sequence[Block]) -> Metrics:
+def _of_text(all_golds: Sequence[ReferenceBlock], all_blocks: Sequence[Block]) -> Metrics:
     golds, wanted = _with_text(all_golds, FORMULA)
     blocks, given = _with_text(all_blocks, "formula")
     compared: dict[str, list[tuple[str, str]]] = {"text_edit": [], "formula_edit": []}

@@ -11,7 +11,7 @@ from scipy.optimize import linear_sum_assignment
 
 SURE, UNRELATED = 0.25, 0.7  # normalised distances between blocks
 PART, LOOSE_PART = 0.4, 0.6  # and between a block and some stretch of another
-MOST_JOINED = 100
+MAX_JOINED = 100
 
 Run = tuple[int, ...]  # adjacent predicted blocks
 distance = Levenshtein.normalized_distance
@@ -84,7 +84,7 @@ def _runs(golds: Sequence[str], blocks: Sequence[str]) -> list[Run]:
 def _grown(gold: str, blocks: Sequence[str], start: int, taken: set[int]) -> tuple[float, Run]:
     text, end = blocks[start], start + 1
     while (
-        end < min(len(blocks), start + MOST_JOINED) and end not in taken and len(text) <= len(gold)
+        end < min(len(blocks), start + MAX_JOINED) and end not in taken and len(text) <= len(gold)
     ):
         helps = distance(gold, text + blocks[end]) <= distance(gold, text)
         if not helps or within(blocks[end - 1], gold, LOOSE_PART) >= LOOSE_PART:

@@ -23,8 +23,8 @@ from vdrfreeze.workflows.jobs import Job
 from vdrfreeze.workflows.workspace import Workspace
 
 RETRIES = 3
-CHUNKS_A_WORKER = 16  # so that workers finish together
-MOST_ROUNDS = 8  # a chunk is at most this many items for each thread, or this many GPU batches
+CHUNKS_PER_WORKER = 16  # so that workers finish together
+MAX_ROUNDS = 8  # a chunk is at most this many items for each thread, or this many GPU batches
 REDO_EVERY = 16  # chunks; and each worker's first
 KEPT = "Finished work is kept. Mend the cluster, and run again."
 
@@ -54,7 +54,7 @@ class Driver:
         cores = sum(int(node["Resources"].get("CPU", 0)) for node in _nodes())
         workers = len(self._actors) if on_actors else max(1, cores)
         step = GPU_BATCH if self._has_gpus or not on_actors else -(-cores // workers)
-        size = step * max(1, min(len(items) // (CHUNKS_A_WORKER * workers * step), MOST_ROUNDS))
+        size = step * max(1, min(len(items) // (CHUNKS_PER_WORKER * workers * step), MAX_ROUNDS))
         chunks = list(job.cut(items) if job.cut else parallel.batches(items, size))
         orders = [
             Order(

@@ -9,24 +9,25 @@ from PIL import Image
 
 from vdrfreeze import parallel, version
 from vdrfreeze.errors import BadInput
-from vdrfreeze.formats import blocklist, task
+from vdrfreeze.formats import blocklist
 from vdrfreeze.formats.base import says_format
-from vdrfreeze.formats.blocklist import PagePrint, TaskPrints
+from vdrfreeze.formats.benchmark import data_id
+from vdrfreeze.formats.blocklist import PageFingerprint, TaskFingerprints
 from vdrfreeze.formats.leakage import Rules
 from vdrfreeze.formats.task import Task
-from vdrfreeze.leakage import looks, matching, training, wording
-from vdrfreeze.store.steps import Recipe
+from vdrfreeze.leakage import matching, minhash, phash, training
+from vdrfreeze.store.cache import CacheKeys
 from vdrfreeze.workflows import freezing, selection
 from vdrfreeze.workflows.drawing import Drawer, picture_of
 from vdrfreeze.workflows.pictures import Picture, in_reading_order
 from vdrfreeze.workflows.planning import Pinning
 from vdrfreeze.workflows.workspace import Workspace
 
-PAGES_A_STEP = 64
+PAGES_PER_STEP = 64
 
 
 class TestSide(NamedTuple):
-    prints: list[TaskPrints]
+    prints: list[TaskFingerprints]
     content: matching.Content | None  # None: blocklists
     texts: dict[tuple[str, str], str]  # as they were written, by task and query
 
@@ -62,13 +63,15 @@ def _of_tasks(workspace: Workspace, tasks: Sequence[Task]) -> TestSide:
             picture = picture_of(page, one) if page.location else None
             file, look = hashed[picture] if picture else (None, None)
             pixels = drawer.drawn[picture].pixels if picture else None
-            pages.append(PagePrint(page.id, page.document, file, pixels, look, evidence[page.id]))
-        queries = [matching.query_print(query.id, query.text) for query in one.queries]
-        prints.append(TaskPrints(one.name, task.data_id(one.spec, one.files), queries, pages))
+            pages.append(
+                PageFingerprint(page.id, page.document, file, pixels, look, evidence[page.id])
+            )
+        queries = [matching.query_fingerprint(query.id, query.text) for query in one.queries]
+        prints.append(TaskFingerprints(one.name, data_id(one.spec, one.files), queries, pages))
 
     by_pixels = {drawer.drawn[picture].pixels: picture for picture in pictures}
     texts = {(one.name, query.id): query.text for one in tasks for query in one.queries}
-    normal = {q.text: wording.normalise(texts[t.name, q.id]) for t in prints for q in t.queries}
+    normal = {q.text: minhash.normalise(texts[t.name, q.id]) for t in prints for q in t.queries}
 
     def image(pixels: str) -> Image.Image:
         with training.PDF_LOCK:  # a page that is no longer cached is rendered again
@@ -84,18 +87,18 @@ def _hashes(
     """Each picture's file, and its perceptual hash."""
 
     def look(opener: Callable[[], Image.Image]) -> bytes | None:
-        return looks.of_page(opener().convert("L"))
+        return phash.of_page(opener().convert("L"))
 
-    recipe = Recipe("page fingerprint", Rules().version, version.installed("pymupdf", "pillow"))
+    recipe = CacheKeys("page fingerprint", Rules().version, version.installed("pymupdf", "pillow"))
     keys = {picture: recipe.key(*picture.inputs) for picture in pictures}
-    known = workspace.store.steps.get(keys.values(), tuple[str, bytes | None])
+    known = workspace.store.cache.get(keys.values(), tuple[str, bytes | None])
     todo = [picture for picture in pictures if keys[picture] not in known]
     found = parallel.in_threads(look, drawer.openers(todo), workspace.threads)
     with workspace.stage("Fingerprinting", len(todo), "page") as advance:
         for batch in parallel.batches(
-            zip(todo, drawer.origins(todo), found, strict=True), PAGES_A_STEP
+            zip(todo, drawer.origins(todo), found, strict=True), PAGES_PER_STEP
         ):
-            workspace.store.steps.put(new := {keys[p]: (file, hashed) for p, file, hashed in batch})
+            workspace.store.cache.put(new := {keys[p]: (file, hashed) for p, file, hashed in batch})
             known |= new
             advance(len(batch))
     return {picture: known[key] for picture, key in keys.items()}

@@ -18,7 +18,7 @@ from vdrfreeze.report.document import Block, Figure, Heading, Paragraph, Table
 from vdrfreeze.workflows.leaks.fingerprints import TestSide
 
 FOLDER = Path("leakage-pairs")
-MOST_OF_A_KIND, SIDE = 40, 1000
+MAX_PER_KIND, SIDE = 40, 1000
 ABSENT = "(not in a blocklist)"
 
 
@@ -31,7 +31,7 @@ class Pair(NamedTuple):
 def collect(tests: TestSide, data: TrainingSet, matches: Sequence[Match]) -> list[Pair]:
     by_row = defaultdict(list)
     for kind in KINDS:
-        for match in islice((m for m in matches if m.kind == kind), MOST_OF_A_KIND):
+        for match in islice((m for m in matches if m.kind == kind), MAX_PER_KIND):
             by_row[match.train_row].append(match)
     pixels = {(task.name, page.id): page.pixels for task in tests.prints for page in task.pages}
 

@@ -12,11 +12,11 @@ from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.leakage import Match, Rules
 from vdrfreeze.leakage.matching import Matcher
 from vdrfreeze.leakage.training import Row, TrainingSet
-from vdrfreeze.store.steps import Recipe
+from vdrfreeze.store.cache import CacheKeys
 from vdrfreeze.workflows.leaks.fingerprints import TestSide
 from vdrfreeze.workflows.workspace import Workspace
 
-PAGES_A_BATCH, ROWS_A_BATCH = 16, 2048
+PAGES_PER_BATCH, ROWS_PER_BATCH = 16, 2048
 
 
 class Outcome(Record, frozen=True):
@@ -35,10 +35,10 @@ class Scanned(NamedTuple):
 
 
 def scan(workspace: Workspace, tests: TestSide, data: TrainingSet, rules: Rules) -> Scanned:
-    matcher, steps = Matcher(tests.prints, rules, tests.content), workspace.store.steps
+    matcher, steps = Matcher(tests.prints, rules, tests.content), workspace.store.cache
     libraries = version.installed("vdrfreeze", "pymupdf", "pillow", "opencv-python-headless")
     prints = digests.of_bytes(msgspec.json.encode(tests.prints))
-    recipe = Recipe("leakage", rules, prints, tests.content is None, libraries)
+    recipe = CacheKeys("leakage", rules, prints, tests.content is None, libraries)
 
     def work(rows: list[Row]) -> tuple[list[Row], Outcome]:
         files = [[page.file for page in row.pages] for row in rows]
@@ -73,7 +73,7 @@ def _batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
     pages = 0
     for row in rows:
         batch.append(row)
-        if (pages := pages + len(row.pages)) >= PAGES_A_BATCH or len(batch) == ROWS_A_BATCH:
+        if (pages := pages + len(row.pages)) >= PAGES_PER_BATCH or len(batch) == ROWS_PER_BATCH:
             yield batch
             batch, pages = [], 0
     yield from [batch] if batch else []

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from vdrfreeze.benchmarks import locate
+from vdrfreeze.benchmarks.layouts import locate
 from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.base import Pin, Source
 from vdrfreeze.leakage import tables, training
 from vdrfreeze.leakage.training import TrainingSet
 from vdrfreeze.progress import counted
 from vdrfreeze.sources import folders
-from vdrfreeze.sources.listing import Wanted
+from vdrfreeze.sources.listing import FileRequest
 from vdrfreeze.workflows.workspace import Workspace
 
 HUB_ID = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@(.+))?")
@@ -63,7 +63,7 @@ def find(workspace: Workspace, name: str, patterns: Sequence[str]) -> Found:
         workspace.reporter.note(f"{name}: {left_out} of other splits left out; --files chooses")
         names = [part for part in names if part not in held_out]
     chosen, unknown = _chosen(name, names, patterns)
-    wanted = [Wanted(listing.source, listing.entries[part]) for part in chosen]
+    wanted = [FileRequest(listing.source, listing.entries[part]) for part in chosen]
     fetched = workspace.fetcher.fetch(wanted)
     stored = {fetched[item]: workspace.store.path_of(fetched[item]) for item in wanted}
     return Found(listing.source, TrainingSet(stored, None), unknown, {})

@@ -11,14 +11,15 @@ from pathlib import PurePosixPath
 
 import msgspec
 
-from vdrfreeze.benchmarks import cells, names, tables
-from vdrfreeze.benchmarks.tables import Columns, PathOf, Row
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import TaskSpec
-from vdrfreeze.formats.task import Findings, Location, Page, Query, Task
+from vdrfreeze.formats.findings import Findings
+from vdrfreeze.formats.task import Location, Page, Query, Task
 from vdrfreeze.pages import containers, images
 from vdrfreeze.progress import counted
+from vdrfreeze.tables import cells, names, reader
+from vdrfreeze.tables.reader import Columns, PathOf, Row
 
 REQUIRED = {
     "query": cells.QUERY_TEXT,
@@ -62,7 +63,7 @@ FINDINGS = {
 def read(spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf, review: bool) -> Task:
     findings = Findings(FINDINGS)
     documents = _documents(files["documents"], path_of, findings)
-    table = tables.read(files["questions"], path_of, columns(spec, review))
+    table = reader.read(files["questions"], path_of, columns(spec, review))
     findings.add("guessed-encoding", *table.guessed_encoding)
     numbered = [(n, row) for n, row in enumerate(table.rows) if cells.passes_filter(row, spec)]
     cited = _cited_documents([row for _, row in numbered], documents)

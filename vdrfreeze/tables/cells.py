@@ -9,10 +9,10 @@ from typing import Any
 import msgspec
 
 from vdrfreeze import limits
-from vdrfreeze.benchmarks.tables import Embedded, Row
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.benchmark import TaskSpec
 from vdrfreeze.formats.task import Query
+from vdrfreeze.tables.reader import Embedded, Row
 
 QUERY_TEXT = ("query", "question", "query text", "question text", "queries", "questions", "text")
 QUERY_ID = ("query-id", "qid", "question-id", "uid", "_id", "id")

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 SIDE, FREQUENCIES = 64, 16
-INK_SIDE, INK_CONTRAST, LEAST_INK = 512, 24, 40  # in pixels, grey levels and pixels
+INK_SIDE, INK_CONTRAST, MIN_INK = 512, 24, 40  # in pixels, grey levels and pixels
 # Whole numbers, so that every machine gives the same hash.
 COSINES = np.rint(
     4096 * np.cos(np.pi * np.outer(np.arange(FREQUENCIES), np.arange(SIDE) + 0.5) / SIDE)
@@ -18,7 +18,7 @@ def of_page(grey: Image.Image) -> bytes | None:
     small = grey.resize((INK_SIDE, INK_SIDE), Image.Resampling.BOX)
     levels = np.array(small.histogram())
     ground = np.searchsorted(levels.cumsum(), INK_SIDE**2 // 2)
-    if levels[np.abs(np.arange(256) - ground) > INK_CONTRAST].sum() < LEAST_INK:
+    if levels[np.abs(np.arange(256) - ground) > INK_CONTRAST].sum() < MIN_INK:
         return None
     spectrum = (
         COSINES @ np.asarray(small.resize((SIDE, SIDE), Image.Resampling.LANCZOS)) @ COSINES.T

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
-from vdrfreeze.benchmarks import cells, names, tables
-from vdrfreeze.benchmarks.tables import Columns, Embedded, PathOf, Row
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import TaskSpec
-from vdrfreeze.formats.task import Findings, Location, Page, Query, Task
+from vdrfreeze.formats.findings import Findings
+from vdrfreeze.formats.task import Location, Page, Query, Task
 from vdrfreeze.pages.images import SUFFIXES
+from vdrfreeze.tables import cells, names, reader
+from vdrfreeze.tables.reader import Columns, Embedded, PathOf, Row
 
 PAGE_ID = ("corpus-id", "page-id", "_id", "id", "doc-id", "document-id")
 CORPUS = {
@@ -41,7 +42,7 @@ def read(spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf, review: b
     findings = Findings(FINDINGS)
 
     def rows_of(pins: Sequence[Pin], columns: Columns) -> list[Row]:
-        table = tables.read(pins, path_of, columns)
+        table = reader.read(pins, path_of, columns)
         findings.add("guessed-encoding", *table.guessed_encoding)
         return table.rows
 
@@ -100,7 +101,7 @@ def _judgments(
 ) -> dict[str, dict[str, Row]]:
     """Keep the qrels of this task's queries. A file may hold those of every language."""
     # People type text files. Parquet is written by programs, and its ids must match exactly.
-    forms = names.IDS if qrels and not tables.is_parquet(qrels[0].file) else ()
+    forms = names.IDS if qrels and not reader.is_parquet(qrels[0].file) else ()
     query_names, page_names = names.Names(queries, forms), names.Names(pages, forms)
     judged: dict[str, dict[str, Row]] = defaultdict(dict)
     for row in qrels:
@@ -146,7 +147,7 @@ def _pictures(pins: Sequence[Pin], path_of: PathOf) -> dict[str, Location]:
     if _are_images(pins):
         return {pin.path: Location("image", pin) for pin in pins}
     pictures: dict[str, Location] = {}
-    for row in tables.read(pins, path_of, Columns(IMAGES, {})).rows:
+    for row in reader.read(pins, path_of, Columns(IMAGES, {})).rows:
         if isinstance(image := row.cells["image"], Embedded):
             location = Location("row", row.file, image.column, row.number)
             pictures.setdefault(cells.identifier(row, "name"), location)

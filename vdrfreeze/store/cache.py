@@ -17,21 +17,43 @@ from vdrfreeze.parallel import batches
 Outcome = TypeVar("Outcome")
 
 SCHEMA = "CREATE TABLE IF NOT EXISTS steps (key BLOB PRIMARY KEY, value BLOB, checksum BLOB)"
-KEYS_A_QUERY = 900
+KEYS_PER_QUERY = 900
 LOCK_WAIT_SECONDS = 120
 
+# The revision of our own code for each kind of cached work. Raise one with any change that can
+# alter that work's output, so that no store serves the old output. The names are stored in keys.
+REVISIONS = {
+    "draw": 1,  # rendering, decoding and degrading a page
+    "encode page": 1,
+    "encode query": 1,
+    "encode page outside": 1,  # with a caller's Python object
+    "encode query outside": 1,
+    "import vectors": 1,
+    "compress": 1,
+    "search": 1,
+    "mark": 1,  # grading a parsed page
+    "page fingerprint": 1,
+    "leakage": 1,
+    "hub listing": 1,
+    "hub file": 1,
+    "vectors by content": 1,
+    "page by pixel hash": 1,
+}
 
-class Recipe:
+
+class CacheKeys:
     """Makes the keys for one kind of work with one set of settings."""
 
     def __init__(self, work: str, *settings: object) -> None:
-        self._prefix = bytes.fromhex(canonical.digest([work, *settings]))
+        # Revision 1 adds nothing, so that the keys in stores of the first release still match.
+        revision = [] if REVISIONS[work] == 1 else [{"revision": REVISIONS[work]}]
+        self._prefix = bytes.fromhex(canonical.digest([work, *revision, *settings]))
 
     def key(self, *inputs: str | int | None) -> bytes:
         return hashlib.sha256(self._prefix + msgspec.json.encode(inputs)).digest()
 
 
-class Steps:
+class StepCache:
     def __init__(self, path: Path) -> None:
         self.path = path
 
@@ -40,7 +62,7 @@ class Steps:
         decoder = msgspec.msgpack.Decoder(schema)
         found = {}
         with self._database() as database:
-            for batch in batches(keys, KEYS_A_QUERY):
+            for batch in batches(keys, KEYS_PER_QUERY):
                 query = f"SELECT * FROM steps WHERE key IN ({','.join('?' * len(batch))})"
                 for key, value, checksum in database.execute(query, batch):
                     if isinstance(value, bytes) and checksum == _checksum(key, value):
@@ -63,7 +85,7 @@ class Steps:
             return [error.problem]
         return [verdict] * (verdict != "ok") + [f"{unsound:,} records are damaged"] * (unsound > 0)
 
-    def mend(self) -> None:
+    def repair(self) -> None:
         """Drop the damaged records or, if that does not help, the whole cache."""
         with suppress(Unavailable), self._database() as database:
             database.executemany("DELETE FROM steps WHERE rowid = ?", _unsound(database))

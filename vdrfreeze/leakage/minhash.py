@@ -9,7 +9,7 @@ import xxhash
 
 HASHES, BAND = 128, 4  # of 16 bits each, so a band is one 64-bit key
 SALTS = np.array([xxhash.xxh64_intdigest(b"%d" % n) | 1 for n in range(HASHES)], np.uint64)
-MOST_CHARACTERS = 4000  # that a sketch reads
+MAX_CHARACTERS = 4000  # that a sketch reads
 UNSEEN = re.compile("[\u0640\ufe00-\ufe0f]|(?<=i)\u0307")  # stretches, selectors, Turkish's dot
 POWER = re.compile("(?<=[0-9])(?=[\u00b2\u00b3\u00b9\u2070-\u207b])")
 APART = "(?<![.0-9a-z\u00e0-\u052f])"  # not as in top-5 or fig.5; but other scripts have no spaces
@@ -97,6 +97,6 @@ def _letters(text: str) -> str:
 
 
 def _triples(normal: str) -> np.ndarray[tuple[int], np.dtype[np.uint64]]:
-    codes = np.frombuffer(normal[:MOST_CHARACTERS].ljust(3).encode("utf-32-le"), "<u4")
+    codes = np.frombuffer(normal[:MAX_CHARACTERS].ljust(3).encode("utf-32-le"), "<u4")
     wide = codes.astype(np.uint64)
     return wide[:-2] << np.uint64(42) | wide[1:-1] << np.uint64(21) | wide[2:]

@@ -7,14 +7,13 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from vdrfreeze.benchmarks import text
-from vdrfreeze.benchmarks.tables import PathOf
 from vdrfreeze.errors import BadInput
-from vdrfreeze.formats.answers import Question
+from vdrfreeze.formats.answers import Question, ReferenceBlock
 from vdrfreeze.formats.base import Count, Pin, Record
 from vdrfreeze.formats.benchmark import TaskSpec
-from vdrfreeze.formats.parsed import GoldBlock
 from vdrfreeze.formats.task import Page, Query, Task
+from vdrfreeze.tables import text_file
+from vdrfreeze.tables.reader import PathOf
 
 MODALITIES = ("image", "text", "audio")
 DIFFICULTIES = {"zero": 0, "easy": 10, "medium": 100, "hard": 2**53}  # by the largest count
@@ -78,7 +77,7 @@ def questions(spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf) -> l
     found: dict[str, Question] = {}
     for pin in files[role]:
         try:
-            document = json.loads(text.read(path_of(pin), pin.path).content)
+            document = json.loads(text_file.read(path_of(pin), pin.path).content)
             parsed = msgspec.convert(document, schema, strict=False)
         except (ValueError, RecursionError) as error:
             advice = "docs/predictions.md describes the layout."
@@ -111,7 +110,7 @@ def _pages(_: str, pages: list[_Page]) -> Iterator[Question]:
         yield Question(image.rpartition("/")[2].rpartition(".")[0] or image, _blocks(page), facets)
 
 
-def _blocks(page: _Page) -> list[GoldBlock]:
+def _blocks(page: _Page) -> list[ReferenceBlock]:
     """Blocks that are related as truncated become one."""
     groups = {element.anno_id: {element.anno_id} for element in page.layout_dets}
     for relation in (r for r in page.extra.relation if r.relation_type == "truncated"):
@@ -119,7 +118,7 @@ def _blocks(page: _Page) -> list[GoldBlock]:
             relation.target_anno_id, set()
         )
         groups |= dict.fromkeys(joined, joined)
-    blocks: dict[object, GoldBlock] = {}
+    blocks: dict[object, ReferenceBlock] = {}
     for place, element in enumerate(sorted(page.layout_dets, key=lambda e: e.order or 0)):
         kind, group = element.category_type, groups[element.anno_id]
         content = {"table": element.html, "equation_isolated": element.latex}.get(
@@ -127,7 +126,7 @@ def _blocks(page: _Page) -> list[GoldBlock]:
         )
         if content and not element.ignore:
             key = frozenset(group) if len(group) > 1 and kind != "table" else place
-            so_far = blocks.get(key, GoldBlock(kind, "", element.order))
+            so_far = blocks.get(key, ReferenceBlock(kind, "", element.order))
             blocks[key] = replace(so_far, content=so_far.content + content)
     return list(blocks.values())
 

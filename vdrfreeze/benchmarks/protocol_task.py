@@ -11,7 +11,7 @@ from vdrfreeze.formats.ranking import Judgment
 from vdrfreeze.formats.task import Page, Query, Task
 
 
-class View(NamedTuple):
+class ProtocolTask(NamedTuple):
     task: Task
     protocol: Protocol
     pages: list[Page]  # an id repeats only where the protocol scores each of a page's rows
@@ -28,7 +28,7 @@ class View(NamedTuple):
         ]
 
 
-def under(protocol: Protocol, task: Task) -> View:
+def under(protocol: Protocol, task: Task) -> ProtocolTask:
     pages, queries = task.pages, task.queries
     if task.spec.layout == "paired":
         queries = _merged(_not_empty(task, protocol), protocol)
@@ -38,7 +38,7 @@ def under(protocol: Protocol, task: Task) -> View:
         raise BadInput(f"{task.name} has no query under {protocol.name}", "Use another protocol.")
     if zero := protocol.reads_grade_0_as:
         queries = [replace(q, grades={p: g or zero for p, g in q.grades.items()}) for q in queries]
-    return View(task, protocol, pages, queries)
+    return ProtocolTask(task, protocol, pages, queries)
 
 
 def _not_empty(task: Task, protocol: Protocol) -> list[Query]:

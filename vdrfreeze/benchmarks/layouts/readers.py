@@ -4,12 +4,14 @@ from collections import defaultdict
 
 import msgspec
 
-from vdrfreeze.benchmarks import beir, cells, documents, labels, paired
-from vdrfreeze.benchmarks.tables import PathOf
+from vdrfreeze.benchmarks.layouts import beir, documents, labels, paired
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import TaskSpec
-from vdrfreeze.formats.task import Findings, Task
+from vdrfreeze.formats.findings import Findings
+from vdrfreeze.formats.task import Task
+from vdrfreeze.tables import cells
+from vdrfreeze.tables.reader import PathOf
 
 READERS = {
     "documents": documents.read,

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from vdrfreeze.benchmarks import delimited, text
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.pages.containers import open_parquet
+from vdrfreeze.tables import delimited, text_file
 
 Spellings = Mapping[str, Sequence[str]]  # our name for a column -> what files call it, best first
 PathOf = Callable[[Pin], Path]
@@ -53,7 +53,7 @@ def read(pins: Sequence[Pin], path_of: PathOf, columns: Columns) -> Table:
         if is_parquet(pin):
             table.rows.extend(_parquet(pin, path_of(pin), columns))
             continue
-        content, guessed = text.read(path_of(pin), pin.path)
+        content, guessed = text_file.read(path_of(pin), pin.path)
         if guessed:
             table.guessed_encoding.append(pin.path)
         is_json = pin.path.lower().endswith((".json", ".jsonl"))

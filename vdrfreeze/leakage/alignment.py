@@ -12,10 +12,10 @@ import numpy as np
 from PIL import Image
 
 LONGEST_SIDE, FEATURE_SIDE = 1600, 800
-FEATURES, LEAST_PAIRS = 700, 8
-LEAST_OVERLAP = 0.75  # of each page
+FEATURES, MIN_PAIRS = 700, 8
+MIN_OVERLAP = 0.75  # of each page
 BLUR, WINDOW, MARGIN, SLACK = 1.0, 4, 6, 0.5  # in pixels of the smaller page
-EDGE, NOISE_PERCENTILE, NOISE_WEIGHT, MOST_NOISE = 24, 90, 6, 4  # in grey levels, but the second
+EDGE, NOISE_PERCENTILE, NOISE_WEIGHT, MAX_NOISE = 24, 90, 6, 4  # in grey levels, but the second
 UNRELATED = 255.0
 
 Grey = Any  # OpenCV's matrices
@@ -57,7 +57,7 @@ def _alignments(small: Sheet, large: Sheet) -> Iterator[Grey]:
 def _by_features(small: Sheet, large: Sheet) -> Grey:
     """Return the affine map from one page to the other that their features suggest, or None."""
     (ours, our_looks), (theirs, their_looks) = small.features, large.features
-    if min(len(ours), len(theirs)) < LEAST_PAIRS:
+    if min(len(ours), len(theirs)) < MIN_PAIRS:
         return None
     pairs = cv2.BFMatcher(cv2.NORM_HAMMING, crossCheck=True).match(our_looks, their_looks)
     return _fitted(ours[[p.queryIdx for p in pairs]], theirs[[p.trainIdx for p in pairs]], 4)
@@ -75,7 +75,7 @@ def _refined(small: Sheet, large: Sheet, rough: Grey, levels: int) -> Grey:
 
 
 def _fitted(here: Grey, there: Grey, tolerance: float) -> Grey:
-    if len(here) < LEAST_PAIRS:
+    if len(here) < MIN_PAIRS:
         return None
     found, _ = cv2.estimateAffine2D(here, there, ransacReprojThreshold=tolerance)
     is_sane = found is not None and 0.5 < np.linalg.det(found[:, :2]) < 1e4
@@ -88,7 +88,7 @@ def _laid(small: Grey, large: Grey, onto_large: Grey) -> tuple[Grey, Grey]:
     onto, size = (_scaling(large, alike) @ onto_large)[:2], small.shape[::-1]
     laid = cv2.warpAffine(alike, onto, size, flags=cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP)
     shared = cv2.warpAffine(np.ones_like(alike), onto, size, flags=cv2.WARP_INVERSE_MAP)
-    if cv2.countNonZero(shared) < LEAST_OVERLAP * max(small.size, alike.size):
+    if cv2.countNonZero(shared) < MIN_OVERLAP * max(small.size, alike.size):
         shared[:] = 0
     return laid, cv2.erode(shared, np.ones((2 * MARGIN + 1,) * 2), borderValue=(0,))
 
@@ -102,7 +102,7 @@ def _worst_window(small: Grey, large: Grey, onto_large: Grey) -> float:
     excess = cv2.max(_outside(a, b), _outside(b, a)) * shared
     windows = cv2.boxFilter(excess, cv2.CV_32F, (WINDOW, WINDOW))
     at_edges = windows[cv2.morphologyEx(a, cv2.MORPH_GRADIENT, np.ones((3, 3))) * shared > EDGE]
-    noise = min(MOST_NOISE, np.percentile(at_edges, NOISE_PERCENTILE)) if at_edges.size else 0
+    noise = min(MAX_NOISE, np.percentile(at_edges, NOISE_PERCENTILE)) if at_edges.size else 0
     return max(0.0, float(windows.max() - NOISE_WEIGHT * noise))
 
 

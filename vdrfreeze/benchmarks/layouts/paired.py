@@ -4,12 +4,13 @@ Rows are not pages. The pool is every distinct file name, from all rows, and a r
 query is a candidate and not damage.
 """
 
-from vdrfreeze.benchmarks import cells, tables
-from vdrfreeze.benchmarks.tables import Columns, Embedded, PathOf
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import TaskSpec
-from vdrfreeze.formats.task import Findings, Location, Page, Query, Task
+from vdrfreeze.formats.findings import Findings
+from vdrfreeze.formats.task import Location, Page, Query, Task
+from vdrfreeze.tables import cells, reader
+from vdrfreeze.tables.reader import Columns, Embedded, PathOf
 
 REQUIRED = {
     "query": ("query", "question"),
@@ -30,7 +31,7 @@ def read(spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf, review: b
     repeated: list[Page] = []
     queries: list[Query] = []
     blank: list[Query] = []
-    for number, row in enumerate(tables.read(files["rows"], path_of, columns).rows):
+    for number, row in enumerate(reader.read(files["rows"], path_of, columns).rows):
         if not cells.passes_filter(row, spec):
             continue
         if not isinstance(image := row.cells["image"], Embedded):

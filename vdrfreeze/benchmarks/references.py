@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from vdrfreeze.benchmarks import beir, cells, documents, labels, tables
-from vdrfreeze.benchmarks.tables import Columns, PathOf, Row
+from vdrfreeze.benchmarks.layouts import beir, documents, labels
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.answers import Question
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import TaskSpec
+from vdrfreeze.tables import cells, reader
+from vdrfreeze.tables.reader import Columns, PathOf, Row
 
 ROLES = {
     "documents": ("questions",),
@@ -29,7 +30,7 @@ def read(spec: TaskSpec, files: Files, path_of: PathOf) -> list[Question]:
         return labels.questions(spec, files, path_of)
     required = {"query": cells.QUERY_TEXT, **cells.filter_columns(spec)}
     optional = {**documents.OPTIONAL, **ANSWER, **cells.side_columns(spec, review=False)}
-    rows = tables.read(files[ROLES[spec.layout][0]], path_of, Columns(required, optional)).rows
+    rows = reader.read(files[ROLES[spec.layout][0]], path_of, Columns(required, optional)).rows
     elsewhere = _answers_elsewhere(files, path_of)
     found: dict[str, Question] = {}
     for number, row in enumerate(rows):
@@ -52,11 +53,11 @@ def _answers_elsewhere(files: Files, path_of: PathOf) -> dict[str, list[Any]]:
     found: dict[str, list[Any]] = defaultdict(list)
     by_id = Columns({}, {"key": beir.QRELS["query-id"], **ANSWER})
     sources = (
-        ([pin for pin in files["qrels"] if tables.is_parquet(pin)], by_id),
+        ([pin for pin in files["qrels"] if reader.is_parquet(pin)], by_id),
         (files["answers"], Columns({"key": cells.QUERY_TEXT, **ANSWER}, {})),
     )
     for pins, columns in sources:
-        for row in tables.read(pins, path_of, columns).rows:
+        for row in reader.read(pins, path_of, columns).rows:
             if answer := row.cells.get("answer"):
                 key = (cells.text(row, "key") or "").strip()
                 found[key] += answer if isinstance(answer, list) else [answer]

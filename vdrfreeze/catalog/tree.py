@@ -1,0 +1,66 @@
+"""Parses the TOML that describes benchmarks, in the catalog or in a user's `benchmark.toml`.
+
+A benchmark is a tree. A node's `tasks` are its children, and they inherit its settings; the
+tables under `each` split every leaf further. "{task}" in a setting stands for the leaf's name.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from vdrfreeze.errors import BadInput
+from vdrfreeze.formats.base import convert
+from vdrfreeze.formats.benchmark import Benchmark, Group, ReportedCounts, TaskSpec
+
+ADVICE = "docs/own-benchmarks.md describes the format."
+
+NODE_KEYS = ("title", "tasks", "each", "average")
+MERGED_KEYS = ("sources", "configs", "files", "sha256", "where", "facets", "render")
+COUNT_KEYS = ("official", "reported")  # a node's totals, which its `tasks` do not inherit
+
+Node = dict[str, Any]
+
+
+def parse(document: Node, origin: object, defaults: Node) -> dict[str, Benchmark]:
+    """Read every benchmark in a TOML document. Errors call the document `origin`."""
+    benchmarks = {}
+    for name, root in convert(document, dict[str, Node], origin, ADVICE).items():
+        groups: list[Group] = []
+        try:
+            leaves = list(_leaves(name, root, defaults, {}, groups))
+        except (TypeError, AttributeError) as error:
+            problem = f"{origin}: [{name}] has a value where a table belongs"
+            raise BadInput(problem, ADVICE) from error
+        tasks = [convert(leaf, TaskSpec, f"{origin}: {leaf['name']}", ADVICE) for leaf in leaves]
+        for key in root.get("each", {}):
+            across = [[task.name] for task in tasks if task.name.endswith(f"/{key}")]
+            groups.append(Group(f"{name}/*/{key}", across))
+        benchmarks[name] = Benchmark(name, str(root.get("title", name)), tasks, groups)
+    return benchmarks
+
+
+def _leaves(name: str, node: Node, above: Node, each: Node, groups: list[Group]) -> Iterator[Node]:
+    settings = above | {key: value for key, value in node.items() if key not in NODE_KEYS}
+    settings |= {key: above[key] | node[key] for key in MERGED_KEYS if key in above and key in node}
+    each = node.get("each", each)
+    if "tasks" in node:
+        children = node["tasks"]
+        settings = {key: value for key, value in settings.items() if key not in COUNT_KEYS}
+    elif each:
+        children, each = each, {}
+    else:
+        yield _filled(settings, name.rpartition("/")[2]) | {"name": name}
+        return
+    parts = [list(_leaves(f"{name}/{k}", v, settings, each, groups)) for k, v in children.items()]
+    if node.get("average", True):
+        official = node.get("official") and convert(node["official"], ReportedCounts, name, ADVICE)
+        names = [[leaf["name"] for leaf in part] for part in parts]
+        groups.append(Group(name, names, official=official if "tasks" in node else None))
+    yield from (leaf for part in parts for leaf in part)
+
+
+def _filled(value: Any, task: str) -> Any:
+    if isinstance(value, dict):
+        return {key: _filled(item, task) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_filled(item, task) for item in value]
+    return value.replace("{task}", task) if isinstance(value, str) else value

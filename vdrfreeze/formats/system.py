@@ -1,0 +1,47 @@
+"""The record of the system that ranked a result's pages, and the table of kinds of system."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+from vdrfreeze import canonical
+from vdrfreeze.formats.base import Pin, Record
+
+KindName = Literal["package", "external", "imported-vectors", "imported-run"]
+
+
+class SystemKind(NamedTuple):
+    """What all systems of one kind have in common."""
+
+    description: str
+    renders: bool = False  # pages are rendered for it, so its pool has pixel hashes
+    has_vectors: bool = True  # its rankings follow from stored vectors, by MaxSim
+    is_imported: bool = False  # it ran elsewhere, so it has no id and cannot be run again
+    is_package: bool = False  # the store holds its files, and it can be rebuilt from them
+
+
+SYSTEM_KINDS: dict[KindName, SystemKind] = {
+    "package": SystemKind("an encoder package", renders=True, is_package=True),
+    "external": SystemKind("an external encoder", renders=True),
+    "imported-vectors": SystemKind("imported vectors", is_imported=True),
+    "imported-run": SystemKind("an imported run", has_vectors=False, is_imported=True),
+}
+
+
+class SystemRecord(Record, frozen=True):
+    """The system that made a result's vectors or rankings."""
+
+    kind: KindName
+    name: str
+    id: str | None = None  # None for an import: the digests of what was imported stand for it
+    settings: dict[str, Any] = {}
+    files: list[Pin] = []
+
+    @property
+    def traits(self) -> SystemKind:
+        """This system's row in the table of kinds."""
+        return SYSTEM_KINDS[self.kind]
+
+
+def system_id(settings: dict[str, Any], files: Sequence[Pin]) -> str:
+    """Return the id of a system, which covers all of its settings and files but not its name."""
+    return f"sha256:{canonical.digest({'settings': settings, 'files': files})}"
