@@ -6,6 +6,7 @@ Contestants take turns, and each keeps its best time, so that a busy machine har
 import os
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 for variable in ("OMP", "OPENBLAS", "MKL", "RAYON"):
@@ -26,13 +27,18 @@ from vdrfreeze.retrieval import compress, fixed, kernels
 from vdrfreeze.runtime.graph import CPU
 
 # 128 queries and 128 pages fill one of colpali-engine's batches.
-QUERIES, QUERY_VECTORS, ROUNDS = 128, 24, 9
+QUERIES = 128
+QUERY_VECTORS = 24
+ROUNDS = 9
+HAC_PAGES = 16
 KERNEL = kernels.choose("native", CPU, Reporter())
 RANDOM = np.random.default_rng(0)
 
 
 def race(contestants):
-    seconds, outputs = dict.fromkeys(contestants, np.inf), {}
+    """Run the functions in turns, and return each one's best time and its output, by name."""
+    seconds = dict.fromkeys(contestants, np.inf)
+    outputs = {}
     for _ in range(ROUNDS):
         for name, work in contestants.items():
             start = time.perf_counter()
@@ -41,62 +47,84 @@ def race(contestants):
     return seconds, outputs
 
 
-def units(count, tokens, width):
-    return fixed.round_unit(RANDOM.normal(size=(count * tokens, width))).reshape(
-        count, tokens, width
-    )
+def random_embeddings(count, tokens, width):
+    """Return random int16 unit vectors, in an array of count x tokens x width."""
+    rows = fixed.round_unit(RANDOM.normal(size=(count * tokens, width)))
+    return rows.reshape(count, tokens, width)
 
 
 def blocked_numpy(queries, pages, page_rows, query_rows):
-    """float32, in blocks whose products stay in cache."""
-    flat, step = queries.reshape(-1, queries.shape[2]), max(1, page_rows // pages.shape[1])
-    best = np.empty((len(pages), len(flat)), np.float32)
-    for first in range(0, len(flat), query_rows):
-        some = np.ascontiguousarray(flat[first : first + query_rows].T)
-        for start in range(0, len(pages), step):
-            block = pages[start : start + step]
-            products = (block.reshape(-1, flat.shape[1]) @ some).reshape(*block.shape[:2], -1)
-            products.max(axis=1, out=best[start : start + step, first : first + query_rows])
+    """Compute MaxSim in float32, in blocks of so many vectors that the products stay in cache."""
+    width = queries.shape[2]
+    query_vectors = queries.reshape(-1, width)
+    pages_per_block = max(1, page_rows // pages.shape[1])
+    best = np.empty((len(pages), len(query_vectors)), np.float32)
+    for first in range(0, len(query_vectors), query_rows):
+        columns = slice(first, first + query_rows)
+        query_block = np.ascontiguousarray(query_vectors[columns].T)
+        for start in range(0, len(pages), pages_per_block):
+            rows = slice(start, start + pages_per_block)
+            block = pages[rows]
+            products = (block.reshape(-1, width) @ query_block).reshape(*block.shape[:2], -1)
+            products.max(axis=1, out=best[rows, columns])
     return best.reshape(len(pages), *queries.shape[:2]).sum(axis=2).T
 
 
 def bench_maxsim(count, tokens, width):
-    queries, pages = units(QUERIES, QUERY_VECTORS, width), units(count, tokens, width)
-    q, p = (x.astype(np.float32) / fixed.SCALE for x in (queries, pages))
-    asked, blocks = vectors.join(queries), [vectors.join(part) for part in np.split(pages, 32)]
+    """Time MaxSim over `count` pages, and print each peer's speed and how far its scores differ."""
+    queries = random_embeddings(QUERIES, QUERY_VECTORS, width)
+    pages = random_embeddings(count, tokens, width)
+    float_queries = queries.astype(np.float32) / fixed.SCALE
+    float_pages = pages.astype(np.float32) / fixed.SCALE
+    joined_queries = vectors.join(queries)
+    page_blocks = [vectors.join(part) for part in np.split(pages, 32)]
 
     def ours(threads):
-        scores = parallel.in_threads(KERNEL.scorer(asked), blocks, threads)
+        scores = parallel.in_threads(KERNEL.scorer(joined_queries), page_blocks, threads)
         return np.hstack(list(scores)) / fixed.SCALE**2
 
+    # NumPy gets the block shape that is fastest on an eighth of the pages.
     shapes = [(rows, columns) for rows in (256, 768, 2048) for columns in (192, 512, 1536)]
-    trials, _ = race(
-        {shape: lambda s=shape: blocked_numpy(q, p[: count // 8], *s) for shape in shapes}
+    sample = float_pages[: count // 8]
+    shape_seconds, _ = race(
+        {shape: partial(blocked_numpy, float_queries, sample, *shape) for shape in shapes}
     )
-    tensors = list(torch.from_numpy(q)), list(torch.from_numpy(p))
+    best_shape = min(shape_seconds, key=shape_seconds.get)
+    query_tensors = list(torch.from_numpy(float_queries))
+    page_tensors = list(torch.from_numpy(float_pages))
     seconds, outputs = race(
         {
             "ours": lambda: ours(1),
             "ours, two threads": lambda: ours(2),
-            "NumPy float32, best blocks": lambda: blocked_numpy(q, p, *min(trials, key=trials.get)),
-            "colpali-engine": lambda: engine.ColPaliProcessor.score_multi_vector(
-                *tensors, device="cpu"
+            "NumPy float32, best blocks": lambda: blocked_numpy(
+                float_queries, float_pages, *best_shape
             ),
-            "maxsim-cpu": lambda: np.stack([maxsim_cpu.maxsim_scores(query, p) for query in q]),
+            "colpali-engine": lambda: engine.ColPaliProcessor.score_multi_vector(
+                query_tensors, page_tensors, device="cpu"
+            ),
+            "maxsim-cpu": lambda: np.stack(
+                [maxsim_cpu.maxsim_scores(query, float_pages) for query in float_queries]
+            ),
         }
     )
     operations = 2 * QUERIES * QUERY_VECTORS * pages.size
     print(f"\nMaxSim, {tokens} x {width} ({KERNEL.name})")
     for name, taken in seconds.items():
         error = np.abs(np.asarray(outputs[name]) - outputs["ours"]).max()
-        rate, ratio = operations / taken / 1e9, taken / seconds["ours"]
+        rate = operations / taken / 1e9
+        ratio = taken / seconds["ours"]
         print(f"  {name:<28}{rate:6.0f} GOP/s {ratio:6.2f}x our time   differs by {error:.0e}")
 
 
 def bench_hac(width):
-    """Ours is the whole method. The peer is handed the points, and only clusters them."""
-    places = grid_positions(32, 24).reshape(-1, 2)
-    pages = [vectors.Embedding(page, places) for page in units(16, 768, width)]
+    """Time the clustering of 768 vectors to 32, against scikit-learn.
+
+    Ours is the whole method. The peer is handed the points, and only clusters them.
+    """
+    positions = grid_positions(32, 24).reshape(-1, 2)
+    pages = [
+        vectors.Embedding(page, positions) for page in random_embeddings(HAC_PAGES, 768, width)
+    ]
     points = [compress.clustering_points(page, 0.1) / fixed.SCALE for page in pages]
     specs = index.parse("hac:k=32")
     seconds, _ = race(
@@ -107,12 +135,13 @@ def bench_hac(width):
     )
     print(f"\nHAC, 768 x {width} to 32")
     for name, taken in seconds.items():
-        print(
-            f"  {name:<28}{taken / 16 * 1e3:6.2f} ms/page {taken / seconds['ours']:6.2f}x our time"
-        )
+        milliseconds = taken / HAC_PAGES * 1e3
+        ratio = taken / seconds["ours"]
+        print(f"  {name:<28}{milliseconds:6.2f} ms/page {ratio:6.2f}x our time")
 
 
-bench_maxsim(128, 768, 128)
-bench_maxsim(4096, 32, 64)
-bench_hac(64)
-bench_hac(128)
+if __name__ == "__main__":
+    bench_maxsim(128, 768, 128)
+    bench_maxsim(4096, 32, 64)
+    bench_hac(64)
+    bench_hac(128)

@@ -1,4 +1,4 @@
-"""Draws the demo benchmark: `uv run scripts/make_demo.py`.
+"""Write the demo benchmark's PDFs and questions: `uv run scripts/make_demo.py`.
 
 Every name and figure is made up, and the questions are model-labelled. The two annual reports
 and the two pump sheets are look-alikes, one page is a picture with no text layer, and some
@@ -14,8 +14,16 @@ import pymupdf
 from PIL import Image, ImageFilter
 
 FOLDER = Path(__file__).parent.parent / "vdrfreeze" / "benchmarks" / "demo"
-WIDTH, HEIGHT, MARGIN = 480, 360, 36
-INK, NAVY, TEAL, PALE = (0.1, 0.1, 0.12), (0.09, 0.2, 0.38), (0.1, 0.55, 0.55), (0.92, 0.95, 0.97)
+# In points:
+WIDTH = 480
+HEIGHT = 360
+MARGIN = 36
+
+INK = (0.1, 0.1, 0.12)
+NAVY = (0.09, 0.2, 0.38)
+TEAL = (0.1, 0.55, 0.55)
+PALE = (0.92, 0.95, 0.97)
+RED = (0.75, 0.1, 0.1)
 
 QUESTIONS = [
     ("How many passengers did the ferries carry in 2024?", "ferries-2024.pdf", "1"),
@@ -42,6 +50,7 @@ QUESTIONS = [
 
 
 def new_page(document, owner, title):
+    """Add a page with a banner that names the document and the page, and return it."""
     page = document.new_page(width=WIDTH, height=HEIGHT)
     page.draw_rect((0, 0, WIDTH, 64), color=None, fill=NAVY)
     page.insert_text((MARGIN, 24), owner, fontsize=9, color=PALE)
@@ -50,10 +59,12 @@ def new_page(document, owner, title):
 
 
 def write(page, lines, top=104, font="helv"):
+    """Write lines of text at the left margin, the first with its baseline at `top`."""
     page.insert_text((MARGIN, top), lines, fontsize=12, fontname=font, lineheight=1.9, color=INK)
 
 
 def draw_table(page, rows, lefts):
+    """Draw a striped table whose first row is bold. `lefts` are the columns' offsets."""
     for number, row in enumerate(rows):
         top = 90 + 36 * number
         if number % 2 == 0:
@@ -64,17 +75,21 @@ def draw_table(page, rows, lefts):
 
 
 def draw_bars(page, caption, bars):
+    """Draw a bar chart of values by label. The values themselves are not printed."""
     write(page, [caption], top=92)
     step = (WIDTH - 2 * MARGIN) / len(bars)
     for number, (label, value) in enumerate(bars.items()):
-        left, top = MARGIN + step * number + 14, 310 - 190 * value / max(bars.values())
+        left = MARGIN + step * number + 14
+        top = 310 - 190 * value / max(bars.values())
         page.draw_rect((left, top, left + step - 28, 310), color=None, fill=TEAL)
         page.insert_text((left + 4, 328), label, fontsize=11, color=INK)
     page.draw_line((MARGIN, 310), (WIDTH - MARGIN, 310), color=INK)
 
 
 def ferry_report(year, summary, routes, fuel, fleet):
-    document, owner = pymupdf.open(), f"Tarnholm Ferries, annual report {year}"
+    """Build a four-page annual report, which has the same layout in every year."""
+    document = pymupdf.open()
+    owner = f"Tarnholm Ferries, annual report {year}"
     write(new_page(document, owner, "The year in brief"), summary)
     header = ("Route", "Crossings", "On time", "Fare")
     draw_table(new_page(document, owner, "Routes"), [header, *routes], (0, 150, 250, 330))
@@ -85,6 +100,7 @@ def ferry_report(year, summary, routes, fuel, fleet):
 
 
 def ferries_2023():
+    """Build the ferry company's report for 2023."""
     return ferry_report(
         2023,
         [
@@ -108,6 +124,7 @@ def ferries_2023():
 
 
 def ferries_2024():
+    """Build the ferry company's report for 2024."""
     return ferry_report(
         2024,
         [
@@ -131,7 +148,9 @@ def ferries_2024():
 
 
 def pump_manual():
-    document, owner = pymupdf.open(), "Kestrel pumps, owner's manual"
+    """Build a five-page manual, which opens with two look-alike data sheets."""
+    document = pymupdf.open()
+    owner = "Kestrel pumps, owner's manual"
     for model, values in (
         ("KP-40", ("32 m", "40 l/min", "550 W", "9.5 kg")),
         ("KP-90", ("48 m", "90 l/min", "1,100 W", "16 kg")),
@@ -160,7 +179,9 @@ def pump_manual():
 
 
 def library_board():
-    document, owner = pymupdf.open(), "Tarnholm Library, board papers"
+    """Build three pages of board papers, the last of which has no text layer."""
+    document = pymupdf.open()
+    owner = "Tarnholm Library, board papers"
     minutes = [
         "1. Saturday hours will be 10:00 to 16:00.",
         "2. The roof repair is put off until spring.",
@@ -175,6 +196,7 @@ def library_board():
 
 
 def scanned_letter():
+    """Return a JPEG of a stamped letter, skewed, blurred and grainy as if from a scanner."""
     page = pymupdf.open().new_page(width=WIDTH, height=HEIGHT)
     letter = [
         "Dear members of the board,",
@@ -185,8 +207,8 @@ def scanned_letter():
         "Oddny Havstad",
     ]
     write(page, letter, top=80, font="cour")
-    page.draw_rect((320, 260, 440, 300), color=(0.75, 0.1, 0.1), width=2)
-    page.insert_text((332, 287), "RECEIVED", fontsize=18, fontname="hebo", color=(0.75, 0.1, 0.1))
+    page.draw_rect((320, 260, 440, 300), color=RED, width=2)
+    page.insert_text((332, 287), "RECEIVED", fontsize=18, fontname="hebo", color=RED)
     clean = page.get_pixmap(dpi=110).pil_image()
     turned = clean.rotate(1.4, Image.Resampling.BICUBIC, fillcolor="white")
     grain = np.random.default_rng(0).normal(0, 5, (turned.height, turned.width, 1))
@@ -197,10 +219,11 @@ def scanned_letter():
 
 
 def main():
+    """Write each document, named after the function that builds it, and questions.csv."""
     (FOLDER / "documents").mkdir(parents=True, exist_ok=True)
-    for draw in (ferries_2023, ferries_2024, pump_manual, library_board):
-        path = FOLDER / "documents" / f"{draw.__name__.replace('_', '-')}.pdf"
-        draw().save(path, garbage=4, deflate=True, no_new_id=True)
+    for build in (ferries_2023, ferries_2024, pump_manual, library_board):
+        path = FOLDER / "documents" / f"{build.__name__.replace('_', '-')}.pdf"
+        build().save(path, garbage=4, deflate=True, no_new_id=True)
     with (FOLDER / "questions.csv").open("w", newline="") as file:
         csv.writer(file, lineterminator="\n").writerows(
             [("query", "document", "pages"), *QUESTIONS]

@@ -4,5 +4,8 @@ from pathlib import Path
 
 import onnx
 
-for source in (Path(__file__).parents[1] / "vdrfreeze").rglob("*.onnxtxt"):
-    onnx.save(onnx.parser.parse_model(source.read_text()), source.with_suffix(".onnx"))
+PACKAGE = Path(__file__).parents[1] / "vdrfreeze"
+
+for source in PACKAGE.rglob("*.onnxtxt"):
+    model = onnx.parser.parse_model(source.read_text())
+    onnx.save(model, source.with_suffix(".onnx"))

@@ -1,17 +1,17 @@
 """Store the built-in encoders' probe vectors. The probe pages beside them never change."""
 
-from vdrfreeze.cli.progress import TerminalReporter
+from vdrfreeze.cli import options
 from vdrfreeze.encoders import checking, families
 from vdrfreeze.encoders.base import Package
 from vdrfreeze.formats import vectors
+from vdrfreeze.pipeline.embed import find_package
 from vdrfreeze.retrieval import fixed
-from vdrfreeze.workflows import packages
-from vdrfreeze.workflows.workspace import Workspace
+from vdrfreeze.runtime.graph import CPU
 
-workspace = Workspace(TerminalReporter())
+fetcher = options.fetcher(offline=False)
 for name in ("ocr-minilm", "text-minilm"):
-    model = packages.named(workspace, name)
-    package = Package(model.spec, workspace.store.folder_of(model.pins), workspace.device)
+    model = find_package.named(fetcher, name)
+    package = Package(model.spec, fetcher.store.folder_of(model.pins), CPU)
     outputs = checking.probe(families.start(package), model.reads).alone
     shard = vectors.encode_shard([fixed.quantize(output) for output in outputs])
     (checking.PROBES / f"{name}.arrow").write_bytes(shard)

@@ -20,67 +20,96 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.copies import COPIES, saved
 from vdrfreeze.leakage import phash
 
-BENCH, STEP = Path(sys.argv[1]).resolve(), int(sys.argv[2]) if sys.argv[2:] else 1
-pymupdf.TOOLS.mupdf_display_errors(False)
 
-
-def scan(bench, folder):
-    command = ["leakage", "scan", bench, "--train", folder, "--threads", "1", "--json"]
+def scan(bench, training):
+    """Run a one-thread leakage scan, print its speed and peak memory, and return its audit."""
+    command = ["leakage", "scan", bench, "--train", training, "--threads", "1", "--json"]
     process = subprocess.Popen(
         [sys.executable, "-m", "vdrfreeze", *command], stdout=subprocess.PIPE
     )
     audit = json.loads(process.stdout.read())
     rate = audit["training"]["rows"] / audit["run"]["seconds"]["scanning"]
-    peak = os.wait4(process.pid, 0)[2].ru_maxrss / 1000
-    print(f"{folder} against {Path(bench).name}: {rate:,.1f} rows a second, {peak:.0f} MB")
+    _, _, usage = os.wait4(process.pid, 0)
+    peak = usage.ru_maxrss / 1000
+    print(f"{training} against {Path(bench).name}: {rate:,.1f} rows a second, {peak:.0f} MB")
     return audit
 
 
-def planted():
+def plant_copies(bench, step):
+    """Write each kind of copy of every `step`th page into planted/, except of blank pages.
+
+    Return the original page's id and the kind of copy, by the copy's file name.
+    """
     originals = {}
     Path("planted").mkdir()
-    pages = [(p.name, n) for p in sorted(BENCH.rglob("*.pdf")) for n in range(len(pymupdf.open(p)))]
-    for number, (name, index) in enumerate(pages[::STEP]):
-        page = pymupdf.open(next(BENCH.rglob(name)))[index].get_pixmap(dpi=144).pil_image()
-        for how, copy in COPIES.items() if phash.of_page(page.convert("L")) else ():
-            Path("planted", file := f"{number}-{how}.png").write_bytes(
-                saved(copy(page), compress_level=1)
-            )
-            originals[file] = f"{name}#page={index + 1}", how
+    pages = [
+        (path.name, index)
+        for path in sorted(bench.rglob("*.pdf"))
+        for index in range(len(pymupdf.open(path)))
+    ]
+    for number, (name, index) in enumerate(pages[::step]):
+        document = pymupdf.open(next(bench.rglob(name)))
+        page = document[index].get_pixmap(dpi=144).pil_image()
+        if phash.hash_page(page.convert("L")) is None:
+            continue
+        for kind, copy in COPIES.items():
+            file = f"{number}-{kind}.png"
+            Path("planted", file).write_bytes(saved(copy(page), compress_level=1))
+            originals[file] = (f"{name}#page={index + 1}", kind)
     return originals
 
 
-def queries(rows):
-    words = [word for p in pymupdf.open(min(BENCH.rglob("*.pdf"))) for word in p.get_text().split()]
+def write_queries(bench, rows):
+    """Write a table of queries made of random words of the first PDF, and return its name."""
+    document = pymupdf.open(min(bench.rglob("*.pdf")))
+    words = [word for page in document for word in page.get_text().split()]
     with Path(f"{rows}.jsonl").open("w") as file:
         for _ in range(rows):
-            print(json.dumps({"query": " ".join(random.choices(words or "abc", k=12))}), file=file)
+            query = " ".join(random.choices(words or "abc", k=12))
+            print(json.dumps({"query": query}), file=file)
     return file.name
 
 
-with tempfile.TemporaryDirectory() as scratch:
-    os.chdir(scratch)
-    os.environ["VDRFREEZE_HOME"] = f"{scratch}/home"
-    originals, found, others = planted(), Counter(), set()
-    for match in scan(BENCH, "planted")["matches"]:
-        page, how = originals[match["train_place"]]
+def print_recall(originals, matches):
+    """Print how many copies of each kind were found, and the other pages that were called leaks."""
+    found = Counter()
+    others = set()
+    for match in matches:
+        page, kind = originals[match["train_place"]]
         if match["test_id"] == page:
-            found[how, match["status"]] += 1
+            found[kind, match["status"]] += 1
         elif match["status"] == "leak":
-            others.add((*sorted((page, match["test_id"])), match["kind"], how, match["measure"]))
-    print(
-        len(originals),
-        "copies:",
-        *(f"\n  {how}, {s}: {n}" for (how, s), n in sorted(found.items())),
-    )
+            others.add((*sorted((page, match["test_id"])), match["kind"], kind, match["measure"]))
+    lines = [f"\n  {kind}, {status}: {count}" for (kind, status), count in sorted(found.items())]
+    print(len(originals), "copies:", *lines)
     print("other pages that were called the same:", *sorted(others, key=str), sep="\n  ")
-    scan("demo", "planted")
-    for rows in (50_000, 500_000):
-        scan(BENCH, queries(rows))
 
-hashes = [
-    row.tobytes() for row in np.random.default_rng(0).integers(0, 256, (350_000, 32), np.uint8)
-]
-lookup = phash.Lookup(hashes)
-seconds = min(timeit.repeat(lambda: lookup.nearest(hashes[7], 64, 6), number=100, repeat=5)) / 100
-print(f"a lookup among 350,000 fingerprints: {seconds * 1e3:.2f} ms")
+
+def time_lookup():
+    """Print the time of one lookup among 350,000 random perceptual hashes."""
+    rows = np.random.default_rng(0).integers(0, 256, (350_000, 32), np.uint8)
+    hashes = [row.tobytes() for row in rows]
+    lookup = phash.Lookup(hashes)
+    timings = timeit.repeat(lambda: lookup.nearest(hashes[7], 64, 6), number=100, repeat=5)
+    seconds = min(timings) / 100
+    print(f"a lookup among 350,000 fingerprints: {seconds * 1e3:.2f} ms")
+
+
+def main():
+    """Run every measurement, in a temporary folder that has a store of its own."""
+    bench = Path(sys.argv[1]).resolve()
+    step = int(sys.argv[2]) if len(sys.argv) > 2 else 1
+    pymupdf.TOOLS.mupdf_display_errors(False)
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        os.environ["VDRFREEZE_HOME"] = f"{scratch}/home"
+        originals = plant_copies(bench, step)
+        print_recall(originals, scan(bench, "planted")["matches"])
+        scan("demo", "planted")
+        for rows in (50_000, 500_000):
+            scan(bench, write_queries(bench, rows))
+    time_lookup()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,4 +1,4 @@
-"""Peak memory of `inspect` on a 5 GB Parquet pool that is one single row group."""
+"""Measure the peak memory of `inspect` on a 5 GB Parquet pool that is one single row group."""
 
 import io
 import os
@@ -13,30 +13,38 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
-PAGES, SIDE, CHUNK = 2600, 800, 100
+PAGES = 2600
+SIDE = 800  # pixels
+PAGES_PER_CHUNK = 100
 
 
 def write_pool(path: Path) -> None:
+    """Write a table whose pages are uncompressed PNGs of noise."""
     random = np.random.default_rng(0)
 
     def noise() -> dict[str, bytes]:
         pixels = random.integers(0, 256, (SIDE, SIDE, 3), dtype=np.uint8)
-        Image.fromarray(pixels).save(png := io.BytesIO(), "PNG", compress_level=0)
+        png = io.BytesIO()
+        Image.fromarray(pixels).save(png, "PNG", compress_level=0)
         return {"bytes": png.getvalue()}
 
     images = pa.chunked_array(
-        pa.array([noise() for _ in range(CHUNK)]) for _ in range(PAGES // CHUNK)
+        pa.array([noise() for _ in range(PAGES_PER_CHUNK)]) for _ in range(PAGES // PAGES_PER_CHUNK)
     )
     names = [f"page {number}" for number in range(PAGES)]
     table = pa.table({"query": names, "image": images, "image_filename": names})
-    pq.write_table(table, path, row_group_size=PAGES, compression="none", write_batch_size=CHUNK)
+    pq.write_table(
+        table, path, row_group_size=PAGES, compression="none", write_batch_size=PAGES_PER_CHUNK
+    )
 
 
 def main() -> None:
+    """Run `inspect` on a new pool, print its time and peak memory, and exit as it did."""
     with tempfile.TemporaryDirectory() as name:
         pool = Path(name, "pool", "test.parquet")
         pool.parent.mkdir()
-        subprocess.run([sys.executable, __file__, pool], check=True)  # so its memory is not ours
+        # Another process writes the pool, so that the memory for that is not counted.
+        subprocess.run([sys.executable, __file__, pool], check=True)
         start = time.perf_counter()
         command = [sys.executable, "-m", "vdrfreeze", "inspect", pool.parent]
         child = subprocess.Popen(command, env=os.environ | {"VDRFREEZE_HOME": f"{name}/home"})
@@ -49,4 +57,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    write_pool(Path(sys.argv[1])) if sys.argv[1:] else main()
+    if len(sys.argv) > 1:
+        write_pool(Path(sys.argv[1]))
+    else:
+        main()

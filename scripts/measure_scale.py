@@ -15,13 +15,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-PAGES, TOKENS, WIDTH, QUERIES = map(int, sys.argv[1:])
+QUERY_VECTORS = 24
 # The real command line, with a stopwatch around the C calls.
-TIMED = """
+TIMED_CLI = """
 import atexit, sys, time
 from vdrfreeze.retrieval import native
 from vdrfreeze.cli.main import main
-call, spent = native._call, []
+call = native._call
+spent = []
 def timed(*arguments):
     start = time.perf_counter()
     call(*arguments)
@@ -32,56 +33,67 @@ main()
 """
 
 
-def write_vectors(path, count, tokens):
-    random, step = np.random.default_rng(count), max(1, 2**23 // (tokens * WIDTH))
-    schema = pa.schema({"id": pa.string(), "vectors": pa.list_(pa.list_(pa.int8(), WIDTH), tokens)})
+def write_vectors(path, count, tokens, width):
+    """Write `count` random int8 embeddings of tokens x width as Parquet, with ids from 0."""
+    random = np.random.default_rng(count)
+    step = max(1, 2**23 // (tokens * width))
+    schema = pa.schema({"id": pa.string(), "vectors": pa.list_(pa.list_(pa.int8(), width), tokens)})
     with pq.ParquetWriter(path, schema) as writer:
         for start in range(0, count, step):
             ids = [str(number) for number in range(start, min(count, start + step))]
-            numbers = random.integers(-100, 100, len(ids) * tokens * WIDTH, dtype=np.int8)
-            rows = pa.FixedSizeListArray.from_arrays(pa.array(numbers), WIDTH)
-            writer.write(
-                pa.table([ids, pa.FixedSizeListArray.from_arrays(rows, tokens)], schema=schema)
-            )
+            numbers = random.integers(-100, 100, len(ids) * tokens * width, dtype=np.int8)
+            vectors = pa.FixedSizeListArray.from_arrays(pa.array(numbers), width)
+            embeddings = pa.FixedSizeListArray.from_arrays(vectors, tokens)
+            writer.write(pa.table([ids, embeddings], schema=schema))
 
 
-def evaluate(queries):
-    """Return the result, the seconds, and the peak of memory that is not a mapped file."""
-    write_vectors("vectors/queries.parquet", queries, 24)
-    Path("bench/queries.csv").write_text(
-        "query-id,query\n" + "".join(f"{n},q{n}\n" for n in range(queries))
-    )
+def private_memory(pid):
+    """Return the bytes of a process's resident memory that are not a mapped file."""
+    _, resident, shared, *_ = map(int, Path(f"/proc/{pid}/statm").read_text().split())
+    return (resident - shared) * os.sysconf("SC_PAGESIZE")
+
+
+def evaluate(queries, width):
+    """Evaluate so many random queries. Return the result, the seconds and the peak of memory."""
+    write_vectors("vectors/queries.parquet", queries, QUERY_VECTORS, width)
+    rows = "".join(f"{n},q{n}\n" for n in range(queries))
+    Path("bench/queries.csv").write_text(f"query-id,query\n{rows}")
     Path("bench/qrels.txt").write_text("".join(f"{n} 0 {n} 1\n" for n in range(queries)))
     options = ["--embeddings", "vectors", "--index", "full", "--threads", "1", "--json"]
-    start, peak = time.perf_counter(), 0
+    command = [sys.executable, "-c", TIMED_CLI, "eval", "bench", *options]
+    peak = 0
+    start = time.perf_counter()
     with Path("result.json").open("w") as out:
-        process = subprocess.Popen(
-            [sys.executable, "-c", TIMED, "eval", "bench", *options], stdout=out
-        )
+        process = subprocess.Popen(command, stdout=out)
         while process.poll() is None:
-            _, resident, shared, *_ = map(
-                int, Path(f"/proc/{process.pid}/statm").read_text().split()
-            )
-            peak = max(peak, (resident - shared) * os.sysconf("SC_PAGESIZE"))
+            peak = max(peak, private_memory(process.pid))
             time.sleep(0.02)
-    return json.loads(Path("result.json").read_text()), time.perf_counter() - start, peak
+    result = json.loads(Path("result.json").read_text())
+    return result, time.perf_counter() - start, peak
 
 
-with tempfile.TemporaryDirectory() as folder:
-    os.chdir(folder)
-    os.environ["VDRFREEZE_HOME"] = "home"
-    Path("vectors").mkdir()
-    Path("bench").mkdir()
-    Path("bench/corpus.csv").write_text("corpus-id\n" + "".join(f"{n}\n" for n in range(PAGES)))
-    write_vectors("vectors/pages.parquet", PAGES, TOKENS)
-    *_, importing = evaluate(1)  # which stores the pages
-    result, seconds, peak = evaluate(QUERIES)
+def main():
+    """Store the pages with a first run of one query, and then measure a second run."""
+    pages, tokens, width, queries = map(int, sys.argv[1:])
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        os.environ["VDRFREEZE_HOME"] = "home"
+        Path("vectors").mkdir()
+        Path("bench").mkdir()
+        Path("bench/corpus.csv").write_text("corpus-id\n" + "".join(f"{n}\n" for n in range(pages)))
+        write_vectors("vectors/pages.parquet", pages, tokens, width)
+        _, _, import_peak = evaluate(1, width)
+        result, seconds, peak = evaluate(queries, width)
+        kernel_seconds = float(Path("kernel-seconds").read_text())
+
+    gibibytes = result["tasks"][0]["results"][0]["bytes"] / 2**30
     costs = result["run"]["costs"]["bench"]["full"]
-    print(
-        f"{result['tasks'][0]['results'][0]['bytes'] / 2**30:.2f} GiB of vectors, {seconds:.1f} s"
-    )
-    print(f"{float(Path('kernel-seconds').read_text()) / seconds:.0%} of it in the kernel")
-    print(f"{peak / 1e6:.0f} MB beyond mapped files ({importing / 1e6:.0f} MB while importing)")
-    print(
-        f"{1 / costs['queries_per_second']:.3f} s a query, {costs['latency_seconds']:.3f} s alone"
-    )
+    seconds_per_query = 1 / costs["queries_per_second"]
+    print(f"{gibibytes:.2f} GiB of vectors, {seconds:.1f} s")
+    print(f"{kernel_seconds / seconds:.0%} of it in the kernel")
+    print(f"{peak / 1e6:.0f} MB beyond mapped files ({import_peak / 1e6:.0f} MB while importing)")
+    print(f"{seconds_per_query:.3f} s a query, {costs['latency_seconds']:.3f} s alone")
+
+
+if __name__ == "__main__":
+    main()

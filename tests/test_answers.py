@@ -12,6 +12,7 @@ from support.results import Forger, lines, metrics
 from vdrfreeze import catalog
 from vdrfreeze.answers import counting, scorers
 from vdrfreeze.formats.answers import Answers, Prediction, Question
+from vdrfreeze.metrics.answers import FIGURES
 
 QUESTIONS = """id,query,document,pages,answer
 q1,red barn,a.pdf,1,The big red barn
@@ -29,7 +30,11 @@ def answered(name, answers):
 
 
 def mark(scorer, gold, answer, form=None):
-    return scorers.mark((scorer, Question("q", gold, {}, form), Prediction(answer))).values
+    return scorers.grade((scorer, Question("q", gold, {}, form), Prediction(answer))).values
+
+
+def test_the_scorers_and_their_figures_have_the_same_names():
+    assert scorers.SCORERS.keys() == FIGURES.keys()
 
 
 @pytest.mark.parametrize(

@@ -98,6 +98,25 @@ def test_an_incomplete_encoder_is_not_packed(encoder):
     assert not Path("b").exists()
 
 
+def test_a_taken_name_is_refused_before_anything_is_read(encoder):
+    Path("b.002").write_text("mine")
+    error = run("pack", builders.documents(), "--split", "3kB", "--out", "b", code=2).err
+    assert "b.002" in error
+    assert not list(Path("home").glob("store/blobs/*"))
+
+
+def test_a_plus_in_a_benchmarks_name_is_not_taken_for_a_variant(encoder, cross_the_gap):
+    tasks = [f'["c++".tasks.{name}]\nfiles.questions = ["questions.csv"]' for name in ("a", "b")]
+    description = "\n".join(['["c++"]\nlayout = "documents"', *tasks])
+    builders.write(builders.documents(), {"benchmark.toml": description})
+    made = ask("eval", "bench", "--encoder", encoder, "--variant", "within-document")
+    assert list(made["summary"]) == ["c++", "c+++within-document"]
+    run("pack", made["path"], "--out", "b")
+    cross_the_gap()
+    (lockfile,) = ask("unpack", "../b")["lockfiles"]
+    assert [group["name"] for group in json.loads(Path(lockfile).read_text())["groups"]] == ["c++"]
+
+
 def test_parts_and_a_later_bundle_that_leaves_out_the_earlier_one(result, cross_the_gap):
     parts = ask("pack", "bench", "--encoder", "toy", "--split", "3kB", "--out", "one")["parts"]
     assert len(parts) > 2
@@ -117,8 +136,8 @@ def test_parts_and_a_later_bundle_that_leaves_out_the_earlier_one(result, cross_
 def test_all_damage_is_reported_in_one_pass(result, cross_the_gap):
     run("pack", "made", "--out", "b")
     names, frames = list(members("b")), Path("b").read_bytes().split(zstandard.FRAME_HEADER)[1:]
-    for place in (2, 5):
-        frames[place] = frames[place][:8] + b"\xff" * 9 + frames[place][17:]
+    for number in (2, 5):
+        frames[number] = frames[number][:8] + b"\xff" * 9 + frames[number][17:]
     Path("b").write_bytes(b"".join(zstandard.FRAME_HEADER + frame for frame in frames[:-2]))
     cross_the_gap()
     evidence = ask("unpack", "../b", code=1)["error"]["evidence"]

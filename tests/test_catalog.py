@@ -72,7 +72,7 @@ def test_every_task_of_a_family_that_mteb_pools_otherwise_has_its_copy():
 
 def test_avg4_is_the_mean_of_the_four_families_means(hub):
     """Every pool has one query and two pages. Its run is right or wrong by a rule of its own."""
-    tasks = [task for choice in catalog.members("evie-138")[0] for task in choice.tasks]
+    tasks = [task for choice in catalog.suite_tasks("evie-138")[0] for task in choice.tasks]
     page_rows = [{"id": page, "image": toy.cell(page)} for page in "ab"]
     tables = {
         "rows": builders.parquet(builders.paired_rows(("q", "a"), (None, "b"))),

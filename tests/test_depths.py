@@ -13,9 +13,10 @@ from support import builders
 from support.command import ask, run
 from support.results import Forger
 from vdrfreeze import version
+from vdrfreeze.choices import DEPTHS
 from vdrfreeze.encoders.siglip import SiglipEncoder
-from vdrfreeze.formats.policy import DEPTHS
-from vdrfreeze.workflows import audit_encoder, scanning, searching
+from vdrfreeze.pipeline import exhaustive_search
+from vdrfreeze.reproduce import encoder
 
 
 def evaluate(encoder, *options):
@@ -108,11 +109,13 @@ def test_swapped_vectors_are_caught_at_encoder(encoder, key, monkeypatch):
 
 
 def test_a_cached_search_is_not_trusted(encoder, key, monkeypatch):
+    honest = exhaustive_search.search
+
     def reversed_scan(*arguments):
-        return [scanning.Best(b.places[::-1], b.scores) for b in scanning.scan(*arguments)]
+        return [best._replace(rows=best.rows[::-1]) for best in honest(*arguments)]
 
     with monkeypatch.context() as patch:
-        patch.setattr(searching, "scan", reversed_scan)
+        patch.setattr(exhaustive_search, "search", reversed_scan)
         evaluate(encoder)
     assert verify(code=1)[0] == "scores"
 
@@ -209,5 +212,5 @@ def test_an_external_encoder_is_checked_through_python():
 
 @pytest.mark.parametrize(("sample", "total"), [(32, 33), (32, 84), (32, 19252), (1, 50)])
 def test_what_a_sample_could_miss_is_hypergeometric(sample, total):
-    most = audit_encoder.unseen(sample, total)
+    most = encoder.unseen(sample, total)
     assert hypergeom.pmf(0, total, most + 1, sample) <= 0.05 < hypergeom.pmf(0, total, most, sample)

@@ -1,41 +1,67 @@
 """What a cluster relies on, without Ray: work may be cut anywhere, and wrong answers are caught."""
 
+import pickle
 import subprocess
 import sys
+from collections import Counter
 
-from support import builders
+from support import builders, toy
 from support.command import ask
-from vdrfreeze import parallel
 from vdrfreeze.formats.vectors import Embedding
-from vdrfreeze.workflows import indexing, jobs, pictures, scanning
-from vdrfreeze.workflows.workspace import Workspace
+from vdrfreeze.pipeline import executor
+from vdrfreeze.pipeline.embed.encode import EncodePages, EncodeQueries
+from vdrfreeze.pipeline.exhaustive_search import ScoreJob
+from vdrfreeze.pipeline.indexing import CompressJob
+from vdrfreeze.pipeline.render.page_job import RenderJob
+from vdrfreeze.store import vector_store
 
-FAULTS = {
-    pictures.DRAW: lambda outcomes: outcomes[::-1],
-    indexing.COMPRESS: lambda outcomes: [[Embedding(-e.vectors) for e in o] for o in outcomes],
-    scanning.SCORE: lambda outcomes: [(pages, scores + 1) for pages, scores in outcomes],
-}
+
+def another_page(outputs):
+    """A page that is whole and matches its own hash, but is not the one that was asked for."""
+    return outputs[::-1]
+
+
+def negated_vectors(outputs):
+    return [[Embedding(-entry.vectors) for entry in entries] for entries in outputs]
+
+
+def raised_scores(outputs):
+    return [block._replace(scores=block.scores + 1) for block in outputs]
+
+
+# For each exact job, a wrong answer that is well formed.
+FAULTS = {RenderJob: another_page, CompressJob: negated_vectors, ScoreJob: raised_scores}
 
 
 def test_chunks_give_the_same_id_and_the_checks_tell_right_from_wrong(
     encoder, new_home, monkeypatch
 ):
-    def in_chunks(workspace, job, shared, items):
-        for chunk in job.cut(items) if job.cut else parallel.batches(items, 2):
-            outcomes = list(job.work(workspace, shared, chunk))
-            assert job.check(workspace, shared, chunk, outcomes, True)
-            assert not job.check(workspace, shared, chunk, outcomes[1:], False)
-            if job in FAULTS and len(chunk) > 1:
-                caught[job] = not job.check(workspace, shared, chunk, FAULTS[job](outcomes), True)
-            yield from outcomes
+    chunks = Counter()
 
-    command, caught = ["eval", builders.documents(), "--encoder", encoder, "--index=full:d=8"], {}
+    def map_in_chunks(self, job, store, items):
+        job = pickle.loads(pickle.dumps(job))
+        for chunk in job.chunks(items, 2):
+            outputs = list(job.run(store, self.machine, chunk))
+            assert job.is_complete(chunk, outputs)
+            assert job.is_repeatable(store, self.machine, chunk, outputs)
+            assert not job.is_complete(chunk, outputs[1:])
+            if type(job) in FAULTS:
+                wrong = FAULTS[type(job)](outputs)
+                assert job.is_complete(chunk, wrong)
+                assert not job.is_repeatable(store, self.machine, chunk, wrong)
+            chunks[type(job)] += 1
+            yield from outputs
+
+    six_pages = builders.write(builders.documents(), {"c.pdf": toy.pdf("c1")})
+    command = ["eval", six_pages, "--encoder", encoder, "--index=full:d=8"]
     whole = ask(*command)
     new_home()
-    monkeypatch.setattr(Workspace, "spread", in_chunks)
-    monkeypatch.setattr(jobs, "MIN_CHUNK_BYTES", 1)
+    monkeypatch.setattr(executor.Executor, "map", map_in_chunks)
+    monkeypatch.setattr(executor, "MIN_CHUNK_BYTES", 1)
+    monkeypatch.setattr(vector_store, "SHARD_BYTES", 1)  # a chunk never divides a shard
     assert ask(*command)["result_id"] == whole["result_id"]
-    assert caught == dict.fromkeys(FAULTS, True)
+    assert chunks.keys() == {EncodePages, EncodeQueries, *FAULTS}
+    assert min(chunks.values()) > 1
 
 
 def test_nothing_imports_ray_and_the_flag_says_how_to_get_it(encoder):

@@ -58,7 +58,7 @@ def test_sketches_estimate_the_jaccard_index(a, tail):
 def test_the_hash_is_the_sign_of_the_low_frequencies():
     image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (512, 512), np.uint8))
     spectrum = dctn(np.asarray(image.resize((64, 64), Image.LANCZOS), float))[:16, :16]
-    bits = np.unpackbits(np.frombuffer(phash.of_page(image), np.uint8))
+    bits = np.unpackbits(np.frombuffer(phash.hash_page(image), np.uint8))
     assert (bits != (spectrum > np.median(spectrum)).ravel()).sum() <= 2
 
 

@@ -13,6 +13,8 @@ from support.command import ask, run
 from support.copies import COPIES, saved
 from support.results import Forger, counts, expected_metrics, lines, metrics
 from vdrfreeze.leakage.matching import Matcher
+from vdrfreeze.pipeline.render.page_job import RenderRequest
+from vdrfreeze.store import cache
 from vdrfreeze.workflows.leaks import scan
 
 DEMO = builders.DEMO / "documents"
@@ -170,8 +172,34 @@ def test_a_blocklist_has_no_content_and_serves_python():
     assert [m["kind"] for m in matches if m["status"] == "leak"] == ["query", "page"]
 
 
+def test_fingerprints_follow_a_new_revision_of_the_rendering(new_home, monkeypatch):
+    def perceptual_hashes():
+        run("leakage", "blocklist", builders.documents(), "--out", "list.json")
+        (task,) = json.loads(Path("list.json").read_text())["tasks"]
+        return [page["look"] for page in task["pages"]]
+
+    before = perceptual_hashes()
+    monkeypatch.setitem(cache.REVISIONS, "draw", cache.REVISIONS["draw"] + 1)
+    monkeypatch.setattr(RenderRequest, "apply_degradation", lambda _, image: image.rotate(90))
+    after = perceptual_hashes()
+    assert after != before
+    new_home()
+    assert perceptual_hashes() == after
+
+
+def test_an_audit_of_unreadable_images_has_the_id_that_the_first_release_gave():
+    """The id covers the wording of `unread`."""
+    table = '{"image": "gone.png"}\n{"image": "data:image/png;base64,AAAA"}\n'
+    builders.write("train", {"t.jsonl": table, "text.png": "no image", "more.tar": "x"})
+    bench = Path(__file__).parent / "samples" / "1" / "imported"
+    audit = ask("leakage", "scan", bench, "--train", "train", code=3)
+    assert len(audit["training"]["unread"]) == 4
+    released = "sha256:268697de006d21c8faa1924e96b999a265c83feac41a1a1106ad7030044c0191"
+    assert audit["result_id"] == released
+
+
 def test_an_interrupted_scan_resumes(train, monkeypatch, new_home):
-    def stopping(self, text, work=Matcher.of_query):
+    def stopping(self, text, work=Matcher.match_query):
         if text == "Another":
             raise OSError("stop")
         return work(self, text)
@@ -179,7 +207,7 @@ def test_an_interrupted_scan_resumes(train, monkeypatch, new_home):
     command = ["leakage", "scan", "demo", "--train", train, "--threads", 1]
     monkeypatch.setattr(scan, "PAGES_PER_BATCH", 2)
     with monkeypatch.context() as patch:
-        patch.setattr(Matcher, "of_query", stopping)
+        patch.setattr(Matcher, "match_query", stopping)
         run(*command, code=3)
     resumed = ask(*command, code=1)
     assert resumed["run"]["computed"]["scanning"] == 4

@@ -113,7 +113,7 @@ def test_the_makers_demo():
 def test_the_search_for_a_stretch_skips_nothing(part, whole):
     windows = [whole[n : n + len(part)] for n in range(len(whole) - len(part) + 1)]
     least = min((Levenshtein.distance(part, window) / len(part) for window in windows), default=1)
-    assert pairing.within(part, whole, 0.5) == (least if least < 0.5 else 1)
+    assert pairing.substring_distance(part, whole, 0.5) == (least if least < 0.5 else 1)
 
 
 @given(
@@ -143,7 +143,7 @@ def test_the_search_for_a_stretch_skips_nothing(part, whole):
 )
 def test_no_markdown_raises(pieces):
     gold = [ReferenceBlock("title", "a", 1), ReferenceBlock("table", "<table><tr><td>a</table>", 2)]
-    assert all(0 <= value <= 1 for value in page.mark(gold, "".join(pieces)).values())
+    assert all(0 <= value <= 1 for value in page.grade(gold, "".join(pieces)).values())
 
 
 def test_without_the_extra_it_says_how_to_get_it(monkeypatch):

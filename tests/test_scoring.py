@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from support import builders, results
 from support.command import ask, run
+from vdrfreeze.pipeline import ranking_rules
 from vdrfreeze.retrieval import fixed, top
 
 UNIT = 32767**2
@@ -126,7 +127,7 @@ def test_streamed_top_pages_are_the_sorted_ones(data, pages, k, block):
     scores = np.array(data.draw(st.lists(row, min_size=1, max_size=3)))
     ids = [f"d{number}" for number in range(pages)]
     arrival = np.array(data.draw(st.permutations(range(pages))))
-    keeper = top.TopK(len(scores), k, top.by_greater_id(ids))
+    keeper = top.TopK(len(scores), k, ranking_rules.by_greater_id(ids))
     for start in range(0, pages, block):
         keeper.add(part := arrival[start : start + block], scores[:, part])
     for of_query, (found, _) in zip(scores, keeper.best(), strict=True):

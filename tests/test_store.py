@@ -60,7 +60,7 @@ DAMAGE = {
 @pytest.mark.parametrize("how", DAMAGE)
 def test_damage_is_found_named_and_repaired(command, how):
     kind, damage = DAMAGE[how]
-    before = ask(*command)["result_id"]
+    before = ask(*command)
     run("store", "check")
     damage(blob(builders.QUESTIONS.encode()))
     (found,) = ask("store", "check", code=1)["damage"]
@@ -70,7 +70,9 @@ def test_damage_is_found_named_and_repaired(command, how):
     )
     run("store", "check", "--repair")
     run("store", "check")
-    assert ask(*command)["result_id"] == before
+    run("store", "gc")
+    run("verify", before["path"], "--depth", "scores")  # before an eval can make anything again
+    assert ask(*command)["result_id"] == before["result_id"]
 
 
 def test_what_cannot_be_fetched_again_stays_an_error(command):
@@ -103,10 +105,16 @@ def test_gc_removes_nothing_while_it_cannot_read_a_lockfile(command):
     assert "acme.lock.json" in run("store", "gc", code=3).err
 
 
-def test_gc_removes_nothing_while_a_job_runs(command):
-    script = "from vdrfreeze.cli.options import workspace as w; job = w(1, True); print(); input()"
+@pytest.mark.parametrize("removing", [["gc"], ["check", "--repair"]])
+def test_nothing_is_removed_while_a_job_runs(command, removing):
+    stray = blob(builders.QUESTIONS.encode()).with_name("Thumbs.db")
+    stray.write_text("x")
+    script = "from vdrfreeze.cli import options; job = options.store(); print(); input()"
     with subprocess.Popen([sys.executable, "-uc", script], stdin=-1, stdout=-1) as job:
         job.stdout.readline()
-        assert "another job" in run("store", "gc", code=3).err
+        assert "another job" in run("store", *removing, code=3).err
+        run("store", "check", code=1)
         job.kill()
-    run("store", "gc")
+    assert stray.exists()
+    run("store", *removing)
+    assert not stray.exists()

@@ -2,23 +2,27 @@
 
 import os
 from collections.abc import Iterable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from PIL import Image
 
+from vdrfreeze import paths
 from vdrfreeze.cli.progress import TerminalReporter
 from vdrfreeze.formats import blocklist
 from vdrfreeze.formats.leakage import Rules
 from vdrfreeze.formats.protocol import ImageRules
 from vdrfreeze.pages import images
+from vdrfreeze.pipeline.data.prepare import EvalOptions
+from vdrfreeze.pipeline.executor import Executor
+from vdrfreeze.pipeline.machine import Machine
 from vdrfreeze.progress import Reporter
-from vdrfreeze.workflows import evaluation, signing, trials, verification
-from vdrfreeze.workflows.audit import Means
-from vdrfreeze.workflows.gate import Gate
-from vdrfreeze.workflows.workspace import Workspace
+from vdrfreeze.sources.fetcher import Fetcher
+from vdrfreeze.store.home import Store
+from vdrfreeze.verifier.options import VerifyOptions
+from vdrfreeze.workflows import evaluate as evaluation
+from vdrfreeze.workflows.verify import Verification
 
 Name = str | os.PathLike[str]
 Names = Name | Iterable[Name]
@@ -44,13 +48,13 @@ def evaluate(
     `encoder` is a built-in name, a package's folder, or any object with the methods
     `encode_pages(images)` and `encode_queries(texts)`.
     """
-    workspace = Workspace(TerminalReporter() if progress else Reporter(), threads, offline, device)
-    scope = trials.Scope(_names(benchmark), _names(protocols), dpi=dpi, locked=locked)
-    supplier = evaluation.supplier_of(workspace, encoder, locked=locked)
-    published = evaluation.evaluate(
-        workspace, scope, supplier, _names(indexes), _path(key), _path(out)
-    )
-    return published.as_json()
+    options = EvalOptions(_names(benchmark), _names(protocols), dpi=dpi, locked=locked)
+    reporter = TerminalReporter() if progress else Reporter()
+    executor = Executor(Machine(reporter, threads, device))
+    fetcher = Fetcher(Store(paths.store_folder(), reporter), reporter, offline)
+    chosen = evaluation.SystemOptions(encoder, indexes=_names(indexes))
+    system = evaluation.choose_system(fetcher, executor, chosen, locked)
+    return evaluation.evaluate(fetcher, executor, system, options, _path(key), _path(out)).as_json()
 
 
 def verify(
@@ -68,14 +72,16 @@ def verify(
 
     `copies` is --from. The depth `encoder` of an external result needs the object as `encoder`.
     """
-    given = [Path(name) for name in _names(keys)]
-    gate = None if policy is None else Gate(Path(policy), given)
-    workspace = partial(Workspace, Reporter(), offline=True, device="auto")
-    means = Means(workspace, [Path(name) for name in _names(copies)], max(1, sample), seed, encoder)
-    trusted = gate.trusted if gate else signing.trusted(given)
-    verdict = verification.verify(
-        Path(result), trusted, gate.depth(depth) if gate else depth, means, gate
+    options = VerifyOptions(
+        keys=list(map(Path, _names(keys))),
+        depth=depth,
+        policy=_path(policy),
+        copies=list(map(Path, _names(copies))),
+        sample=sample,
+        seed=seed,
+        encoder=encoder,
     )
+    verdict = Verification(options, Reporter()).verify(Path(result))
     verdict.require_ok()
     document: dict[str, Any] = msgspec.to_builtins(verdict)
     return document
@@ -93,15 +99,15 @@ class Blocklist:
         self, query: str | None = None, image: Image.Image | bytes | Name | None = None
     ) -> list[dict[str, Any]]:
         """Return the matches, if any. `image` is a Pillow image, a file, or its bytes."""
-        from vdrfreeze.leakage.training import Scan
+        from vdrfreeze.leakage.training import TrainingPage
 
-        found = list(self._matcher.of_query(query or ""))
+        found = list(self._matcher.match_query(query or ""))
         if isinstance(image, Image.Image):
-            found += self._matcher.of_page(images.upright(image, ImageRules()).image, None)[0]
+            found += self._matcher.match_page(images.to_rgb(image, ImageRules()).image, None)[0]
         elif image is not None:
             data = image if isinstance(image, bytes) else Path(image).read_bytes()
             page = images.decode(data, 0, ImageRules(), "the image").image
-            found += self._matcher.of_page(page, Scan("", data).file)[0]
+            found += self._matcher.match_page(page, TrainingPage("", data).file)[0]
         fields = ("kind", "status", "task", "test_id", "evidence")
         return [{field: getattr(match, field) for field in fields} for match in found]
 

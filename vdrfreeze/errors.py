@@ -19,13 +19,14 @@ class VdrfreezeError(Exception):
 
     @classmethod
     def gather(cls, errors: Sequence[Self], what: str) -> Self:
-        """Make one error of several, so that the user can mend them all at once."""
+        """Make one error of several, so that the user can fix them all at once."""
         if len(errors) == 1:
             return errors[0]
         advice = " ".join(dict.fromkeys(error.advice for error in errors))
         return cls(f"{len(errors):,} {what}", advice, [error.problem for error in errors])
 
     def lines(self) -> list[str]:
+        """Return the message, with at most MAX_EVIDENCE lines of evidence."""
         shown = [f"  {item}" for item in self.evidence[:MAX_EVIDENCE]]
         if len(self.evidence) > MAX_EVIDENCE:
             shown.append(f"  and {len(self.evidence) - MAX_EVIDENCE:,} more")
@@ -51,3 +52,7 @@ class Unavailable(VdrfreezeError):
     """The work could not be done: a file, a device, the network or disk space is missing."""
 
     exit_code = 3
+
+
+class RendererDrift(Unavailable):
+    """A result's files are as pinned, but another version of the renderer gives other pixels."""

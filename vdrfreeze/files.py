@@ -4,10 +4,11 @@ import os
 import re
 import secrets
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from vdrfreeze import limits
-from vdrfreeze.errors import BadInput
+from vdrfreeze.errors import BadInput, Unavailable
 
 
 def temporary_in(folder: Path) -> Path:
@@ -31,6 +32,7 @@ def publish(temporary: Path, path: Path) -> None:
 
 
 def write(path: Path, data: bytes, mode: int = 0o666) -> None:
+    """Write a file atomically, and make its folder if there is none."""
     temporary = temporary_in(path.parent)
     try:
         with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
@@ -41,6 +43,7 @@ def write(path: Path, data: bytes, mode: int = 0o666) -> None:
 
 
 def refuse_folder(path: Path, what: str, example: str) -> None:
+    """Raise BadInput if `path`, where `what` is to be written, is a folder."""
     if path.is_dir():
         raise BadInput(f"{path} is a folder, and {what} is a file", f"Name one, as in {example}.")
 
@@ -53,9 +56,27 @@ def read(path: Path, limit: int, name: str | None = None) -> bytes:
 
 
 def chunks(path: Path) -> Iterator[bytes]:
+    """Yield a file's bytes, a mebibyte at a time."""
     with path.open("rb") as file:
         while chunk := file.read(limits.MIB):
             yield chunk
+
+
+@contextmanager
+def unchanged(path: Path) -> Iterator[str]:
+    """Raise Unavailable if the file is written during the block. Yields a stamp of its state."""
+
+    def stamp() -> str:
+        status = path.stat()
+        return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+    before = stamp()
+    try:
+        yield before
+    finally:
+        if stamp() != before:
+            advice = "Nothing was signed. Run again once it is complete."
+            raise Unavailable(f"{path} changed while it was being read", advice)
 
 
 def safe_name(text: str) -> str:

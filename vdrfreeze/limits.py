@@ -14,6 +14,7 @@ DOCUMENT_BYTES = 2048 * MIB  # one image, or one member of a zip
 DOCUMENT_PAGES = 100_000
 PAGE_PIXELS = 700_000_000  # real pages reach 25,000 pixels a side
 DPI = 1200
+THREADS = 1024
 SWEEP = 1000  # indexes from one --index
 GRADE = 100
 PREDICTION_CHARACTERS = 200_000  # one answer, or one page of Markdown
@@ -22,7 +23,17 @@ WIDTH = 8192  # up to here a dot product of two stored vectors fits 32 bits
 PAGE_VECTORS = 32_768
 
 
+def require_integer(name: str, value: object, minimum: int, maximum: int | None = None) -> None:
+    """Raise BadInput unless the argument called `name` is a whole number in this range."""
+    if type(value) is not int or value < minimum or (maximum is not None and value > maximum):
+        allowed = (
+            f"of {minimum:,} or more" if maximum is None else f"from {minimum:,} to {maximum:,}"
+        )
+        raise BadInput(f"{name} cannot be {value!r}", f"Give a whole number {allowed}.")
+
+
 def require_at_most(what: str, amount: int, limit: int, unit: str) -> None:
+    """Raise BadInput if `what`, which has `amount` of `unit`, is past its limit."""
     if amount > limit:
         raise BadInput(
             f"{what} has {amount:,} {unit}, and the limit is {limit:,}",

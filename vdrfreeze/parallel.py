@@ -1,4 +1,4 @@
-"""Maps over threads or processes that keep the order, and hold only a few items at a time."""
+"""Maps a function over items in threads or processes, in order and with few items in memory."""
 
 import multiprocessing
 import os
@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from itertools import islice
-from typing import Any, TypeVar
+from multiprocessing.context import SpawnContext, SpawnProcess
+from typing import TypeVar
 
 from vdrfreeze.errors import Unavailable
 
@@ -19,18 +20,23 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 MIN_PAGES_PER_PROCESS = 24
 
+_MAIN_MODULE_LOCK = threading.Lock()
+
 
 def cores() -> int:
+    """Return the number of processor cores that this process may use."""
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
 
 
-def processes_for(pages: int, most: int) -> int:
-    return min(most, pages // MIN_PAGES_PER_PROCESS + 1)
+def processes_for(pages: int, max_processes: int) -> int:
+    """Return how many processes are worth starting for this many pages."""
+    return min(max_processes, pages // MIN_PAGES_PER_PROCESS + 1)
 
 
 def batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    """Yield the items in lists of `size`. The last list may be shorter."""
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch
@@ -39,7 +45,11 @@ def batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
 def in_threads(
     work: Callable[[Item], Outcome], items: Iterable[Item], workers: int, ahead: int = 0
 ) -> Iterator[Outcome]:
-    """At least `ahead` items are worked on while the caller is busy with an outcome."""
+    """Yield `work(item)` for each item, in order, computed by `workers` threads.
+
+    At least `ahead` items are worked on while the caller is busy with an outcome. With one worker
+    there is no thread, and each item is computed when its outcome is asked for.
+    """
     if workers == 1:
         return map(work, items)
     return _in_order(ThreadPoolExecutor(workers), work, items, max(2 * workers, ahead))
@@ -48,11 +58,16 @@ def in_threads(
 def in_processes(
     work: Callable[[Item], Outcome], items: Iterable[Item], workers: int
 ) -> Iterator[Outcome]:
-    """For work that threads cannot share. `work` must be a module-level function."""
+    """Yield `work(item)` for each item, in order, computed by `workers` processes.
+
+    This is for work that threads cannot share. `work` must be a module-level function outside
+    `__main__`, and items and outcomes must pickle. With one worker, it runs in this process. Raises
+    Unavailable if a worker dies.
+    """
     if workers == 1:
         yield from map(work, items)
         return
-    pool = _Processes(workers, multiprocessing.get_context("spawn"), _start_worker)
+    pool = ProcessPoolExecutor(workers, _WorkerContext(), _start_worker)
     try:
         yield from _in_order(pool, work, items, 2 * workers)
     except BrokenProcessPool as error:
@@ -65,6 +80,7 @@ def in_processes(
 def _in_order(
     pool: Executor, work: Callable[[Item], Outcome], items: Iterable[Item], ahead: int
 ) -> Iterator[Outcome]:
+    """Yield the outcomes in order, with `ahead` items submitted in advance, and close the pool."""
     pending: deque[Future[Outcome]] = deque()
     try:
         for item in items:
@@ -77,15 +93,35 @@ def _in_order(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-class _Processes(ProcessPoolExecutor):
-    def submit(self, fn: Callable[..., Outcome], /, *args: Any, **kwargs: Any) -> Future[Outcome]:
-        # A new worker would run the caller's script again. Ours need nothing from it.
-        script = sys.modules["__main__"]
-        sys.modules["__main__"] = types.ModuleType("__main__")
-        try:
-            return super().submit(fn, *args, **kwargs)
-        finally:
-            sys.modules["__main__"] = script
+class _WorkerProcess(SpawnProcess):
+    """Starts a worker that does not run the caller's script again.
+
+    A spawned process first imports its parent's `__main__`. So a script that calls
+    `vdrfreeze.evaluate` with no `if __name__ == "__main__"` guard would run again in each worker,
+    and fail there. The workers need nothing from that script, but multiprocessing has no option to
+    leave it out: it looks at `sys.modules["__main__"]`. An empty module therefore stands in while
+    a worker is launched.
+
+    The alternatives do not serve. `forkserver` imports the script too. `fork` is unsafe once
+    threads or CUDA are running, and Windows lacks it. `python -m` needs an interpreter, which the
+    PyInstaller binary is not, while `multiprocessing.freeze_support` lets it be a spawned worker.
+    """
+
+    def start(self) -> None:
+        # Without the lock, a second thread could save the stand-in, and restore that for good.
+        with _MAIN_MODULE_LOCK:
+            script = sys.modules["__main__"]
+            sys.modules["__main__"] = types.ModuleType("__main__")
+            try:
+                super().start()
+            finally:
+                sys.modules["__main__"] = script
+
+
+class _WorkerContext(SpawnContext):
+    """Makes a process pool start its workers as `_WorkerProcess`."""
+
+    Process = _WorkerProcess
 
 
 def _start_worker() -> None:

@@ -2,6 +2,13 @@
 
 VERSION = "0.1.0"
 
+# The libraries that can move a score. A result records their versions.
+LIBRARIES = (
+    *("numpy", "pyarrow", "pillow", "pymupdf", "tokenizers"),
+    *("onnxruntime", "onnxruntime-gpu", "rapidocr", "opencv-python-headless"),
+)
+RENDERERS = ("pymupdf", "pillow")
+
 
 def installed(*distributions: str) -> dict[str, str]:
     """Return the version of each distribution that is installed, without importing it."""

@@ -14,7 +14,7 @@ def start(folder):
     return families.start(Package(spec, folder, CPU))
 
 
-def of_page(model, processor, image):
+def embed_page(model, processor, image):
     if isinstance(model, hf.SiglipModel):
         inputs = processor.image_processor(image, return_tensors="pt")
         return _run(lambda **given: model.vision_model(**given).pooler_output[None], inputs)
@@ -25,7 +25,7 @@ def of_page(model, processor, image):
     return _run(model, inputs)
 
 
-def of_query(model, processor, text):
+def embed_query(model, processor, text):
     if isinstance(model, hf.SiglipModel):
         padding = {"padding": "max_length", "max_length": 64, "truncation": True}
         inputs = {

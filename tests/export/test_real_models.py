@@ -58,10 +58,10 @@ def test_siglip_ranks_as_pytorch_does():
         hf.SiglipModel.from_pretrained(folder),
         hf.AutoProcessor.from_pretrained(folder),
     )
-    pages = {page: oracle.of_page(model, processor, image)[0] for page, image in real_pages()}
+    pages = {page: oracle.embed_page(model, processor, image)[0] for page, image in real_pages()}
     questions = json.loads(next(bench.rglob("*.json")).read_text())
     for line in results.lines(result, "rankings"):
-        query = oracle.of_query(model, processor, questions[int(line["query"])]["question"])[0]
+        query = oracle.embed_query(model, processor, questions[int(line["query"])]["question"])[0]
         cosines = [
             pages[p] @ query / np.linalg.norm(pages[p]) / np.linalg.norm(query)
             for p in line["pages"]
@@ -88,10 +88,10 @@ def test_smolvlm_with_a_seeded_head_and_an_adapter_matches_colpali_engine():
 
     run("encoder", "export", "adapter", "--base", "base", "--out", "package")
     ours, query = oracle.start(Path("package")), "How many people were surveyed in 2018?"
-    pairs = [(ours.encode_queries([query])[0], oracle.of_query(adapted, processor, query))]
+    pairs = [(ours.encode_queries([query])[0], oracle.embed_query(adapted, processor, query))]
     for image in images:
         found = ours.encode_pages([ours.prepare(image)])[0]
-        pairs.append((found, oracle.of_page(adapted, processor, image)))
+        pairs.append((found, oracle.embed_page(adapted, processor, image)))
     least = min(oracle.least_cosine(*pair) for pair in pairs)
     print("least token cosine", least)
     assert least >= 0.9999

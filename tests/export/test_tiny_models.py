@@ -30,9 +30,9 @@ def assert_agrees(folder, model, processor, cosine=0.99999):
     ours, images = oracle.start(Path(folder)), [noise(*size) for size in SIZES]
     pages = ours.encode_pages([ours.prepare(image) for image in images])
     for image, found in zip(images, pages, strict=True):
-        assert oracle.least_cosine(found, oracle.of_page(model, processor, image)) > cosine
+        assert oracle.least_cosine(found, oracle.embed_page(model, processor, image)) > cosine
     for text, found in zip(QUERIES, ours.encode_queries(QUERIES), strict=True):
-        assert oracle.least_cosine(found, oracle.of_query(model, processor, text)) > cosine
+        assert oracle.least_cosine(found, oracle.embed_query(model, processor, text)) > cosine
 
 
 @pytest.mark.parametrize("name", tiny.BUILDERS)

@@ -14,6 +14,7 @@ from unittest import mock
 import pytest
 
 from vdrfreeze.cli.main import main
+from vdrfreeze.cli.program import BUG
 
 PROGRAM = [sys.executable, "-m", "vdrfreeze"]
 
@@ -29,7 +30,7 @@ class Outcome(NamedTuple):
 
 
 def run(*arguments, code=0):
-    """Fail unless the exit code is `code`. None accepts any. An escaping exception fails too."""
+    """Fail unless the exit code is `code`. None accepts any. A crash fails too."""
     out, err = io.StringIO(), io.StringIO()
     with (
         mock.patch.object(sys, "argv", ["vdrfreeze", *map(str, arguments)]),
@@ -73,5 +74,6 @@ def start(*arguments, **options):
 
 
 def _checked(outcome, code):
+    assert BUG not in outcome.err, outcome.err
     assert code in (None, outcome.code), f"exit {outcome.code}\n{outcome.err}\n{outcome.out}"
     return outcome

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import pytrec_eval
 
-from vdrfreeze.attest import envelope, keys
+from vdrfreeze.attest import keyring, signing
 from vdrfreeze.formats import manifest, ranking
 from vdrfreeze.formats.protocol import STANDARD
 from vdrfreeze.metrics import means
@@ -76,7 +76,7 @@ class Forger:
     """A dishonest signer who holds a trusted key."""
 
     def __init__(self, folder, key):
-        self.folder, self._key = Path(folder), keys.load_private(Path(key))
+        self.folder, self._key = Path(folder), keyring.load_private(Path(key))
         sealed = json.loads((self.folder / manifest.FILE_NAME).read_text())
         self.statement = json.loads(base64.b64decode(sealed["payload"]))
         self.claims = self.statement["predicate"]
@@ -119,5 +119,5 @@ class Forger:
         if mend_id:
             claims = msgspec.convert(self.claims, manifest.Manifest)
             self.claims["result_id"] = manifest.result_id(claims.system, claims.tasks)
-        sealed = envelope.seal(json.dumps(self.statement).encode(), self._key)
+        sealed = signing.seal(json.dumps(self.statement).encode(), self._key)
         (self.folder / manifest.FILE_NAME).write_bytes(sealed)

@@ -1,1 +1,1 @@
-"""Scorers of predictions. Each judges one prediction at a time, and none runs a model."""
+"""Grades predictions against references, one prediction at a time. No scorer runs a model."""

@@ -1,4 +1,4 @@
-"""Every scorer by name."""
+"""Lists the scorers by name, and grades one prediction with the chosen one."""
 
 from collections.abc import Callable
 from functools import partial
@@ -10,52 +10,71 @@ from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.answers import Prediction, Question, QuestionScore
 from vdrfreeze.formats.manifest import Metrics
 
-PASSING_GRADE = 4
+PASSING_GRADE = 4  # of a judge's grades from 1 to 5
 PARSING_LIBRARIES = ("apted", "lxml", "pylatexenc", "scipy")
 
 
 class Scorer(NamedTuple):
-    mark: Callable[[Question, Prediction], Metrics]
+    """Pairs a grading function with the benchmark layouts whose references it can read."""
+
+    grade: Callable[[Question, Prediction], Metrics]
     layouts: tuple[str, ...] = ("documents", "paired", "beir")
 
 
-def _judged(_: Question, given: Prediction) -> Metrics:
-    """ViDoSeek's grades from 1 to 5. We can sign them, and cannot reproduce them."""
-    grade = given.grade or 1
-    return {"accuracy": float(grade >= PASSING_GRADE), "mean_grade": grade}
+def _take_judges_grade(_: Question, prediction: Prediction) -> Metrics:
+    """Take over a judge's grade from 1 to 5, as in ViDoSeek. A missing grade counts as 1.
+
+    Such grades can be signed, but not reproduced.
+    """
+    given = prediction.grade or 1
+    return {"accuracy": float(given >= PASSING_GRADE), "mean_grade": given}
 
 
-def _parsed(question: Question, given: Prediction) -> Metrics:
+def _grade_parsed_page(question: Question, prediction: Prediction) -> Metrics:
+    """Grade a page of Markdown, and add its imported CDM score if it has display formulas."""
     if not all(map(find_spec, PARSING_LIBRARIES)):
         advice = "Install it with `uv sync --extra parsing`, or `pip install 'vdrfreeze[parsing]'`."
         raise Unavailable("scoring parsed pages needs the extra `parsing`", advice)
     from vdrfreeze.answers.parsing import page
 
-    marks = page.mark(question.gold, given.answer or "")
-    has_formulas = any(block.kind == "equation_isolated" for block in question.gold)
-    return marks | ({"cdm": given.grade} if has_formulas and given.grade is not None else {})
+    values = page.grade(question.reference, prediction.answer or "")
+    has_formulas = any(block.kind == page.FORMULA for block in question.reference)
+    if has_formulas and prediction.grade is not None:
+        values["cdm"] = prediction.grade
+    return values
 
 
+# `metrics.answers.FIGURES` says how the values of each of these are averaged.
 SCORERS = {
-    "tokens": Scorer(tokens.mark),
-    "mmlongbench": Scorer(mmlongbench.mark),
-    **{f"visrag-{name}": Scorer(partial(visrag.mark, rule)) for name, rule in visrag.RULES.items()},
-    "judge": Scorer(_judged),
-    "unicbench": Scorer(partial(counting.mark, counting.strict), layouts=("counting",)),
-    "unicbench-lenient": Scorer(partial(counting.mark, counting.lenient), layouts=("counting",)),
-    "omnidocbench": Scorer(_parsed, layouts=("parsing",)),
+    "tokens": Scorer(tokens.grade),
+    "mmlongbench": Scorer(mmlongbench.grade),
+    **{
+        f"visrag-{name}": Scorer(partial(visrag.grade, rule)) for name, rule in visrag.RULES.items()
+    },
+    "judge": Scorer(_take_judges_grade),
+    "unicbench": Scorer(partial(counting.grade, counting.strict), layouts=("counting",)),
+    "unicbench-lenient": Scorer(partial(counting.grade, counting.lenient), layouts=("counting",)),
+    "omnidocbench": Scorer(_grade_parsed_page, layouts=("parsing",)),
 }
 
 
 def require_fitting(name: str, layout: str) -> None:
-    if name not in (fitting := [n for n, scorer in SCORERS.items() if layout in scorer.layouts]):
+    """Raise BadInput unless there is a scorer of this name for benchmarks of this layout."""
+    fitting = [known for known, scorer in SCORERS.items() if layout in scorer.layouts]
+    if name not in fitting:
         raise BadInput(
             f"there is no scorer {name!r} for this benchmark", f"Use {', '.join(fitting)}."
         )
 
 
-def mark(job: tuple[str, Question, Prediction]) -> QuestionScore:
-    name, question, given = job
-    facets = sorted((facet, v) for facet, values in question.facets.items() for v in values)
-    missing = (given.grade if name == "judge" else given.answer) is None
-    return QuestionScore(facets, question.id, missing, SCORERS[name].mark(question, given))
+def grade(job: tuple[str, Question, Prediction]) -> QuestionScore:
+    """Grade one prediction with the named scorer.
+
+    The arguments come as one tuple, so that a pool of processes can map over them. Raises
+    Unavailable if the scorer needs an extra that is not installed.
+    """
+    name, question, prediction = job
+    facets = sorted((facet, value) for facet, values in question.facets.items() for value in values)
+    given = prediction.grade if name == "judge" else prediction.answer
+    is_missing = given is None
+    return QuestionScore(facets, question.id, is_missing, SCORERS[name].grade(question, prediction))

@@ -1,1 +1,1 @@
-"""The catalog, and the readers that turn a benchmark's files into tasks."""
+"""Reads a benchmark's files into tasks, and the vectors, runs and predictions made for them."""

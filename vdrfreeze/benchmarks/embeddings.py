@@ -1,4 +1,4 @@
-"""Reading vectors that any model wrote: Parquet with `id`, `vectors` and perhaps `positions`."""
+"""Reads any model's vectors from Parquet files of `id`, `vectors` and optional `positions`."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,9 +17,11 @@ from vdrfreeze.pages.containers import open_parquet
 
 ADVICE = "docs/encoders.md describes the files that --embeddings takes."
 NUMBERS_PER_BATCH = 2 * limits.MIB
+MAX_ROWS_PER_BATCH = 4096
 
 
 def read_ids(path: Path) -> list[str]:
+    """Return the file's ids in row order. Raises BadInput for a missing column or a bad id."""
     with open_parquet(path, str(path)) as file:
         if missing := {"id", "vectors"} - set(file.schema_arrow.names):
             problem = f"{path} has no column {' or '.join(sorted(missing))}"
@@ -27,64 +29,84 @@ def read_ids(path: Path) -> list[str]:
         ids: list[str] = file.read(["id"])["id"].cast(pa.string()).to_pylist()
     seen = set()
     for row, name in enumerate(ids):
-        if name is None or name in seen:
-            raise BadInput(f"{path}, row {row}: the id {name} is empty or repeated", ADVICE)
+        if name is None:
+            raise BadInput(f"{path}, row {row}: the id is empty", ADVICE)
+        if name in seen:
+            raise BadInput(f"{path}, row {row}: the id {name} is repeated", ADVICE)
         seen.add(name)
     return ids
 
 
 def read_width(path: Path) -> int | None:
-    """Return the width of the file's first vector, if it has one."""
+    """Return the dimension of the file's first vector, or None if it has no vectors."""
     for batch in _batches(path, ["vectors"]):
-        if len(rows := _token_lists(batch["vectors"], path).flatten()):
-            return int(pc.list_value_length(rows)[0].as_py() or 0)
+        tokens = _token_lists(batch["vectors"], path).flatten()
+        if len(tokens):
+            return int(pc.list_value_length(tokens)[0].as_py() or 0)
     return None
 
 
 def read(path: Path, width: int) -> Iterator[Embedding]:
-    """Yield every row in turn. Each has passed `vectors.fault`."""
+    """Yield each row's embedding in row order, holding only a batch of rows in memory.
+
+    Vectors have the shape (tokens, width). Raises BadInput for a row that fails `vectors.fault`.
+    """
     for batch in _batches(path, ["id", "vectors", "positions"]):
         matrices = _matrices(_token_lists(batch["vectors"], path), width)
-        places: list[Any] = [None] * len(batch)
-        if "positions" in batch.schema.names and batch["positions"].null_count < len(batch):
-            placed = batch["positions"].is_valid().to_pylist()
-            found = _matrices(
-                batch["positions"].cast(pa.large_list(pa.large_list(pa.float64()))), 2
-            )
-            places = [m if is_placed else None for m, is_placed in zip(found, placed, strict=True)]
-        for name, matrix, positions in zip(batch["id"], matrices, places, strict=True):
-            item = Embedding(matrix, positions)
-            if fault := vectors.fault(item, width):
+        for name, matrix, positions in zip(batch["id"], matrices, _positions(batch), strict=True):
+            embedding = Embedding(matrix, positions)
+            if fault := vectors.fault(embedding, width):
                 raise BadInput(f"{path}: id {name} {fault}", ADVICE)
-            yield item
+            yield embedding
+
+
+def _positions(batch: Any) -> list[NDArray[Any] | None]:
+    """Return each row's positions as a (tokens, 2) matrix, or None for a row that has none."""
+    if "positions" not in batch.schema.names or batch["positions"].null_count == len(batch):
+        return [None] * len(batch)
+    column = batch["positions"]
+    matrices = _matrices(column.cast(pa.large_list(pa.large_list(pa.float64()))), 2)
+    return [
+        matrix if has_positions else None
+        for matrix, has_positions in zip(matrices, column.is_valid().to_pylist(), strict=True)
+    ]
 
 
 def _batches(path: Path, columns: list[str]) -> Iterator[Any]:
+    """Yield those of the columns that the file has, about NUMBERS_PER_BATCH numbers at a time."""
     with open_parquet(path, str(path)) as file:
         groups = [file.metadata.row_group(i) for i in range(file.num_row_groups)]
-        numbers = sum(g.column(i).num_values for g in groups for i in range(g.num_columns))
-        rows = max(1, NUMBERS_PER_BATCH * file.metadata.num_rows // max(1, numbers))
+        numbers = sum(
+            group.column(i).num_values for group in groups for i in range(group.num_columns)
+        )
+        rows = NUMBERS_PER_BATCH * file.metadata.num_rows // max(1, numbers)
+        batch_size = max(1, min(rows, MAX_ROWS_PER_BATCH))
         present = [name for name in columns if name in file.schema_arrow.names]
-        yield from file.iter_batches(min(rows, 4096), columns=present, use_threads=False)
+        yield from file.iter_batches(batch_size, columns=present, use_threads=False)
 
 
 def _token_lists(column: Any, path: Path) -> Any:
     """Return a column as lists of vectors. A single-vector model may give each row just one."""
-    inner = getattr(column.type, "value_type", None)
-    number = getattr(inner, "value_type", inner)
-    if number is None or not (pa.types.is_floating(number) or pa.types.is_integer(number)):
-        raise BadInput(f"{path}: vectors is {column.type}, not lists of lists of floats", ADVICE)
+    item_type = getattr(column.type, "value_type", None)
+    number_type = getattr(item_type, "value_type", item_type)
+    if number_type is None or not (
+        pa.types.is_floating(number_type) or pa.types.is_integer(number_type)
+    ):
+        raise BadInput(
+            f"{path}: the column vectors is {column.type}, not lists of lists of floats", ADVICE
+        )
     if column.null_count:
         raise BadInput(f"{path}: a row's vectors are null", "Write [] for a page that has none.")
-    return (
-        pa.ListArray.from_arrays(np.arange(len(column) + 1), column) if number is inner else column
-    )
+    if number_type is item_type:  # each row is one vector, so wrap it in a list of its own
+        return pa.ListArray.from_arrays(np.arange(len(column) + 1), column)
+    return column
 
 
 def _matrices(column: Any, width: int) -> Iterator[NDArray[Any]]:
     """Yield each row as a (tokens, width) matrix. A null token becomes a row of NaN.
 
-    A row whose tokens have another width is yielded flat, and so fails `vectors.fault`.
+    A row whose tokens have another width keeps it, or is yielded flat if their widths differ.
+    Either way it fails `vectors.fault`, whose message gives the shape.
     """
     tokens = column.flatten()
     lengths = pc.list_value_length(tokens).fill_null(-1).to_numpy()
@@ -92,13 +114,16 @@ def _matrices(column: Any, width: int) -> Iterator[NDArray[Any]]:
     starts = np.concatenate([[0], np.cumsum(lengths.clip(0))])
     first = 0
     for count in pc.list_value_length(column).fill_null(0).to_pylist():
-        own, values = lengths[first : first + count], numbers[starts[first] : starts[first + count]]
+        row_lengths = lengths[first : first + count]
+        values = numbers[starts[first] : starts[first + count]]
         first += count
-        if (own == width).all():
+        if (row_lengths == width).all():
             yield values.reshape(count, width)
-        elif np.isin(own, (width, -1)).all():
+        elif np.isin(row_lengths, (width, -1)).all():
             matrix = np.full((count, width), np.nan)
-            matrix[own == width] = values.reshape(-1, width)
+            matrix[row_lengths == width] = values.reshape(-1, width)
             yield matrix
+        elif len(set(row_lengths)) == 1:
+            yield values.reshape(count, -1)
         else:
-            yield values.reshape(count, -1) if len(set(own)) == 1 else values
+            yield values

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from vdrfreeze import limits
 from vdrfreeze.errors import BadInput
@@ -13,9 +13,9 @@ from vdrfreeze.formats.findings import Finding, Findings
 from vdrfreeze.tables import cells, names, reader, text_file
 from vdrfreeze.tables.reader import Columns, PathOf, Row
 
-ID = {"id": ("id", *cells.QUERY_ID, "page", "image")}
-OPTIONAL = {
-    # A file that has both `pred` and `answer` holds the gold in the second.
+ID_COLUMN = {"id": ("id", *cells.QUERY_ID, "page", "image")}
+COLUMNS = {
+    # A file that has both `pred` and `answer` holds the reference in the second.
     "answer": ("prediction", "pred", "predicted answer", "answer", "response", "reply", "output"),
     "grade": ("grade", "verdict", "judge score", "score"),
     "label": ("label_file", "label"),
@@ -30,99 +30,144 @@ FINDINGS = {
 }
 
 
-class Read(NamedTuple):
+class Predictions(NamedTuple):
+    """A task's predictions by question id, and the findings from reading them."""
+
     given: dict[str, Prediction]
     findings: list[Finding]
     retrievals: set[str]  # the results that the rows say they were made from
 
 
 class Reader:
+    """Reads the predictions for one task, and matches them to the task's questions."""
+
     def __init__(self, task: str, questions: Sequence[Question], path_of: PathOf) -> None:
-        self._task, self._questions, self._path_of = task, questions, path_of
-        self._names = names.Names((q.id for q in questions), (*names.IDS, *names.FILE_NAMES))
+        self._task = task
+        self._questions = questions
+        self._path_of = path_of
+        self._names = names.Names(
+            (question.id for question in questions), (*names.IDS, *names.FILE_NAMES)
+        )
         self._findings = Findings(FINDINGS)
 
-    def table(self, pins: Sequence[Pin], needs_grades: bool) -> Read:
+    def table(self, pins: Sequence[Pin], needs_grades: bool) -> Predictions:
+        """Read tables with a row for each answer or, with `needs_grades`, for each judge's grade.
+
+        Raises BadInput if a cell cannot be used, or if two rows disagree about one question.
+        """
         needed = "grade" if needs_grades else "answer"
+        columns = Columns({**ID_COLUMN, needed: COLUMNS[needed]}, COLUMNS)
         given: dict[str, Prediction] = {}
         retrievals = set()
-        for name, row in self._rows(pins, Columns({**ID, needed: OPTIONAL[needed]}, OPTIONAL)):
-            answer = row.cells.get("answer")
-            if (
-                isinstance(answer, reader.Embedded)
-                or len(str(answer)) > limits.PREDICTION_CHARACTERS
-            ):
+        for question_id, row in self._rows(pins, columns):
+            prediction = Prediction(_answer(row), _grade(row) if needs_grades else None)
+            if given.setdefault(question_id, prediction) != prediction:
                 raise BadInput(
-                    f"{row.place}: the answer is not text, or is too long", "Shorten it."
+                    f"{row.origin}: an earlier row has a different prediction for {question_id}",
+                    "Keep one of the two rows.",
                 )
-            one = Prediction(
-                None if answer == "" else answer, _grade(row) if needs_grades else None
-            )
-            if given.setdefault(name, one) != one:
-                raise BadInput(f"{row.place}: an earlier row answers {name} otherwise", "Keep one.")
-            retrievals.add(cells.text(row, "retrieval"))
-        return self._finished(given, {*filter(None, retrievals)})
+            if retrieval := cells.text(row, "retrieval"):
+                retrievals.add(retrieval)
+        return self._summarise(given, retrievals)
 
-    def pages(self, pins: Sequence[Pin], cdm: Pin | None) -> Read:
-        """A page that the CDM file lacks has a CDM of 0."""
+    def pages(self, pins: Sequence[Pin], cdm: Pin | None) -> Predictions:
+        """Read parsed pages: one Markdown file for each, named after the page.
+
+        `cdm` is a table of the pages' CDM scores for formulas, computed elsewhere. A page that it
+        lacks, or that has no Markdown, has a CDM of 0. Raises BadInput if a page has two files.
+        """
+        texts = self._page_texts(pins)
+        cdm_scores = {}
+        if cdm:
+            columns = Columns({**ID_COLUMN, "cdm": ("cdm",)}, {"task": ("task",)})
+            for page_id, row in self._rows([cdm], columns):
+                if page_id in texts:
+                    cdm_scores[page_id] = _cdm_score(row)
+        given = {}
+        for question in self._questions:
+            cdm_score = cdm_scores.get(question.id, 0.0) if cdm else None
+            given[question.id] = Prediction(texts.get(question.id), cdm_score)
+        return self._summarise(given, set())
+
+    def _page_texts(self, pins: Sequence[Pin]) -> dict[str, str]:
+        """Return the content of each file that is named after a page of the task, by page id."""
         texts: dict[str, str] = {}
         for pin in pins:
-            name = self._names.find(PurePosixPath(pin.path).stem, pin.path)
-            if name is None:
+            page_id = self._names.find(PurePosixPath(pin.path).stem, pin.path)
+            if page_id is None:
                 self._findings.add("unknown-predictions", pin.path)
-            elif name in texts:
-                raise BadInput(f"{pin.path} is a second prediction for {name}", "Keep one.")
-            else:
-                texts[name], guessed = text_file.read(self._path_of(pin), pin.path)
-                limits.require_at_most(
-                    pin.path, len(texts[name]), limits.PREDICTION_CHARACTERS, "characters"
-                )
-                self._findings.add("guessed-encoding", *[pin.path] * guessed)
-        columns = Columns({**ID, "cdm": ("cdm",)}, {"task": ("task",)})
-        imported = {
-            n: _cdm(row) for n, row in self._rows([cdm] if cdm else [], columns) if n in texts
-        }
-        given = {
-            q.id: Prediction(texts.get(q.id), imported.get(q.id, 0.0) if cdm else None)
-            for q in self._questions
-        }
-        return self._finished(given, set())
+                continue
+            if page_id in texts:
+                problem = f"{pin.path} is a second prediction for {page_id}"
+                raise BadInput(problem, "Keep one file for each page.")
+            content, guessed = text_file.read(self._path_of(pin), pin.path)
+            limits.require_at_most(
+                pin.path, len(content), limits.PREDICTION_CHARACTERS, "characters"
+            )
+            if guessed:
+                self._findings.add("guessed-encoding", pin.path)
+            texts[page_id] = content
+        return texts
 
     def _rows(self, pins: Sequence[Pin], columns: Columns) -> Iterator[tuple[str, Row]]:
+        """Yield this task's rows, each with its question's id. An unknown id becomes a finding."""
         table = reader.read(pins, self._path_of, columns)
         self._findings.add("guessed-encoding", *table.guessed_encoding)
         for row in table.rows:
-            if cells.text(row, "task") in (None, self._task):
-                typed, label = cells.identifier(row, "id"), cells.text(row, "label") or ""
-                typed = f"{label}#{typed}" if label.endswith("_label.json") else typed
-                if (name := self._names.find(typed, row.place)) is None:
-                    self._findings.add("unknown-predictions", f"{row.place}: {typed}")
-                else:
-                    yield name, row
+            if cells.text(row, "task") not in (None, self._task):
+                continue
+            typed = cells.identifier(row, "id")
+            label_file = cells.text(row, "label") or ""
+            if label_file.endswith("_label.json"):  # the counting layout's ids include the file
+                typed = f"{label_file}#{typed}"
+            question_id = self._names.find(typed, row.origin)
+            if question_id is None:
+                self._findings.add("unknown-predictions", f"{row.origin}: {typed}")
+            else:
+                yield question_id, row
 
-    def _finished(self, given: dict[str, Prediction], retrievals: set[str]) -> Read:
+    def _summarise(self, given: dict[str, Prediction], retrievals: set[str]) -> Predictions:
+        """Add findings for questions that lack a reference or a prediction, and return it all."""
         for question in self._questions:
-            one = given.get(question.id, Prediction())
-            if question.gold is None:
+            prediction = given.get(question.id, Prediction())
+            if question.reference is None:
                 self._findings.add("no-gold", question.id)
-            elif one.answer is None and not isinstance(one.grade, int):
+            elif prediction.answer is None and not isinstance(prediction.grade, int):
                 self._findings.add("missing-predictions", question.id)
-        return Read(given, self._findings.summarise(), retrievals)
+        return Predictions(given, self._findings.summarise(), retrievals)
+
+
+def _answer(row: Row) -> Any:
+    """Return a row's predicted answer, or None if it is empty."""
+    answer = row.cells.get("answer")
+    if isinstance(answer, reader.Embedded):
+        raise BadInput(f"{row.origin}: the answer is bytes, not text", "Store answers as strings.")
+    if len(str(answer)) > limits.PREDICTION_CHARACTERS:
+        raise BadInput(
+            f"{row.origin}: the answer is too long",
+            f"Shorten it to at most {limits.PREDICTION_CHARACTERS:,} characters.",
+        )
+    return None if answer == "" else answer
 
 
 def _grade(row: Row) -> int | None:
-    """The first digit of a judge's reply is its grade."""
-    if not (reply := cells.text(row, "grade")):
+    """Return the first digit of a judge's reply as its grade, or None if there is no reply."""
+    reply = cells.text(row, "grade")
+    if not reply:
         return None
-    if not (found := re.search(r"\d", reply)) or found[0] not in "12345":
-        raise BadInput(f"{row.place}: {reply[:40]!r} is no grade", "Use 1 to 5, or leave it empty.")
-    return int(found[0])
+    digit = re.search(r"\d", reply)
+    if digit is None or digit[0] not in "12345":
+        problem = f"{row.origin}: {reply[:40]!r} is not a grade"
+        raise BadInput(problem, "Use 1 to 5, or leave it empty.")
+    return int(digit[0])
 
 
-def _cdm(row: Row) -> float:
+def _cdm_score(row: Row) -> float:
+    """Return a row's CDM score, from 0 to 1. It may have a decimal comma; an empty cell is 0."""
     typed = (cells.text(row, "cdm") or "0").replace(",", ".")
     if not re.fullmatch(r"0(\.\d+)?|1(\.0+)?|\.\d+", typed):
         raise BadInput(
-            f"{row.place}: the CDM {typed} is no fraction", "Give a page's mean, from 0 to 1."
+            f"{row.origin}: the CDM {typed} is not a number from 0 to 1",
+            "Give the mean over the page's formulas.",
         )
     return float(typed)

@@ -1,4 +1,4 @@
-"""A task as one protocol sees it."""
+"""Applies a protocol's rules to a task, which decide the pages and queries that are scored."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,15 +12,20 @@ from vdrfreeze.formats.task import Page, Query, Task
 
 
 class ProtocolTask(NamedTuple):
-    task: Task
+    """A task, with the pages and queries that one protocol scores."""
+
+    base: Task  # as it was read, before the protocol's rules
     protocol: Protocol
     pages: list[Page]  # an id repeats only where the protocol scores each of a page's rows
     queries: list[Query]
 
     def judgments(self) -> list[Judgment]:
+        """Return each query's facets and grades, in query order, as a result stores them."""
         return [
             Judgment(
-                sorted((facet, v) for facet, values in query.facets.items() for v in values),
+                sorted(
+                    (facet, label) for facet, labels in query.facets.items() for label in labels
+                ),
                 sorted(query.grades.items()),
                 query.id,
             )
@@ -28,20 +33,32 @@ class ProtocolTask(NamedTuple):
         ]
 
 
-def under(protocol: Protocol, task: Task) -> ProtocolTask:
-    pages, queries = task.pages, task.queries
+def apply_protocol(protocol: Protocol, task: Task) -> ProtocolTask:
+    """Return the task as it is scored under the protocol.
+
+    The rules on empty queries, repeated texts and repeated pages apply only to the paired layout.
+    Raises BadInput if they leave no query.
+    """
+    pages = task.pages
+    queries = task.queries
     if task.spec.layout == "paired":
-        queries = _merged(_not_empty(task, protocol), protocol)
+        queries = _merge_repeated_texts(_non_empty_queries(task, protocol), protocol)
         if protocol.repeated_page == "best-row":
             pages = pages + task.repeated_pages
     if not queries:
         raise BadInput(f"{task.name} has no query under {protocol.name}", "Use another protocol.")
-    if zero := protocol.reads_grade_0_as:
-        queries = [replace(q, grades={p: g or zero for p, g in q.grades.items()}) for q in queries]
+    if protocol.reads_grade_0_as:
+        queries = [_replace_grade_0(query, protocol.reads_grade_0_as) for query in queries]
     return ProtocolTask(task, protocol, pages, queries)
 
 
-def _not_empty(task: Task, protocol: Protocol) -> list[Query]:
+def _replace_grade_0(query: Query, substitute: int) -> Query:
+    grades = {page: substitute if grade == 0 else grade for page, grade in query.grades.items()}
+    return replace(query, grades=grades)
+
+
+def _non_empty_queries(task: Task, protocol: Protocol) -> list[Query]:
+    """Return a paired task's queries that the protocol does not take as empty, in row order."""
     if protocol.empty_query == "null":
         return sorted(task.queries + task.blank_queries, key=lambda query: query.row)
     if protocol.empty_query == "blank-or-none":
@@ -49,8 +66,11 @@ def _not_empty(task: Task, protocol: Protocol) -> list[Query]:
     return task.queries
 
 
-def _merged(queries: Sequence[Query], protocol: Protocol) -> list[Query]:
-    """Rows with one text become one query, named by the first of them."""
+def _merge_repeated_texts(queries: Sequence[Query], protocol: Protocol) -> list[Query]:
+    """Make one query of the rows that share a text, if the protocol does so.
+
+    It has the first row's id, and the pages of all the rows or only of the last.
+    """
     if protocol.repeated_text == "one-per-row":
         return list(queries)
     by_text: dict[str, Query] = {}

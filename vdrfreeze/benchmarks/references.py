@@ -1,7 +1,6 @@
-"""The questions whose predictions are scored, with their right answers. No page is needed."""
+"""Reads a task's questions with their reference answers, which needs none of its pages."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from typing import Any
 
 from vdrfreeze.benchmarks.layouts import beir, documents, labels
@@ -12,6 +11,7 @@ from vdrfreeze.formats.benchmark import TaskSpec
 from vdrfreeze.tables import cells, reader
 from vdrfreeze.tables.reader import Columns, PathOf, Row
 
+# The roles of the files that are needed, by layout. The first holds the questions.
 ROLES = {
     "documents": ("questions",),
     "paired": ("rows",),
@@ -20,36 +20,51 @@ ROLES = {
     "parsing": ("truth",),
 }
 ANSWER = {"answer": ("answer", "reference_answer", "answers", "gold")}
-Files = dict[str, list[Pin]]
+Files = dict[str, list[Pin]]  # by role
 
 
 def read(spec: TaskSpec, files: Files, path_of: PathOf) -> list[Question]:
-    """A question that the benchmark gives no answer for has the gold None."""
+    """Return a task's questions in file order, each with its reference answer or None.
+
+    The answer in a question's own row comes first, then the makers' fuller copy of the queries,
+    then the qrels. Of rows with one id, the first counts. Raises BadInput if none has an answer.
+    """
     files = defaultdict(list, files)
     if spec.layout in labels.READERS:
         return labels.questions(spec, files, path_of)
     required = {"query": cells.QUERY_TEXT, **cells.filter_columns(spec)}
     optional = {**documents.OPTIONAL, **ANSWER, **cells.side_columns(spec, review=False)}
-    rows = reader.read(files[ROLES[spec.layout][0]], path_of, Columns(required, optional)).rows
+    question_files = files[ROLES[spec.layout][0]]
+    rows = reader.read(question_files, path_of, Columns(required, optional)).rows
     elsewhere = _answers_elsewhere(files, path_of)
-    found: dict[str, Question] = {}
+    questions: dict[str, Question] = {}
     for number, row in enumerate(rows):
-        if cells.passes_filter(row, spec) and (text := (cells.text(row, "query") or "").strip()):
-            name = (spec.layout != "paired" and cells.text(row, "id")) or str(number)
-            own = row.cells.get("answer")
-            gold = own if own not in (None, "", []) else elsewhere.get(text) or elsewhere.get(name)
-            form = cells.text(row, "answer_format")
-            found.setdefault(
-                name, Question(name, gold, cells.facets(row) | dict(_slices(row, gold)), form)
-            )
-    if all(question.gold is None for question in found.values()):
-        read_from = ", ".join(pin.path for pin in files[ROLES[spec.layout][0]][:3])
-        raise BadInput(f"{spec.name}: {read_from} has no answers", "Add a column named answer.")
-    return list(found.values())
+        if not cells.passes_filter(row, spec):
+            continue
+        text = (cells.text(row, "query") or "").strip()
+        if not text:
+            continue
+        question_id = str(number)
+        if spec.layout != "paired":  # a paired row's id column names its page
+            question_id = cells.text(row, "id") or question_id
+        reference = row.cells.get("answer")
+        if reference in (None, "", []):
+            reference = elsewhere.get(text) or elsewhere.get(question_id)
+        answer_format = cells.text(row, "answer_format")
+        facets = cells.facets(row) | _evidence_facet(row, reference)
+        questions.setdefault(question_id, Question(question_id, reference, facets, answer_format))
+    if all(question.reference is None for question in questions.values()):
+        paths = ", ".join(pin.path for pin in question_files[:3])
+        raise BadInput(f"{spec.name}: {paths} has no answers", "Add a column named answer.")
+    return list(questions.values())
 
 
 def _answers_elsewhere(files: Files, path_of: PathOf) -> dict[str, list[Any]]:
-    """By the query's id from the qrels, or by its text from the makers' fuller copy."""
+    """Collect the reference answers that lie outside the table of questions.
+
+    Those from Parquet qrels are keyed by the query's id, and those from the makers' fuller copy of
+    the queries by its text.
+    """
     found: dict[str, list[Any]] = defaultdict(list)
     by_id = Columns({}, {"key": beir.QRELS["query-id"], **ANSWER})
     sources = (
@@ -64,13 +79,20 @@ def _answers_elsewhere(files: Files, path_of: PathOf) -> dict[str, list[Any]]:
     return found
 
 
-def _slices(row: Row, gold: Any) -> Iterator[tuple[str, list[str]]]:
-    """MMLongBench-Doc's, which overlap. Its cross-page takes in questions with no page."""
-    if "pages" in row.cells:
-        is_single, abstains = len(cells.page_numbers(row)) == 1, gold == "Not answerable"
-        slices = {
-            "single-page": is_single,
-            "cross-page": not is_single and not abstains,
-            "unanswerable": abstains,
-        }
-        yield "evidence", [name for name, holds in slices.items() if holds]
+def _evidence_facet(row: Row, reference: Any) -> dict[str, list[str]]:
+    """Label a question single-page, cross-page or unanswerable, as MMLongBench-Doc does.
+
+    Its labels overlap: an unanswerable question that cites one page is also single-page. An
+    answerable one that cites no page is cross-page. A table with no pages column has no such facet.
+    """
+    if "pages" not in row.cells:
+        return {}
+    is_unanswerable = reference == "Not answerable"
+    evidence = []
+    if len(cells.page_numbers(row)) == 1:
+        evidence.append("single-page")
+    elif not is_unanswerable:
+        evidence.append("cross-page")
+    if is_unanswerable:
+        evidence.append("unanswerable")
+    return {"evidence": evidence}

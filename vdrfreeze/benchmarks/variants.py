@@ -1,4 +1,4 @@
-"""Named changes to a task. Each is scored beside the original, never in its place."""
+"""Makes variants: named changes to a task, each scored beside the original and never instead."""
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -26,15 +26,21 @@ FILE_ROLES = {"corrected": "corrections", "judged": "verdicts"}  # by variant
 
 
 def deduplicated(task: Task) -> Task:
+    """Return the variant without the queries that repeat the text and grades of an earlier one."""
     findings = Findings(FINDINGS)
     kept: dict[object, Query] = {}
     for query in task.queries:
-        if kept.setdefault((query.text, frozenset(query.grades.items())), query) is not query:
+        content = (query.text, frozenset(query.grades.items()))
+        if kept.setdefault(content, query) is not query:
             findings.add("removed-duplicates", f"query {query.id}")
     return _variant(task, "dedup", list(kept.values()), findings.summarise())
 
 
 def within_document(task: Task) -> Task:
+    """Return the variant in which a query is ranked only against its own documents' pages.
+
+    Raises BadInput if the task does not say which document each page is from.
+    """
     if any(page.document is None for page in task.pages):
         raise BadInput(
             f"{task.name} does not say which document each page is from",
@@ -44,6 +50,7 @@ def within_document(task: Task) -> Task:
 
 
 def degraded(task: Task, degradation: Degradation) -> Task:
+    """Return the variant whose pages undergo the degradation when they are rendered."""
     settings = msgspec.json.decode(msgspec.json.encode(degradation.conditions))
     change = {"seed": degradation.seed, "conditions": settings}
     return replace(
@@ -52,9 +59,15 @@ def degraded(task: Task, degradation: Degradation) -> Task:
 
 
 def unleaked(task: Task, audit: str, leaked: Sequence[str]) -> Task:
-    findings, gone = Findings(FINDINGS), set(leaked)
-    findings.add("leaked-queries", *(f"query {q.id}" for q in task.queries if q.id in gone))
-    kept = [query for query in task.queries if query.id not in gone]
+    """Return the variant without the `leaked` query ids. It records the audit that found them."""
+    findings = Findings(FINDINGS)
+    leaked_ids = set(leaked)
+    kept = []
+    for query in task.queries:
+        if query.id in leaked_ids:
+            findings.add("leaked-queries", f"query {query.id}")
+        else:
+            kept.append(query)
     variant = _variant(task, "unleaked", kept, findings.summarise())
     return replace(variant, change={"audit": audit, "queries": list(leaked)})
 
@@ -62,54 +75,62 @@ def unleaked(task: Task, audit: str, leaked: Sequence[str]) -> Task:
 def rows_for(
     task: Task, pin: Pin, path: Path, columns: reader.Columns, is_only_task: bool
 ) -> Iterator[tuple[reader.Row, str, str]]:
-    """Yield this task's rows, each with its query and page. A `task` column says whose a row is."""
+    """Yield this task's rows of a table of judgments, each with its query id and page id.
+
+    A `task` column says which task a row is for, and is needed unless `is_only_task`. Raises
+    BadInput if it is missing, or if a row names a query or a page that the task does not have.
+    """
     rows = reader.read([pin], lambda _: path, columns).rows
     if not is_only_task and not all(row.cells.get("task") for row in rows):
         problem = f"{pin.path} does not say which task each row is for"
         raise BadInput(problem, "Add a task column, or evaluate one task.")
     queries = task.queries + task.unjudged_queries
     page_ids = {page.id for page in task.pages}.union(*(query.grades for query in queries))
-    known = {
-        "query-id": names.Names((query.id for query in queries), names.IDS),
-        "corpus-id": names.Names(page_ids, names.IDS),
-    }
+    known_queries = names.Names((query.id for query in queries), names.IDS)
+    known_pages = names.Names(page_ids, names.IDS)
 
-    def find(row: reader.Row, column: str) -> str:
-        typed = cells.identifier(row, column)  # which our own CSV may have guarded with a '
-        for form in (typed, typed.removeprefix("'")):
-            if (found := known[column].find(form, row.place)) is not None:
+    def find(row: reader.Row, column: str, known: names.Names, noun: str) -> str:
+        typed = cells.identifier(row, column)
+        # Our own CSV puts a ' before a cell that a spreadsheet would take for a formula.
+        for spelling in (typed, typed.removeprefix("'")):
+            found = known.find(spelling, row.origin)
+            if found is not None:
                 return found
-        problem = (
-            f"{row.place}: {task.name} has no {'query' if column == 'query-id' else 'page'} {typed}"
-        )
+        problem = f"{row.origin}: {task.name} has no {noun} {typed}"
         raise BadInput(problem, "Use the ids in a result's judgments and pool files.")
 
     for row in rows:
         if cells.text(row, "task") in (None, task.name, text.cell(task.name)):
-            yield row, find(row, "query-id"), find(row, "corpus-id")
+            query_id = find(row, "query-id", known_queries, "query")
+            page_id = find(row, "corpus-id", known_pages, "page")
+            yield row, query_id, page_id
 
 
 def corrected(task: Task, corrections: Pin, path: Path, is_only_task: bool) -> Task | None:
-    """Apply rows of query-id, corpus-id and score. A score of 0 removes the judgment.
+    """Return the variant with corrected judgments, or None if no correction is for this task.
 
-    None means that no row was this task's.
+    Each row of query-id, corpus-id and score sets a grade, and a score of 0 removes the judgment.
+    A query that is left with none is dropped; an unjudged query that gains one is included.
     """
     rows = list(rows_for(task, corrections, path, CORRECTIONS, is_only_task))
     if not rows:
         return None
     findings = Findings(FINDINGS)
-    known = {query.id: query for query in task.queries + task.unjudged_queries}
-    grades = {name: dict(query.grades) for name, query in known.items()}
-    for row, query, page in rows:
-        grades[query].pop(page, None)
+    by_id = {query.id: query for query in task.queries + task.unjudged_queries}
+    grades = {query_id: dict(query.grades) for query_id, query in by_id.items()}
+    for row, query_id, page_id in rows:
+        grades[query_id].pop(page_id, None)
         if grade := cells.grade(row):
-            grades[query][page] = grade
-        findings.add("corrected-judgments", f"query {query}: page {page}")
-    findings.add("emptied-queries", *(f"query {q.id}" for q in task.queries if not grades[q.id]))
-    queries = [replace(query, grades=grades[name]) for name, query in known.items() if grades[name]]
-    variant = _variant(
-        task, "corrected", sorted(queries, key=lambda q: q.row), findings.summarise()
-    )
+            grades[query_id][page_id] = grade
+        findings.add("corrected-judgments", f"query {query_id}: page {page_id}")
+    for query in task.queries:
+        if not grades[query.id]:
+            findings.add("emptied-queries", f"query {query.id}")
+    queries = [
+        replace(query, grades=grades[query.id]) for query in by_id.values() if grades[query.id]
+    ]
+    queries.sort(key=lambda query: query.row)
+    variant = _variant(task, "corrected", queries, findings.summarise())
     return replace(variant, files=task.files | {"corrections": [corrections]})
 
 
@@ -117,6 +138,7 @@ BY_NAME = {"dedup": deduplicated, "within-document": within_document}
 
 
 def named(name: str) -> Callable[[Task], Task]:
+    """Return the function that makes the variant of this name. Raises BadInput if there is none."""
     if name not in BY_NAME:
         raise BadInput(f"there is no variant {name!r}", f"Use {' or '.join(BY_NAME)}.")
     return BY_NAME[name]

@@ -1,4 +1,4 @@
-"""Verdicts on pages that the benchmark left unjudged, in EVIE's three grades of evidence."""
+"""Applies a judge's verdicts on pages to a task, in EVIE's three grades of evidence."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from vdrfreeze.benchmarks.layouts.beir import QRELS
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.findings import Findings
-from vdrfreeze.formats.task import Task
+from vdrfreeze.formats.task import Query, Task
 from vdrfreeze.tables import cells, reader
 from vdrfreeze.tables.reader import Row
 
@@ -26,32 +26,33 @@ FINDINGS = {
 
 
 def judged(task: Task, pin: Pin, path: Path, is_only_task: bool, judge: str | None) -> Task | None:
-    """Full evidence gets the query's best grade. None means that no row was this task's."""
+    """Return the variant with a table's verdicts applied, or None if none is for this task.
+
+    `judge` names the judge of rows that name none. Queries that are left with no judgment are
+    dropped. Raises BadInput if two rows disagree, or if a verdict has no judge.
+    """
     rows = list(variants.rows_for(task, pin, path, COLUMNS, is_only_task))
     if not rows:
         return None
-    findings, judges = Findings(FINDINGS), set()
-    given: dict[str, dict[str, str]] = {
-        query.id: {} for query in task.queries + task.unjudged_queries
-    }
-    for row, query, page in rows:
+    findings = Findings(FINDINGS)
+    judges = set()
+    all_queries = sorted(task.queries + task.unjudged_queries, key=lambda query: query.row)
+    verdicts: dict[str, dict[str, str]] = {query.id: {} for query in all_queries}
+    for row, query_id, page_id in rows:
         verdict = _verdict(row)
-        findings.add(verdict, f"query {query}: page {page}")
+        findings.add(verdict, f"query {query_id}: page {page_id}")
         if verdict == "no-verdict":
             continue
-        if given[query].setdefault(page, verdict) != verdict:
-            raise BadInput(f"{row.place}: an earlier row judges this page otherwise", "Keep one.")
-        if not (name := cells.text(row, "judge") or judge):
-            problem = f"{row.place}: it does not say who or what judged"
+        if verdicts[query_id].setdefault(page_id, verdict) != verdict:
+            problem = f"{row.origin}: an earlier row has a different verdict on this page"
+            raise BadInput(problem, "Keep one of the two rows.")
+        row_judge = cells.text(row, "judge") or judge
+        if not row_judge:
+            problem = f"{row.origin}: the row does not say who or what judged"
             raise BadInput(problem, "Fill in the judge column, or give --judge NAME.")
-        judges.add(name)
-    queries = []
-    for one in sorted(task.queries + task.unjudged_queries, key=lambda query: query.row):
-        verdicts, best = given[one.id], max([1, *one.grades.values()])
-        grades = {p: g for p, g in one.grades.items() if p not in verdicts}
-        grades |= {page: best for page, verdict in verdicts.items() if verdict == "full"}
-        ignored = sorted(page for page, verdict in verdicts.items() if verdict == "partial")
-        queries += [replace(one, grades=grades, ignored=ignored)] if grades else []
+        judges.add(row_judge)
+    regraded = [_apply_verdicts(query, verdicts[query.id]) for query in all_queries]
+    queries = [query for query in regraded if query.grades]
     return replace(
         task,
         variant="judged",
@@ -62,10 +63,24 @@ def judged(task: Task, pin: Pin, path: Path, is_only_task: bool, judge: str | No
     )
 
 
+def _apply_verdicts(query: Query, verdicts: dict[str, str]) -> Query:
+    """Return the query with verdicts, by page id, in place of its judgments of those pages.
+
+    Full evidence gets the query's best grade, and at least 1. Partial evidence is taken out of
+    the ranking, and a page with no evidence is left unjudged.
+    """
+    best_grade = max([1, *query.grades.values()])
+    grades = {page: grade for page, grade in query.grades.items() if page not in verdicts}
+    grades |= {page: best_grade for page, verdict in verdicts.items() if verdict == "full"}
+    ignored = sorted(page for page, verdict in verdicts.items() if verdict == "partial")
+    return replace(query, grades=grades, ignored=ignored)
+
+
 def _verdict(row: Row) -> str:
+    """Return a row's verdict as a key of FINDINGS, so that "No evidence" becomes "none"."""
     word = reader.plain(cells.text(row, "verdict") or "").removesuffix("evidence")
     verdict = {"": "no-verdict", "no": "none"}.get(word, word)
     if verdict not in FINDINGS:
-        problem = f"{row.place}: there is no verdict {row.cells['verdict']!r}"
+        problem = f"{row.origin}: there is no verdict {row.cells['verdict']!r}"
         raise BadInput(problem, "Write full, partial or none, or leave it empty.")
     return verdict

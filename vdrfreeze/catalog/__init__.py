@@ -1,4 +1,4 @@
-"""The built-in benchmarks, as data: where their files lie, and which tasks make each family."""
+"""Describes the built-in benchmarks as data: where their files are, and their tasks."""
 
 from vdrfreeze.catalog.lookup import (
     Choice,
@@ -7,8 +7,8 @@ from vdrfreeze.catalog.lookup import (
     entries,
     families,
     is_within,
-    members,
     suggest,
+    suite_tasks,
     suites,
 )
 
@@ -19,7 +19,7 @@ __all__ = [
     "entries",
     "families",
     "is_within",
-    "members",
     "suggest",
+    "suite_tasks",
     "suites",
 ]

@@ -14,7 +14,7 @@ FOLDER = Path(__file__).parent / "families"
 
 
 class Suite(Settings, frozen=True):
-    """Whole families under one protocol, averaged first by family."""
+    """A set of whole families that is scored under one protocol and averaged first by family."""
 
     title: str
     protocol: str
@@ -23,13 +23,14 @@ class Suite(Settings, frozen=True):
 
 
 class Choice(NamedTuple):
-    """Some or all of a benchmark's tasks."""
+    """A benchmark, and those of its tasks that a name selects."""
 
     benchmark: Benchmark
     tasks: list[TaskSpec]
 
 
 def families() -> list[str]:
+    """Return the sorted names of the catalog's benchmark families."""
     return sorted(path.stem for path in FOLDER.glob("*.toml"))
 
 
@@ -40,25 +41,26 @@ def entries(family: str) -> dict[str, Benchmark]:
 
 
 def suites() -> dict[str, Suite]:
+    """Return the catalog's suites by name."""
     return convert(read_toml(FOLDER.parent / "suites.toml"), dict[str, Suite], "suites", ADVICE)
 
 
 def choose(name: str) -> Choice | None:
-    """Look up FAMILY or FAMILY/TASK, whatever its letter case. None means no such family."""
-    entry = _plain(name).partition("/")[0]
+    """Look up FAMILY or FAMILY/TASK. An unknown family gives None; an unknown task, BadInput."""
+    entry = _normalise(name).partition("/")[0]
     family = entry.partition("@")[0]
-    if family not in families() or entry not in (benchmarks := entries(family)):
+    if family not in families() or entry not in entries(family):
         return None
-    benchmark = benchmarks[entry]
+    benchmark = entries(family)[entry]
     tasks = [task for task in benchmark.tasks if is_within(task.name, name)]
     if not tasks:
-        known = [task.name for task in benchmark.tasks] + [g.name for g in benchmark.groups]
+        known = [task.name for task in benchmark.tasks] + [group.name for group in benchmark.groups]
         raise BadInput(f"{entry} has no task {name}", suggest(name, known, f"list {entry}"))
     return Choice(benchmark, tasks)
 
 
 def copy_for(protocol: str, task: TaskSpec) -> Choice | None:
-    """Return the pools on which a protocol's own evaluator scores this task, if they are others."""
+    """Return the copy of a task's data that a protocol's own evaluator uses, if it has one."""
     family, _, path = task.name.partition("/")
     copy = choose(f"{family}@{protocol}")
     if copy is None:
@@ -68,8 +70,8 @@ def copy_for(protocol: str, task: TaskSpec) -> Choice | None:
     return Choice(copy.benchmark, tasks)
 
 
-def members(name: str) -> tuple[list[Choice], list[Group]]:
-    """Return a suite's tasks, and the averages that it is known by."""
+def suite_tasks(name: str) -> tuple[list[Choice], list[Group]]:
+    """Return a suite's tasks, and its averages: one for each family, then one over them all."""
     suite = suites()[name]
     choices = []
     for member in suite.members:
@@ -82,13 +84,16 @@ def members(name: str) -> tuple[list[Choice], list[Group]]:
 
 
 def is_within(task: str, name: str) -> bool:
-    return f"{_plain(task)}/".startswith(f"{_plain(name)}/")
+    """Return whether `task` is `name` or lies below it, ignoring case and "_" against "-"."""
+    return f"{_normalise(task)}/".startswith(f"{_normalise(name)}/")
 
 
 def suggest(name: str, known: list[str], command: str) -> str:
+    """Return advice for an unknown name: the closest known one, and the command that lists all."""
+    advice = f"`vdrfreeze {command}` shows all."
     close = difflib.get_close_matches(name, known, n=1)
-    return (f"Did you mean {close[0]}? " if close else "") + f"`vdrfreeze {command}` shows all."
+    return f"Did you mean {close[0]}? {advice}" if close else advice
 
 
-def _plain(name: str) -> str:
+def _normalise(name: str) -> str:
     return name.lower().replace("_", "-").rstrip("/")

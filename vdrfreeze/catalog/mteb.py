@@ -1,4 +1,4 @@
-"""The names under which MTEB knows the catalog's tasks."""
+"""Gives the names under which MTEB knows the catalog's tasks."""
 
 import csv
 from pathlib import Path
@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 
 class MtebTask(NamedTuple):
+    """How MTEB identifies one of our tasks, and which of its metrics it reports first."""
+
     name: str
     split: str
     subset: str
@@ -14,6 +16,7 @@ class MtebTask(NamedTuple):
 
 
 def mteb_tasks() -> dict[str, MtebTask]:
-    """What MTEB calls our tasks, for those that it has."""
-    _, *rows = csv.reader(Path(__file__).with_name("mteb.csv").read_text().splitlines())
-    return {task: MtebTask(*rest) for task, *rest in rows}
+    """Return MTEB's description of each of our tasks that it has, by our name for the task."""
+    lines = Path(__file__).with_name("mteb.csv").read_text().splitlines()
+    _header, *rows = csv.reader(lines)
+    return {task: MtebTask(*fields) for task, *fields in rows}

@@ -14,6 +14,7 @@ from vdrfreeze.formats.benchmark import Benchmark, Group, ReportedCounts, TaskSp
 ADVICE = "docs/own-benchmarks.md describes the format."
 
 NODE_KEYS = ("title", "tasks", "each", "average")
+# Tables that a child adds to. Any other setting of a child replaces its parent's.
 MERGED_KEYS = ("sources", "configs", "files", "sha256", "where", "facets", "render")
 COUNT_KEYS = ("official", "reported")  # a node's totals, which its `tasks` do not inherit
 
@@ -21,7 +22,7 @@ Node = dict[str, Any]
 
 
 def parse(document: Node, origin: object, defaults: Node) -> dict[str, Benchmark]:
-    """Read every benchmark in a TOML document. Errors call the document `origin`."""
+    """Return every benchmark in a TOML document by name. Raises BadInput, naming `origin`."""
     benchmarks = {}
     for name, root in convert(document, dict[str, Node], origin, ADVICE).items():
         groups: list[Group] = []
@@ -38,17 +39,21 @@ def parse(document: Node, origin: object, defaults: Node) -> dict[str, Benchmark
     return benchmarks
 
 
-def _leaves(name: str, node: Node, above: Node, each: Node, groups: list[Group]) -> Iterator[Node]:
-    settings = above | {key: value for key, value in node.items() if key not in NODE_KEYS}
-    settings |= {key: above[key] | node[key] for key in MERGED_KEYS if key in above and key in node}
+def _leaves(name: str, node: Node, parent: Node, each: Node, groups: list[Group]) -> Iterator[Node]:
+    """Yield the settings of each task below a node, and append the node's averages to `groups`."""
+    settings = parent | {key: value for key, value in node.items() if key not in NODE_KEYS}
+    for key in MERGED_KEYS:
+        if key in parent and key in node:
+            settings[key] = parent[key] | node[key]
     each = node.get("each", each)
     if "tasks" in node:
         children = node["tasks"]
         settings = {key: value for key, value in settings.items() if key not in COUNT_KEYS}
     elif each:
-        children, each = each, {}
+        children = each
+        each = {}  # a leaf is split only once
     else:
-        yield _filled(settings, name.rpartition("/")[2]) | {"name": name}
+        yield _fill_in_task(settings, name.rpartition("/")[2]) | {"name": name}
         return
     parts = [list(_leaves(f"{name}/{k}", v, settings, each, groups)) for k, v in children.items()]
     if node.get("average", True):
@@ -58,9 +63,10 @@ def _leaves(name: str, node: Node, above: Node, each: Node, groups: list[Group])
     yield from (leaf for part in parts for leaf in part)
 
 
-def _filled(value: Any, task: str) -> Any:
+def _fill_in_task(value: Any, task: str) -> Any:
+    """Replace "{task}" with the task's name in every string of a setting, however deep."""
     if isinstance(value, dict):
-        return {key: _filled(item, task) for key, item in value.items()}
+        return {key: _fill_in_task(item, task) for key, item in value.items()}
     if isinstance(value, list):
-        return [_filled(item, task) for item in value]
+        return [_fill_in_task(item, task) for item in value]
     return value.replace("{task}", task) if isinstance(value, str) else value

@@ -1,15 +1,13 @@
-"""The commands that show why a score is what it is."""
+"""The commands that analyse a signed result: `compare`, `explain` and `export`."""
 
-from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from vdrfreeze.cli import auditing, options
+from vdrfreeze import choices
+from vdrfreeze.cli import options
 from vdrfreeze.progress import counted
-
-FORMATS = click.Choice(["trec", "mteb", "csv", "parquet", "sigstore", "contexts", "unjudged"])
 
 
 @click.command()
@@ -22,21 +20,30 @@ FORMATS = click.Choice(["trec", "mteb", "csv", "parquet", "sigstore", "contexts"
     metavar="SPEC",
     help="Once for both sides, or once for each.",
 )
-@click.option("--protocol", "protocols", multiple=True, metavar="NAME", help="Likewise.")
+@click.option(
+    "--protocol",
+    "protocols",
+    multiple=True,
+    metavar="NAME",
+    help="Once for both sides, or once for each.",
+)
 @click.option("--metric", default="ndcg@10", metavar="NAME", help="Default: ndcg@10.")
 @options.seed
 @click.option("--allow-different", is_flag=True, help="Compare even different data or protocols.")
 @options.as_json
-def compare(a: Path, b: Path | None, as_json: bool, **request: Any) -> None:
+def compare(a: Path, b: Path | None, as_json: bool, **flags: Any) -> None:
     """Compare two results, or two indexes of one.
 
     Shows B minus A with intervals and tests, the queries that moved, and which inputs differ.
     """
     from vdrfreeze.cli import comparison_view, progress, terminal
-    from vdrfreeze.workflows import comparing
+    from vdrfreeze.workflows import compare
 
-    compared = comparing.compare(a, b, comparing.Request(**request), progress.TerminalReporter())
-    terminal.show_json(compared) if as_json else comparison_view.show(compared)
+    compared = compare.compare(a, b, compare.CompareOptions(**flags), progress.TerminalReporter())
+    if as_json:
+        terminal.show_json(compared)
+    else:
+        comparison_view.show(compared)
 
 
 @click.command()
@@ -50,61 +57,22 @@ def compare(a: Path, b: Path | None, as_json: bool, **request: Any) -> None:
 @options.copies
 @click.option("--out", type=options.PATH, metavar="FILE", help="A PNG. Default: explain-ID.png.")
 @options.as_json
-def explain(result: Path, as_json: bool, **request: Any) -> None:
+def explain(result: Path, as_json: bool, **flags: Any) -> None:
     """Draw where a query matched a page, full and compressed."""
     from vdrfreeze.cli import comparison_view, terminal
-    from vdrfreeze.workflows import explaining
+    from vdrfreeze.workflows import explain
 
-    explained = explaining.explain(
-        options.workspace(None, True), result, explaining.Request(**request)
-    )
-    terminal.show_json(explained) if as_json else comparison_view.show_matches(explained)
-
-
-@click.command()
-@options.results
-@click.option(
-    "--out",
-    type=options.PATH,
-    metavar="FILE",
-    required=True,
-    help="HTML; or Markdown, if it ends in .md.",
-)
-@options.trusted_keys
-@click.option("--depth", type=auditing.DEPTHS, default="metrics", help="Of the verification shown.")
-@options.copies
-@click.option("--content", is_flag=True, help="Include the text of the queries that are listed.")
-@options.as_json
-def report(
-    results: tuple[Path, ...],
-    out: Path,
-    keys: tuple[Path, ...],
-    depth: str,
-    copies: tuple[Path, ...],
-    content: bool,
-    as_json: bool,
-) -> int:
-    """Write one self-contained page about some results.
-
-    It exits as verify would.
-    """
-    from vdrfreeze.cli import terminal
-    from vdrfreeze.workflows import audit, reporting, signing
-
-    means = audit.Means(cache(partial(options.workspace, None, True, "auto")), copies)
-    verdicts = reporting.report(results, out, signing.trusted(keys), depth, means, content)
+    chosen = explain.ExplainOptions(**flags)
+    explained = explain.explain(options.store(), options.executor(), result, chosen)
     if as_json:
-        terminal.show_json({"path": str(out), "results": verdicts})
+        terminal.show_json(explained)
     else:
-        for verdict in (verdict for verdict in verdicts if not verdict.ok):
-            terminal.show(f"{verdict.path} is not verified, and the report says why.")
-        terminal.show_field("Report", str(out))
-    return auditing.exit_code(verdicts)
+        comparison_view.show_matches(explained)
 
 
 @click.command()
 @click.argument("result", type=options.PATH)
-@click.option("--format", "form", type=FORMATS, required=True)
+@click.option("--format", "format_name", type=click.Choice(choices.EXPORT_FORMATS), required=True)
 @click.option("--out", type=options.PATH, metavar="DIR", required=True)
 @click.option(
     "--top",
@@ -113,22 +81,20 @@ def report(
     metavar="N",
     help="The ranks that contexts and unjudged take. Default: 5.",
 )
-@click.option("--index", "spec", metavar="SPEC", help="For those two. Default: the first.")
+@click.option(
+    "--index", "index_spec", metavar="SPEC", help="For contexts and unjudged. Default: the first."
+)
 @options.copies
 @options.as_json
-def export(result: Path, form: str, out: Path, as_json: bool, **request: Any) -> None:
+def export(
+    result: Path, format_name: choices.ExportFormat, out: Path, as_json: bool, **flags: Any
+) -> None:
     """Write a result for another tool, a generator or a judge."""
     from vdrfreeze.cli import terminal
-    from vdrfreeze.workflows import handing_out, reporting
+    from vdrfreeze.workflows.export import formats
 
-    if form in reporting.FORMATS:
-        made = reporting.FORMATS[form](result)
-    else:
-        handout = handing_out.Handout(
-            options.workspace(None, True), result, handing_out.Request(**request)
-        )
-        made = handout.contexts() if form == "contexts" else handout.unjudged(out)
-    written = reporting.write(made, out)
+    chosen = formats.ExportOptions(result, out, options.store, options.executor, **flags)
+    written = formats.export(format_name, chosen)
     if as_json:
         terminal.show_json({"path": str(out), "files": written})
     else:

@@ -1,65 +1,84 @@
-"""How scored predictions are shown."""
+"""Prints the result of `score --answers`."""
+
+from typing import NamedTuple
 
 import msgspec
 
 from vdrfreeze.cli import data_view, terminal
-from vdrfreeze.formats.answers import Answers
+from vdrfreeze.formats.answers import Answers, ScorerResult
 from vdrfreeze.formats.manifest import Metrics
-from vdrfreeze.workflows.answering import Answered
+from vdrfreeze.workflows.score_answers import Answered
 
-# In this order. --json has a few more.
-SHOWN = (
+# The table's columns, in this order. --json has a few more metrics.
+SHOWN_METRICS = (
     *("accuracy", "exact_match", "f1", "mean_grade"),
     *("success_rate", "mae", "mse", "hit@100", "hit@90", "hit@80"),
     *("text_edit", "formula_edit", "reading_order_edit", "teds", "cdm", "overall"),
 )
-MAX_SLICES = 40
+MAX_FACET_ROWS = 40  # for all tasks together
+
+
+class _Row(NamedTuple):
+    label: terminal.Styled
+    scorer: str
+    expected: str
+    metrics: Metrics
 
 
 def show(answered: Answered, as_json: bool) -> None:
-    claims, path, signer = answered
+    """Print the metrics, the counts and the findings, and how to verify the result."""
+    manifest, path, signer = answered
     if as_json:
-        place = {"path": str(path), "signer": signer.fingerprint}
-        terminal.show_json(place | msgspec.to_builtins(claims))
+        signed = {"path": str(path), "signer": signer.fingerprint}
+        terminal.show_json(signed | msgspec.to_builtins(manifest))
         return
     terminal.show()
-    _show_figures(claims)
+    _show_metrics(manifest)
     terminal.show()
-    for number, task in enumerate(claims.tasks):
+    for number, task in enumerate(manifest.tasks):
         tally = msgspec.structs.asdict(task.counts)
         counts = ", ".join(f"{count:,} {name}" for name, count in tally.items())
         if task.official and task.official.queries:
             counts += f" (official: {task.official.queries:,})"
         terminal.show_field("" if number else "Counts", f"{task.name}: {counts}")
-    data_view.show_findings([(task.name, task.findings) for task in claims.tasks], examples=0)
-    if first := next((t.results[0] for t in claims.tasks if t.spec.layout == "parsing"), None):
-        overall = "" if "overall" in first.metrics else "; there is no Overall without --cdm"
+    data_view.show_findings([(task.name, task.findings) for task in manifest.tasks], examples=0)
+    parsing = [task.results[0] for task in manifest.tasks if task.spec.layout == "parsing"]
+    if parsing:
+        overall = "" if "overall" in parsing[0].metrics else "; there is no Overall without --cdm"
         terminal.show_field("Note", f"the scorer is ours, not the official one{overall}")
-    if claims.retrieval:
-        terminal.show_field("Pages", f"from the retrieval {claims.retrieval}")
-    terminal.show_signed(claims.result_id, path, signer.public_path)
+    if manifest.retrieval:
+        terminal.show_field("Pages", f"from the retrieval {manifest.retrieval}")
+    terminal.show_signed(manifest.result_id, path, signer.public_path)
 
 
-def _show_figures(claims: Answers) -> None:
-    rows: list[tuple[terminal.Styled, str, str, Metrics]] = []
-    for task in claims.tasks:
+def _show_metrics(manifest: Answers) -> None:
+    """Print a row for each task and scorer, the first scorer's facets if few, and the means."""
+    rows = []
+    for task in manifest.tasks:
         for result in task.results:
-            rows.append((task.name, result.scorer, f"{result.counts.expected:,}", result.metrics))
-            slices = [
-                (f"  {facet}={value}", "", f"{part.queries:,}", part.metrics)
-                for facet, values in result.facets.items()
-                for value, part in values.items()
-                if part.queries < result.counts.expected and result is task.results[0]
-            ]
-            rows += slices if len(slices) * len(claims.tasks) <= MAX_SLICES else []
-    rows += [
-        ((f"mean of {name}", "bold"), "", "", mean.metrics) for name, mean in claims.summary.items()
+            rows.append(
+                _Row(task.name, result.scorer, f"{result.counts.expected:,}", result.metrics)
+            )
+            facet_rows = _facet_rows(result) if result is task.results[0] else []
+            if len(facet_rows) * len(manifest.tasks) <= MAX_FACET_ROWS:
+                rows += facet_rows
+    for name, mean in manifest.summary.items():
+        rows.append(_Row((f"mean of {name}", "bold"), "", "", mean.metrics))
+
+    names = [name for name in SHOWN_METRICS if any(name in row.metrics for row in rows)]
+    headers = ["task", "scorer", ">expected", *(f">{name.replace('_', ' ')}" for name in names)]
+    table = []
+    for label, scorer, expected, metrics in rows:
+        figures = [f"{metrics[name]:,.4f}" if name in metrics else "-" for name in names]
+        table.append([label, scorer, expected, *figures])
+    terminal.show_table(headers, table)
+
+
+def _facet_rows(result: ScorerResult) -> list[_Row]:
+    """Return a row for each facet value that some questions have, but not all."""
+    return [
+        _Row(f"  {facet}={value}", "", f"{part.queries:,}", part.metrics)
+        for facet, values in result.facets.items()
+        for value, part in values.items()
+        if part.queries < result.counts.expected
     ]
-    names = [name for name in SHOWN if any(name in metrics for *_, metrics in rows)]
-    terminal.show_table(
-        ["task", "scorer", ">expected", *(f">{name.replace('_', ' ')}" for name in names)],
-        (
-            [name, scorer, count, *(f"{metrics[n]:,.4f}" if n in metrics else "-" for n in names)]
-            for name, scorer, count, metrics in rows
-        ),
-    )

@@ -1,4 +1,4 @@
-"""How a comparison, and an explanation, are shown."""
+"""Prints the outcomes of `compare` and `explain`."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -8,20 +8,23 @@ from vdrfreeze.cli.terminal import Styled
 
 if TYPE_CHECKING:
     from vdrfreeze.report.comparison import Difference, Move
-    from vdrfreeze.workflows.comparing import Compared
-    from vdrfreeze.workflows.explaining import Explained
+    from vdrfreeze.report.heat import Match
+    from vdrfreeze.workflows.compare import Compared
+    from vdrfreeze.workflows.explain import Explained
 
 MAX_ROWS = 10
 
 
 def show(compared: "Compared") -> None:
+    """Print which inputs differ, the differences with their tests, and the queries that moved."""
     for label, side in (("A", compared.a), ("B", compared.b)):
         terminal.show_field(label, f"{side.path}  {side.index}  {side.protocol}")
-    for place, change in enumerate(list(map(str, compared.inputs)) or ["nothing in the inputs"]):
-        terminal.show_field("" if place else "Differs", change)
+    changes = [str(change) for change in compared.inputs] or ["nothing in the inputs"]
+    for number, change in enumerate(changes):
+        terminal.show_field("" if number else "Differs", change)
     terminal.show()
     headers = [compared.metric, ">queries", ">A", ">B", ">B - A", ">95% interval", ">p (Holm)"]
-    terminal.show_table(headers, map(_row, compared.differences))
+    terminal.show_table(headers, map(_difference_row, compared.differences))
     if not any(row.is_significant for row in compared.differences):
         terminal.show(("No difference here is larger than chance would give.", "dim"))
 
@@ -29,35 +32,39 @@ def show(compared: "Compared") -> None:
     terminal.show()
     stayed = f"{damage.stayed_in_top_3:,} of {damage.in_top_3:,} stayed"
     terminal.show_field("Top 3", f"{stayed}, and {len(damage.fell):,} fell outside the top 10")
-    for place, (domain, loss) in enumerate(list(damage.loss_by_domain.items())[:MAX_ROWS]):
-        terminal.show_field("" if place else "Loss", f"{loss:+.4f}  {domain}")
+    for number, (domain, loss) in enumerate(list(damage.loss_by_domain.items())[:MAX_ROWS]):
+        terminal.show_field("" if number else "Loss", f"{loss:+.4f}  {domain}")
     _show_moves("fell", damage.fell)
     _show_moves("moved most", compared.moved)
 
 
 def show_matches(explained: "Explained") -> None:
+    """Print where each of the query's tokens matched the page, under each index."""
     terminal.show_field("Query", explained.text)
     terminal.show_field("Page", f"{explained.page}, grade {explained.grade}")
     terminal.show()
-    headers, rows = ["token"], [[token] for token in explained.tokens]
+    headers = ["token"]
+    rows = [[token] for token in explained.tokens]
+    total = ["score"]
     for panel in explained.indexes:
         headers += [f">{panel.index}", "at x, y"]
         for row, match in zip(rows, panel.matches, strict=True):
-            place = "{:.2f}, {:.2f}".format(*match.position) if match.position else "context"
-            row += [
-                f"{match.cosine:.3f}",
-                place + f" (1 of {match.cluster_size})" * (match.cluster_size > 1),
-            ]
-    total = [
-        cell for p in explained.indexes for cell in (f"{p.score:.3f}", f"rank {p.rank or '-'}")
-    ]
-    terminal.show_table(headers, [*rows, None, ["score", *total]])
+            row += [f"{match.cosine:.3f}", _position(match)]
+        total += [f"{panel.score:.3f}", f"rank {panel.rank or '-'}"]
+    terminal.show_table(headers, [*rows, None, total])
     terminal.show()
     terminal.show_field("Picture", explained.path)
 
 
-def _row(row: "Difference") -> list[Styled]:
-    style = ("bold green" if row.difference > 0 else "bold red") if row.is_significant else ""
+def _position(match: "Match") -> str:
+    position = "{:.2f}, {:.2f}".format(*match.position) if match.position else "context"
+    return f"{position} (1 of {match.cluster_size})" if match.cluster_size > 1 else position
+
+
+def _difference_row(row: "Difference") -> list[Styled]:
+    style = ""
+    if row.is_significant:
+        style = "bold green" if row.difference > 0 else "bold red"
     return [
         f"  {row.facet}" if row.facet else row.task,
         f"{row.queries:,}",

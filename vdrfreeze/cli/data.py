@@ -1,6 +1,5 @@
 """The commands that prepare and examine a benchmark."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -9,10 +8,10 @@ from vdrfreeze.cli import options
 from vdrfreeze.progress import counted
 
 if TYPE_CHECKING:
-    from vdrfreeze.workflows.freezing import NeededFile
-    from vdrfreeze.workflows.inspection import Facts
+    from vdrfreeze.workflows.fetch import NeededFile
+    from vdrfreeze.workflows.inspect import Facts
 
-EXAMPLES = 3
+EXAMPLES = 3  # shown for each finding
 
 
 @click.command("list")
@@ -21,14 +20,16 @@ EXAMPLES = 3
 def catalog(benches: tuple[str, ...], as_json: bool) -> None:
     """Show the catalog, or one benchmark's tasks and counts."""
     from vdrfreeze.cli import progress, terminal
-    from vdrfreeze.workflows import inspection
+    from vdrfreeze.workflows import list_benchmarks
 
     if benches:
-        _show_facts(inspection.describe(benches, progress.TerminalReporter()), as_json)
-    elif as_json:
-        terminal.show_json({"benchmarks": inspection.catalog_entries()})
+        _show_facts(list_benchmarks.describe(benches, progress.TerminalReporter()), as_json)
+        return
+    entries = list_benchmarks.catalog_entries()
+    if as_json:
+        terminal.show_json({"benchmarks": entries})
     else:
-        rows = [[e.name, str(e.pools), e.title] for e in inspection.catalog_entries()]
+        rows = [[entry.name, str(entry.pools), entry.title] for entry in entries]
         terminal.show_table(["name", ">pools", "benchmark"], rows)
 
 
@@ -47,34 +48,25 @@ def catalog(benches: tuple[str, ...], as_json: bool) -> None:
 @options.offline
 @options.locked
 @options.as_json
-def fetch(
-    benches: tuple[str, ...],
-    protocols: tuple[str, ...],
-    dry_run: bool,
-    offline: bool,
-    as_json: bool,
-    **pinning: Any,
-) -> None:
+def fetch(dry_run: bool, offline: bool, as_json: bool, **flags: Any) -> None:
     """Put a benchmark in the store, and pin it in lockfiles/."""
     from vdrfreeze.cli import data_view, terminal
-    from vdrfreeze.workflows import freezing, inspection, planning, selection
+    from vdrfreeze.workflows import fetch
 
-    workspace = options.workspace(None, offline)
-    items, _ = selection.select(benches, protocols, workspace.reporter)
-    how = planning.Pinning(folders=not pinning["locked"], **pinning)
+    fetcher = options.fetcher(offline)
+    chosen = fetch.FetchOptions(**flags)
     if dry_run:
-        _show_needed(freezing.needed_files(workspace, items, how), as_json)
+        _show_needed(fetch.needed_files(fetcher, chosen), as_json)
         return
-    tasks, lockfiles = freezing.freeze(workspace, items, how)
-    facts = [inspection.facts_of(task) for task in tasks]
+    pinned = fetch.fetch(fetcher, chosen)
     if as_json:
-        terminal.show_json({"lockfiles": list(map(str, lockfiles)), "tasks": facts})
+        terminal.show_json(pinned)
         return
-    data_view.show_counts([(task.name, task.counts) for task in facts])
+    data_view.show_counts([(task.name, task.counts) for task in pinned.tasks])
     terminal.show()
-    data_view.show_findings([(task.name, task.findings) for task in facts], examples=0)
-    for path in lockfiles:
-        terminal.show_field("Lockfile", str(path))
+    data_view.show_findings([(task.name, task.findings) for task in pinned.tasks], examples=0)
+    for path in pinned.lockfiles:
+        terminal.show_field("Lockfile", path)
 
 
 @click.command()
@@ -83,11 +75,13 @@ def fetch(
 @options.offline
 @options.locked
 @options.as_json
-def inspect(threads: int | None, offline: bool, as_json: bool, **scope: Any) -> None:
+def inspect(
+    benches: tuple[str, ...], threads: int | None, offline: bool, locked: bool, as_json: bool
+) -> None:
     """Count a benchmark, decode every page, and list its faults."""
-    from vdrfreeze.workflows import inspection, trials
+    from vdrfreeze.workflows import inspect
 
-    facts = inspection.inspect(options.workspace(threads, offline), trials.Scope(**scope))
+    facts = inspect.inspect(options.fetcher(offline), options.executor(threads), benches, locked)
     _show_facts(facts, as_json)
 
 
@@ -98,12 +92,21 @@ def inspect(threads: int | None, offline: bool, as_json: bool, **scope: Any) -> 
 @options.offline
 @options.locked
 @options.as_json
-def render(threads: int | None, offline: bool, as_json: bool, **scope: Any) -> None:
+def render(
+    benches: tuple[str, ...],
+    dpi: int | None,
+    threads: int | None,
+    offline: bool,
+    locked: bool,
+    as_json: bool,
+) -> None:
     """Render a benchmark's pages into the store, and hash their pixels."""
     from vdrfreeze.cli import data_view, terminal
-    from vdrfreeze.workflows import inspection, trials
+    from vdrfreeze.workflows import render
 
-    rendered = inspection.render(options.workspace(threads, offline), trials.Scope(**scope))
+    rendered = render.render(
+        options.fetcher(offline), options.executor(threads), benches, dpi, locked
+    )
     if as_json:
         terminal.show_json(rendered)
         return
@@ -126,26 +129,18 @@ def render(threads: int | None, offline: bool, as_json: bool, **scope: Any) -> N
 @options.offline
 @options.locked
 @options.as_json
-def sample(
-    size: int,
-    seed: int,
-    out: Path | None,
-    sensitive: bool,
-    offline: bool,
-    as_json: bool,
-    **scope: Any,
-) -> None:
+def sample(offline: bool, as_json: bool, **flags: Any) -> None:
     """Export some queries with their pages, for review only."""
     from vdrfreeze.cli import terminal
-    from vdrfreeze.workflows import sampling, trials
+    from vdrfreeze.workflows import sample
 
-    workspace = options.workspace(None, offline)
-    exported = sampling.export(workspace, trials.Scope(**scope), size, seed, out, sensitive)
+    chosen = sample.SampleOptions(**flags)
+    sampled = sample.sample(options.fetcher(offline), options.executor(), chosen)
     if as_json:
-        terminal.show_json(exported)
+        terminal.show_json(sampled)
         return
-    amount = f"{counted(exported.samples, 'sample')} and {counted(exported.images, 'image')}"
-    terminal.show(f"{amount} are in {exported.path}, which git ignores.")
+    amount = f"{counted(sampled.samples, 'sample')} and {counted(sampled.images, 'image')}"
+    terminal.show(f"{amount} are in {sampled.path}, which git ignores.")
     terminal.show("They are test data: do not train or tune on them.")
 
 

@@ -1,4 +1,4 @@
-"""How counts and findings are shown."""
+"""Prints tasks' counts and findings."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -9,10 +9,12 @@ from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.manifest import TaskCounts
 from vdrfreeze.progress import counted
 
-NOUNS = {"queries": "query", "pages": "page", "qrels": "qrel"}
+NOUNS = {"queries": "query", "pages": "page", "qrels": "qrel"}  # the singular of each field
 
 
 def in_words(counts: TaskCounts) -> str:
+    """Spell a task's counts on one line, as in "3 queries, 9 pages, 4 qrels (official: ...)"."""
+
     def spell(given: Counts | ReportedCounts) -> str:
         numbers = {noun: getattr(given, field) for field, noun in NOUNS.items()}
         return ", ".join(counted(n, noun) for noun, n in numbers.items() if n is not None)
@@ -22,31 +24,29 @@ def in_words(counts: TaskCounts) -> str:
 
 
 def show_counts(tasks: Sequence[tuple[str, TaskCounts]], reported: bool = False) -> None:
-    """Show each task's local counts above the official ones, and on request above others'."""
+    """Print each task's local counts above the official ones, and if `reported`, others' too."""
 
     def rows(name: str, counts: TaskCounts) -> Iterator[list[terminal.Styled]]:
         yield [name, *_numbers(counts.local, None), "this copy" if counts.local else "not fetched"]
         if counts.official:
-            yield [
-                "",
-                *_numbers(counts.official, counts.local),
-                f"official: {counts.official.source}",
-            ]
-        for other in counts.reported if reported else []:
-            yield ["", *_numbers(other, counts.local), (other.source, "dim")]
+            source = f"official: {counts.official.source}"
+            yield ["", *_numbers(counts.official, counts.local), source]
+        if reported:
+            for other in counts.reported:
+                yield ["", *_numbers(other, counts.local), (other.source, "dim")]
 
     headers = ["task", *(f">{field}" for field in NOUNS), "counted by"]
     terminal.show_table(headers, [row for task in tasks for row in rows(*task)])
 
 
 def show_findings(tasks: Sequence[tuple[str, Sequence[Finding]]], examples: int) -> None:
-    """Without examples, the tasks' findings of one kind are added up."""
+    """Print each task's findings with this many examples. With 0, add them up over the tasks."""
     if not examples:
         totals: Counter[str] = Counter()
         for finding in (finding for _, findings in tasks for finding in findings):
             totals[finding.message] += finding.count
-        for place, (message, count) in enumerate(totals.items()):
-            terminal.show_field("" if place else "Findings", f"{message}: {count:,}")
+        for number, (message, count) in enumerate(totals.items()):
+            terminal.show_field("" if number else "Findings", f"{message}: {count:,}")
         return
     for name, findings in tasks:
         if findings:
@@ -59,9 +59,13 @@ def show_findings(tasks: Sequence[tuple[str, Sequence[Finding]]], examples: int)
 
 
 def _numbers(counts: Counts | ReportedCounts | None, local: Counts | None) -> list[terminal.Styled]:
-    """A number that differs from the local one stands out."""
-    numbers = {field: getattr(counts, field, None) for field in NOUNS}
-    return [
-        "-" if n is None else (f"{n:,}", "yellow" if n != getattr(local, field, n) else "")
-        for field, n in numbers.items()
-    ]
+    """Return a cell for each count, in yellow where it differs from the local one."""
+    cells: list[terminal.Styled] = []
+    for field in NOUNS:
+        number = getattr(counts, field, None)
+        if number is None:
+            cells.append("-")
+        else:
+            differs = local is not None and number != getattr(local, field)
+            cells.append((f"{number:,}", "yellow" if differs else ""))
+    return cells

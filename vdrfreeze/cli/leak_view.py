@@ -1,6 +1,6 @@
-"""How a leakage audit is shown."""
+"""Prints a leakage audit: its counts, a few of its matches, and its outcome."""
 
-from itertools import islice
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -8,7 +8,8 @@ import msgspec
 from vdrfreeze.cli import terminal
 from vdrfreeze.formats.leakage import Audit
 from vdrfreeze.progress import counted
-from vdrfreeze.workflows.leaks.auditing import Audited
+from vdrfreeze.workflows.leaks.auditing import SignedAudit
+from vdrfreeze.workflows.leaks.pairs import Pair
 
 MEANINGS = {
     "id": "shared ids and file names (a hint)",
@@ -18,52 +19,68 @@ MEANINGS = {
     "page-near": "verified near-duplicate pages",
     "page-review": "pages to review",
 }
-MAX_PER_KIND, MAX_CHARACTERS = 3, 70
+MAX_EXAMPLES_PER_KIND = 3
+MAX_CHARACTERS = 70
 
 
-def show(audited: Audited, as_json: bool, copy: Path | None = None) -> None:
-    audit = audited.audit
-    places = {"path": audited.path, "pairs": audited.pairs_path, "copy": copy}
+def show(signed: SignedAudit, as_json: bool, copy: Path | None = None) -> None:
+    """Print an audit that was just signed. `copy` is where a filter wrote."""
+    audit = signed.audit
     if as_json:
-        named = {name: path and str(path) for name, path in places.items()}
-        terminal.show_json(named | msgspec.to_builtins(audit) | {"matches": audited.matches})
+        paths = {"path": signed.path, "pairs": signed.pairs_path, "copy": copy}
+        named = {name: str(path) if path else None for name, path in paths.items()}
+        terminal.show_json(named | msgspec.to_builtins(audit) | {"matches": signed.matches})
         return
-    terminal.show()
-    tallies = [(name, words, audit.counts[name]) for name, words in MEANINGS.items()]
-    terminal.show_table(
-        ["kind", "", ">training rows", ">test queries"],
-        ([name, words, f"{t.train_rows:,}", f"{t.test_queries:,}"] for name, words, t in tallies),
-    )
-    rows = [
-        [kind, str(m.train_row), *(t[:MAX_CHARACTERS] for t in texts), "yes" * bool(m.evidence)]
-        for kind in MEANINGS
-        for m, texts, _ in islice((p for p in audited.pairs if p.match.kind == kind), MAX_PER_KIND)
-    ]
-    if rows:
-        terminal.show()
-        terminal.show_table(["such as", ">row", "training", "test", "evidence"], rows)
-    terminal.show()
+    _show_counts(audit)
+    if signed.pairs:
+        _show_examples(signed.pairs)
     _show_outcome(audit)
-    for label, path in (("Pairs", audited.pairs_path), ("Copy", copy)):
-        if path:
-            terminal.show_field(label, str(path))
-    terminal.show_signed(audit.result_id, audited.path, audited.signer.public_path)
+    if signed.pairs_path:
+        terminal.show_field("Pairs", str(signed.pairs_path))
+    if copy:
+        terminal.show_field("Copy", str(copy))
+    terminal.show_signed(audit.result_id, signed.path, signed.signer.public_path)
+
+
+def _show_counts(audit: Audit) -> None:
+    rows = []
+    for kind, meaning in MEANINGS.items():
+        tally = audit.counts[kind]
+        rows.append([kind, meaning, f"{tally.train_rows:,}", f"{tally.test_queries:,}"])
+    terminal.show()
+    terminal.show_table(["kind", "", ">training rows", ">test queries"], rows)
+
+
+def _show_examples(pairs: Sequence[Pair]) -> None:
+    rows = []
+    for kind in MEANINGS:
+        same_kind = [pair for pair in pairs if pair.match.kind == kind]
+        for match, train_text, test_text, _ in same_kind[:MAX_EXAMPLES_PER_KIND]:
+            texts = [train_text[:MAX_CHARACTERS], test_text[:MAX_CHARACTERS]]
+            rows.append([kind, str(match.train_row), *texts, "yes" if match.evidence else ""])
+    terminal.show()
+    terminal.show_table(["such as", ">row", "training", "test", "evidence"], rows)
 
 
 def _show_outcome(audit: Audit) -> None:
-    read, leaks, doubts = audit.training, audit.counts["leak"], audit.counts["candidate"]
-    scanned = counted(read.rows, "row"), counted(read.queries, "query"), counted(read.pages, "page")
-    terminal.show_field("Scanned", "{}: {} and {}".format(*scanned))
-    queries = counted(sum(task.queries for task in audit.tasks), "test query")
-    found = f"{counted(leaks.train_rows, 'row')}, affecting {leaks.test_queries:,} of {queries}"
-    terminal.show_field("Leaks", (found, "bold red") if leaks.matches else ("none found", "green"))
-    if doubts.matches:
+    training = audit.training
+    contents = f"{counted(training.queries, 'query')} and {counted(training.pages, 'page')}"
+    terminal.show()
+    terminal.show_field("Scanned", f"{counted(training.rows, 'row')}: {contents}")
+
+    leaks = audit.counts["leak"]
+    if leaks.matches:
+        queries = counted(sum(task.queries for task in audit.tasks), "test query")
+        found = f"{counted(leaks.train_rows, 'row')}, affecting {leaks.test_queries:,} of {queries}"
+        terminal.show_field("Leaks", (found, "bold red"))
+    else:
+        terminal.show_field("Leaks", ("none found", "green"))
+    candidates = audit.counts["candidate"]
+    if candidates.matches:
         advice = "`leakage filter --candidates` removes them too"
-        terminal.show_field("Unsure", f"{counted(doubts.train_rows, 'row')}; {advice}")
-    if read.unread:
-        count = (f"{len(read.unread):,} not checked", "yellow")
-        terminal.show_field("Unread", count, f", such as: {read.unread[0]}")
-    if audit.filtered:
-        terminal.show_field(
-            "Removed", f"{audit.filtered.removed:,}, and kept {audit.filtered.kept:,}"
-        )
+        terminal.show_field("Unsure", f"{counted(candidates.train_rows, 'row')}; {advice}")
+    if training.unread:
+        count = (f"{len(training.unread):,} not checked", "yellow")
+        terminal.show_field("Unread", count, f", such as: {training.unread[0]}")
+    if filtered := audit.filtered:
+        terminal.show_field("Removed", f"{filtered.removed:,}, and kept {filtered.kept:,}")

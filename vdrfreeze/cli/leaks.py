@@ -1,4 +1,4 @@
-"""The commands that keep a test set out of training."""
+"""Defines the `leakage` commands, which keep a test set out of training."""
 
 from pathlib import Path
 from typing import Any
@@ -36,7 +36,7 @@ def leakage() -> None:
 @options.offline
 @options.locked
 @options.as_json
-def scan(threads: int | None, offline: bool, as_json: bool, **request: Any) -> int:
+def scan(threads: int | None, offline: bool, as_json: bool, **flags: Any) -> int:
     """Say what a training set shares with a benchmark, in a signed audit.
 
     BENCH may be a blocklist. It exits 1 on a leak, and 3 if some of the set could not be read.
@@ -44,11 +44,12 @@ def scan(threads: int | None, offline: bool, as_json: bool, **request: Any) -> i
     from vdrfreeze.cli import leak_view
     from vdrfreeze.workflows.leaks import auditing
 
-    audited = auditing.audit(options.workspace(threads, offline), auditing.Request(**request))
-    leak_view.show(audited, as_json)
-    if audited.audit.counts["leak"].matches:
+    asked = auditing.AuditOptions(**flags)
+    signed = auditing.audit(options.fetcher(offline), options.executor(threads), asked)
+    leak_view.show(signed, as_json)
+    if signed.audit.counts["leak"].matches:
         return CheckFailed.exit_code
-    return Unavailable.exit_code if audited.audit.training.unread else 0
+    return Unavailable.exit_code if signed.audit.training.unread else 0
 
 
 @leakage.command("filter")
@@ -64,7 +65,7 @@ def scan(threads: int | None, offline: bool, as_json: bool, **request: Any) -> i
 @options.offline
 @options.locked
 @options.as_json
-def without_leaks(threads: int | None, offline: bool, as_json: bool, **request: Any) -> None:
+def filter_leaks(threads: int | None, offline: bool, as_json: bool, **flags: Any) -> None:
     """Copy a training set without its leaked rows, and sign a record of it.
 
     BENCH may be a blocklist. The original is untouched.
@@ -72,8 +73,9 @@ def without_leaks(threads: int | None, offline: bool, as_json: bool, **request: 
     from vdrfreeze.cli import leak_view
     from vdrfreeze.workflows.leaks import auditing
 
-    audited = auditing.audit(options.workspace(threads, offline), auditing.Request(**request))
-    leak_view.show(audited, as_json, request["copy"])
+    asked = auditing.AuditOptions(**flags)
+    signed = auditing.audit(options.fetcher(offline), options.executor(threads), asked)
+    leak_view.show(signed, as_json, asked.copy)
 
 
 @leakage.command()
@@ -96,9 +98,10 @@ def blocklist(
     from vdrfreeze.formats.blocklist import write
     from vdrfreeze.workflows.leaks import fingerprints
 
-    prints = fingerprints.gather(options.workspace(threads, offline), benches, locked).prints
-    write(out, prints)
-    queries, pages = (sum(len(getattr(t, kind)) for t in prints) for kind in ("queries", "pages"))
+    tests = fingerprints.load(options.fetcher(offline), options.executor(threads), benches, locked)
+    write(out, tests.tasks)
+    queries = sum(len(task.queries) for task in tests.tasks)
+    pages = sum(len(task.pages) for task in tests.tasks)
     if as_json:
         terminal.show_json({"path": str(out), "queries": queries, "pages": pages})
     else:

@@ -1,14 +1,17 @@
-"""The arguments that several commands share."""
+"""The arguments that several commands share, and the services that those arguments open."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from vdrfreeze import limits
+from vdrfreeze import choices, limits, paths
 
 if TYPE_CHECKING:
-    from vdrfreeze.workflows.workspace import Workspace
+    from vdrfreeze.pipeline.executor import Executor
+    from vdrfreeze.pipeline.machine import Machine
+    from vdrfreeze.sources.fetcher import Fetcher
+    from vdrfreeze.store.home import Store
 
 PATH = click.Path(path_type=Path, readable=False)
 
@@ -37,16 +40,16 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON d
 offline = click.option("--offline", is_flag=True, help="Never open a connection.")
 locked = click.option("--locked", is_flag=True, help="Fail rather than write a lockfile.")
 threads = click.option(
-    "--threads", type=click.IntRange(1, 1024), metavar="N", help="Default: all cores."
+    "--threads", type=click.IntRange(1, limits.THREADS), metavar="N", help="Default: all cores."
 )
 device = click.option(
     "--device", default="auto", metavar="NAME", help="auto (the default), cpu, cuda or cuda:N."
 )
 kernel = click.option(
     "--kernel",
-    type=click.Choice(["auto", "numpy", "native", "onnx"]),
+    type=click.Choice(choices.KERNELS),
     default="auto",
-    help="Who computes MaxSim. All give the same bits.",
+    help="The MaxSim backend. All give the same scores, to the bit.",
 )
 encoder_settings = click.option(
     "--set",
@@ -96,10 +99,32 @@ result_folder = click.option(
 )
 
 
-def workspace(
-    threads: int | None, offline: bool, device: str = "cpu", kernel: str = "auto"
-) -> "Workspace":
+def store() -> "Store":
+    """Open the user's store."""
     from vdrfreeze.cli.progress import TerminalReporter
-    from vdrfreeze.workflows.workspace import Workspace
+    from vdrfreeze.store.home import Store
 
-    return Workspace(TerminalReporter(), threads, offline, device, kernel)
+    return Store(paths.store_folder(), TerminalReporter())
+
+
+def fetcher(offline: bool) -> "Fetcher":
+    """Open the user's store, with a fetcher that fills it."""
+    from vdrfreeze.sources.fetcher import Fetcher
+
+    opened = store()
+    return Fetcher(opened, opened.reporter, offline)
+
+
+def machine(threads: int | None = None, device: str = "cpu", kernel: str = "auto") -> "Machine":
+    """Choose the local hardware."""
+    from vdrfreeze.cli.progress import TerminalReporter
+    from vdrfreeze.pipeline.machine import Machine
+
+    return Machine(TerminalReporter(), threads, device, kernel)
+
+
+def executor(threads: int | None = None, device: str = "cpu", kernel: str = "auto") -> "Executor":
+    """Return an executor that runs every stage on this machine."""
+    from vdrfreeze.pipeline.executor import Executor
+
+    return Executor(machine(threads, device, kernel))

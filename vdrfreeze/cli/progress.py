@@ -1,4 +1,4 @@
-"""Progress on stderr: a live bar in a terminal, and a line now and then in a log."""
+"""Shows progress on stderr: a live bar in a terminal, and a line now and then in a log."""
 
 import time
 from collections.abc import Iterator
@@ -7,10 +7,13 @@ from contextlib import contextmanager
 from vdrfreeze.cli import terminal
 from vdrfreeze.progress import Advance, Reporter, counted
 
-LOG_SECONDS = 15
+FIRST_LOG_SECONDS = 5.0  # before a stage's first line in a log
+LOG_SECONDS = 15  # between its later lines
 
 
 class TerminalReporter(Reporter):
+    """Prints notes, warnings and progress. A stage with no work prints nothing."""
+
     def note(self, message: str) -> None:
         terminal.show(("note: ", "cyan"), message, stderr=True)
 
@@ -23,14 +26,16 @@ class TerminalReporter(Reporter):
             yield lambda done: None
             return
         meter = _Meter(total, unit)
-        live = terminal.console(stderr=True).is_interactive
-        with (_bar if live else _log)(title, meter) as advance:
+        display = _bar if terminal.console(stderr=True).is_interactive else _log
+        with display(title, meter) as advance:
             yield advance
         summary = f"{title:<17}{meter.amount} in {_duration(meter.elapsed)}"
         terminal.show((summary, "dim"), stderr=True)
 
 
 class _Meter:
+    """Counts a stage's finished units, and spells them with an estimate of the time left."""
+
     def __init__(self, total: int, unit: str) -> None:
         self.total = total
         self.done = 0
@@ -68,7 +73,7 @@ def _bar(title: str, meter: _Meter) -> Iterator[Advance]:
 
 @contextmanager
 def _log(title: str, meter: _Meter) -> Iterator[Advance]:
-    due = LOG_SECONDS / 3
+    due = FIRST_LOG_SECONDS
 
     def advance(done: int) -> None:
         nonlocal due
@@ -81,6 +86,10 @@ def _log(title: str, meter: _Meter) -> Iterator[Advance]:
 
 
 def _duration(seconds: float) -> str:
+    if seconds < 10:
+        return f"{seconds:.1f} s"
     if seconds < 90:
-        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+        return f"{seconds:.0f} s"
+    if seconds < 90 * 60:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h"

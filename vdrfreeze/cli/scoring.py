@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 FOR_RUNS = ("protocols", "variants", "corrections", "verdicts", "leakage")
 FOR_ANSWERS = ("scorers", "retrieval", "cdm", "generator", "prompt", "decoding", "extractor")
+DECLARED = ("generator", "prompt", "decoding", "extractor", "judge")
 
 
 @click.command("eval")
@@ -68,28 +69,29 @@ def evaluate(
     out: Path | None,
     offline: bool,
     as_json: bool,
-    **scope: Any,
+    **chosen: Any,
 ) -> None:
     """Encode, rank and measure a benchmark, and sign the result.
 
     BENCH is a catalog name (see `list`), a suite, a lockfile or a folder.
     """
-    if (encoder or settings) and embeddings:
-        raise BadInput("--encoder and --embeddings both give the vectors", "Use one of them.")
     from vdrfreeze.cli import result_view
-    from vdrfreeze.workflows import evaluation, importing, supply, trials
-    from vdrfreeze.workflows.cluster import joining
+    from vdrfreeze.pipeline.cluster import connect
+    from vdrfreeze.pipeline.data.prepare import EvalOptions
+    from vdrfreeze.pipeline.executor import Executor
+    from vdrfreeze.workflows import evaluate as workflow
 
-    workspace = options.workspace(threads, offline, "cpu" if ray else device, kernel)
-    with joining.joined(workspace, ray, device, kernel) if ray else nullcontext():
-        supplier: supply.Supplier = (
-            importing.ImportSupplier(workspace, embeddings)
-            if embeddings
-            else evaluation.supplier_of(workspace, encoder, settings, scope["locked"])
-        )
-        published = evaluation.evaluate(
-            workspace, trials.Scope(**scope), supplier, indexes, key, out
-        )
+    system_options = workflow.SystemOptions(encoder, settings, embeddings, indexes)
+    eval_options = EvalOptions(**chosen)
+    machine = options.machine(threads, "cpu" if ray else device, kernel)
+    fetcher = options.fetcher(offline)
+    joining = (
+        connect.connected(fetcher.store, machine, ray, device, kernel) if ray else nullcontext()
+    )
+    with joining as cluster:
+        executor = Executor(machine, cluster)
+        system = workflow.choose_system(fetcher, executor, system_options, eval_options.locked)
+        published = workflow.evaluate(fetcher, executor, system, eval_options, key, out)
     result_view.show(published, as_json, costs=bool(indexes))
 
 
@@ -130,7 +132,7 @@ def score(
     out: Path | None,
     offline: bool,
     as_json: bool,
-    **rest: Any,
+    **chosen: Any,
 ) -> None:
     """Measure and sign another system's rankings, answers or parses.
 
@@ -138,35 +140,47 @@ def score(
     """
     if bool(run) == bool(answers):
         raise BadInput("score takes either --run or --answers", "Give one of them.")
-    if unfit := [name for name in (FOR_ANSWERS if run else FOR_RUNS) if rest.pop(name)]:
-        flags = [p.opts[0] for p in score.params if p.name in unfit]
-        raise BadInput(
-            f"{flags[0]} does not go with {'--run' if run else '--answers'}", "Leave it out."
-        )
+    unfit = [name for name in (FOR_ANSWERS if run else FOR_RUNS) if chosen.pop(name)]
+    if unfit:
+        flag = next(option.opts[0] for option in score.params if option.name in unfit)
+        problem = f"{flag} does not go with {'--run' if run else '--answers'}"
+        raise BadInput(problem, "Leave it out.")
     from vdrfreeze.cli import answer_view, result_view
-    from vdrfreeze.workflows import answering, imported_runs, trials
+    from vdrfreeze.pipeline.data.prepare import EvalOptions
+    from vdrfreeze.systems.run_file import RunFile
+    from vdrfreeze.workflows import evaluate as workflow
+    from vdrfreeze.workflows import score_answers
 
-    workspace = options.workspace(None, offline)
+    fetcher = options.fetcher(offline)
+    executor = options.executor()
     if run:
-        result_view.show(
-            imported_runs.score(workspace, trials.Scope(**rest), run, key, out), as_json
+        published = workflow.evaluate(
+            fetcher, executor, RunFile(run), EvalOptions(**chosen), key, out
         )
+        result_view.show(published, as_json)
     elif answers:
-        declared = _declared(
-            *map(rest.pop, ("generator", "prompt", "decoding", "extractor", "judge"))
+        declared = _declared(**{name: chosen.pop(name) for name in DECLARED})
+        answer_options = score_answers.AnswerOptions(
+            predictions=answers, declared=declared, key=key, out=out, **chosen
         )
-        request = answering.Request(given=answers, declared=declared, key=key, out=out, **rest)
-        answer_view.show(answering.score(workspace, request), as_json)
+        answer_view.show(score_answers.score(fetcher, executor, answer_options), as_json)
 
 
 def _declared(
-    generator: str | None, prompt: str | None, decoding: tuple[str, ...], *others: str | None
+    generator: str | None,
+    prompt: str | None,
+    decoding: tuple[str, ...],
+    extractor: str | None,
+    judge: str | None,
 ) -> "Declared":
+    """Collect the flags that say how the predictions were made. A prompt may be @FILE."""
     from vdrfreeze.formats.answers import Declared
     from vdrfreeze.tables import text_file
 
-    if odd := [setting for setting in decoding if "=" not in setting]:
-        raise BadInput(f"--decoding {odd[0]} has no value", "Write it as in temperature=0.")
+    for setting in decoding:
+        if "=" not in setting:
+            raise BadInput(f"--decoding {setting} has no value", "Write it as in temperature=0.")
     if prompt and prompt.startswith("@"):
         prompt = text_file.read(Path(prompt[1:]), prompt[1:]).content
-    return Declared(generator, prompt, dict(s.split("=", 1) for s in decoding), *others)
+    settings = dict(setting.split("=", 1) for setting in decoding)
+    return Declared(generator, prompt, settings, extractor, judge)

@@ -25,11 +25,13 @@ Styled = str | tuple[str, str]  # text, or text and its style
 
 @cache
 def console(stderr: bool = False) -> Console:
+    """Return the console for stdout, or for stderr."""
     is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
     return Console(stderr=stderr, highlight=False, width=None if is_terminal else PIPE_WIDTH)
 
 
 def text(*pieces: Styled) -> Text:
+    """Join styled pieces, with any control character spelt out."""
     styled = [(piece, "") if isinstance(piece, str) else piece for piece in pieces]
     return Text.assemble(*((visible(words), style) for words, style in styled))
 
@@ -40,11 +42,12 @@ def show(*pieces: Styled, stderr: bool = False) -> None:
 
 
 def show_field(label: str, *pieces: Styled) -> None:
+    """Print a line that starts with a dim label."""
     show((f"{label:<9}", "dim"), *pieces)
 
 
 def show_table(headers: Sequence[str], rows: Iterable[Sequence[Styled] | None]) -> None:
-    """A header that starts with ">" has numbers under it. A row of None draws a gap."""
+    """Print a table. A header that starts with ">" has numbers. A row of None is a gap."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     cells = [[text(cell) for cell in row or ()] for row in rows]
     for column, header in enumerate(headers):
@@ -55,11 +58,15 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[Styled] | None]) 
         else:
             table.add_column(text(header), overflow="fold")
     for row in cells:
-        table.add_row(*row) if row else table.add_section()
+        if row:
+            table.add_row(*row)
+        else:
+            table.add_section()
     console().print(table)
 
 
 def show_checks(checks: Sequence[Check]) -> None:
+    """Print each check's name, status and detail, and the first of its problems."""
     width = max(len(check.name) for check in checks) + 2
     for check in checks:
         status = (f"{check.status:<13}", COLOURS[check.status])
@@ -71,20 +78,30 @@ def show_checks(checks: Sequence[Check]) -> None:
 
 
 def command(*arguments: object) -> Styled:
+    """Return a vdrfreeze command, quoted so that it can be pasted into a shell."""
     return shlex.join(["vdrfreeze", *map(str, arguments)]), "bold"
 
 
-def show_signed(identity: str, path: Path, public_key: Path | None) -> None:
-    show_field("Id", identity)
+def show_signed(result_id: str, path: Path, public_key: Path | None) -> None:
+    """Print a new result's id, its folder and the command that verifies it."""
+    show_field("Id", result_id)
     show_field("Result", str(path))
     show_field("Verify", command("verify", path, *(["--key", public_key] if public_key else [])))
 
 
 def show_json(document: object) -> None:
+    """Print the one JSON document of a command."""
     print(json.dumps(msgspec.to_builtins(document), indent=2), flush=True)
 
 
+def error_document(error: VdrfreezeError) -> dict[str, object]:
+    """Return what --json prints for an error."""
+    details = {"problem": error.problem, "evidence": error.evidence, "advice": error.advice}
+    return {"error": details | {"exit_code": error.exit_code}}
+
+
 def show_error(error: VdrfreezeError) -> None:
+    """Print an error's problem, evidence and advice on stderr."""
     first, *rest = error.lines()
     show(("error: ", "bold red"), first, stderr=True)
     for line in rest:
@@ -92,6 +109,7 @@ def show_error(error: VdrfreezeError) -> None:
 
 
 def size(count: float) -> str:
+    """Return a number of bytes in decimal units, as in "1.2 MB"."""
     for unit, factor in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if count >= factor:
             return f"{count / factor:,.1f} {unit}"

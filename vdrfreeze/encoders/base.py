@@ -1,4 +1,4 @@
-"""What every encoder offers. Encoders differ only behind this interface."""
+"""Defines the interface that every encoder implements, and the package that one loads from."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,19 +12,27 @@ from vdrfreeze.runtime.graph import Device, Graph
 
 
 class Encoder(Protocol):
-    """All methods are thread-safe. The last two give one embedding of floats for each input."""
+    """Turns pages and queries into embeddings of floats. All methods are thread-safe."""
 
     def prepare(self, page: Any) -> Any:
-        """Do the work on an RGB image, or on a list of words, that needs no batch."""
+        """Preprocess one page, an RGB image or a list of words, for `encode_pages`.
 
-    def encode_pages(self, prepared: Sequence[Any]) -> list[Embedding]: ...
+        This is the work that needs no batch, so it can run while the device encodes other pages.
+        """
 
-    def encode_queries(self, queries: Sequence[str]) -> list[Embedding]: ...
+    def encode_pages(self, prepared: Sequence[Any]) -> list[Embedding]:
+        """Return one embedding for each page that `prepare` returned, in order."""
+
+    def encode_queries(self, queries: Sequence[str]) -> list[Embedding]:
+        """Return one embedding for each query, in order."""
 
 
 @dataclass(frozen=True)
 class Package:
-    """A package whose files are all in `folder`. A copy with another spec shares the graphs."""
+    """Gives an encoder the files of a package that lies in `folder`, and loads its graphs.
+
+    A copy made with `dataclasses.replace`, to use another spec, shares the loaded graphs.
+    """
 
     spec: EncoderSpec
     folder: Path
@@ -32,11 +40,13 @@ class Package:
     graphs: dict[str, Graph] = field(default_factory=dict)
 
     def file(self, role: str) -> Path:
+        """Return the path of the file that has this role. Raises BadInput if the spec has none."""
         if role not in self.spec.files:
             raise BadInput(f"encoder {self.spec.name} lacks files.{role}", ADVICE)
         return self.folder / self.spec.files[role].path
 
     def graph(self, role: str) -> Graph:
+        """Return the ONNX graph that has this role, loading it onto the device on first use."""
         if role not in self.graphs:
             self.graphs[role] = Graph(self.file(role), self.device)
         return self.graphs[role]

@@ -1,4 +1,4 @@
-"""A caller's own Python object, behind our interface."""
+"""Adapts a caller's own Python model to the Encoder interface."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +14,12 @@ ADVICE = "docs/python.md describes an encoder object."
 
 
 class ExternalEncoder:
+    """Wraps any object that has the methods `encode_pages` and `encode_queries`.
+
+    Raises BadInput if a method is missing, or does not return one array for each input. Running out
+    of memory becomes OutOfMemory, and the model's other exceptions pass through unchanged.
+    """
+
     def __init__(self, model: Any) -> None:
         self.name = str(getattr(model, "name", type(model).__name__))
         self._model = model
@@ -22,20 +28,25 @@ class ExternalEncoder:
                 raise BadInput(f"encoder {self.name} has no method {method}", ADVICE)
 
     def prepare(self, page: Any) -> Any:
+        """Return the page unchanged: the model does its own preprocessing."""
         return page
 
     def encode_pages(self, prepared: Sequence[Any]) -> list[Embedding]:
+        """Call the model's `encode_pages`, and convert its outputs to embeddings."""
         return self._call("encode_pages", prepared)
 
     def encode_queries(self, queries: Sequence[str]) -> list[Embedding]:
+        """Call the model's `encode_queries`, and convert its outputs to embeddings."""
         return self._call("encode_queries", queries)
 
     def _call(self, method: str, inputs: Sequence[Any]) -> list[Embedding]:
         try:
             outputs = getattr(self._model, method)(list(inputs))
         except Exception as error:
+            # PyTorch's error is recognised by name, since torch is not imported here.
             if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
-                raise OutOfMemory(f"encoder {self.name} ran out of memory", "Free some.") from error
+                advice = "Free memory on its device, or give the model smaller images."
+                raise OutOfMemory(f"encoder {self.name} ran out of memory", advice) from error
             raise
         try:
             embeddings = [_embedding(output) for output in outputs]
@@ -50,15 +61,20 @@ class ExternalEncoder:
 
 
 def _embedding(output: Any) -> Embedding:
+    """Convert one output: an array, or a dict of "vectors" and optional "positions".
+
+    In a list of positions, None stands for a context token.
+    """
     if not isinstance(output, dict):
         return Embedding(_matrix(output))
     positions = output.get("positions")
     if isinstance(positions, list):
-        positions = [(np.nan, np.nan) if place is None else place for place in positions]
+        positions = [(np.nan, np.nan) if point is None else point for point in positions]
     return Embedding(_matrix(output["vectors"]), None if positions is None else _matrix(positions))
 
 
 def _matrix(value: Any) -> NDArray[np.float64]:
+    """Convert an array, a tensor or nested lists to float64. A single vector becomes one row."""
     if hasattr(value, "detach"):  # a PyTorch tensor, perhaps on a GPU or in bfloat16
         value = value.detach().cpu().double().numpy()
     return np.atleast_2d(np.asarray(value, dtype=np.float64))

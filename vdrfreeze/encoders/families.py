@@ -1,8 +1,12 @@
-"""The preprocessing families. Each is imported only when something must be encoded."""
+"""Finds encoder packages, and starts each with the code of its preprocessing family.
 
-from importlib import import_module
+A family's module is imported only when an encoder starts, so that commands which encode nothing do
+not load its libraries.
+"""
+
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -10,42 +14,83 @@ from vdrfreeze.encoders import checking, preprocessor
 from vdrfreeze.encoders.base import Encoder, Package
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import encoder
-from vdrfreeze.formats.base import convert, read_json
-from vdrfreeze.formats.encoder import EncoderSpec
+from vdrfreeze.formats.base import Settings, convert, read_json
+from vdrfreeze.formats.encoder import EncoderSpec, FamilyName
 
 BUILT_IN = Path(__file__).parent / "builtin"
 DEFAULT = "ocr-minilm"
+TEXT_FAMILIES = ("ocr", "text-layer")  # which encode a page's words, and see no charts or layout
 RUNTIME = ("onnxruntime", "onnxruntime-gpu", "tokenizers")
+
+PageSettings = TypeVar("PageSettings", bound=Settings)
 
 
 class Family(NamedTuple):
-    """The module holds <stem>Encoder, and <stem>Settings: the schema of the [pages] table."""
+    """Describes a preprocessing family: how its encoder starts, and what its vectors depend on."""
 
-    module: str
-    stem: str
+    start: Callable[[Package], Encoder]
     reads: Literal["pixels", "words"] = "pixels"
     libraries: tuple[str, ...] = (*RUNTIME, "pillow")  # whose versions can change the vectors
-    small_budget: dict[str, Any] = {}  # which keeps probing quick
+    small_budget: dict[str, Any] = {}  # [pages] settings that keep probing quick
 
 
-FAMILIES = {
-    "text-layer": Family("text", "Text", "words", (*RUNTIME, "pymupdf")),
-    "ocr": Family(
-        "ocr", "Ocr", "pixels", (*RUNTIME, "pillow", "rapidocr", "opencv-python-headless")
-    ),
-    "siglip": Family("siglip", "Siglip"),
-    "paligemma": Family("paligemma", "Paligemma"),
-    "idefics3": Family("idefics3", "Idefics3", small_budget={"split": False}),
-    "qwen-vl": Family("qwen", "Qwen", small_budget={"least_tokens": 4, "most_tokens": 64}),
+def _start_text(package: Package) -> Encoder:
+    from vdrfreeze.encoders.text import TextEncoder, TextSettings
+
+    return TextEncoder(package, _page_settings(package, TextSettings))
+
+
+def _start_ocr(package: Package) -> Encoder:
+    from vdrfreeze.encoders.ocr import OcrEncoder, OcrSettings
+
+    return OcrEncoder(package, _page_settings(package, OcrSettings))
+
+
+def _start_siglip(package: Package) -> Encoder:
+    from vdrfreeze.encoders.siglip import SiglipEncoder, SiglipSettings
+
+    return SiglipEncoder(package, _page_settings(package, SiglipSettings))
+
+
+def _start_paligemma(package: Package) -> Encoder:
+    from vdrfreeze.encoders.paligemma import PaligemmaEncoder, PaligemmaSettings
+
+    return PaligemmaEncoder(package, _page_settings(package, PaligemmaSettings))
+
+
+def _start_idefics3(package: Package) -> Encoder:
+    from vdrfreeze.encoders.idefics3 import Idefics3Encoder, Idefics3Settings
+
+    return Idefics3Encoder(package, _page_settings(package, Idefics3Settings))
+
+
+def _start_qwen(package: Package) -> Encoder:
+    from vdrfreeze.encoders.qwen import QwenEncoder, QwenSettings
+
+    return QwenEncoder(package, _page_settings(package, QwenSettings))
+
+
+FAMILIES: dict[FamilyName, Family] = {
+    "text-layer": Family(_start_text, "words", (*RUNTIME, "pymupdf")),
+    "ocr": Family(_start_ocr, "pixels", (*RUNTIME, "pillow", "rapidocr", "opencv-python-headless")),
+    "siglip": Family(_start_siglip),
+    "paligemma": Family(_start_paligemma),
+    "idefics3": Family(_start_idefics3, small_budget={"split": False}),
+    "qwen-vl": Family(_start_qwen, small_budget={"least_tokens": 4, "most_tokens": 64}),
 }
 
 
 def built_in() -> dict[str, Path]:
+    """Return the path of each built-in encoder's spec, by the encoder's name."""
     return {path.stem: path for path in sorted(BUILT_IN.glob("*.toml"))}
 
 
 def find(name: str) -> tuple[EncoderSpec, Path | None]:
-    """Return a built-in encoder's spec, or a package's spec and its folder."""
+    """Return the spec and the folder of the encoder that the user named.
+
+    `name` is a built-in encoder, which has no folder, or the path of a package's folder or of its
+    encoder.toml. Raises BadInput if it is none of these.
+    """
     if name in built_in():
         return encoder.read(built_in()[name]), None
     folder = Path(name).parent if Path(name).name == encoder.FILE_NAME else Path(name)
@@ -59,26 +104,33 @@ def find(name: str) -> tuple[EncoderSpec, Path | None]:
 
 
 def tolerance(spec: EncoderSpec) -> checking.Tolerance:
+    """Return how closely this encoder must repeat its vectors, on any device."""
     if spec.family == "ocr":
         return checking.OCR
     return checking.FLOAT16 if spec.precision == "float16" else checking.FLOAT32
 
 
 def for_probes(spec: EncoderSpec) -> EncoderSpec:
-    """Probe vectors keep their own settings, so that a new prompt or budget does not fail them."""
+    """Return the spec with the settings under which the probe inputs are encoded.
+
+    Stored probe vectors keep the settings that made them, so that a new prompt or token budget does
+    not fail the check. A package that has none is probed with its family's small budget.
+    """
     if spec.probes:
         return replace(spec, pages=spec.probes.pages, queries=spec.probes.queries)
     return replace(spec, pages=spec.pages | FAMILIES[spec.family].small_budget)
 
 
 def start(package: Package) -> Encoder:
-    spec, family = package.spec, FAMILIES[package.spec.family]
-    module = import_module(f"vdrfreeze.encoders.{family.module}")
+    """Return an encoder of the package's family. Raises BadInput if its settings are invalid."""
+    return FAMILIES[package.spec.family].start(package)
+
+
+def _page_settings(package: Package, schema: type[PageSettings]) -> PageSettings:
+    """Validate the spec's [pages] table, with defaults from the preprocessor file, if any."""
+    spec = package.spec
     pages = spec.pages
     if "preprocessor" in spec.files:
         path = package.file("preprocessor")
         pages = preprocessor.settings(spec.family, read_json(path), path.name) | pages
-    schema = getattr(module, f"{family.stem}Settings")
-    settings = convert(pages, schema, f"encoder {spec.name}, [pages]", encoder.ADVICE)
-    started: Encoder = getattr(module, f"{family.stem}Encoder")(package, settings)
-    return started
+    return convert(pages, schema, f"encoder {spec.name}, [pages]", encoder.ADVICE)

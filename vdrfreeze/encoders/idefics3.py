@@ -1,4 +1,4 @@
-"""The `idefics3` family (ColSmol, ColModernVBert): square tiles, and then the whole page."""
+"""Implements the `idefics3` family (ColSmol, ColModernVBert), which cuts a page into tiles."""
 
 import math
 from collections.abc import Sequence
@@ -14,66 +14,95 @@ from vdrfreeze.encoders.base import Package
 from vdrfreeze.encoders.imaging import Side, Tokens, grid_positions
 from vdrfreeze.encoders.late import LateEncoder, Prompt, PromptSettings, padded
 
-AROUND = "<fake_token_around_image>"
+IMAGE_DELIMITER = "<fake_token_around_image>"
 
 
 class Idefics3Settings(PromptSettings, frozen=True):
+    """Defines the [pages] table of an `idefics3` package."""
+
     prompt: str
     image_token: str
-    long_side: Annotated[int, msgspec.Meta(ge=1, le=4096)]  # the visual-token budget
-    tile: Side
+    long_side: Annotated[int, msgspec.Meta(ge=1, le=4096)]  # sets the visual-token budget
+    tile: Side  # pixels a side
     tokens: Tokens  # for each tile
     split: bool = True
 
 
 class Idefics3Encoder(LateEncoder):
+    """Encodes a page as square tiles, followed by an overview of the whole page in one tile."""
+
     def __init__(self, package: Package, settings: Idefics3Settings) -> None:
         super().__init__(package, settings)
         self._settings = settings
 
     def prepare(self, page: Image.Image) -> Prompt:
-        s = self._settings
-        image = s.resize(page, *_with_long_side(*page.size, s.long_side))
-        if s.split:
-            image = s.resize(image, *_in_whole_tiles(*image.size, s.tile))
-        is_split = s.split and max(image.size) > s.tile
-        columns, rows = (side // s.tile if is_split else 0 for side in image.size)
+        """Cut a page into tiles, and build the prompt that holds their tokens.
+
+        If `split` is off, or the page fits one tile, there is only the overview.
+        """
+        settings = self._settings
+        side = settings.tile
+        image = settings.resize(page, *_with_long_side(*page.size, settings.long_side))
+        rows = columns = 0
+        if settings.split:
+            image = settings.resize(image, *_in_whole_tiles(*image.size, side))
+            if max(image.size) > side:
+                rows = image.height // side
+                columns = image.width // side
         tiles = [
-            image.crop((column * s.tile, row * s.tile, (column + 1) * s.tile, (row + 1) * s.tile))
+            image.crop((column * side, row * side, (column + 1) * side, (row + 1) * side))
             for row, column in product(range(rows), range(columns))
         ]
-        pixels = np.stack([s.normalise(t) for t in (*tiles, s.resize(image, s.tile, s.tile))])
+        tiles.append(settings.resize(image, side, side))
+        pixels = np.stack([settings.normalise(tile) for tile in tiles])
 
-        grid = math.isqrt(s.tokens)
+        # Tokens come tile by tile, and within a tile row by row.
+        grid = math.isqrt(settings.tokens)
         by_tile = grid_positions(rows * grid, columns * grid).reshape(rows, grid, columns, grid, 2)
-        places = [by_tile.swapaxes(1, 2).reshape(-1, 2), grid_positions(grid, grid).reshape(-1, 2)]
-        ids = self._ids(s.prompt.replace(s.image_token, self._tags(rows, columns)))
-        return self._prompt(np.concatenate(places), {"pixel_values": pixels}, ids)
+        tile_positions = by_tile.swapaxes(1, 2).reshape(-1, 2)
+        overview_positions = grid_positions(grid, grid).reshape(-1, 2)
+        positions = np.concatenate([tile_positions, overview_positions])
+        text = settings.prompt.replace(settings.image_token, self._image_text(rows, columns))
+        return self._page_prompt(positions, {"pixel_values": pixels}, self._token_ids(text))
 
-    def _tags(self, rows: int, columns: int) -> str:
+    def _image_text(self, rows: int, columns: int) -> str:
+        """Return the text that replaces the prompt's image token: each tile's tag and tokens."""
         tokens = self._settings.image_token * self._settings.tokens
-        lines = [
-            "".join(f"{AROUND}<row_{row + 1}_col_{c + 1}>{tokens}" for c in range(columns)) + "\n"
-            for row in range(rows)
-        ]
-        return "".join(lines) + ("\n" if lines else "") + f"{AROUND}<global-img>{tokens}{AROUND}"
+        text = ""
+        for row in range(1, rows + 1):
+            for column in range(1, columns + 1):
+                text += f"{IMAGE_DELIMITER}<row_{row}_col_{column}>{tokens}"
+            text += "\n"
+        if rows:
+            text += "\n"
+        return f"{text}{IMAGE_DELIMITER}<global-img>{tokens}{IMAGE_DELIMITER}"
 
-    def _whole_batch(self, prepared: Sequence[Prompt]) -> NDArray[Any]:
+    def _single_graph_pixels(self, prepared: Sequence[Prompt]) -> NDArray[Any]:
+        """Return (batch, tiles, 3, side, side), padded with blank tiles; for queries, one blank."""
         if prepared[0].pixels:
             return padded([prompt.pixels["pixel_values"] for prompt in prepared])
         return np.zeros((1, 1, 3, self._settings.tile, self._settings.tile), np.float32)
 
 
-# These two round as the Hugging Face processor does, float quotients included.
 def _with_long_side(width: int, height: int, long_side: int) -> tuple[int, int]:
-    shape = width / height
-    short = int(long_side / shape if width >= height else long_side * shape)
+    """Scale a size to this long side, and round the short side up to an even number.
+
+    The arithmetic is the Hugging Face processor's, float quotients included.
+    """
+    aspect = width / height
+    short = int(long_side / aspect if width >= height else long_side * aspect)
     short = max(1, short + short % 2)
     return (long_side, short) if width >= height else (short, long_side)
 
 
 def _in_whole_tiles(width: int, height: int, tile: int) -> tuple[int, int]:
-    shape = width / height
+    """Enlarge a size so that both sides are multiples of `tile`.
+
+    The arithmetic is the Hugging Face processor's, float quotients included.
+    """
+    aspect = width / height
     long = math.ceil(max(width, height) / tile) * tile
-    short = max(1, math.ceil(int(long / shape if width >= height else long * shape) / tile)) * tile
+    short = (
+        max(1, math.ceil(int(long / aspect if width >= height else long * aspect) / tile)) * tile
+    )
     return (long, short) if width >= height else (short, long)

@@ -1,4 +1,4 @@
-"""Resizing and normalising pixels, to the bit as the Hugging Face processors do with Pillow."""
+"""Resizes and normalises pixels, to the bit as the Hugging Face processors do with Pillow."""
 
 from typing import Annotated, Literal
 
@@ -17,22 +17,30 @@ Channels = NDArray[np.float32]
 
 
 class ImageSettings(Settings, frozen=True):
+    """Holds the [pages] settings that all vision families share, and applies them to an image."""
+
     resample: Literal["nearest", "lanczos", "bilinear", "bicubic", "box", "hamming"]
     mean: tuple[float, float, float]
     std: tuple[Deviation, Deviation, Deviation]
 
     def resize(self, image: Image.Image, width: int, height: int) -> Image.Image:
+        """Resize an image with the model's resampling filter."""
         return image.resize((width, height), Image.Resampling[self.resample.upper()])
 
     def normalise(self, image: Image.Image) -> Channels:
-        """Return (3, height, width)."""
+        """Convert an RGB image to (3, height, width) floats: (level / 255 - mean) / std."""
         levels = (np.arange(256) * (1 / 255)).astype(np.float32)
-        mean, std = np.array([self.mean, self.std], dtype=np.float32)[:, :, None]
-        table = (levels - mean) / std
+        mean = np.array(self.mean, dtype=np.float32)[:, None]
+        std = np.array(self.std, dtype=np.float32)[:, None]
+        table = (levels - mean) / std  # the result for each channel and 8-bit level
         return np.stack([table[band][np.asarray(image.getchannel(band))] for band in range(3)])
 
 
 def grid_positions(rows: int, columns: int) -> Floats:
-    """Return (rows, columns, 2): x and y, from 0 at the first column or row to 1 at the last."""
-    x, y = (np.arange(count) / max(1, count - 1) for count in (columns, rows))
+    """Return the position on the page of each cell of a grid, as (rows, columns, 2).
+
+    A position is x and y, each from 0 at the first column or row to 1 at the last.
+    """
+    x = np.arange(columns) / max(1, columns - 1)
+    y = np.arange(rows) / max(1, rows - 1)
     return np.stack(np.meshgrid(x, y), axis=-1)

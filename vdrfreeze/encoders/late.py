@@ -1,7 +1,7 @@
-"""What the ColPali families share: a prompt whose image tokens stand for parts of the page.
+"""Runs the ColPali-style families, whose prompt has image tokens that stand for parts of a page.
 
-An export has two graphs. `vision` turns pixels into one row for each image token, and `language`
-turns token ids and those rows into vectors. A published `model` does both in one graph.
+An exported package has two graphs. `vision` turns pixels into one row for each image token, and
+`language` turns token ids and those rows into vectors. A published `model` graph does both.
 """
 
 from abc import ABC, abstractmethod
@@ -23,53 +23,74 @@ Feeds = dict[str, NDArray[Any]]
 
 
 class PromptSettings(ImageSettings, frozen=True):
+    """Adds to the image settings the prompt in which a page is shown to the model."""
+
     prompt: str | list[int]  # text or token ids, with the image token once
     image_token: str | int
 
 
 class Prompt(NamedTuple):
+    """Holds one page or query, tokenized and ready for the graphs."""
+
     ids: Integers
     positions: Floats | None  # of each token on the page, with NaN for context; None for a query
     pixels: Feeds  # the vision graph's inputs
-    rope: Integers | None = None  # (3, tokens), where tokens are not simply counted
+    rope: Integers | None = None  # position ids, (3, tokens); None counts the tokens from 0
 
     @property
     def is_image(self) -> NDArray[np.bool_]:
+        """Tell, for each token, whether it stands for a part of the page."""
         if self.positions is None:
             return np.zeros(len(self.ids), dtype=bool)
         return ~np.isnan(self.positions[:, 0])
 
+    @property
+    def position_ids(self) -> Integers:
+        """Give each token its rotary position on three axes, as (3, tokens)."""
+        if self.rope is None:
+            return np.tile(np.arange(len(self.ids)), (3, 1))
+        return self.rope
+
 
 class LateEncoder(ABC):
+    """Gives a vector for each token of a prompt. A subclass says how a page becomes a prompt.
+
+    Raises BadInput unless the package's page prompt holds the image token exactly once.
+    """
+
     def __init__(self, package: Package, settings: PromptSettings) -> None:
         self._package = package
         self._tokenizer = tokenizer.load(package.file("tokenizer"))
         token = settings.image_token
         self._image_id = token if isinstance(token, int) else self._tokenizer.token_to_id(token)
-        self._template = self._ids(settings.prompt)
+        self._template = self._token_ids(settings.prompt)
         if np.count_nonzero(self._template == self._image_id) != 1:
             problem = f"encoder {package.spec.name}: the prompt must hold the token {token} once"
             raise BadInput(problem, ADVICE)
 
     @abstractmethod
-    def prepare(self, page: Image.Image) -> Prompt: ...
+    def prepare(self, page: Image.Image) -> Prompt:
+        """Turn a page into pixels for the vision graph, and a prompt with its image tokens."""
 
     def prepare_query(self, query: str) -> Prompt:
+        """Tokenize a query between the package's prefix and suffix, cut to its length limit."""
         settings = self._package.spec.queries
-        ids = self._ids(settings.prefix + query + settings.suffix)[: settings.length]
+        ids = self._token_ids(settings.prefix + query + settings.suffix)[: settings.length]
         ids[: len(settings.first_ids)] = settings.first_ids
         return Prompt(ids, None, {})
 
     def encode_queries(self, queries: Sequence[str]) -> list[Embedding]:
+        """Encode queries in one batch, as prompts that have no image."""
         return self.encode_pages([self.prepare_query(query) for query in queries])
 
     def encode_pages(self, prepared: Sequence[Prompt]) -> list[Embedding]:
+        """Encode prompts in one batch, padded on the right, and drop the padding's vectors."""
         feeds = {
             "input_ids": padded([prompt.ids for prompt in prepared]),
             "attention_mask": padded([np.ones_like(prompt.ids) for prompt in prepared]),
         }
         if "model" in self._package.spec.files:
-            feeds["pixel_values"] = self._whole_batch(prepared)
+            feeds["pixel_values"] = self._single_graph_pixels(prepared)
             outputs = self._package.graph("model").run(feeds)
         else:
             outputs = self._package.graph("language").run(feeds | self._image_feeds(prepared))
@@ -78,32 +99,47 @@ class LateEncoder(ABC):
             for prompt, vectors in zip(prepared, outputs, strict=True)
         ]
 
-    def _whole_batch(self, prepared: Sequence[Prompt]) -> NDArray[Any]:
-        """Return the pixels for a single graph, which wants blank ones for queries."""
-        raise BadInput(f"encoder {self._package.spec.name} needs two graphs", ADVICE)
+    def _single_graph_pixels(self, prepared: Sequence[Prompt]) -> NDArray[Any]:
+        """Return a batch's pixels for a `model` graph, which needs blank ones for queries.
+
+        Only the families that support such a graph override this.
+        """
+        spec = self._package.spec
+        raise BadInput(
+            f"encoder {spec.name} has files.model, but {spec.family} needs two graphs",
+            f"Give files.vision and files.language instead. {ADVICE}",
+        )
 
     def _image_feeds(self, prepared: Sequence[Prompt]) -> Feeds:
-        rows = [self._package.graph("vision").run(p.pixels) for p in prepared if p.pixels]
-        counted = [np.tile(np.arange(len(p.ids)), (3, 1)) for p in prepared]
-        ropes = [c if p.rope is None else p.rope for p, c in zip(prepared, counted, strict=True)]
+        """Run the vision graph on each page, and return the language graph's remaining inputs."""
+        rows = [
+            self._package.graph("vision").run(prompt.pixels) for prompt in prepared if prompt.pixels
+        ]
         return {
             "image_mask": padded([prompt.is_image for prompt in prepared]),
             # With no image, one zero stands in, which the graph broadcasts and never selects.
             "image_rows": np.concatenate(rows) if rows else np.zeros((1, 1), np.float32),
-            "position_ids": padded([rope.T for rope in ropes]).transpose(2, 0, 1),
+            "position_ids": padded([prompt.position_ids.T for prompt in prepared]).transpose(
+                2, 0, 1
+            ),
         }
 
-    def _ids(self, prompt: str | list[int]) -> Integers:
+    def _token_ids(self, prompt: str | list[int]) -> Integers:
         ids = self._tokenizer.encode(prompt).ids if isinstance(prompt, str) else prompt
         return np.array(ids, dtype=np.int64)
 
-    def _prompt(self, places: Floats, pixels: Feeds, ids: Integers | None = None) -> Prompt:
-        """Give each image token its place. Without `ids`, the template's one is repeated."""
+    def _page_prompt(
+        self, image_positions: Floats, pixels: Feeds, ids: Integers | None = None
+    ) -> Prompt:
+        """Build a page's prompt, in which the image tokens have `image_positions`, in order.
+
+        Without `ids`, the template is used, with its image token repeated once for each position.
+        """
         if ids is None:
-            repeats = np.where(self._template == self._image_id, len(places), 1)
+            repeats = np.where(self._template == self._image_id, len(image_positions), 1)
             ids = np.repeat(self._template, repeats)
         positions = np.full((len(ids), 2), np.nan)
-        positions[ids == self._image_id] = places
+        positions[ids == self._image_id] = image_positions
         return Prompt(ids, positions, pixels)
 
 

@@ -1,4 +1,4 @@
-"""The `ocr` family: PP-OCR reads the words in the pixels, and the text family encodes them."""
+"""Implements the `ocr` family: PP-OCR reads a page's words, and a text model encodes them."""
 
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -14,31 +14,38 @@ from vdrfreeze.formats.task import Word
 from vdrfreeze.formats.vectors import Embedding
 
 MIN_SIDE = 64
-WIDEST_SHAPE = 3  # the detector enlarges the short side, so a thin strip is padded first
+MAX_ASPECT_RATIO = 3  # the detector enlarges the short side, so a thin strip is padded first
 
 
 class OcrSettings(TextSettings, frozen=True):
+    """Defines the [pages] table of an `ocr` package."""
+
     long_side: Annotated[int, msgspec.Meta(ge=MIN_SIDE, le=8192)]  # larger pages are shrunk
-    least_confidence: float  # of a line that is kept
+    least_confidence: float  # a line that is read with less is dropped
 
 
 class OcrEncoder:
+    """Encodes a page as the `text-layer` family does, but from the words that OCR reads."""
+
     def __init__(self, package: Package, settings: OcrSettings) -> None:
         self._text = TextEncoder(package, settings)
         self._long_side = settings.long_side
-        self._engine = _engine(package, settings)
+        self._engine = _start_engine(package, settings)
 
     def encode_pages(self, prepared: Sequence[Sequence[Word]]) -> list[Embedding]:
+        """Encode the words that `prepare` read from each page."""
         return self._text.encode_pages(prepared)
 
     def encode_queries(self, queries: Sequence[str]) -> list[Embedding]:
+        """Encode queries with the text model alone."""
         return self._text.encode_queries(queries)
 
     def prepare(self, page: Image.Image) -> list[Word]:
+        """Read a page's words by OCR, each with the centre of its box as x and y in 0..1."""
         scale = min(1, self._long_side / max(page.size))
         width, height = (max(1, round(side * scale)) for side in page.size)
-        least = max(MIN_SIDE, max(width, height) // WIDEST_SHAPE)
-        canvas = Image.new("RGB", (max(width, least), max(height, least)), "white")
+        min_side = max(MIN_SIDE, max(width, height) // MAX_ASPECT_RATIO)
+        canvas = Image.new("RGB", (max(width, min_side), max(height, min_side)), "white")
         canvas.paste(page.resize((width, height), Image.Resampling.LANCZOS))
         reading = self._engine(canvas)
         if not getattr(reading, "txts", None):
@@ -52,31 +59,40 @@ class OcrEncoder:
 
 
 def words_of_line(line: str, pieces: Sequence[Any]) -> Iterator[tuple[str, list[Any]]]:
-    """Join the engine's (text, confidence, corners) pieces wherever `line` has no space.
+    """Join the OCR engine's pieces of a line into words, and yield each with its boxes' corners.
 
-    It splits Latin words into letters when their line also holds Chinese. Chinese characters
-    stay apart, since each is a token with a place of its own.
+    A piece is (text, confidence, corners). The engine splits Latin words into letters when their
+    line also holds Chinese, so pieces are joined wherever `line` has no space between them. Chinese
+    characters stay apart, since each is a token with a position of its own.
     """
-    word, end = "", 0
+    word = ""
     corners: list[Any] = []
+    end = 0  # of the previous piece, in `line`
     for text, _, box in pieces:
         start = line.find(text, end)
         if word and (start != end or _is_wide(word[-1]) or _is_wide(text[0])):
             yield word, corners
-            word, corners = "", []
-        word, corners, end = word + text, [*corners, *box], max(start, end) + len(text)
+            word = ""
+            corners = []
+        word += text
+        corners.extend(box)
+        end = max(start, end) + len(text)
     if word:
         yield word, corners
 
 
 def _is_wide(character: str) -> bool:
+    """Tell whether a character is East Asian and full-width, as Chinese characters are."""
     return unicodedata.east_asian_width(character) == "W"
 
 
-def _engine(package: Package, settings: OcrSettings) -> Any:
+def _start_engine(package: Package, settings: OcrSettings) -> Any:
     """Start RapidOCR on our own sessions, so that it downloads nothing and picks no device."""
-    detector, recogniser = package.graph("detector"), package.graph("recogniser")
-    from rapidocr import RapidOCR  # only now that onnxruntime was imported without telemetry
+    detector = package.graph("detector")
+    recogniser = package.graph("recogniser")
+    # RapidOCR imports onnxruntime, which loading the graphs has now done with telemetry off.
+    from omegaconf import flag_override
+    from rapidocr import RapidOCR
 
     engine = RapidOCR(
         params={
@@ -88,7 +104,9 @@ def _engine(package: Package, settings: OcrSettings) -> Any:
             "Rec.rec_batch_num": 1,  # in a batch, a line's reading depends on its neighbours
         }
     )
+    # RapidOCR takes a `session` from its configuration when it first reads a page. That
+    # configuration is an OmegaConf tree, which holds only plain values unless told otherwise.
     for section, graph in ((engine.cfg.Det, detector), (engine.cfg.Rec, recogniser)):
-        section._set_flag("allow_objects", True)
-        section.session = graph.session
+        with flag_override(section, "allow_objects", True):
+            section.session = graph.session
     return engine

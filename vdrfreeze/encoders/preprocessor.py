@@ -1,4 +1,4 @@
-"""A family's settings, as a Hugging Face `preprocessor_config.json` gives them."""
+"""Translates a Hugging Face `preprocessor_config.json` into a family's [pages] settings."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,16 +8,26 @@ from PIL import Image
 from vdrfreeze.errors import BadInput
 
 Config = dict[str, Any]
-ALWAYS = {"do_resize": True, "do_rescale": True, "do_normalize": True, "rescale_factor": 1 / 255}
+REQUIRED_VALUES = {
+    "do_resize": True,
+    "do_rescale": True,
+    "do_normalize": True,
+    "rescale_factor": 1 / 255,
+}
 
 
 def settings(family: str, config: Config, name: object) -> Config:
-    """Errors call the file `name`."""
+    """Return the [pages] settings with which `family` preprocesses images as `config` says.
+
+    Raises BadInput, which calls the file `name`, if a setting is missing or asks for preprocessing
+    that the family cannot do.
+    """
     advice = "Use the model through the Python API, which takes any preprocessing."
-    for key, usual in ALWAYS.items():
-        if config.get(key) not in (None, usual):
+    for key, required in REQUIRED_VALUES.items():
+        if config.get(key) not in (None, required):
             raise BadInput(f"{name} sets {key} to {config[key]}, which {family} cannot do", advice)
-    resample = config.get("resample", 1 if family == "idefics3" else 3)
+    default_filter = Image.Resampling.LANCZOS if family == "idefics3" else Image.Resampling.BICUBIC
+    resample = config.get("resample", default_filter)
     try:
         return {
             "resample": Image.Resampling(resample).name.lower(),
@@ -30,13 +40,13 @@ def settings(family: str, config: Config, name: object) -> Config:
         raise BadInput(problem, advice) from error
 
 
-def _square(config: Config) -> Config:
+def _square_geometry(config: Config) -> Config:
     if config["size"]["height"] != config["size"]["width"]:
         raise ValueError("the size is not square")
     return {"side": config["size"]["height"]}
 
 
-def _tiles(config: Config) -> Config:
+def _tile_geometry(config: Config) -> Config:
     return {
         "long_side": config["size"]["longest_edge"],
         "tile": config.get("max_image_size", {}).get("longest_edge", 512),
@@ -44,24 +54,33 @@ def _tiles(config: Config) -> Config:
     }
 
 
-def _patches(config: Config) -> Config:
-    size, area = config.get("size") or {}, (config["patch_size"] * config["merge_size"]) ** 2
-    least, most = (
-        config.get(key) or size.get(key) or size[newer]
-        for key, newer in (("min_pixels", "shortest_edge"), ("max_pixels", "longest_edge"))
-    )
+def _patch_geometry(config: Config) -> Config:
+    token_area = (config["patch_size"] * config["merge_size"]) ** 2
+    min_pixels = _pixel_limit(config, "min_pixels", "shortest_edge")
+    max_pixels = _pixel_limit(config, "max_pixels", "longest_edge")
     return {
         "patch": config["patch_size"],
         "merge": config["merge_size"],
         "frames": config["temporal_patch_size"],
-        "least_tokens": least / area if least % area else least // area,
-        "most_tokens": most / area if most % area else most // area,
+        "least_tokens": _in_tokens(min_pixels, token_area),
+        "most_tokens": _in_tokens(max_pixels, token_area),
     }
 
 
+def _pixel_limit(config: Config, key: str, newer_key: str) -> Any:
+    """Read a limit on a page's area, which versions of transformers save under different keys."""
+    size = config.get("size") or {}
+    return config.get(key) or size.get(key) or size[newer_key]
+
+
+def _in_tokens(pixels: int, token_area: int) -> float:
+    """Convert an area to tokens. A whole number stays an int, since settings are stored."""
+    return pixels / token_area if pixels % token_area else pixels // token_area
+
+
 GEOMETRY: dict[str, Callable[[Config], Config]] = {
-    "siglip": _square,
-    "paligemma": _square,
-    "idefics3": _tiles,
-    "qwen-vl": _patches,
+    "siglip": _square_geometry,
+    "paligemma": _square_geometry,
+    "idefics3": _tile_geometry,
+    "qwen-vl": _patch_geometry,
 }

@@ -1,4 +1,4 @@
-"""A result of scored predictions: answers, counts or parsed pages."""
+"""Defines the result of graded predictions: answers, counts or parsed pages."""
 
 from typing import Any, Literal
 
@@ -12,8 +12,10 @@ PREDICATE_TYPE = "urn:vdrfreeze:answers:v1"
 
 
 class Question(Record, frozen=True):
+    """A question with its reference answer, which is None if the benchmark gives none."""
+
     id: str
-    gold: Any  # in the form that its scorers take
+    reference: Any  # the right answer, in the form that its scorers take
     facets: dict[str, list[str]] = {}
     answer_format: str | None = None
 
@@ -23,53 +25,59 @@ class ReferenceBlock(Record, frozen=True):
 
     kind: str  # OmniDocBench's category
     content: str  # text, LaTeX or HTML
-    order: int | None  # in reading
+    order: int | None  # its position in reading order
 
 
 class Prediction(Record, frozen=True):
+    """What was predicted for one question."""
+
     answer: Any = None  # None: it is missing
-    grade: Any = None  # imported: a judge's, or CDM's
+    grade: Any = None  # one that was imported: a judge's grade, or a page's CDM score
 
 
 class QuestionScore(Record, frozen=True):
-    """One line of a result's file of marks."""
+    """One question's values under one scorer. A result lists them in its marks-*.jsonl."""
 
     facets: list[tuple[str, str]]
     id: str
-    missing: bool
+    missing: bool  # there was no prediction
     values: Metrics
 
 
 class Tally(Record, frozen=True):
+    """The number of questions with a reference, and of those with and without a prediction."""
+
     expected: Count
     scored: Count
     missing: Count  # these count as wrong
 
 
 class ScorerResult(Record, frozen=True):
-    """One task under one scorer."""
+    """The metrics of one task under one scorer."""
 
     scorer: str
     counts: Tally
     metrics: Metrics
     facets: dict[str, dict[str, Slice]]
-    marks: Digest
+    marks: Digest  # names the result's file that has each question's score
 
 
 class AnsweredTask(Record, frozen=True):
+    """One task: the files of its questions and predictions, and each scorer's metrics."""
+
     name: str
     counts: Tally
     official: ReportedCounts | None
     findings: list[Finding]
     results: list[ScorerResult]
     spec: TaskSpec
-    files: dict[str, list[Pin]]  # the benchmark's
+    files: dict[str, list[Pin]]  # the benchmark's, by role
     predictions: list[Pin]
-    cdm: Pin | None = None
+    cdm: Pin | None = None  # a table of imported formula scores
 
 
 class Declared(Record, frozen=True):
-    """How the predictions were made, on the signer's word."""
+    """How the signer says that the predictions were made. Nothing checks it."""
 
     generator: str | None = None
     prompt: str | None = None
@@ -79,11 +87,15 @@ class Declared(Record, frozen=True):
 
 
 class Mean(Record, frozen=True):
+    """An average over tasks."""
+
     tasks: list[str]
     metrics: Metrics  # of each task's first scorer
 
 
 class Answers(Record, frozen=True, kw_only=True):
+    """The manifest of a result of `score --answers`."""
+
     version: Literal[1] = 1
     result_id: str = ""
     declared: Declared
@@ -94,6 +106,7 @@ class Answers(Record, frozen=True, kw_only=True):
 
     @property
     def identity(self) -> str:
+        """The result id, which covers the data, the predictions, the metrics and `declared`."""
         tasks = [
             [t.spec.layout, t.spec.where, t.files, [p.sha256 for p in t.predictions], t.results]
             for t in self.tasks

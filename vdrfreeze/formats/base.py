@@ -1,4 +1,4 @@
-"""What the schemas share: a base class, a pinned file, and parsing with clear errors."""
+"""Defines the schemas' base classes and a pinned file, and parses input with clear errors."""
 
 import json
 import tomllib
@@ -33,11 +33,12 @@ class Pin(Record, frozen=True):
 
     @classmethod
     def of(cls, name: str, file: Path) -> "Pin":
+        """Hash a file, and return its pin with `name` as the path."""
         return cls(name, digests.of_file(file), file.stat().st_size)
 
 
 class Source(Settings, frozen=True):
-    """Where to look for files. It is never trusted: pins decide."""
+    """Where files may be fetched from. It is never trusted: each file must match its pin."""
 
     hub: Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*(/\w[\w.-]*)?$")] | None = None
     kind: Literal["dataset", "model"] = "dataset"
@@ -47,7 +48,7 @@ class Source(Settings, frozen=True):
     package: Literal["vdrfreeze/benchmarks/demo", "rapidocr/models"] | None = None
 
     def __post_init__(self) -> None:
-        if sum(place is not None for place in (self.hub, self.url, self.folder, self.package)) != 1:
+        if [self.hub, self.url, self.folder, self.package].count(None) != 3:
             raise ValueError("a source needs exactly one of hub, url and folder")
 
     def __str__(self) -> str:
@@ -55,6 +56,7 @@ class Source(Settings, frozen=True):
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    """Parse a small TOML file. Raises BadInput if it is too large or not valid."""
     try:
         return tomllib.loads(files.read(path, limits.SETTINGS_BYTES).decode("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
@@ -62,6 +64,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    """Parse a small file that holds one JSON object. Raises BadInput if it does not."""
     data = files.read(path, limits.SETTINGS_BYTES).removeprefix(b"\xef\xbb\xbf")
     try:
         return convert(json.loads(data), dict[str, Any], path, "Restore the file.")
@@ -70,7 +73,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def says_format(path: Path, name: str) -> bool:
-    """Whether a file opens as our JSON of that format does."""
+    """Say whether a file's first bytes name this format, as our JSON files' do."""
     if not path.is_file():
         return False
     with path.open("rb") as file:
@@ -78,7 +81,7 @@ def says_format(path: Path, name: str) -> bool:
 
 
 def convert(value: object, schema: type[Parsed], name: object, advice: str) -> Parsed:
-    """Check parsed JSON or TOML against a schema. Errors call it `name`."""
+    """Check parsed JSON or TOML against a schema. Raises BadInput, which calls it `name`."""
     try:
         return msgspec.convert(value, schema)
     except msgspec.ValidationError as error:
@@ -86,7 +89,7 @@ def convert(value: object, schema: type[Parsed], name: object, advice: str) -> P
 
 
 def require_version(value: object, newest: int, name: object) -> None:
-    """Refuse a document from a later release before its other fields can confuse the reader."""
+    """Refuse a document from a later release, or one nested too deeply, before using its fields."""
     _require_shallow(value, name)
     version = value.get("version") if isinstance(value, dict) else None
     if isinstance(version, int) and version > newest:
@@ -97,10 +100,16 @@ def require_version(value: object, newest: int, name: object) -> None:
 
 
 def _require_shallow(value: object, name: object) -> None:
-    level, depth = [value], 0
-    while level := [v for v in level if isinstance(v, dict | list)]:
-        limits.require_at_most(str(name), depth := depth + 1, limits.NESTING, "levels of nesting")
-        level = [inner for v in level for inner in _members(v)]
+    containers = _containers([value])
+    depth = 0
+    while containers:
+        depth += 1
+        limits.require_at_most(str(name), depth, limits.NESTING, "levels of nesting")
+        containers = _containers(member for one in containers for member in _members(one))
+
+
+def _containers(values: Iterable[object]) -> list[object]:
+    return [value for value in values if isinstance(value, dict | list)]
 
 
 def _members(container: Any) -> Iterable[object]:
@@ -109,4 +118,5 @@ def _members(container: Any) -> Iterable[object]:
 
 
 def pretty_json(value: object) -> bytes:
+    """Return indented JSON that ends with a newline."""
     return msgspec.json.format(msgspec.json.encode(value), indent=2) + b"\n"

@@ -8,17 +8,20 @@ from vdrfreeze import canonical, limits
 from vdrfreeze.formats.base import Count, Digest, Pin, Record, Settings, Source
 
 Layout = Literal["documents", "paired", "beir", "counting", "parsing"]
+SourcedPin = tuple[Source | None, Pin]  # None: there is nowhere to fetch it from
 
 
 class RenderSettings(Record, frozen=True, forbid_unknown_fields=True):
-    """How a PDF page becomes pixels. It is always RGB on white, with annotations drawn."""
+    """How a PDF page becomes pixels. It is always RGB on white, with annotations shown."""
 
     dpi: Annotated[int, msgspec.Meta(ge=1, le=limits.DPI)] = 144
     box: Literal["crop", "media"] = "crop"
-    jpeg_quality: Annotated[int, msgspec.Meta(ge=1, le=100)] | None = None
+    jpeg_quality: Annotated[int, msgspec.Meta(ge=1, le=100)] | None = None  # None: no JPEG step
 
 
 class Counts(Record, frozen=True):
+    """The size of a task as it was read. `qrels` counts its judgments."""
+
     queries: Count
     pages: Count
     qrels: Count
@@ -39,7 +42,7 @@ class TaskSpec(Settings, frozen=True):
     name: str
     layout: Layout
     source: Source
-    sources: dict[str, Source] = {}  # role -> its source, where that is another one
+    sources: dict[str, Source] = {}  # role -> its source, if that is not `source`
     split: str = "test"
     configs: dict[str, str] = {}  # role -> the repository's config, if not named as the role
     files: dict[str, list[str]] = {}  # role -> patterns, which are tried before the configs
@@ -48,17 +51,22 @@ class TaskSpec(Settings, frozen=True):
     facets: dict[str, str] = {}  # facet -> the column that holds it
     render: RenderSettings = RenderSettings()
     protocol: str | None = None  # the default, for a copy of the data that one protocol uses
-    metric: str = "ndcg@10"  # the makers' headline
-    scorer: str | None = None  # of answers
-    answers: Source | None = None  # a fuller copy of the queries, where ours has no answers
+    metric: str = "ndcg@10"  # the metric that the benchmark's makers report first
+    scorer: str | None = None  # the default for predicted answers
+    answers: Source | None = None  # a fuller copy of the queries, if `source` has no answers
     license: str | None = None
     sensitive: bool = False  # `sample` leaves it out unless asked
     translated: bool = False  # `sample` prefers the task that it translates
-    official: ReportedCounts | None = None
-    reported: list[ReportedCounts] = []
+    official: ReportedCounts | None = None  # the makers' counts
+    reported: list[ReportedCounts] = []  # other people's
 
     def source_of(self, role: str) -> Source:
+        """Return where the files of one role come from."""
         return (self.answers if role == "answers" else self.sources.get(role)) or self.source
+
+    def sourced(self, files: dict[str, list[Pin]]) -> list[SourcedPin]:
+        """Pair each of the task's pinned files, given by role, with its source."""
+        return [(self.source_of(role), pin) for role, pins in files.items() for pin in pins]
 
 
 class Group(Settings, frozen=True):
@@ -66,15 +74,18 @@ class Group(Settings, frozen=True):
 
     name: str
     parts: list[list[str]]
-    protocol: str | None = None  # the average has this name under one protocol only
+    protocol: str | None = None  # if set, the average has this name only under that protocol
     official: ReportedCounts | None = None
 
     @property
     def tasks(self) -> list[str]:
+        """The names of the tasks in all parts."""
         return [name for part in self.parts for name in part]
 
 
 class Benchmark(Record, frozen=True):
+    """A named set of tasks, with the groups of them that may be averaged."""
+
     name: str
     title: str
     tasks: list[TaskSpec]

@@ -11,44 +11,54 @@ from vdrfreeze.formats.base import Digest, Record, convert, require_version
 
 
 class QueryFingerprint(Record, frozen=True):
+    """The hashes by which a test query, or a near-duplicate of it, is recognised."""
+
     id: str
     text: Digest  # of the normalised text
-    sketch: Annotated[bytes, msgspec.Meta(min_length=256, max_length=256)]
+    sketch: Annotated[bytes, msgspec.Meta(min_length=256, max_length=256)]  # MinHash
 
 
-class PageFingerprint(Record, frozen=True):
+class PageFingerprint(Record, frozen=True, rename={"phash": "look"}):
+    """The hashes by which a test page, or a near-duplicate of it, is recognised."""
+
     id: str
     document: str | None
     file: str | None  # the file's digest, "#", and the page or frame within it, from 0
     pixels: Digest | None  # None: the benchmark has no image of it
-    look: Annotated[bytes, msgspec.Meta(min_length=32, max_length=32)] | None  # None: blank too
-    evidence_for: list[str]  # queries
+    # The perceptual hash. None: the page has no image, or is nearly blank.
+    phash: Annotated[bytes, msgspec.Meta(min_length=32, max_length=32)] | None
+    evidence_for: list[str]  # the ids of the queries that it answers
 
 
 class TaskFingerprints(Record, frozen=True):
+    """The fingerprints of one task's queries and pages."""
+
     name: str
-    data: Digest
+    data: Digest  # the task's data_id
     queries: list[QueryFingerprint]
     pages: list[PageFingerprint]
 
 
 class Blocklist(Record, frozen=True, kw_only=True):
+    """The fingerprints of some tasks, against which a training set can be scanned."""
+
     format: Literal["vdrfreeze-blocklist"] = "vdrfreeze-blocklist"
     version: Literal[1] = 1
     tasks: list[TaskFingerprints]
 
 
 def write(path: Path, tasks: list[TaskFingerprints]) -> None:
+    """Write these tasks' fingerprints as a blocklist. Raises BadInput if `path` is a folder."""
     files.refuse_folder(path, "a blocklist", "block.json")
     files.write(path, msgspec.json.encode(Blocklist(tasks=tasks)) + b"\n")
 
 
 def read(path: Path) -> Blocklist:
+    """Read a blocklist. Raises BadInput if it is damaged, or is from a later release."""
     advice = "Make it again with `vdrfreeze leakage blocklist`."
+    data = files.read(path, limits.TABLE_BYTES).removeprefix(b"\xef\xbb\xbf")
     try:
-        document = msgspec.json.decode(
-            files.read(path, limits.TABLE_BYTES).removeprefix(b"\xef\xbb\xbf")
-        )
+        document = msgspec.json.decode(data)
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{path} is not a blocklist: {error}", advice) from error
     require_version(document, 1, path)

@@ -4,6 +4,7 @@ from typing import Literal
 
 import msgspec
 
+from vdrfreeze import digests
 from vdrfreeze.errors import CheckFailed
 from vdrfreeze.formats.base import Count, Digest, Record, convert, require_version
 
@@ -11,16 +12,18 @@ INDEX_NAME = "bundle.json"
 
 
 class Entry(Record, frozen=True):
-    """A lockfile, or an encoder.toml, with the name that its maker gave it."""
+    """A lockfile, an encoder.toml or a result's envelope, with the name that its maker gave it."""
 
     name: str
     blob: Digest
 
 
 class Index(Record, frozen=True, kw_only=True):
+    """Lists a bundle's blobs, and says which of them have a role of their own."""
+
     format: Literal["vdrfreeze-bundle"] = "vdrfreeze-bundle"
     version: Literal[1] = 1
-    blobs: dict[Digest, Count]  # sizes
+    blobs: dict[Digest, Count]  # the size of each
     left_out: dict[Digest, Count] = {}  # those that an earlier bundle carried
     lockfiles: list[Entry] = []
     encoders: list[Entry] = []
@@ -29,7 +32,13 @@ class Index(Record, frozen=True, kw_only=True):
     pages: dict[Digest, Digest] = {}  # pixel hash -> blob
 
 
+def bundle_id(encoded_index: bytes) -> str:
+    """Return a bundle's id. It covers all of the content, which the index names by hash."""
+    return f"sha256:{digests.of_bytes(encoded_index)}"
+
+
 def decode(data: bytes, name: object) -> Index:
+    """Parse the index of the bundle called `name`. Raises CheckFailed or BadInput."""
     try:
         document = msgspec.json.decode(data)
     except (ValueError, RecursionError) as error:

@@ -28,6 +28,8 @@ Width = Annotated[int, msgspec.Meta(ge=1, le=limits.WIDTH)]
 
 
 class EncoderFile(Settings, frozen=True):
+    """One file of a package, with its hash and size if they are known beforehand."""
+
     path: str
     source: Source | None = None  # None: the package's own folder
     sha256: Digest | None = None
@@ -35,10 +37,12 @@ class EncoderFile(Settings, frozen=True):
 
 
 class QuerySettings(Settings, frozen=True):
+    """How a query's text becomes the model's tokens."""
+
     prefix: str = ""
     suffix: str = ""
     length: Annotated[int, msgspec.Meta(ge=8, le=8192)] | None = None  # longer queries are cut
-    pad_id: Count = 0  # with which siglip fills shorter ones
+    pad_id: Count = 0  # the token with which siglip pads shorter queries
     first_ids: Annotated[list[Count], msgspec.Meta(max_length=8)] = []  # overwrite the first tokens
 
 
@@ -50,37 +54,45 @@ class ProbeSettings(Settings, frozen=True):
 
 
 class EncoderSpec(Settings, frozen=True):
+    """An encoder package: its family, its files and its settings."""
+
     version: Literal[1]
     name: str
     family: FamilyName
     width: Width
     files: dict[str, EncoderFile]  # by the role that the family gives each
     description: str = ""
-    trained_widths: list[Width] = []  # beside `width`
+    trained_widths: list[Width] = []  # the narrower widths that the model was trained for
     precision: Literal["float32", "float16"] = "float32"
-    pages: dict[str, Any] = {}  # the family defines these
+    pages: dict[str, Any] = {}  # settings, which the family defines
     queries: QuerySettings = QuerySettings()
     probes: ProbeSettings | None = None
     origin: dict[str, Any] = {}  # what an export was made from
-    other_files: list[EncoderFile] = []  # for a package that lies in the store, and not beside this
+    other_files: list[EncoderFile] = []  # those with no role, when the package lies in the store
 
     @property
     def all_files(self) -> list[EncoderFile]:
+        """The files that have a role, and then the others."""
         return [*self.files.values(), *self.other_files]
 
 
 def read(path: Path) -> EncoderSpec:
+    """Read an encoder.toml. Raises BadInput if it is not valid, or is from a later release."""
     document = read_toml(path)
     require_version(document, 1, path)
     return convert(document, EncoderSpec, path, ADVICE)
 
 
 def write(path: Path, spec: EncoderSpec) -> None:
+    """Write an encoder.toml, leaving out the defaults."""
     files.write(path, msgspec.toml.encode(spec))
 
 
 def with_settings(spec: EncoderSpec, assignments: Sequence[str]) -> EncoderSpec:
-    """Apply `pages.KEY=VALUE`, `queries.KEY=VALUE` or `trained_widths=[64, 128]`."""
+    """Return the spec with assignments applied, as --set gives them.
+
+    Each is `pages.KEY=VALUE`, `queries.KEY=VALUE` or `trained_widths=[64, 128]`.
+    """
     advice = "Write a setting as in pages.most_tokens=768 or 'queries.prefix=Query: '."
     document = {"pages": {}, "queries": {}} | msgspec.to_builtins(spec)
     for assignment in assignments:
@@ -88,7 +100,8 @@ def with_settings(spec: EncoderSpec, assignments: Sequence[str]) -> EncoderSpec:
         table, _, name = key.strip().rpartition(".")
         if not equals or (table not in ("pages", "queries") and key != "trained_widths"):
             raise BadInput(f"{assignment!r} is not a setting", advice)
-        (document[table] if table else document)[name] = _value(text, name)
+        settings = document[table] if table else document
+        settings[name] = _value(text, name)
     return convert(document, EncoderSpec, f"encoder {spec.name} with these settings", advice)
 
 

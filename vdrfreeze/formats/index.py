@@ -11,8 +11,9 @@ from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Settings, convert
 
 DEFAULTS = ("full", "hac:k=32")
+IMPORTED = "imported"  # stands where an index would, in a result that has no vectors
 MIN_HAC_WIDTH = 8  # a position code needs two frequencies
-SETTINGS_OF = {
+SETTINGS_OF = {  # the settings that each method takes
     "full": ("d", "bits", "context"),
     "mean": ("d", "bits", "context"),
     "hac": ("d", "k", "w", "bits", "context"),
@@ -22,20 +23,22 @@ ADVICE = "Write an index as in full, full:bits=8 or hac:d=64,k=32, and a sweep a
 
 
 class IndexSpec(Settings, frozen=True):
+    """How an index compresses each page. `k` counts vectors, and `bits` is for each number."""
+
     method: Literal["full", "mean", "hac", "grid"]
     d: Annotated[int, msgspec.Meta(ge=1, le=limits.WIDTH)] | None = None  # the width to keep
-    k: Annotated[int, msgspec.Meta(ge=1, le=limits.PAGE_VECTORS)] | None = None  # vectors a page
+    k: Annotated[int, msgspec.Meta(ge=1, le=limits.PAGE_VECTORS)] | None = None  # per page
     w: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.1  # the weight of position in clustering
     bits: Literal[16, 8, 1] = 16
-    context: Literal["keep", "drop"] | None = None  # None: full keeps them, and the others do not
+    context: Literal["keep", "drop"] | None = None  # context tokens; None: only full keeps them
 
     @property
     def basis(self) -> tuple[object, ...]:
-        """Specs with one basis group the same tokens by the same points."""
+        """The settings that decide how tokens are clustered, whatever `k` and `bits` are."""
         return self.method, self.d, self.w, self.context
 
     def __str__(self) -> str:
-        """The one spelling of this spec, which results and cache keys use."""
+        """Return the one spelling of this spec, which results and cache keys use."""
         settings = msgspec.to_builtins(self)
         del settings["method"]
         text = ",".join(f"{key}={value}".removesuffix(".0") for key, value in settings.items())
@@ -43,7 +46,7 @@ class IndexSpec(Settings, frozen=True):
 
 
 def parse(text: str) -> list[IndexSpec]:
-    """A setting may list values, as in `k=32/64`. Every combination follows, the last fastest."""
+    """Parse a spec, or a sweep such as `hac:k=32/64`, in which the last setting varies fastest."""
     method, _, rest = text.replace(" ", "").lower().partition(":")
     if method not in SETTINGS_OF:
         raise BadInput(f"index {text!r}: the methods are {', '.join(SETTINGS_OF)}", ADVICE)

@@ -14,12 +14,16 @@ SUFFIX = ".lock.json"
 
 
 class LockedTask(Record, frozen=True):
+    """One task, with the files that it was read from and the counts that they gave."""
+
     spec: TaskSpec
     files: dict[str, list[Pin]]  # by role, in reading order
     counts: Counts
 
 
 class Lockfile(Record, frozen=True, kw_only=True):
+    """The pinned tasks of one benchmark."""
+
     format: Literal["vdrfreeze-lockfile"] = "vdrfreeze-lockfile"
     version: Literal[1] = 1
     name: str
@@ -28,6 +32,7 @@ class Lockfile(Record, frozen=True, kw_only=True):
 
 
 def read(path: Path) -> Lockfile:
+    """Read a lockfile. Raises BadInput if it is damaged, or is from a later release."""
     advice = "Restore it from version control, or delete it and fetch again."
     data = files.read(path, limits.LOCKFILE_BYTES).removeprefix(b"\xef\xbb\xbf")
     try:
@@ -42,4 +47,5 @@ def read(path: Path) -> Lockfile:
 
 
 def write(path: Path, lockfile: Lockfile) -> None:
+    """Write a lockfile atomically, as indented JSON."""
     files.write(path, pretty_json(lockfile))

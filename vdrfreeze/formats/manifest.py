@@ -1,4 +1,4 @@
-"""The manifest: everything that a result claims, and the id that names those claims."""
+"""Defines the manifest, which holds all that a retrieval result states, and the result's id."""
 
 from typing import Any, Literal
 
@@ -25,21 +25,24 @@ class Check(Record, frozen=True):
 
     @classmethod
     def of(cls, name: str, problems: list[str], detail: str = "") -> "Check":
+        """Return a check that failed with these problems, or passed if there are none."""
         return cls(name, "failed", problems) if problems else cls(name, "passed", [], detail)
 
 
 class Digests(Record, frozen=True):
-    """The first four name files of the result."""
+    """The digests behind one score. The first four name files in the result's folder."""
 
     pool: Digest
     judgments: Digest
     rankings: Digest
     mrr_rankings: Digest | None = None  # where the protocol breaks MRR's ties another way
-    query_vectors: Digest | None = None
-    index_vectors: Digest | None = None
+    query_vectors: Digest | None = None  # of the list of each query's vector digest
+    index_vectors: Digest | None = None  # of the pages' vectors as this index holds them
 
 
 class Slice(Record, frozen=True):
+    """The mean metrics of the queries that have one value of a facet."""
+
     queries: Count
     metrics: Metrics
 
@@ -54,7 +57,7 @@ class Measures(Record, frozen=True):
 
 
 class Costs(Record, frozen=True):
-    """What an index cost this run. None: the store had the work, or the system does not tell."""
+    """What an index cost this run. A figure is None if the work was cached, or was not measured."""
 
     build_seconds: float | None = None  # for all tasks, and all indexes that share its merge tree
     latency_seconds: float | None = None  # for one query alone
@@ -64,39 +67,45 @@ class Costs(Record, frozen=True):
 
 
 class Score(Measures, frozen=True, kw_only=True):
-    """One index of one task under one protocol."""
+    """The metrics of one task under one index and protocol, with what they follow from."""
 
     index: str
     protocol: str
     counts: Counts
     digests: Digests
-    images: ImageRules | None = None
-    vectors: Count | None = None
-    bytes: Count | None = None
+    images: ImageRules | None = None  # None: no page was rendered
+    vectors: Count | None = None  # in the index
+    bytes: Count | None = None  # of the index
     bytes_per_page: float | None = None
     notes: list[str] = []
     full_bytes: Count | None = None  # of the same pages, uncompressed
 
 
 class TaskCounts(Record, frozen=True):
-    local: Counts | None
+    """A task's own counts, beside those that its makers and others report."""
+
+    local: Counts | None  # None: the task has not been fetched
     official: ReportedCounts | None
     reported: list[ReportedCounts] = []
 
 
 class TaskResult(Record, frozen=True):
+    """One task or variant: the files that it was read from, and its scores."""
+
     name: str
     variant: str | None
     counts: TaskCounts
     findings: list[Finding]
     results: list[Score]
     spec: TaskSpec
-    files: dict[str, list[Pin]]
-    render: RenderSettings | None  # None: no PDF was drawn
+    files: dict[str, list[Pin]]  # by role
+    render: RenderSettings | None  # None: no PDF was rendered
     change: dict[str, Any] = {}  # the variant's settings
 
 
 class MeanScore(Record, frozen=True):
+    """The metrics of one index and protocol, averaged over tasks."""
+
     index: str
     protocol: str
     metrics: Metrics
@@ -111,6 +120,11 @@ class Mean(Record, frozen=True):
     suite_protocol: str | None
     results: list[MeanScore]
 
+    @property
+    def members(self) -> list[str]:
+        """The names of the tasks in all parts."""
+        return [name for part in self.parts for name in part]
+
 
 class History(Record, frozen=True):
     """What the signer's store had scored on a benchmark, this run included."""
@@ -120,16 +134,16 @@ class History(Record, frozen=True):
 
 
 class RunMetadata(Record, frozen=True):
-    """Circumstances, which are signed but lie outside the result id."""
+    """When, where and how a command ran. It is signed, but the result id does not cover it."""
 
     time: str
     host: str
     platform: str
     threads: Count
-    provider: str | None
+    provider: str | None  # onnxruntime's name for the device that encoded
     versions: dict[str, str]
     seconds: dict[str, float]  # by stage
-    computed: dict[str, Count]  # what this run worked out, and did not find in the store
+    computed: dict[str, Count]  # by stage: the units that were not in the cache
     kernel: str | None = None
     devices: list[str] = []
     costs: dict[str, dict[str, Costs]] = {}  # by task, then by index
@@ -142,19 +156,19 @@ class Manifest(Record, frozen=True, kw_only=True, rename={"system": "encoder"}):
     version: Literal[1] = 1
     result_id: str
     system: SystemRecord
-    summary: dict[str, Mean]
+    summary: dict[str, Mean]  # by the average's label
     tasks: list[TaskResult]
     run: RunMetadata
 
 
-def result_id(encoder: SystemRecord, tasks: list[TaskResult]) -> str:
-    """Hash the claims of a result. This function is the full list of what the id covers.
+def result_id(system: SystemRecord, tasks: list[TaskResult]) -> str:
+    """Return a retrieval result's id. This function is the full list of what the id covers.
 
     Names are left out, because a folder's name is not part of its content.
     """
-    claims = {
+    covered = {
         "version": 1,
-        "encoder": {"kind": encoder.kind, "id": encoder.id},
+        "encoder": {"kind": system.kind, "id": system.id},
         "tasks": [
             {
                 "layout": task.spec.layout,
@@ -181,4 +195,4 @@ def result_id(encoder: SystemRecord, tasks: list[TaskResult]) -> str:
             for task in tasks
         ],
     }
-    return f"sha256:{canonical.digest(claims)}"
+    return f"sha256:{canonical.digest(covered)}"

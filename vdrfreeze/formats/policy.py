@@ -1,15 +1,14 @@
 """A release policy: what `verify --policy` demands. Paths are relative to the policy's file."""
 
 from pathlib import Path
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal
 
 import msgspec
 
+from vdrfreeze.choices import Depth
 from vdrfreeze.errors import Unavailable
 from vdrfreeze.formats.base import Settings, convert, read_toml, require_version
 
-Depth = Literal["signature", "metrics", "inputs", "scores", "encoder"]
-DEPTHS: tuple[str, ...] = get_args(Depth)
 ADVICE = "docs/release-gate.md describes the policy."
 Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
 

@@ -14,24 +14,26 @@ class ImageRules(Record, frozen=True):
 
 
 class Protocol(Record, frozen=True):
+    """One evaluator's rules for reading a task, ranking its pages and measuring the rankings."""
+
     name: str
     images: ImageRules = ImageRules()
 
-    # Paired rows
+    # Paired rows: which are left out as empty, and what a repeated query text or page becomes
     empty_query: Literal["null", "blank", "blank-or-none"] = "blank"
     repeated_text: Literal["one-per-row", "all-pages", "last-page"] = "one-per-row"
     repeated_page: Literal["first-row", "best-row"] = "first-row"
-    skips_page_named_as_query: bool = False
+    skips_page_named_as_query: bool = False  # a page whose id is the query's text
 
     # Ranking
-    raises_negative_scores: bool = False  # to 0, except on the first page
+    clamps_negative_scores: bool = False  # to 0, except on the first page
     mrr_ties: Literal["page-id", "row-order"] = "page-id"
 
     # Measures
     reads_grade_0_as: int = 0
     gain: Literal["linear", "exponential"] = "linear"
     map_divisor: Literal["relevant", "relevant-or-k"] = "relevant"
-    family_mean: Literal["by-subset", "by-pool"] = "by-subset"
+    family_mean: Literal["by-subset", "by-pool"] = "by-subset"  # by-pool ignores a group's parts
 
 
 STANDARD = Protocol("standard")
@@ -62,7 +64,7 @@ PROTOCOLS = {
             repeated_text="last-page",
             repeated_page="best-row",
             skips_page_named_as_query=True,
-            raises_negative_scores=True,
+            clamps_negative_scores=True,
             mrr_ties="row-order",
         ),
     )
@@ -70,6 +72,7 @@ PROTOCOLS = {
 
 
 def named(name: str) -> Protocol:
+    """Return the protocol with this name. Raises BadInput if there is none."""
     if name not in PROTOCOLS:
         raise BadInput(f"there is no protocol {name!r}", f"Use one of {', '.join(PROTOCOLS)}.")
     return PROTOCOLS[name]

@@ -12,20 +12,24 @@ import msgspec
 from vdrfreeze import canonical, limits
 from vdrfreeze.formats.base import Digest, Record
 
-TOP = 100
+TOP = 100  # the pages kept for each query
 
 Grade = Annotated[int, msgspec.Meta(ge=-limits.GRADE, le=limits.GRADE)]
 
 
 class PoolPage(Record, frozen=True):
+    """One page of a pool, with the hashes of its pixels and of its uncompressed vectors."""
+
     id: str
-    pixels: Digest | None  # None: vectors or a run were imported, and no page was drawn
-    vectors: Digest | None
+    pixels: Digest | None  # None: vectors or a run were imported, and no page was rendered
+    vectors: Digest | None  # None: a run was imported
 
 
 class Judgment(Record, frozen=True):
-    facets: list[tuple[str, str]]
-    grades: list[tuple[str, Grade]]
+    """One query's relevance grades, and its facets."""
+
+    facets: list[tuple[str, str]]  # pairs of a facet and a value
+    grades: list[tuple[str, Grade]]  # pairs of a page's id and its grade
     query: str
 
 
@@ -49,11 +53,12 @@ Line = TypeVar("Line")
 
 
 def encode(records: Iterable[Record]) -> bytes:
+    """Return the records as canonical JSON, one a line."""
     return b"".join(_encode(record) + b"\n" for record in records)
 
 
 def decode(data: bytes, schema: type[Line]) -> list[Line]:
-    """Raises ValueError if a line does not fit the schema."""
+    """Parse JSON Lines. Raises ValueError if a line does not fit the schema."""
     return msgspec.json.Decoder(schema).decode_lines(data)
 
 

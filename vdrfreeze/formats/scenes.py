@@ -1,4 +1,4 @@
-"""Simulations of Real5's five scenes, as data. Results name them, so none ever changes."""
+"""Defines simulations of Real5's five capture scenes. Results name them, so none may change."""
 
 from typing import Literal
 
@@ -11,23 +11,26 @@ PREFIX = "simulated-"
 
 
 class Condition(Settings, frozen=True):
-    """Lengths are shares of the page. Each page's seed picks directions, places and noise."""
+    """One way of capturing a page.
+
+    Lengths are fractions of the page. Each page's seed picks directions, positions and noise.
+    """
 
     # Where the page lies
-    roll: float = 0  # a slope
+    roll: float = 0  # the slope of its edges
     pitch: float = 0  # how much perspective shrinks one side
-    yaw: float = 0
+    yaw: float = 0  # likewise, about the other axis
     margin: float = 0
-    ground: int = 70  # the grey around it
+    ground: int = 70  # the grey level around it
     # Its shape
     surface: Literal["flat", "folded", "curled", "crumpled", "corner", "spine", "ripples"] = "flat"
-    depth: float = 0
+    depth: float = 0  # of the surface's bends
     staple: bool = False
     # Light
     light: Literal["even", "shadow", "spot", "glare"] = "even"
-    strength: float = 0
-    gain: tuple[float, float, float] = (1, 1, 1)
-    black: int = 0
+    strength: float = 0  # of the shadow, spot or glare
+    gain: tuple[float, float, float] = (1, 1, 1)  # for red, green and blue
+    black: int = 0  # the grey level that black becomes
     # A screen between the page and the camera
     screen: int = 0  # its pixels along the page's longer side
     moire: float = 0
@@ -35,7 +38,7 @@ class Condition(Settings, frozen=True):
     longer_side: int = 0  # the pixels that it resolves
     blur: float = 0.4  # in thousandths of the longer side
     noise: int = 4  # in grey levels
-    jpeg: int = 85
+    jpeg: int = 85  # the quality
 
 
 ON_A_TABLE = Condition(margin=0.06, gain=(0.9, 0.89, 0.86), black=15)
@@ -100,33 +103,43 @@ SCENES = {
 
 
 class Degradation(Record, frozen=True):
+    """A simulated capture that is applied to every page of a task."""
+
     scene: str
     condition: str | None  # None: each page gets one of the five, as in Real5
     seed: int
 
     @property
     def conditions(self) -> dict[str, Condition]:
-        return {n: c for n, c in SCENES[self.scene].items() if self.condition in (None, n)}
+        """The conditions from which each page's is picked, by name."""
+        scene = SCENES[self.scene]
+        return {name: one for name, one in scene.items() if self.condition in (None, name)}
 
     @property
     def name(self) -> str:
+        """The name of the variant, such as simulated-skew:roll."""
         return PREFIX + ":".join(filter(None, (self.scene, self.condition)))
 
 
 def parse(text: str, seed: int) -> list[Degradation]:
-    """Read SCENE or SCENE:CONDITION. Either may be `all`, or the start of a name."""
-    scene, _, condition = (
-        text.lower().replace("_", "-").replace(" ", "-").replace("color", "colour").partition(":")
-    )
-    return [
-        Degradation(name, one, seed)
-        for name in _named("scene", scene, list(SCENES))
-        for one in (_named("condition", condition, list(SCENES[name])) if condition else [None])
-    ]
+    """Parse SCENE or SCENE:CONDITION. Either may be `all`, or the start of a name."""
+    tidy = text.lower().replace("_", "-").replace(" ", "-").replace("color", "colour")
+    scene, _, condition = tidy.partition(":")
+    degradations = []
+    for name in _matching_names("scene", scene, list(SCENES)):
+        if condition:
+            conditions = _matching_names("condition", condition, list(SCENES[name]))
+            degradations += [Degradation(name, one, seed) for one in conditions]
+        else:
+            degradations.append(Degradation(name, None, seed))
+    return degradations
 
 
-def _named(noun: str, typed: str, known: list[str]) -> list[str]:
-    found = known if typed == "all" else [name for name in known if name.startswith(typed)]
-    if typed != "all" and len(found) != 1:
+def _matching_names(noun: str, typed: str, known: list[str]) -> list[str]:
+    """Return every name for "all", and else the one name that starts with what was typed."""
+    if typed == "all":
+        return known
+    found = [name for name in known if name.startswith(typed)]
+    if len(found) != 1:
         raise BadInput(f"there is no {noun} {typed!r}", f"Use {', '.join(known)} or all.")
     return found

@@ -41,6 +41,11 @@ class SystemRecord(Record, frozen=True):
         """This system's row in the table of kinds."""
         return SYSTEM_KINDS[self.kind]
 
+    @property
+    def history_key(self) -> str | list[str]:
+        """What the store's history knows the system by: its id, or else its imported files."""
+        return self.id or [pin.sha256 for pin in self.files]
+
 
 def system_id(settings: dict[str, Any], files: Sequence[Pin]) -> str:
     """Return the id of a system, which covers all of its settings and files but not its name."""

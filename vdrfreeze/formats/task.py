@@ -10,7 +10,7 @@ from vdrfreeze.formats.scenes import Degradation
 
 
 class Location(Record, frozen=True):
-    """Where a page's picture lies."""
+    """Where a page lies: in a PDF, in an image file, or in a row of a Parquet file."""
 
     kind: Literal["pdf", "image", "row"]
     file: Pin
@@ -19,6 +19,8 @@ class Location(Record, frozen=True):
 
 
 class Page(Record, frozen=True):
+    """One page of a task's pool."""
+
     id: str
     location: Location | None  # None: the corpus lists ids alone, for imported vectors
     document: str | None = None
@@ -33,9 +35,11 @@ class Word(NamedTuple):
 
 
 class Query(Record, frozen=True):
+    """One query, with its relevance judgments."""
+
     id: str
     text: str
-    row: int
+    row: int  # in its table
     grades: dict[str, int]  # by page id
     facets: dict[str, list[str]] = {}
     review: dict[str, Any] = {}  # answers and the like, which only `sample` shows
@@ -43,8 +47,10 @@ class Query(Record, frozen=True):
 
 
 class Task(Record, frozen=True):
+    """A pool of pages with its judged queries, before any protocol is applied."""
+
     spec: TaskSpec
-    files: dict[str, list[Pin]]
+    files: dict[str, list[Pin]]  # by role
     pages: list[Page]
     queries: list[Query]
     findings: list[Finding]
@@ -59,13 +65,21 @@ class Task(Record, frozen=True):
 
     @property
     def name(self) -> str:
+        """The task's name, followed by "+" and the variant's if it is one."""
         return f"{self.spec.name}+{self.variant}" if self.variant else self.spec.name
 
     @property
     def counts(self) -> Counts:
+        """The numbers of its queries, pages and judgments."""
         return count(self.pages, self.queries)
+
+    @property
+    def has_pdfs(self) -> bool:
+        """Whether any page is rendered from a PDF."""
+        return any(page.location and page.location.kind == "pdf" for page in self.pages)
 
 
 def count(pages: Sequence[Page], queries: Sequence[Query]) -> Counts:
+    """Count queries, pages and judgments. Pages that share an id count once."""
     qrels = sum(len(query.grades) for query in queries)
     return Counts(len(queries), len({page.id for page in pages}), qrels)

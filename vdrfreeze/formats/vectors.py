@@ -17,6 +17,7 @@ from vdrfreeze import digests, limits
 from vdrfreeze.errors import BadInput
 
 SHARD_METADATA = {"format": "vdrfreeze-vectors", "version": "1"}
+UNIT_LENGTH = np.iinfo(np.int16).max  # of a fixed-point vector
 
 Fixed = NDArray[np.int16]
 Floats = NDArray[np.float64]
@@ -27,7 +28,7 @@ class Embedding(NamedTuple):
     """The vectors of one page or query: floats from an encoder, fixed point once stored.
 
     `vectors` is (tokens, width). `positions` is (tokens, 2) with x and y in 0..1, and NaN for
-    a context token, which belongs to the prompt and not to a place on the page.
+    a context token, which belongs to the prompt and not to a part of the page.
     """
 
     vectors: NDArray[Any]
@@ -42,18 +43,22 @@ class Block(NamedTuple):
 
     @property
     def items(self) -> int:
+        """The number of pages or queries."""
         return len(self.offsets) - 1
 
     def cut(self, start: int, stop: int) -> "Block":
+        """Return the items from `start` up to `stop`, without copying their vectors."""
         offsets = self.offsets[start : stop + 1]
         return Block(self.vectors[offsets[0] : offsets[-1]], offsets - offsets[0])
 
 
 def join(items: Sequence[Fixed]) -> Block:
+    """Copy the items' vectors, which have one width, into one block."""
     return Block(np.concatenate(items), np.cumsum([0, *map(len, items)], dtype=np.int64))
 
 
 def concatenate(blocks: Sequence[Block]) -> Block:
+    """Return one block with the items of all of these, in order."""
     if len(blocks) == 1:
         return blocks[0]
     lengths = np.concatenate([[0], *(np.diff(block.offsets) for block in blocks)])
@@ -61,7 +66,10 @@ def concatenate(blocks: Sequence[Block]) -> Block:
 
 
 def fault(item: Embedding, width: int) -> str | None:
-    """Say what keeps floats from an encoder or a file from being stored, if anything does."""
+    """Say why floats from an encoder or a file cannot be stored, or return None if they can.
+
+    The reason is the end of a sentence whose subject is the page or query.
+    """
     vectors, positions = item
     if vectors.ndim != 2 or vectors.shape[1] != width:
         return f"has vectors of shape {vectors.shape}, and each should have {width} numbers"
@@ -73,19 +81,32 @@ def fault(item: Embedding, width: int) -> str | None:
         return None
     if positions.shape != (len(vectors), 2):
         return f"has {len(vectors):,} vectors, and positions of shape {positions.shape}"
-    placed = positions[~np.isnan(positions).all(axis=1)]
-    return None if ((placed >= 0) & (placed <= 1)).all() else "has a position outside 0..1"
+    on_page = positions[~np.isnan(positions).all(axis=1)]
+    return None if ((on_page >= 0) & (on_page <= 1)).all() else "has a position outside 0..1"
+
+
+def is_scorable(item: Embedding) -> bool:
+    """Say whether fixed-point vectors are within the limits, and of unit length but for rounding.
+
+    Only such vectors keep every MaxSim kernel exact, and a bundle or a blob may hold anything.
+    """
+    width = item.vectors.shape[1]
+    if fault(item, width):
+        return False
+    lengths = np.sqrt(np.einsum("ij,ij->i", item.vectors, item.vectors, dtype=np.int64))
+    slack = np.sqrt(width)  # twice what rounding can add
+    return bool((np.abs(lengths - UNIT_LENGTH) <= slack).all())
 
 
 def to_int16(vectors: NDArray[Any]) -> Fixed:
-    """An index may hold int8, or signs as booleans. Both are scored as the integers they mean."""
+    """Widen an index's vectors for scoring. Booleans are signs, and become 1 and -1."""
     if vectors.dtype == np.bool_:
         return vectors.astype(np.int16) * np.int16(2) - np.int16(1)
     return vectors.astype(np.int16, copy=False)
 
 
 def size(vectors: NDArray[Any]) -> int:
-    """Return the bytes that they take in a shard, where a boolean is one bit."""
+    """Return the bytes that vectors take in a shard, where a boolean is one bit."""
     return -(-vectors.size // 8) if vectors.dtype == np.bool_ else vectors.nbytes
 
 
@@ -121,23 +142,28 @@ class Shard:
         with pa.memory_map(str(path)) as mapped:
             batch = pa.ipc.open_file(mapped).get_batch(0)
         batch.validate(full=True)
-        self._vectors, self._positions = _Column(batch["vectors"]), _Column(batch["positions"])
+        self._vectors = _Column(batch["vectors"])
+        self._positions = _Column(batch["positions"])
 
     @property
     def items(self) -> int:
+        """The number of pages or queries."""
         return len(self._vectors.offsets) - 1
 
     def block(self, start: int, stop: int) -> Block:
+        """Return the vectors of the items from `start` up to `stop`, as int16."""
         offsets = self._vectors.offsets[start : stop + 1]
         return Block(to_int16(self._vectors.rows(start, stop)), offsets - offsets[0])
 
     def item(self, row: int) -> Embedding:
-        vectors, positions = self._vectors.rows(row, row + 1), self._positions.rows(row, row + 1)
+        """Return one item's vectors as int16, with its positions if it has any."""
+        vectors = self._vectors.rows(row, row + 1)
+        positions = self._positions.rows(row, row + 1)
         return Embedding(to_int16(vectors), positions if len(positions) else None)
 
 
 def read_items(path: Path) -> list[Embedding]:
-    """Read a small shard that came from outside the store."""
+    """Read a small shard that came from outside the store. Raises BadInput if it is damaged."""
     try:
         shard = Shard(path)
         return [shard.item(row) for row in range(shard.items)]
@@ -159,12 +185,15 @@ def _column(matrices: Sequence[NDArray[Any]]) -> Any:
 
 
 class _Column:
+    """A shard's column, in which each item is a matrix."""
+
     def __init__(self, column: Any) -> None:
         self.offsets: Integers = column.offsets.to_numpy()
-        self._numbers, self._width = column.values.values, column.type.value_type.list_size
+        self._numbers = column.values.values
+        self._width = column.type.value_type.list_size
 
     def rows(self, start: int, stop: int) -> NDArray[Any]:
-        """Only booleans are copied."""
+        """Stack the matrices of the items from `start` up to `stop`. Only booleans are copied."""
         numbers = self._numbers[
             self.offsets[start] * self._width : self.offsets[stop] * self._width
         ]

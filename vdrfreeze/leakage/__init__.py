@@ -1,1 +1,1 @@
-"""Finding a benchmark's queries and pages in a training set."""
+"""Finds a benchmark's queries and pages in a training set."""

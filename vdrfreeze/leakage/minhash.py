@@ -1,4 +1,4 @@
-"""Queries and names, reduced to what does not change their meaning."""
+"""Normalises queries and names, and finds near-duplicate queries by MinHash."""
 
 import re
 import unicodedata
@@ -7,96 +7,129 @@ from collections.abc import Sequence
 import numpy as np
 import xxhash
 
-HASHES, BAND = 128, 4  # of 16 bits each, so a band is one 64-bit key
+HASHES = 128  # in a sketch, of 16 bits each
+HASHES_PER_BAND = 4  # so a band is one 64-bit key
 SALTS = np.array([xxhash.xxh64_intdigest(b"%d" % n) | 1 for n in range(HASHES)], np.uint64)
-MAX_CHARACTERS = 4000  # that a sketch reads
-UNSEEN = re.compile("[\u0640\ufe00-\ufe0f]|(?<=i)\u0307")  # stretches, selectors, Turkish's dot
-POWER = re.compile("(?<=[0-9])(?=[\u00b2\u00b3\u00b9\u2070-\u207b])")
-APART = "(?<![.0-9a-z\u00e0-\u052f])"  # not as in top-5 or fig.5; but other scripts have no spaces
+MAX_CHARACTERS = 4000  # similarity is judged on the start of a longer text
+# Arabic's tatweel, variation selectors, and the combining dot that Turkish's dotted I leaves.
+IGNORED_MARKS = re.compile("[\u0640\ufe00-\ufe0f]|(?<=i)\u0307")
+# Between a digit and a superscript, which Unicode normalisation would join into one number.
+BEFORE_EXPONENT = re.compile("(?<=[0-9])(?=[\u00b2\u00b3\u00b9\u2070-\u207b])")
+# The dash of "top-5" is no sign, and the dot of "fig.5" no decimal point. This looks only for
+# the letters of scripts that put spaces between words.
+NOT_AFTER_WORD = "(?<![.0-9a-z\u00e0-\u052f])"
 DASH = "[-\u2010-\u2013\u2212]"
 NUMBER = re.compile(
-    rf"(?P<sign>{APART}(?<!\d\s){DASH})?"
-    rf"(?P<whole>\d{{1,3}}(?:,\d{{3}})+(?!\d)|\d+|{APART}(?=\.\d))(?P<rest>(?:\.\d+)*(?:\s?%)?)"
+    rf"(?P<sign>{NOT_AFTER_WORD}(?<!\d\s){DASH})?"
+    rf"(?P<whole>\d{{1,3}}(?:,\d{{3}})+(?!\d)|\d+|{NOT_AFTER_WORD}(?=\.\d))"
+    r"(?P<rest>(?:\.\d+)*(?:\s?%)?)"
 )
 
 
 def normalise(text: str) -> str:
-    """Drop case, spacing, punctuation and Unicode form. Each number stays whole, in brackets.
+    """Drop a query's case, spacing, punctuation and Unicode form, but keep each number whole.
 
-    So 1.5, 15, -15 and "1 5" all differ, while 1,500 is 1500.
+    Numbers are put in brackets. So 1.5, 15, -15 and "1 5" all differ, while 1,500 is 1500.
     """
-    text = "".join(map(_character, POWER.sub("^", text)))
-    text = unicodedata.normalize("NFKC", unicodedata.normalize("NFKD", text).upper().casefold())
-    text, parts, end = UNSEEN.sub("", text), [], 0
+    text = "".join(map(_normalise_character, BEFORE_EXPONENT.sub("^", text)))
+    text = unicodedata.normalize("NFKD", text).upper().casefold()
+    text = IGNORED_MARKS.sub("", unicodedata.normalize("NFKC", text))
+    parts = []
+    end = 0
     for match in NUMBER.finditer(text):
+        sign = "-" if match["sign"] else ""
         number = re.sub(r"[,\s]", "", match["whole"] + match["rest"])
-        parts += [_letters(text[end : match.start()]), f"[{'-' * bool(match['sign'])}{number}]"]
+        parts.append(_drop_punctuation(text[end : match.start()]))
+        parts.append(f"[{sign}{number}]")
         end = match.end()
-    return "".join([*parts, _letters(text[end:])])
+    parts.append(_drop_punctuation(text[end:]))
+    return "".join(parts)
 
 
-def numbers(normal: str) -> list[str]:
-    return sorted(re.findall(r"\[(.*?)\]", normal))
+def numbers(normalised: str) -> list[str]:
+    """Return the numbers in a normalised text, sorted so that their order does not matter."""
+    return sorted(re.findall(r"\[(.*?)\]", normalised))
 
 
 def similarity(a: str, b: str) -> float:
-    """The Jaccard index of two normalised texts' runs of three characters."""
-    ours, theirs = set(_triples(a).tolist()), set(_triples(b).tolist())
-    return len(ours & theirs) / len(ours | theirs)
+    """Return the Jaccard index of two normalised texts' character trigrams."""
+    trigrams_a = set(_trigrams(a).tolist())
+    trigrams_b = set(_trigrams(b).tolist())
+    return len(trigrams_a & trigrams_b) / len(trigrams_a | trigrams_b)
 
 
-def sketch(normal: str) -> bytes:
-    """MinHash: the share of places at which two sketches agree estimates `similarity`."""
-    mixed = _triples(normal) * SALTS[0]
-    least = ((mixed ^ mixed >> np.uint64(29))[:, None] * SALTS).min(axis=0)
-    sketched: bytes = (least >> np.uint64(24)).astype("<u2").tobytes()
-    return sketched
+def sketch(normalised: str) -> bytes:
+    """Return a normalised text's MinHash sketch: HASHES little-endian 16-bit numbers.
+
+    The share of positions at which two sketches agree estimates their texts' `similarity`.
+    """
+    mixed = _trigrams(normalised) * SALTS[0]
+    mixed ^= mixed >> np.uint64(29)
+    minima = (mixed[:, None] * SALTS).min(axis=0)
+    packed: bytes = (minima >> np.uint64(24)).astype("<u2").tobytes()
+    return packed
 
 
 def plain_name(name: str) -> str | None:
-    """None for a short number, which two sets share by chance."""
-    base = re.split(r"[/\\]", unicodedata.normalize("NFKC", name).casefold().strip())[-1]
+    """Return an id or a file name without its folder, its case and its image or PDF suffix.
+
+    Return None if just five digits or fewer remain, since two sets share those by chance.
+    """
+    path = unicodedata.normalize("NFKC", name).casefold().strip()
+    base = re.split(r"[/\\]", path)[-1]
     stem = re.sub(r"\.(pdf|png|jpe?g|webp|tiff?|bmp|gif|avif)(?=$|#)", "", base)
     return None if re.fullmatch(r"\d{0,5}", stem) else stem
 
 
 class Lookup:
-    """Finds the sketches that agree with one in a whole band, without looking at the others."""
+    """Finds the sketches that share a whole band with a given one, and reads no others."""
 
     def __init__(self, sketches: Sequence[bytes]) -> None:
         self._sketches = np.frombuffer(b"".join(sketches), "<u2").reshape(-1, HASHES)
-        keys = self._sketches.view("<u8").ravel()
-        order = np.argsort(keys, kind="stable")
-        self._keys, self._owners = keys[order], order // (HASHES // BAND)
+        bands = self._sketches.view("<u8").ravel()
+        order = np.argsort(bands, kind="stable")
+        self._bands = bands[order]
+        self._owners = order // (HASHES // HASHES_PER_BAND)  # the index of each band's sketch
 
-    def nearest(self, wanted: bytes, at_least: float, most: int) -> list[tuple[int, float]]:
-        """Return places and estimated similarities, the most similar first."""
-        keys = np.frombuffer(wanted, "<u8")
-        starts, stops = self._keys.searchsorted(keys), self._keys.searchsorted(keys, "right")
-        spans = [self._owners[starts[n] : stops[n]] for n in np.flatnonzero(starts < stops)]
-        if not spans:
+    def nearest(self, wanted: bytes, min_similarity: float, limit: int) -> list[tuple[int, float]]:
+        """Return the index and estimated similarity of up to `limit` sketches, the best first."""
+        bands = np.frombuffer(wanted, "<u8")
+        starts = self._bands.searchsorted(bands)
+        stops = self._bands.searchsorted(bands, "right")
+        owners = [self._owners[starts[n] : stops[n]] for n in np.flatnonzero(starts < stops)]
+        if not owners:
             return []
-        places = np.unique(np.concatenate(spans))
-        shares = (self._sketches[places] == np.frombuffer(wanted, "<u2")).mean(axis=1)
-        best = np.argsort(-shares, kind="stable")[:most]
-        return [(int(places[n]), float(shares[n])) for n in best if shares[n] >= at_least]
+        indexes = np.unique(np.concatenate(owners))
+        estimates = (self._sketches[indexes] == np.frombuffer(wanted, "<u2")).mean(axis=1)
+        best = np.argsort(-estimates, kind="stable")[:limit]
+        return [
+            (int(indexes[n]), float(estimates[n])) for n in best if estimates[n] >= min_similarity
+        ]
 
 
-def _character(character: str) -> str:
+def _normalise_character(character: str) -> str:
+    """Turn any script's digit into ASCII, and replace what Unicode normalisation would garble."""
     if character < "\x80":
         return character
-    kind = unicodedata.category(character)
-    if kind == "Nd":
+    category = unicodedata.category(character)
+    if category == "Nd":
         return str(unicodedata.decimal(character))
-    # A space keeps a fraction from joining the number before it.
-    return {"No": f" {character}", "Cf": "", "Cs": "", "Sk": " "}.get(kind, character)
+    if category == "No":  # the space keeps a fraction from joining the number before it
+        return f" {character}"
+    if category in ("Cf", "Cs"):  # invisible formatting, and lone surrogates
+        return ""
+    if category == "Sk":  # an accent on its own, often typed for an apostrophe
+        return " "
+    return character
 
 
-def _letters(text: str) -> str:
+def _drop_punctuation(text: str) -> str:
+    """Keep only letters, combining marks, numerals and symbols. A backtick counts as a quote."""
     return "".join(c for c in text if c != "`" and unicodedata.category(c)[0] in "LMNS")
 
 
-def _triples(normal: str) -> np.ndarray[tuple[int], np.dtype[np.uint64]]:
-    codes = np.frombuffer(normal[:MAX_CHARACTERS].ljust(3).encode("utf-32-le"), "<u4")
-    wide = codes.astype(np.uint64)
-    return wide[:-2] << np.uint64(42) | wide[1:-1] << np.uint64(21) | wide[2:]
+def _trigrams(normalised: str) -> np.ndarray[tuple[int], np.dtype[np.uint64]]:
+    """Pack each run of three characters into one number, at 21 bits for each code point."""
+    padded = normalised[:MAX_CHARACTERS].ljust(3)
+    codes = np.frombuffer(padded.encode("utf-32-le"), "<u4").astype(np.uint64)
+    return codes[:-2] << np.uint64(42) | codes[1:-1] << np.uint64(21) | codes[2:]

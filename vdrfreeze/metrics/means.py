@@ -1,4 +1,4 @@
-"""Averages over queries, facets and tasks. `eval` and `verify` both use these."""
+"""Averages retrieval metrics over queries, facets and tasks, for both `eval` and `verify`."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,10 @@ def by_query(
     mrr_rankings: Sequence[Ranking] | None,
     protocol: Protocol,
 ) -> list[Metrics]:
-    """Every judged query counts once. One that has no ranking scores 0."""
+    """Measure every judged query, in order. One that has no ranking scores 0.
+
+    If `mrr_rankings` are given, MRR is taken from those and all else from `rankings`.
+    """
     ranked = {ranking.query: ranking.pages for ranking in rankings}
     ranked_for_mrr = {ranking.query: ranking.pages for ranking in mrr_rankings or ()}
     rows = []
@@ -36,6 +39,7 @@ def over_queries(
     mrr_rankings: Sequence[Ranking] | None,
     protocol: Protocol,
 ) -> Measures:
+    """Average the judged queries, whole and by facet, and count the tied and the unranked."""
     rows = by_query(judgments, rankings, mrr_rankings, protocol)
     ranked = {ranking.query: ranking.pages for ranking in rankings}
     slices: dict[str, dict[str, list[Metrics]]] = defaultdict(lambda: defaultdict(list))
@@ -62,22 +66,26 @@ def over_tasks(
     alike. A suite keeps its parts, and has an average under its own protocol only.
     """
     names = [name for part in parts for name in part]
-    scores = {n: {(s.index, s.protocol): s.metrics for s in tasks[n].results} for n in names}
+    scores = {
+        name: {(score.index, score.protocol): score.metrics for score in tasks[name].results}
+        for name in names
+    }
     means = []
     for key in scores[names[0]]:
         index, protocol = key
         if suite_protocol in (None, protocol) and all(key in scores[name] for name in names):
             by_pool = suite_protocol is None and named(protocol).family_mean == "by-pool"
-            rows = [
-                mean([scores[n][key] for n in part]) for part in ([names] if by_pool else parts)
-            ]
-            means.append(MeanScore(index, protocol, mean(rows)))
+            groups = [names] if by_pool else parts
+            group_means = [mean([scores[name][key] for name in group]) for group in groups]
+            means.append(MeanScore(index, protocol, mean(group_means)))
     return means
 
 
 def mean(rows: Sequence[Metrics]) -> Metrics:
+    """Average each metric over the rows. Sums are exact, so their order does not matter."""
     return {name: fsum(row[name] for row in rows) / len(rows) for name in query.NAMES}
 
 
 def _ties_across(k: int, rankings: Sequence[Ranking]) -> int:
+    """Count the rankings whose pages at ranks k and k + 1 have the same score."""
     return sum(len(r.scores) > k and r.scores[k - 1] == r.scores[k] for r in rankings)

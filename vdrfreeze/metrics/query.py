@@ -49,6 +49,11 @@ def measure(ranked: Sequence[str], grades: Mapping[str, int], protocol: Protocol
     return metrics
 
 
+def title(metric: str) -> str:
+    """Return a metric's name as papers write it, such as nDCG@10."""
+    return metric.replace("ndcg", "nDCG").replace("map", "MAP").replace("mrr", "MRR")
+
+
 def _dcg(gains_by_rank: Sequence[tuple[int, int]]) -> float:
     return fsum(gain / _log2(rank + 1) for rank, gain in gains_by_rank)
 

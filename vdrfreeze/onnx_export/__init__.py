@@ -1,1 +1,1 @@
-"""From a PyTorch checkpoint to an encoder package. This is the only code that imports torch."""
+"""Exports a PyTorch checkpoint as an encoder package. No other code imports torch."""

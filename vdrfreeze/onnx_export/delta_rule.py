@@ -1,6 +1,6 @@
-"""Qwen3.5's linear attention (gated delta rule), as a recurrence that becomes an ONNX Loop.
+"""Computes Qwen3.5's linear attention (gated delta rule) in a form that exports as an ONNX Loop.
 
-The library's version loops over chunks in Python, so a trace would freeze the length.
+transformers' version loops over chunks in Python, so a trace would fix the number of tokens.
 """
 
 from functools import cache
@@ -12,14 +12,16 @@ from torch.nn import functional
 
 
 def attend(layer: Any, hidden: Any) -> Any:
+    """Apply a linear-attention `layer`, with its own weights, to (batch, tokens, width) states."""
     batch, length, _ = hidden.shape
-    reach = layer.conv1d.kernel_size[0] - 1
-    mixed = functional.pad(layer.in_proj_qkv(hidden).transpose(1, 2), (reach, 0))
+    left_padding = layer.conv1d.kernel_size[0] - 1
+    mixed = functional.pad(layer.in_proj_qkv(hidden).transpose(1, 2), (left_padding, 0))
     mixed = functional.conv1d(mixed, layer.conv1d.weight, layer.conv1d.bias, groups=layer.conv_dim)
     parts = functional.silu(mixed).transpose(1, 2).float()
     query, key, value = parts.split([layer.key_dim, layer.key_dim, layer.value_dim], dim=-1)
 
     def per_head(x: Any) -> Any:
+        """Split into unit-length heads, and repeat each for the value heads that share it."""
         x = x.reshape(batch, length, layer.num_k_heads, layer.head_k_dim)
         x = x * torch.rsqrt((x * x).sum(dim=-1, keepdim=True) + 1e-6)
         return x[:, :, torch.arange(layer.num_v_heads) // (layer.num_v_heads // layer.num_k_heads)]
@@ -39,11 +41,16 @@ def attend(layer: Any, hidden: Any) -> Any:
 
 @cache
 def _scripted() -> Any:
+    """Compile the recurrence with TorchScript, which keeps its loop where a trace unrolls it."""
     return torch.jit.script(_recur)
 
 
 def _recur(query: Tensor, key: Tensor, value: Tensor, decay: Tensor, beta: Tensor) -> Tensor:
-    """All are (batch, tokens, heads, ...). The state maps each head's keys to its values."""
+    """Run the delta rule token by token, and return what each query reads from the state.
+
+    All tensors are (batch, tokens, heads, ...). The state maps each head's keys to its values. At
+    each token it decays, and moves by `beta` towards mapping that token's key to its value.
+    """
     state = key[:, 0].unsqueeze(-1) * value[:, 0].unsqueeze(-2) * 0
     reads = []
     for step in range(key.size(1)):

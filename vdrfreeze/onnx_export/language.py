@@ -1,4 +1,4 @@
-"""The language graph: token ids and image rows in, unit vectors out. Padding is on the right."""
+"""Defines the language graph, which turns token ids and image rows into unit vectors."""
 
 from typing import Any
 
@@ -8,11 +8,19 @@ from vdrfreeze.onnx_export import delta_rule
 
 
 class Language(torch.nn.Module):
+    """Wraps a retriever's language model and projection so that a trace fits any input.
+
+    `row_width` is the width of the vision graph's rows: the model's hidden size, and as much again
+    for each of Qwen3's DeepStack layers.
+    """
+
     def __init__(self, retriever: Any, row_width: int) -> None:
         super().__init__()
         vlm = retriever.vlm
         self.text = vlm.text_model if hasattr(vlm, "text_model") else vlm.language_model
-        self.projection, self.kind, self.row_width = retriever.projection, retriever.kind, row_width
+        self.projection = retriever.projection
+        self.kind = retriever.kind
+        self.row_width = row_width
 
     def forward(
         self,
@@ -22,12 +30,18 @@ class Language(torch.nn.Module):
         image_mask: Any,
         image_rows: Any,
     ) -> Any:
+        """Return (batch, tokens, width) unit vectors, with zeros for the padding on the right.
+
+        `position_ids` is (3, batch, tokens). `image_rows` has a row for each true entry of
+        `image_mask`, in order across the batch.
+        """
         # A running count gives each image token its row. Gathers replace the library's scatter.
-        numbers = image_mask.flatten().long().cumsum(0).view_as(input_ids) - 1
-        rows = (image_rows + torch.zeros(self.row_width))[numbers.clamp(min=0)]
+        row_indexes = image_mask.flatten().long().cumsum(0).view_as(input_ids) - 1
+        # Adding zeros widens the single zero that stands in when a batch has no image.
+        rows = (image_rows + torch.zeros(self.row_width))[row_indexes.clamp(min=0)]
         words = self.text.get_input_embeddings()(input_ids.masked_fill(image_mask, 0))
         rows = rows.masked_fill(~image_mask[..., None], 0).to(words.dtype)
-        first, *deep = rows.split(self.text.config.hidden_size, dim=-1)
+        first, *deepstack = rows.split(self.text.config.hidden_size, dim=-1)
         hidden = torch.where(image_mask[..., None], first, words)
 
         masks = self._masks(attention_mask, hidden.dtype)
@@ -35,38 +49,45 @@ class Language(torch.nn.Module):
             inputs = {"attention_mask": masks, "position_ids": position_ids[0]}
             hidden = self.text(inputs_embeds=hidden, **inputs).last_hidden_state
         else:
-            hidden = self._decode(hidden, masks, position_ids, deep)
+            hidden = self._decode(hidden, masks, position_ids, deepstack)
         vectors = self.projection(hidden).float()
         return vectors / vectors.norm(dim=-1, keepdim=True) * attention_mask[..., None]
 
-    def _decode(self, hidden: Any, masks: dict[str, Any], positions: Any, deep: list[Any]) -> Any:
+    def _decode(
+        self, hidden: Any, masks: dict[str, Any], positions: Any, deepstack: list[Any]
+    ) -> Any:
+        """Run a decoder's layers, and add a DeepStack feature after each of the first ones."""
         if not self.kind.startswith("qwen"):
+            # Only Qwen has three axes of position, and PaliGemma counts from 1.
             positions = positions[0] + (1 if self.kind == "paligemma" else 0)
-        turns = self.text.rotary_emb(hidden, positions)
-        kinds = getattr(self.text.config, "layer_types", None)
-        for number, layer in enumerate(self.text.layers):
-            kind = kinds[number] if kinds else "full_attention"
-            if kind == "linear_attention":
-                hidden = hidden + delta_rule.attend(
-                    layer.linear_attn, layer.input_layernorm(hidden)
-                )
+        rotary = self.text.rotary_emb(hidden, positions)
+        layer_types = getattr(self.text.config, "layer_types", None)
+        for index, layer in enumerate(self.text.layers):
+            layer_type = layer_types[index] if layer_types else "full_attention"
+            if layer_type == "linear_attention":
+                attended = delta_rule.attend(layer.linear_attn, layer.input_layernorm(hidden))
+                hidden = hidden + attended
                 hidden = hidden + layer.mlp(layer.post_attention_layernorm(hidden))
             else:
-                hidden = layer(hidden, attention_mask=masks[kind], position_embeddings=turns)
-            if number < len(deep):
-                hidden = hidden + deep[number]
+                hidden = layer(hidden, attention_mask=masks[layer_type], position_embeddings=rotary)
+            if index < len(deepstack):
+                hidden = hidden + deepstack[index]
         return self.text.norm(hidden)
 
     def _masks(self, attention_mask: Any, dtype: Any) -> dict[str, Any]:
-        """Additive masks by kind of layer. Padding sees itself, so that no row is empty."""
-        places = torch.arange(attention_mask.shape[1])
-        behind = places[:, None] - places
-        visible = attention_mask.bool()[:, None, None, :] | (behind == 0)
+        """Return the additive attention mask for each type of layer.
+
+        Attention is causal except in PaliGemma and ModernVBert. Padding sees itself, so that no row
+        of a mask is empty.
+        """
+        indexes = torch.arange(attention_mask.shape[1])
+        distance = indexes[:, None] - indexes  # how far each key lies before each query
+        visible = attention_mask.bool()[:, None, None, :] | (distance == 0)
         if self.kind not in ("paligemma", "modernvbert"):
-            visible = visible & (behind >= 0)
-        kinds = {"full_attention": visible}
+            visible = visible & (distance >= 0)
+        masks = {"full_attention": visible}
         if window := getattr(self.text.config, "sliding_window", None):
-            near = behind.abs() <= window if self.kind == "modernvbert" else behind < window
-            kinds["sliding_attention"] = visible & near
+            near = distance.abs() <= window if self.kind == "modernvbert" else distance < window
+            masks["sliding_attention"] = visible & near
         blocked = torch.finfo(dtype).min / 2  # which leaves room to add a score
-        return {kind: (~seen).to(dtype) * blocked for kind, seen in kinds.items()}
+        return {name: (~mask).to(dtype) * blocked for name, mask in masks.items()}

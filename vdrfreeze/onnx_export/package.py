@@ -1,4 +1,4 @@
-"""Writing the whole package: settings, tokenizer, graphs, and the checks that it passed."""
+"""Writes an encoder package from a checkpoint, and checks it against PyTorch."""
 
 import dataclasses
 import json
@@ -31,17 +31,20 @@ PARITY_SIZES = ((300, 1400), (900, 210))
 
 
 class Checkpoint(NamedTuple):
+    """Locates a checkpoint's files: a full model, and perhaps an adapter for it."""
+
     name: str
-    base: Path
-    adapter: Path | None
-    origin: dict[str, Any]
+    base: Path  # the folder of the full model
+    adapter: Path | None  # the folder of a LoRA adapter for it
+    origin: dict[str, Any]  # where they came from, which the package records
 
     def find(self, name: str) -> Path | None:
-        """An adapter's own tokenizer and settings come before its base's."""
+        """Return the path of the file with this name, if any. The adapter's comes first."""
         paths = [folder / name for folder in (self.adapter, self.base) if folder]
         return next(filter(Path.is_file, paths), None)
 
     def require(self, name: str) -> Path:
+        """Return the path of the file with this name, or raise BadInput if there is none."""
         if path := self.find(name):
             return path
         raise BadInput(f"{self.name} has no {name}", "Save its model and processor in one folder.")
@@ -50,6 +53,12 @@ class Checkpoint(NamedTuple):
 def write(
     checkpoint: Checkpoint, folder: Path, float16: bool, settings: Sequence[str], reporter: Reporter
 ) -> tuple[EncoderSpec, Check]:
+    """Export a checkpoint into `folder`, and return its spec and the check of its parity.
+
+    `settings` are assignments such as `pages.most_tokens=768`. The graphs must give PyTorch's
+    vectors for two pages and two queries, and pass the probe checks, or CheckFailed is raised.
+    encoder.toml is written last. Raises BadInput if the checkpoint cannot be exported.
+    """
     transformers.logging.set_verbosity_error()
     architecture = _architecture(checkpoint)
     with reporter.stage("Exporting", 4, "step") as advance:
@@ -64,20 +73,22 @@ def write(
         advance(1)
 
         package = Package(spec, folder, CPU)
-        ours: Any = families.start(package)
-        pictures = zip(checking.probe_pages("pixels"), PARITY_SIZES, strict=True)
-        pages = [ours.prepare(page.resize(size, Image.Resampling.BOX)) for page, size in pictures]
-        queries = map(ours.prepare_query, checking.QUERIES)
+        exported: Any = families.start(package)
+        sized_pages = zip(checking.probe_pages("pixels"), PARITY_SIZES, strict=True)
+        pages = [
+            exported.prepare(page.resize(size, Image.Resampling.BOX)) for page, size in sized_pages
+        ]
+        queries = map(exported.prepare_query, checking.QUERIES)
         expected = [retriever.encode(prepared) for prepared in (*pages, *queries)]
         advance(1)
         tracing.write_graphs(retriever, folder, float16)
         del retriever
         advance(1)
 
-        found = [*ours.encode_pages(pages), *ours.encode_queries(checking.QUERIES)]
+        found = [*exported.encode_pages(pages), *exported.encode_queries(checking.QUERIES)]
         tolerance = checking.FLOAT16 if float16 else PARITY
         parity = checking.compare("parity with PyTorch", found, expected, tolerance, PARITY_INPUTS)
-        _require([parity], checkpoint.name)
+        _require_passed([parity], checkpoint.name)
         spec = _with_probes(package)
         encoder.write(folder / encoder.FILE_NAME, spec)
         advance(1)
@@ -85,12 +96,13 @@ def write(
 
 
 def _architecture(checkpoint: Checkpoint) -> Architecture:
+    """Look up the checkpoint's architecture by its model type, or raise BadInput."""
     kind = read_json(checkpoint.require("config.json")).get("model_type")
     if kind not in ARCHITECTURES:
         raise BadInput(
             f"{checkpoint.name} is a {kind} model, which cannot be exported",
             "Use it through the Python API (docs/python.md), which takes any model.",
-            [f"these can be: {', '.join(ARCHITECTURES)}"],
+            [f"the model types that can be exported: {', '.join(ARCHITECTURES)}"],
         )
     return ARCHITECTURES[kind]
 
@@ -98,8 +110,11 @@ def _architecture(checkpoint: Checkpoint) -> Architecture:
 def _spec(
     checkpoint: Checkpoint, architecture: Architecture, retriever: Retriever, float16: bool
 ) -> EncoderSpec:
-    family, config = architecture.family, retriever.config
-    processor = read_json(path) if (path := checkpoint.find("processor_config.json")) else {}
+    """Build the package's spec from the architecture's defaults and the checkpoint's files."""
+    family = architecture.family
+    config = retriever.config
+    processor_path = checkpoint.find("processor_config.json")
+    processor = read_json(processor_path) if processor_path else {}
     images = _image_processor(checkpoint)
     pages = preprocessor.settings(family, images, f"{checkpoint.name}'s processor")
     pages |= architecture.pages
@@ -115,7 +130,8 @@ def _spec(
     # transformers' processors save their prompts.
     if prompt := processor.get("visual_prompt_prefix"):
         pages["prompt"] = f"<image><bos>{prompt}\n" if family == "paligemma" else prompt
-    if (prefix := processor.get("query_prefix")) is not None:
+    prefix = processor.get("query_prefix")
+    if prefix is not None:
         queries = replace(queries, prefix=f"<bos>{prefix}" if family == "paligemma" else prefix)
 
     graphs = ("vision", "text" if family == "siglip" else "language")
@@ -135,25 +151,33 @@ def _spec(
 
 
 def _image_processor(checkpoint: Checkpoint) -> dict[str, Any]:
-    """transformers 5 saves it inside the processor's file, and earlier versions beside that."""
+    """Return the settings of the checkpoint's image processor, the adapter's first.
+
+    transformers 5 saves them inside processor_config.json, and earlier versions in
+    preprocessor_config.json.
+    """
     for folder in filter(None, (checkpoint.adapter, checkpoint.base)):
-        whole, alone = folder / "processor_config.json", folder / "preprocessor_config.json"
-        if whole.is_file() and isinstance(nested := read_json(whole).get("image_processor"), dict):
-            return nested
-        if alone.is_file():
+        combined = folder / "processor_config.json"
+        if combined.is_file():
+            nested = read_json(combined).get("image_processor")
+            if isinstance(nested, dict):
+                return nested
+        if (folder / "preprocessor_config.json").is_file():
             break
     return read_json(checkpoint.require("preprocessor_config.json"))
 
 
 def _pad_id(checkpoint: Checkpoint) -> int:
+    """Return the id of the token with which SigLIP pads a query, or 0 if it is unknown."""
     token = read_json(checkpoint.require("tokenizer_config.json")).get("pad_token", "</s>")
-    known = tokenizer.load(checkpoint.require("tokenizer.json"))
-    return known.token_to_id(token["content"] if isinstance(token, dict) else token) or 0
+    loaded = tokenizer.load(checkpoint.require("tokenizer.json"))
+    return loaded.token_to_id(token["content"] if isinstance(token, dict) else token) or 0
 
 
 def _write_tokenizer(checkpoint: Checkpoint, spec: EncoderSpec, folder: Path) -> None:
+    """Copy the checkpoint's tokenizer into the package."""
     path = checkpoint.require("tokenizer.json")
-    tokenizer.load(path)
+    tokenizer.load(path)  # which refuses a damaged file
     document = json.loads(files.read(path, limits.TABLE_BYTES))
     if spec.family == "paligemma":  # its prompts spell out their own <bos>
         document["post_processor"] = None
@@ -161,15 +185,19 @@ def _write_tokenizer(checkpoint: Checkpoint, spec: EncoderSpec, folder: Path) ->
 
 
 def _with_probes(package: Package) -> EncoderSpec:
+    """Check the package on the probe inputs, store their vectors, and return the final spec."""
     small = families.for_probes(package.spec)
     probed = checking.probe(families.start(dataclasses.replace(package, spec=small)), "pixels")
-    _require(checking.judge(probed, small.width, None, families.tolerance(small)), small.name)
+    checks = checking.check_probes(probed, small.width, None, families.tolerance(small))
+    _require_passed(checks, small.name)
     shard = vectors.encode_shard([fixed.quantize(output) for output in probed.alone])
     files.write(package.folder / encoder.PROBES_NAME, bytes(shard))
     return replace(package.spec, probes=ProbeSettings(small.pages, small.queries))
 
 
-def _require(checks: Sequence[Check], name: str) -> None:
-    if problems := [f"{check.name}: {line}" for check in checks for line in check.problems]:
+def _require_passed(checks: Sequence[Check], name: str) -> None:
+    """Raise CheckFailed if any check of the export found a problem."""
+    problems = [f"{check.name}: {line}" for check in checks for line in check.problems]
+    if problems:
         advice = "Nothing was kept. Try without --float16, or use the Python API (docs/python.md)."
         raise CheckFailed(f"the export of {name} is not faithful", advice, problems)

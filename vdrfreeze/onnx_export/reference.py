@@ -1,4 +1,7 @@
-"""The checkpoint in transformers' own classes: what the graphs are cut from and checked against."""
+"""Loads a checkpoint into transformers' own classes.
+
+The graphs are traced from this model's layers, and checked against its outputs.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -13,6 +16,12 @@ from vdrfreeze.onnx_export import weights
 
 
 class Retriever(torch.nn.Module):
+    """Holds a vision-language model, and its projection to token vectors, in float32.
+
+    SigLIP has no projection. `kind` is the model's type, and `width` that of its vectors. No code
+    from the checkpoint is run. Raises BadInput unless `loaded` is exactly the model's weights.
+    """
+
     def __init__(self, folder: Path, loaded: weights.Weights) -> None:
         super().__init__()
         config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
@@ -24,9 +33,11 @@ class Retriever(torch.nn.Module):
                 self.config, attn_implementation="eager", dtype=torch.float32
             )
             if self.kind != "siglip":
+                # A missing projection gets a width of 1 here, and `weights.load` reports it.
                 self.width = len(loaded.get("projection.weight", [0]))
-                hidden, bias = self.config.text_config.hidden_size, "projection.bias" in loaded
-                self.projection = torch.nn.Linear(hidden, self.width, bias)
+                hidden_size = self.config.text_config.hidden_size
+                has_bias = "projection.bias" in loaded
+                self.projection = torch.nn.Linear(hidden_size, self.width, has_bias)
         weights.load(self, loaded)
         self.eval().requires_grad_(False)
 
@@ -39,10 +50,11 @@ class Retriever(torch.nn.Module):
         return Embedding(self.projection(hidden)[0].numpy())
 
     def _inputs(self, prompt: Any) -> dict[str, Any]:
+        """Turn a Prompt into the arguments of the library's forward pass, as a batch of one."""
         ids = prompt.ids[None]
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids)}
         if self.kind == "paligemma":
-            inputs["token_type_ids"] = np.zeros_like(ids)  # all of it is seen in both directions
+            inputs["token_type_ids"] = np.zeros_like(ids)  # all is prefix, so none is causal
         if prompt.pixels:
             pixels = prompt.pixels["pixel_values"]
             is_tiled = self.kind in ("idefics3", "modernvbert")

@@ -1,4 +1,8 @@
-"""Tracing a retriever into ONNX files. The shapes here are tiny, and unlike any that is checked."""
+"""Traces a retriever into ONNX files.
+
+The example inputs are tiny, and unlike those of the parity check in shape. So that check catches a
+trace that has fixed a size.
+"""
 
 import tempfile
 import warnings
@@ -18,18 +22,22 @@ Inputs = dict[str, tuple[Any, dict[int, str]]]  # by name: an example, and its a
 
 
 def write_graphs(retriever: Retriever, folder: Path, float16: bool) -> None:
+    """Write vision.onnx into `folder`, and text.onnx for SigLIP or language.onnx for the rest.
+
+    With `float16`, the retriever's own parameters are converted, in place.
+    """
     dtype = torch.float16 if float16 else torch.float32
-    for parameter in retriever.parameters():  # buffers, such as rotary frequencies, stay wide
+    for parameter in retriever.parameters():  # buffers, such as rotary frequencies, stay float32
         parameter.data = parameter.data.to(dtype)
-    tower, pixels = _vision(retriever, dtype)
-    _write(tower, pixels, folder / "vision.onnx")
+    tower, pixels = _vision_module(retriever, dtype)
+    _write_graph(tower, pixels, folder / "vision.onnx")
     if retriever.kind == "siglip":
         ids = torch.ones(2, retriever.config.text_config.max_position_embeddings, dtype=torch.int64)
         text = vision.Tower(retriever.vlm.text_model)
-        _write(text, {"input_ids": (ids, {0: "batch"})}, folder / "text.onnx")
+        _write_graph(text, {"input_ids": (ids, {0: "batch"})}, folder / "text.onnx")
         return
-    deep = getattr(retriever.config.vision_config, "deepstack_visual_indexes", None) or ()
-    width = retriever.config.text_config.hidden_size * (1 + len(deep))
+    deepstack = getattr(retriever.config.vision_config, "deepstack_visual_indexes", None) or ()
+    width = retriever.config.text_config.hidden_size * (1 + len(deepstack))
     ids = torch.ones(2, 7, dtype=torch.int64)
     inputs: Inputs = {
         "input_ids": (ids, TOKEN_AXES),
@@ -38,22 +46,21 @@ def write_graphs(retriever: Retriever, folder: Path, float16: bool) -> None:
         "image_mask": (ids.cumsum(1) > 5, TOKEN_AXES),
         "image_rows": (torch.zeros(4, width), {0: "rows", 1: "width"}),
     }
-    _write(Language(retriever, width), inputs, folder / "language.onnx")
+    _write_graph(Language(retriever, width), inputs, folder / "language.onnx")
 
 
-def _vision(retriever: Retriever, dtype: Any) -> tuple[Any, Inputs]:
-    vlm, config = retriever.vlm, retriever.config.vision_config
+def _vision_module(retriever: Retriever, dtype: Any) -> tuple[Any, Inputs]:
+    """Return the module to trace as the vision graph, and example inputs for it."""
+    vlm = retriever.vlm
+    config = retriever.config.vision_config
     if hasattr(vlm, "visual"):
         side = config.spatial_merge_size
         cells = torch.cartesian_prod(torch.arange(3 * side), torch.arange(side))
-        patches = torch.zeros(
-            len(cells), vlm.visual.patch_embed.proj.weight[0].numel(), dtype=dtype
-        )
+        patch_width = vlm.visual.patch_embed.proj.weight[0].numel()
+        patches = torch.zeros(len(cells), patch_width, dtype=dtype)
         axes = {0: "patches"}
-        return vision.Patches(vlm.visual), {
-            "pixel_values": (patches, axes),
-            "patch_cells": (cells, axes),
-        }
+        inputs: Inputs = {"pixel_values": (patches, axes), "patch_cells": (cells, axes)}
+        return vision.Patches(vlm.visual), inputs
     if retriever.kind == "siglip":
         tower: Any = vision.Tower(vlm.vision_model)
     elif retriever.kind == "paligemma":
@@ -64,8 +71,11 @@ def _vision(retriever: Retriever, dtype: Any) -> tuple[Any, Inputs]:
     return tower, {"pixel_values": (pixels, {0: "images"})}
 
 
-def _write(module: Any, inputs: Inputs, path: Path) -> None:
-    """Weights go to one file beside the graph, because a graph itself cannot pass 2 GB."""
+def _write_graph(module: Any, inputs: Inputs, path: Path) -> None:
+    """Trace a module on its example inputs, and save it as an ONNX graph.
+
+    Weights go to one file beside the graph, because a graph itself cannot pass 2 GB.
+    """
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         traced = str(Path(scratch, path.name))
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
@@ -80,7 +90,7 @@ def _write(module: Any, inputs: Inputs, path: Path) -> None:
                 dynamo=False,  # several times quicker, and the parity check guards its traps
             )
         model = onnx.load(traced)
-    model.graph.output[0].type.tensor_type.ClearField("shape")  # it is the example's
+    model.graph.output[0].type.tensor_type.ClearField("shape")  # which holds only for the example
     onnx.save(model, path, save_as_external_data=True, location=f"{path.name}_data")
     for weights in path.parent.glob(f"{path.name}_data"):  # which onnx lets only its owner read
         weights.chmod(path.stat().st_mode)

@@ -1,6 +1,6 @@
-"""The vision graphs, which give one row for each image token.
+"""Defines the vision graphs, which give one row for each image token.
 
-The libraries' own towers branch on their input, and a trace would freeze the branch that it took.
+transformers' own towers branch on their input, and a trace would keep only the branch it took.
 """
 
 from typing import Any
@@ -9,24 +9,30 @@ import torch
 
 
 class Tower(torch.nn.Module):
-    """One of SigLIP's two."""
+    """Wraps SigLIP's image tower or its text tower, to give only the pooled vector."""
 
     def __init__(self, tower: Any) -> None:
         super().__init__()
         self.tower = tower
 
     def forward(self, inputs: Any) -> Any:
+        """Return (batch, width) for a batch of images or of token ids."""
         return self.tower(inputs).pooler_output.float()
 
 
 class Tiles(torch.nn.Module):
-    """Every tile is a full square, so it needs no mask and takes the position table as it is."""
+    """Runs the vision tower and connector of PaliGemma, Idefics3 or ModernVBert on square tiles.
+
+    Every tile is a full square, so it needs no mask and takes the position table as it is.
+    """
 
     def __init__(self, tower: Any, connector: Any) -> None:
         super().__init__()
-        self.tower, self.connector = getattr(tower, "vision_model", tower), connector
+        self.tower = getattr(tower, "vision_model", tower)
+        self.connector = connector
 
     def forward(self, pixel_values: Any) -> Any:
+        """Turn (tiles, 3, side, side) pixels into (image tokens, width) rows, tile by tile."""
         embeddings = self.tower.embeddings
         hidden = embeddings.patch_embedding(pixel_values).flatten(2).transpose(1, 2)
         hidden = self.tower.encoder(inputs_embeds=hidden + embeddings.position_embedding.weight)
@@ -35,63 +41,73 @@ class Tiles(torch.nn.Module):
 
 
 class Patches(torch.nn.Module):
-    """Qwen's tower, for one image of any shape. `patch_cells` has each patch's row and column."""
+    """Runs Qwen's vision tower on the patches of one image of any shape."""
 
     def __init__(self, visual: Any) -> None:
         super().__init__()
         self.visual = visual
 
     def forward(self, pixel_values: Any, patch_cells: Any) -> Any:
-        visual, projection = self.visual, self.visual.patch_embed.proj
+        """Return a row for each image token, with any DeepStack features side by side in it.
+
+        `pixel_values` has one flattened patch a row, and `patch_cells` that patch's row and column.
+        """
+        visual = self.visual
+        projection = visual.patch_embed.proj
         hidden = torch.nn.functional.linear(
             pixel_values, projection.weight.flatten(1), projection.bias
         )
         if hasattr(visual, "pos_embed"):
-            hidden = hidden + self._interpolated(patch_cells).to(hidden.dtype)
+            hidden = hidden + self._position_embeddings(patch_cells).to(hidden.dtype)
         cos, sin = visual.rotary_emb(hidden, patch_cells)
         windows = self._windows(patch_cells) if hasattr(visual, "window_size") else None
-        deep: list[
-            Any
-        ] = []  # Qwen3's DeepStack, which joins the first layers of the language model
-        for number, block in enumerate(visual.blocks):
-            is_windowed = windows is not None and number not in visual.fullatt_block_indexes
+        # Qwen3's DeepStack features, which are added to the first layers of the language model.
+        deepstack: list[Any] = []
+        for index, block in enumerate(visual.blocks):
+            is_windowed = windows is not None and index not in visual.fullatt_block_indexes
             visible = windows if is_windowed else None
             hidden = hidden + _attend(block.attn, block.norm1(hidden), cos, sin, visible)
             hidden = hidden + block.mlp(block.norm2(hidden))
-            if number in getattr(visual, "deepstack_visual_indexes", ()):
-                deep.append(visual.deepstack_merger_list[len(deep)](hidden))
-        return torch.cat([visual.merger(hidden), *deep], dim=1).float()
+            if index in getattr(visual, "deepstack_visual_indexes", ()):
+                deepstack.append(visual.deepstack_merger_list[len(deepstack)](hidden))
+        return torch.cat([visual.merger(hidden), *deepstack], dim=1).float()
 
     def _windows(self, cells: Any) -> Any:
-        """Qwen2.5's patches see those of their own window. A mask saves reordering them."""
+        """Return Qwen2.5's window mask: (patches, patches), true where two share a window.
+
+        transformers reorders the patches by window instead, which the mask makes needless.
+        """
         merge = self.visual.spatial_merge_size
-        row, column = (
-            cells // (self.visual.window_size // self.visual.patch_size // merge * merge)
-        ).T
+        window_side = self.visual.window_size // self.visual.patch_size // merge * merge
+        row, column = (cells // window_side).T
         return (row[:, None] == row) & (column[:, None] == column)
 
-    def _interpolated(self, cells: Any) -> Any:
+    def _position_embeddings(self, cells: Any) -> Any:
         """Stretch Qwen3's square table of positions over the grid, bilinearly."""
         side = self.visual.num_grid_per_side
-        places = cells.float() * (side - 1) / cells.float().amax(dim=0).clamp(min=1)
-        low = places.floor()
-        taps = [(low, 1 - (places - low)), ((low + 1).clamp(max=side - 1), places - low)]
+        coordinates = cells.float() * (side - 1) / cells.float().amax(dim=0).clamp(min=1)
+        low = coordinates.floor()
+        # The table's entries on either side of each coordinate, with their weights.
+        taps = [(low, 1 - (coordinates - low)), ((low + 1).clamp(max=side - 1), coordinates - low)]
         return sum(
-            self.visual.pos_embed((row[:, 0] * side + column[:, 1]).long()) * (a[:, :1] * b[:, 1:])
-            for row, a in taps
-            for column, b in taps
+            self.visual.pos_embed((row[:, 0] * side + column[:, 1]).long())
+            * (row_weight[:, :1] * column_weight[:, 1:])
+            for row, row_weight in taps
+            for column, column_weight in taps
         )
 
 
 def _attend(attention: Any, hidden: Any, cos: Any, sin: Any, visible: Any) -> Any:
-    heads, width = attention.num_heads, attention.head_dim
+    """Apply a Qwen vision block's self-attention, with rotary positions and an optional mask."""
+    heads = attention.num_heads
+    width = attention.head_dim
     query, key, value = attention.qkv(hidden).reshape(-1, 3, heads, width).permute(1, 2, 0, 3)
 
-    def turned(x: Any) -> Any:
+    def rotate(x: Any) -> Any:
         halves = torch.cat([-x[..., width // 2 :], x[..., : width // 2]], dim=-1)
         return (x.float() * cos + halves.float() * sin).to(x.dtype)
 
-    scores = (turned(query) * width**-0.5) @ turned(key).transpose(1, 2)
+    scores = (rotate(query) * width**-0.5) @ rotate(key).transpose(1, 2)
     if visible is not None:
         scores = scores.masked_fill(~visible, torch.finfo(scores.dtype).min)
     return attention.proj((scores.softmax(dim=-1) @ value).transpose(0, 1).flatten(1))

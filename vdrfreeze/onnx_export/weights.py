@@ -1,4 +1,7 @@
-"""Reading safetensors into a model: every weight is loaded, or that is an error."""
+"""Reads a checkpoint's safetensors, merges a LoRA adapter, and loads the result into a model.
+
+A weight that is missing or left over is an error.
+"""
 
 import math
 import re
@@ -19,42 +22,64 @@ ADAPTER_WEIGHTS = "adapter_model.safetensors"
 WRAPPERS = {"base_model", "model", "vlm", "language_model", "vision_model", "base_layer"}
 PROJECTION = re.compile(r"^(custom_text_proj|linear|embedding_proj_layer)\.")
 NOT_NEEDED = re.compile(r"(^|\.)(lm_head|mtp)\.|\.(inv_freq|position_ids)$")
-OTHER_METHODS = ("use_dora", "lora_bias", "fan_in_fan_out", "layer_replication", "use_qalora")
+UNSUPPORTED_LORA_OPTIONS = (
+    "use_dora",
+    "lora_bias",
+    "fan_in_fan_out",
+    "layer_replication",
+    "use_qalora",
+)
 
 Weights = dict[str, Any]
 
 
-def plain(name: str) -> str:
-    """Return the one name that a weight has in every layout."""
+def canonical_name(name: str) -> str:
+    """Return the name that a weight has here, whichever library saved the checkpoint."""
     bare = ".".join(part for part in name.split(".") if part not in WRAPPERS)
     return PROJECTION.sub("projection.", bare)
 
 
 def read(folder: Path) -> Weights:
+    """Read the weights of a folder's .safetensors files, in float32, by canonical name.
+
+    An adapter's file is left out. Raises BadInput if there is no file, one is damaged, or a weight
+    occurs twice.
+    """
     paths = [path for path in sorted(folder.glob("*.safetensors")) if path.name != ADAPTER_WEIGHTS]
     if not paths:
         advice = "Save it with save_pretrained. A .bin file is a pickle, which can run code."
         raise BadInput("the checkpoint has no .safetensors file", advice)
     weights: Weights = {}
     for path in paths:
-        for name, tensor in _tensors(path):
-            if weights.setdefault(name, tensor) is not tensor:
-                raise BadInput(f"{path.name} repeats the weight {name}", "Keep one set of files.")
+        for name, tensor in _read_tensors(path):
+            if name in weights:
+                advice = "Keep only one set of .safetensors files in the checkpoint's folder."
+                raise BadInput(f"{path.name} repeats the weight {name}", advice)
+            weights[name] = tensor
     return weights
 
 
 def with_adapter(weights: Weights, folder: Path) -> Weights:
-    """Add each LoRA product to its weight, in float32. Whole weights replace the base's."""
+    """Return the weights with the LoRA adapter in `folder` merged into them, in float32.
+
+    Each product of LoRA factors is added to its weight, and whole weights in the adapter replace
+    the base's. Raises BadInput if the adapter is not plain LoRA, lacks its alpha, or does
+    not fit.
+    """
     config = read_json(folder / ADAPTER_CONFIG)
-    if config.get("peft_type") != "LORA" or any(map(config.get, OTHER_METHODS)):
+    if config.get("peft_type") != "LORA" or any(map(config.get, UNSUPPORTED_LORA_OPTIONS)):
         raise BadInput("the adapter is not plain LoRA", "Merge it with peft, and export that.")
-    tensors = dict(_tensors(folder / ADAPTER_WEIGHTS))
+    if not isinstance(config.get("lora_alpha"), int | float):
+        advice = "Restore the file, or add the value with which the adapter was trained."
+        raise BadInput(f"the adapter's {ADAPTER_CONFIG} gives no number for lora_alpha", advice)
+    tensors = dict(_read_tensors(folder / ADAPTER_WEIGHTS))
     merged = weights | {name: tensor for name, tensor in tensors.items() if ".lora_" not in name}
     factors = {name: tensor for name, tensor in tensors.items() if ".lora_" in name}
     for module in [name.removesuffix(".lora_A.weight") for name in factors]:
         if f"{module}.weight" in merged and f"{module}.lora_B.weight" in factors:
-            down, up = (factors.pop(f"{module}.lora_{half}.weight") for half in "AB")
-            change = (up.flatten(1) @ down.flatten(1)) * _scale(config, module, len(down))
+            down = factors.pop(f"{module}.lora_A.weight")
+            up = factors.pop(f"{module}.lora_B.weight")
+            change = (up.flatten(1) @ down.flatten(1)) * _lora_scale(config, module, len(down))
             base = merged[f"{module}.weight"]
             if change.numel() != base.numel():
                 raise BadInput(f"the adapter does not fit {module}", "Name its base with --base.")
@@ -63,7 +88,10 @@ def with_adapter(weights: Weights, folder: Path) -> Weights:
 
 
 def load(model: Any, weights: Weights) -> None:
-    expected = {plain(name): (name, tensor.shape) for name, tensor in model.state_dict().items()}
+    """Put the weights into a model. Raises BadInput for any missing, unused or misshapen one."""
+    expected = {
+        canonical_name(name): (name, tensor.shape) for name, tensor in model.state_dict().items()
+    }
     problems = [f"missing {name}" for name in expected if name not in weights]
     problems += [f"not used {name}" for name in weights if name not in expected]
     problems += [
@@ -78,21 +106,27 @@ def load(model: Any, weights: Weights) -> None:
             "A missing projection means that this is not a retrieval checkpoint.",
             problems,
         )
-    model.load_state_dict({expected[name][0]: t for name, t in weights.items()}, assign=True)
+    state = {expected[name][0]: tensor for name, tensor in weights.items()}
+    model.load_state_dict(state, assign=True)
 
 
-def _tensors(path: Path) -> Iterator[tuple[str, Any]]:
+def _read_tensors(path: Path) -> Iterator[tuple[str, Any]]:
+    """Yield the canonical name and float32 tensor of each weight that retrieval needs."""
     try:
         tensors = load_file(path)
     except (SafetensorError, FileNotFoundError) as error:
-        raise BadInput(f"{path.name} cannot be read ({error})", "Use a whole copy.") from error
+        advice = "Download or copy the file again."
+        raise BadInput(f"{path.name} cannot be read ({error})", advice) from error
     for name, tensor in tensors.items():
         if not NOT_NEEDED.search(name):
-            yield plain(name), tensor.to(torch.float32)
+            yield canonical_name(name), tensor.to(torch.float32)
 
 
-def _scale(config: dict[str, Any], module: str, rank: int) -> float:
-    patterns = config.get("alpha_pattern") or {}
-    alphas = (a for key, a in patterns.items() if re.fullmatch(rf"(.*\.)?{plain(key)}", module))
-    alpha: float = next(alphas, config["lora_alpha"])
+def _lora_scale(config: dict[str, Any], module: str, rank: int) -> float:
+    """Return the factor for a module's LoRA product: alpha over the rank, or over its root."""
+    alpha: float = config["lora_alpha"]
+    for pattern, module_alpha in (config.get("alpha_pattern") or {}).items():
+        if re.fullmatch(rf"(.*\.)?{canonical_name(pattern)}", module):
+            alpha = module_alpha
+            break
     return alpha / (math.sqrt(rank) if config.get("use_rslora") else rank)

@@ -1,1 +1,1 @@
-"""From PDFs and stored images to RGB pixels."""
+"""Turns PDFs and stored images into RGB pixels, and hashes and degrades those."""

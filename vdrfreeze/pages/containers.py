@@ -1,4 +1,4 @@
-"""Reading a page's bytes out of the zip or Parquet file that holds it, without unpacking."""
+"""Reads a page's bytes from the file, zip or Parquet table that holds it, without unpacking."""
 
 import zipfile
 import zlib
@@ -18,14 +18,17 @@ ROWS_PER_BATCH = 8
 
 
 def describe(location: Location) -> str:
-    """Name the file, or the row, for a message."""
+    """Name the file, the zip's member or the Parquet row at a location, for a message."""
     if location.kind == "row":
         return f"{location.file.path}, row {location.index}"
-    return f"{location.inner} in {location.file.path}" if location.inner else location.file.path
+    if location.inner:
+        return f"{location.inner} in {location.file.path}"
+    return location.file.path
 
 
 @contextmanager
 def open_zip(path: Path, name: str) -> Iterator[zipfile.ZipFile]:
+    """Open a zip. Damage, also if found while reading, raises BadInput that calls it `name`."""
     try:
         with zipfile.ZipFile(path) as archive:
             yield archive
@@ -37,7 +40,7 @@ def open_zip(path: Path, name: str) -> Iterator[zipfile.ZipFile]:
 
 
 def read_file(path: Path, location: Location) -> bytes:
-    """Return the bytes of a loose file or of a zip's member."""
+    """Return the bytes of a loose file or a zip's member. Raises BadInput if it is too large."""
     if location.inner is None:
         return files.read(path, limits.DOCUMENT_BYTES, location.file.path)
     with open_zip(path, location.file.path) as archive:
@@ -48,7 +51,10 @@ def read_file(path: Path, location: Location) -> bytes:
 
 @contextmanager
 def open_parquet(path: Path, name: str) -> Iterator[Any]:
-    """Open a Parquet file so that even one huge row group is read a little at a time."""
+    """Open a Parquet file so that even one huge row group is read a little at a time.
+
+    Damage, also if found while reading, raises BadInput that calls the file `name`.
+    """
     try:
         with pq.ParquetFile(path, buffer_size=limits.MIB, pre_buffer=False) as file:
             yield file
@@ -64,20 +70,26 @@ def read_rows(path: Path, locations: Sequence[Location]) -> Iterator[bytes]:
 
     The locations are of one file and column, in rising order. A null image gives no bytes.
     """
-    rows = iter(location.index for location in locations)
+    rows = (location.index for location in locations)
     wanted = next(rows, None)
     with open_parquet(path, locations[0].file.path) as file:
         end = 0
         for group in range(file.num_row_groups):
-            start, end = end, end + file.metadata.row_group(group).num_rows
+            start = end
+            end += file.metadata.row_group(group).num_rows
             if wanted is None or wanted >= end:
                 continue
             columns = [locations[0].inner]
             for batch in file.iter_batches(ROWS_PER_BATCH, [group], columns, use_threads=False):
                 while wanted is not None and wanted < start + len(batch):
-                    cell = batch[0][wanted - start].as_py()
-                    yield (cell.get("bytes") if isinstance(cell, dict) else cell) or b""
+                    yield _image_bytes(batch[0][wanted - start].as_py())
                     wanted = next(rows, None)
                 start += len(batch)
                 if wanted is None or wanted >= end:
                     break
+
+
+def _image_bytes(cell: Any) -> bytes:
+    """Return an image cell's bytes. It is binary, or Hugging Face's struct of bytes and path."""
+    data = cell.get("bytes") if isinstance(cell, dict) else cell
+    return data or b""

@@ -1,4 +1,4 @@
-"""Decoding stored images, in any usual mode, by recorded rules."""
+"""Decodes stored images of any usual mode to RGB, by the rules that a protocol records."""
 
 import io
 import warnings
@@ -17,7 +17,8 @@ SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".webp", ".tif", ".tiff", ".bmp", 
 # Pillow knows more formats, and hands some of them to outside programs.
 FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "JPEG2000", "PPM")
 
-TURNS = {
+# What makes an image upright, by its EXIF orientation.
+EXIF_TRANSPOSES = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
     4: Image.Transpose.FLIP_TOP_BOTTOM,
@@ -32,33 +33,43 @@ warnings.filterwarnings("ignore", module=r"PIL\.")
 
 
 class Decoded(NamedTuple):
+    """Holds an RGB image, and whether other ImageRules could have given other pixels."""
+
     image: Image.Image
     rules_matter: bool  # it has transparency or an orientation, so other rules may differ
 
 
 def decode(data: bytes, frame: int, rules: ImageRules, name: str) -> Decoded:
+    """Decode one frame of an image file, counted from 0, to RGB.
+
+    Raises BadInput, which calls the file `name`, if it is damaged, too large or of an unknown
+    format.
+    """
     with _opened(data, name) as image:
         image.seek(frame)
         limits.require_at_most(name, image.width * image.height, limits.PAGE_PIXELS, "pixels")
         image.load()
-        return upright(image, rules)
+        return to_rgb(image, rules)
 
 
-def upright(image: Image.Image, rules: ImageRules) -> Decoded:
-    turn = _turn(image)
+def to_rgb(image: Image.Image, rules: ImageRules) -> Decoded:
+    """Convert an image to RGB, treating its transparency and EXIF orientation as `rules` say."""
+    transpose = _exif_transpose(image)
     rgb = _to_rgb(image, rules)
-    if turn is not None and rules.exif_orientation == "applied":
-        rgb = rgb.transpose(turn)
-    return Decoded(rgb, image.has_transparency_data or turn is not None)
+    if transpose is not None and rules.exif_orientation == "applied":
+        rgb = rgb.transpose(transpose)
+    return Decoded(rgb, image.has_transparency_data or transpose is not None)
 
 
 def count_frames(data: bytes, name: str) -> int:
+    """Return the number of frames in an image file, such as the pages of a TIFF."""
     with _opened(data, name) as image:
         return int(getattr(image, "n_frames", 1))
 
 
 @contextmanager
 def _opened(data: bytes, name: str) -> Iterator[Image.Image]:
+    """Open an image lazily, and turn any error while it is in use into BadInput."""
     advice = "Replace it with a good copy."
     try:
         yield Image.open(io.BytesIO(data), formats=FORMATS)
@@ -70,9 +81,10 @@ def _opened(data: bytes, name: str) -> Iterator[Image.Image]:
         raise BadInput(f"{name} is a damaged image ({error})", advice) from error
 
 
-def _turn(image: Image.Image) -> Image.Transpose | None:
+def _exif_transpose(image: Image.Image) -> Image.Transpose | None:
+    """Return the flip or rotation that the image's EXIF orientation asks for, if any."""
     try:
-        return TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+        return EXIF_TRANSPOSES.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     except Exception:  # noqa: BLE001 - damaged EXIF, of whatever kind, means no orientation
         return None
 
@@ -81,13 +93,17 @@ def _to_rgb(image: Image.Image, rules: ImageRules) -> Image.Image:
     if image.mode.startswith("I") or image.mode == "F":
         image = _to_8_bits(image)
     if image.has_transparency_data and rules.alpha == "on-white":
-        ground = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(ground, image.convert("RGBA"))
+        background = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(background, image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
 def _to_8_bits(image: Image.Image) -> Image.Image:
-    """Scale deep grey, which Pillow would clip to white."""
+    """Scale 16-bit, 32-bit or floating-point grey to 8 bits, where Pillow would clip it.
+
+    Levels are taken to end at 65535 if the mode is 16-bit or any is above 255, at 1 if they are
+    floats that go no higher, and otherwise at 255.
+    """
     levels = np.nan_to_num(np.asarray(image, dtype=np.float32))
     if image.mode.startswith("I;16") or levels.max() > 255:
         levels /= 257

@@ -1,4 +1,7 @@
-"""PDFs through PyMuPDF, which is not thread-safe: use processes to render in parallel."""
+"""Renders PDFs and reads their text layers, through PyMuPDF.
+
+PyMuPDF is not thread-safe: use processes to render in parallel.
+"""
 
 import io
 import math
@@ -18,7 +21,7 @@ from vdrfreeze.pages import containers
 
 MUPDF_VERSION: str = pymupdf.mupdf_version
 WORD_FLAGS = pymupdf.TEXTFLAGS_WORDS & ~pymupdf.TEXT_PRESERVE_LIGATURES
-REPLACE = "Replace it with a good copy, or take it and its questions out of the benchmark."
+DAMAGE_ADVICE = "Replace it with a good copy, or take it and its questions out of the benchmark."
 
 # MuPDF would print to stdout, which belongs to --json. Its messages are collected instead.
 pymupdf.TOOLS.mupdf_display_errors(False)
@@ -26,12 +29,16 @@ pymupdf.TOOLS.mupdf_display_warnings(False)
 
 
 class Pdf:
-    """An open PDF. Pages count from 0, by position: printed page labels play no part."""
+    """Holds an open PDF. Pages count from 0, by position: printed page labels play no part.
+
+    Opening raises BadInput if the file is damaged, cut off, password-protected or too long, and any
+    method does if it meets damage. `repaired` says whether MuPDF had to rebuild the file's index.
+    """
 
     def __init__(self, path: Path, location: Location) -> None:
         self._name = containers.describe(location)
         data = containers.read_file(path, location)
-        with self._explaining_damage():
+        with self._damage_as_bad_input():
             self._document: Any = pymupdf.open(stream=data, filetype="pdf")
             if self._document.needs_pass:
                 raise BadInput(
@@ -41,9 +48,9 @@ class Pdf:
             self.pages: int = self._document.page_count
         self.repaired = bool(self._document.is_repaired)
         if not self._document.is_pdf or self.pages == 0:
-            raise BadInput(f"{self._name} is damaged or not a PDF: it has no pages", REPLACE)
+            raise BadInput(f"{self._name} is damaged or not a PDF: it has no pages", DAMAGE_ADVICE)
         if self.repaired and b"%%EOF" not in data[-4096:]:
-            raise BadInput(f"{self._name} is damaged: its end is cut off", REPLACE)
+            raise BadInput(f"{self._name} is damaged: its end is cut off", DAMAGE_ADVICE)
         limits.require_at_most(self._name, self.pages, limits.DOCUMENT_PAGES, "pages")
 
     def __enter__(self) -> Self:
@@ -53,9 +60,12 @@ class Pdf:
         self._document.close()
 
     def render(self, index: int, settings: RenderSettings) -> tuple[Image.Image, list[str]]:
-        """Return a page's pixels, and what MuPDF warned of while it drew them."""
+        """Render a page to RGB, and return it with MuPDF's distinct warnings about it.
+
+        Raises BadInput if the page would have too many pixels.
+        """
         pymupdf.TOOLS.reset_mupdf_warnings()
-        with self._explaining_damage():
+        with self._damage_as_bad_input():
             page = self._page(index, settings)
             pixels = math.ceil(page.rect.width * page.rect.height * (settings.dpi / 72) ** 2)
             where = f"{self._name}, page {index + 1} at {settings.dpi} dpi,"
@@ -70,21 +80,30 @@ class Pdf:
         return image, list(dict.fromkeys(warnings.splitlines()))
 
     def words(self, index: int, settings: RenderSettings) -> list[Word]:
-        """Return the text layer in its own order, placed as on the rendered page."""
-        with self._explaining_damage():
+        """Return the words of a page's text layer, in the layer's own order.
+
+        Each has its centre on the rendered page, as x and y in 0..1. Words whose centre lies off
+        the page are left out.
+        """
+        with self._damage_as_bad_input():
             page = self._page(index, settings)
-            turn, width, height = page.rotation_matrix, page.rect.width, page.rect.height
+            rotation = page.rotation_matrix
+            width = page.rect.width
+            height = page.rect.height
             words = []
             for left, top, right, bottom, text, *_ in page.get_text("words", flags=WORD_FLAGS):
-                x, y = pymupdf.Point((left + right) / 2, (top + bottom) / 2) * turn
+                x, y = pymupdf.Point((left + right) / 2, (top + bottom) / 2) * rotation
                 if 0 <= x <= width and 0 <= y <= height:
                     text = text.encode(errors="replace").decode()  # lone surrogates occur
                     words.append(Word(text, x / width, y / height))
             return words
 
     def only(self, kept: Sequence[bool], blank_the_rest: bool) -> bytes:
-        """Return a new PDF, into which nothing of the other pages is copied."""
-        with self._explaining_damage(), pymupdf.open() as new:
+        """Return a new PDF of the pages for which `kept` is true, with nothing of the others.
+
+        With `blank_the_rest`, a blank page replaces each of the others, so page numbers stay.
+        """
+        with self._damage_as_bad_input(), pymupdf.open() as new:
             for index, keep in enumerate(kept):
                 if keep:
                     new.insert_pdf(
@@ -97,6 +116,7 @@ class Pdf:
             return bytes(new.tobytes(garbage=4, deflate=True, no_new_id=True))
 
     def _page(self, index: int, settings: RenderSettings) -> Any:
+        """Return a page. If the settings ask for its media box, its crop box is widened to that."""
         page = self._document[index]
         if settings.box == "media":
             _, box = self._document.xref_get_key(page.xref, "MediaBox")
@@ -106,8 +126,10 @@ class Pdf:
         return page
 
     @contextmanager
-    def _explaining_damage(self) -> Iterator[None]:
+    def _damage_as_bad_input(self) -> Iterator[None]:
         try:
             yield
         except (RuntimeError, ValueError, IndexError, pymupdf.mupdf.FzErrorBase) as error:
-            raise BadInput(f"{self._name} is damaged or not a PDF ({error})", REPLACE) from error
+            raise BadInput(
+                f"{self._name} is damaged or not a PDF ({error})", DAMAGE_ADVICE
+            ) from error

@@ -1,1 +1,1 @@
-"""Comparisons, pictures, reports and exports. These work on values, and never see the store."""
+"""Builds comparisons, heat maps, reports and exports from values, without the store."""

@@ -1,4 +1,4 @@
-"""Two runs over the same queries: how large the difference is, how sure, and where it lies."""
+"""Compares two runs, A and B: how large the difference is, how sure, and where it lies."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -11,12 +11,15 @@ from vdrfreeze.formats.base import Record
 from vdrfreeze.metrics import uncertainty
 from vdrfreeze.report.outcomes import Outcome, Scored
 
-DOMAIN_FACETS = ("doc_type", "category", "source_type", "pagetype")
-Pairs = list[tuple[Outcome, Outcome]]
+DOMAIN_FACETS = ("doc_type", "category", "source_type", "pagetype")  # in order of preference
+Pairs = list[tuple[Outcome, Outcome]]  # each query's outcome under A and under B
 
 
 class Difference(Record, frozen=True):
-    """B minus A. The interval is for this row alone, and `p_corrected` allows for all rows."""
+    """Gives B minus A in the mean of one metric, over a task, a facet or several tasks.
+
+    The interval and `p` are for this row alone, and `p_corrected` allows for all rows.
+    """
 
     task: str
     facet: str | None
@@ -30,10 +33,13 @@ class Difference(Record, frozen=True):
 
     @property
     def is_significant(self) -> bool:
+        """Say whether the difference is significant once all rows are allowed for."""
         return self.p_corrected < 1 - uncertainty.CONFIDENCE
 
 
 class Move(Record, frozen=True):
+    """Gives B minus A for one query, and the rank of its best relevant page under each."""
+
     task: str
     query: str
     difference: float
@@ -42,23 +48,27 @@ class Move(Record, frozen=True):
 
 
 class Damage(Record, frozen=True):
-    """By the rank of each query's best relevant page, as in EVIE's analysis."""
+    """Counts the queries whose best relevant page lost its rank, as in EVIE's analysis."""
 
     queries: int
     in_top_3: int  # under A
     stayed_in_top_3: int
     fell: list[Move]  # from the top 3 to outside the top 10
-    loss_by_domain: dict[str, float]
+    loss_by_domain: dict[str, float]  # A minus B, the largest loss first
 
 
 def paired(a: Sequence[Scored], b: Sequence[Scored]) -> dict[str, Pairs]:
-    """The sequences hold the same tasks. A query that one of them lacks is left out."""
-    tasks = {
-        one.task.name: [
-            (mine, other.queries[q]) for q, mine in one.queries.items() if q in other.queries
+    """Pair each query's outcomes under A and B, by task. Both list the same tasks in order.
+
+    A query that one side lacks is left out, and so is a task that has no query left.
+    """
+    tasks = {}
+    for scored_a, scored_b in zip(a, b, strict=True):
+        tasks[scored_a.task.name] = [
+            (outcome, scored_b.queries[query])
+            for query, outcome in scored_a.queries.items()
+            if query in scored_b.queries
         ]
-        for one, other in zip(a, b, strict=True)
-    }
     return {name: pairs for name, pairs in tasks.items() if pairs}
 
 
@@ -69,21 +79,26 @@ def differences(
     seed: int,
     done: Callable[[int], None],
 ) -> list[Difference]:
-    """The mean of the `averaged` tasks comes first, and then each task and its facets."""
+    """Test the difference in each task and facet, and correct the p-values for all of them.
+
+    The mean of the `averaged` tasks comes first, if they are several. Then comes each task,
+    followed by its facets. `done(1)` is called after each task.
+    """
     rows = []
     if len(averaged) > 1:
         name = f"mean of {len(averaged)} tasks"
         rows.append(_difference(name, None, [tasks[task] for task in averaged], metric, seed))
     for name, pairs in tasks.items():
-        parts = {None: pairs} | dict(sorted(_by_facet(pairs).items()))
-        rows += [_difference(name, facet, [part], metric, seed) for facet, part in parts.items()]
+        rows.append(_difference(name, None, [pairs], metric, seed))
+        for facet, part in sorted(_by_facet(pairs).items()):
+            rows.append(_difference(name, facet, [part], metric, seed))
         done(1)
     corrected = uncertainty.holm([row.p for row in rows])
     return [replace(row, p_corrected=p) for row, p in zip(rows, corrected, strict=True)]
 
 
 def moves(tasks: dict[str, Pairs], metric: str) -> list[Move]:
-    """Every query, the largest change first."""
+    """Return every query's change in the metric, the largest first, whether up or down."""
     found = [
         Move(name, a.judgment.query, b.metrics[metric] - a.metrics[metric], a.rank, b.rank)
         for name, pairs in tasks.items()
@@ -93,50 +108,72 @@ def moves(tasks: dict[str, Pairs], metric: str) -> list[Move]:
 
 
 def damage(tasks: dict[str, Pairs], metric: str) -> Damage:
-    every = moves(tasks, metric)
-    on_top = [move for move in every if move.rank_a and move.rank_a <= 3]
+    """Count what became of A's top-3 queries under B, and average the loss in each domain."""
+    all_moves = moves(tasks, metric)
+    in_top_3 = [move for move in all_moves if _is_in_top(3, move.rank_a)]
     losses = defaultdict(list)
     for domain, pairs in _domains(tasks):
         losses[domain].append(fmean(a.metrics[metric] - b.metrics[metric] for a, b in pairs))
+    mean_losses = {domain: fmean(values) for domain, values in losses.items()}
     return Damage(
-        queries=len(every),
-        in_top_3=len(on_top),
-        stayed_in_top_3=sum(bool(move.rank_b and move.rank_b <= 3) for move in on_top),
-        fell=[move for move in on_top if not move.rank_b or move.rank_b > 10],
-        loss_by_domain=dict(
-            sorted(((d, fmean(v)) for d, v in losses.items()), key=lambda x: -x[1])
-        ),
+        queries=len(all_moves),
+        in_top_3=len(in_top_3),
+        stayed_in_top_3=sum(_is_in_top(3, move.rank_b) for move in in_top_3),
+        fell=[move for move in in_top_3 if not _is_in_top(10, move.rank_b)],
+        loss_by_domain=dict(sorted(mean_losses.items(), key=lambda item: -item[1])),
     )
 
 
+def _is_in_top(k: int, rank: int | None) -> bool:
+    return rank is not None and rank <= k
+
+
 def _domains(tasks: dict[str, Pairs]) -> Iterator[tuple[str, Pairs]]:
-    """A domain is a task with all its languages; or, within a lone task, a kind of document."""
+    """Yield groups of queries, each with the name of its domain, which several may share.
+
+    A domain is a task with all its languages. A lone task is split by kind of document instead,
+    if it has one of DOMAIN_FACETS.
+    """
     if len(tasks) == 1:
-        facets = _by_facet(*tasks.values())
+        (pairs,) = tasks.values()
+        facets = _by_facet(pairs)
         for facet in DOMAIN_FACETS:
-            if parts := [
-                (n.partition("=")[2], p) for n, p in facets.items() if n.startswith(f"{facet}=")
-            ]:
-                yield from parts
+            prefix = f"{facet}="
+            labels = [label for label in facets if label.startswith(prefix)]
+            if labels:
+                yield from ((label.removeprefix(prefix), facets[label]) for label in labels)
                 return
-    yield from (("/".join(name.split("/")[:2]), pairs) for name, pairs in tasks.items())
+    for name, pairs in tasks.items():
+        yield "/".join(name.split("/")[:2]), pairs
 
 
 def _by_facet(pairs: Pairs) -> dict[str, Pairs]:
-    parts = defaultdict(list)
-    for pair in pairs:
-        for facet, value in pair[0].judgment.facets:
-            parts[f"{facet}={value}"].append(pair)
-    return parts
+    """Group queries under labels of the form "facet=value". A query may be in several groups."""
+    groups = defaultdict(list)
+    for a, b in pairs:
+        for facet, value in a.judgment.facets:
+            groups[f"{facet}={value}"].append((a, b))
+    return groups
 
 
 def _difference(
     task: str, facet: str | None, parts: list[Pairs], metric: str, seed: int
 ) -> Difference:
+    """Compute one row, in which each of the `parts` weighs alike. Its p is not yet corrected."""
+    # For each part, a row of A's values and a row of B's.
     values = [
         np.array([(a.metrics[metric], b.metrics[metric]) for a, b in part]).T for part in parts
     ]
+    mean_a = fmean(float(a.mean()) for a, _ in values)
+    mean_b = fmean(float(b.mean()) for _, b in values)
     changes = [b - a for a, b in values]
-    a, b = (fmean(float(of_task[side].mean()) for of_task in values) for side in (0, 1))
-    interval, p = uncertainty.interval(changes, seed), uncertainty.p_value(changes, seed)
-    return Difference(task, facet, sum(map(len, parts)), a, b, b - a, interval, p)
+    return Difference(
+        task=task,
+        facet=facet,
+        queries=sum(map(len, parts)),
+        a=mean_a,
+        b=mean_b,
+        difference=mean_b - mean_a,
+        interval=uncertainty.interval(changes, seed),
+        p=uncertainty.p_value(changes, seed),
+    )

@@ -1,9 +1,9 @@
-"""A result in other tools' formats. Each function yields files: a relative path, and its bytes."""
+"""Converts a result to other tools' formats. Each exporter yields files, and writes none."""
 
 import csv
 import io
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -17,63 +17,60 @@ from vdrfreeze.formats.base import pretty_json
 from vdrfreeze.formats.manifest import Manifest, Score, TaskResult
 from vdrfreeze.report.outcomes import Scored
 
-MTEB_MEASURES = {"hit": "hit_rate"}
-SIGSTORE = "application/vnd.dev.sigstore"
-File = tuple[str, bytes]
-
-
-def stem(task: TaskResult, score: Score) -> str:
-    names = [*task.name.split("/"), f"{score.index}.{score.protocol}"]
-    return "/".join(map(files.safe_name, names))
+MTEB_MEASURES = {"hit": "hit_rate"}  # those that MTEB names differently
+SIGSTORE_MEDIA_TYPE = "application/vnd.dev.sigstore"
+File = tuple[str, bytes]  # a relative path, and the content
 
 
 def trec(scored: Iterable[Scored]) -> Iterator[File]:
-    """Scores count down from 100, since trec_eval reads 32-bit floats, in which ours would tie."""
+    """Yield a TREC run file and a qrels file for each task, index and protocol.
+
+    Scores count down from 100, since trec_eval reads 32-bit floats, in which ours would tie.
+    """
     for task, score, queries in scored:
-        run, qrels = [], []
+        run = []
+        qrels = []
         for query, outcome in queries.items():
-            name = runs.token(query)
-            run += [
-                f"{name} Q0 {runs.token(p)} {n} {101 - n} vdrfreeze\n"
-                for n, p in enumerate(outcome.pages, 1)
-            ]
-            qrels += [
-                f"{name} 0 {runs.token(page)} {grade}\n" for page, grade in outcome.judgment.grades
-            ]
-        yield f"{stem(task, score)}.run", "".join(run).encode()
-        yield f"{stem(task, score)}.qrels", "".join(qrels).encode()
+            query_id = runs.escape_id(query)
+            for rank, page in enumerate(outcome.pages, 1):
+                run.append(f"{query_id} Q0 {runs.escape_id(page)} {rank} {101 - rank} vdrfreeze\n")
+            for page, grade in outcome.judgment.grades:
+                qrels.append(f"{query_id} 0 {runs.escape_id(page)} {grade}\n")
+        stem = _file_stem(task, score)
+        yield f"{stem}.run", "".join(run).encode()
+        yield f"{stem}.qrels", "".join(qrels).encode()
 
 
 def as_csv(scored: Iterable[Scored]) -> Iterator[File]:
-    rows, out = list(_rows(scored)), io.StringIO()
+    """Yield queries.csv, which has a row of metrics for each query under each setting."""
+    rows = list(_query_rows(scored))
+    out = io.StringIO()
     writer = csv.DictWriter(out, rows[0])
     writer.writeheader()
-    writer.writerows(
-        {k: text.cell(v) if isinstance(v, str) else v for k, v in r.items()} for r in rows
-    )
-    yield "queries.csv", out.getvalue().encode("utf-8-sig")  # the mark tells Excel the encoding
+    for row in rows:
+        escaped = {name: text.cell(value) for name, value in row.items() if isinstance(value, str)}
+        writer.writerow(row | escaped)
+    # The byte-order mark tells Excel the encoding.
+    yield "queries.csv", out.getvalue().encode("utf-8-sig")
 
 
 def parquet(scored: Iterable[Scored]) -> Iterator[File]:
-    pq.write_table(pa.Table.from_pylist(list(_rows(scored))), out := io.BytesIO())
+    """Yield queries.parquet, which has a row of metrics for each query under each setting."""
+    out = io.BytesIO()
+    pq.write_table(pa.Table.from_pylist(list(_query_rows(scored))), out)
     yield "queries.parquet", out.getvalue()
 
 
-def mteb(claims: Manifest) -> Iterator[File]:
-    """A score gets MTEB's name for its task only if it follows MTEB's protocol, on MTEB's data."""
+def mteb(manifest: Manifest) -> Iterator[File]:
+    """Yield the files of an MTEB results folder, in which each index is a model of its own.
+
+    Tasks that MTEB treats as subsets of one task share a file.
+    """
     known = mteb_tasks()
     documents: dict[tuple[str, str], list[Any]] = defaultdict(list)
-    for task in claims.tasks:
+    for task in manifest.tasks:
         for score in task.results:
-            is_theirs = score.protocol == "mteb" and task.name in known and task.spec.source.hub
-            ours = "-".join(
-                files.safe_name(part) for part in ("vdrfreeze", task.name, score.protocol)
-            )
-            entry = (
-                known[task.name]
-                if is_theirs
-                else MtebTask(ours, task.spec.split, "default", _mteb_key(task.spec.metric), "")
-            )
+            entry = _mteb_task(task, score, known)
             values = {_mteb_key(name): round(value, 5) for name, value in score.metrics.items()}
             about = {
                 "main_score": values.get(entry.main_score),
@@ -81,17 +78,16 @@ def mteb(claims: Manifest) -> Iterator[File]:
                 "languages": entry.languages.split(),
             }
             documents[score.index, entry.name].append((task, entry.split, values | about))
-    model, revision = (
-        files.safe_name(claims.system.name),
-        (claims.system.id or claims.result_id)[7:19],
-    )
+
+    model = files.safe_name(manifest.system.name)
+    revision = (manifest.system.id or manifest.result_id)[7:19]  # 12 digits after "sha256:"
     for (index, name), subsets in documents.items():
         task, split, _ = subsets[0]
         document = {
             "dataset_revision": task.spec.source.revision or "none",
             "task_name": name,
             "mteb_version": None,
-            "scores": {split: [values for *_, values in subsets]},
+            "scores": {split: [values for _, _, values in subsets]},
             "evaluation_time": None,
         }
         folder = f"vdrfreeze__{model}-{files.safe_name(index)}/{files.safe_name(revision)}"
@@ -99,22 +95,41 @@ def mteb(claims: Manifest) -> Iterator[File]:
 
 
 def sigstore(sealed: bytes) -> Iterator[File]:
-    """A Sigstore bundle holds just one signature."""
-    whole = envelope.parse(sealed)
-    for number, signature in enumerate(whole.signatures, 1):
+    """Yield a Sigstore bundle for each signature of a DSSE envelope, and an empty trusted root.
+
+    A bundle can hold just one signature.
+    """
+    signed = envelope.parse(sealed)
+    for number, signature in enumerate(signed.signatures, 1):
         bundle = {
-            "mediaType": f"{SIGSTORE}.bundle.v0.3+json",
+            "mediaType": f"{SIGSTORE_MEDIA_TYPE}.bundle.v0.3+json",
             "verificationMaterial": {"publicKey": {"hint": signature.keyid}},
-            "dsseEnvelope": envelope.Envelope(whole.payload_type, whole.payload, [signature]),
+            "dsseEnvelope": envelope.Envelope(signed.payload_type, signed.payload, [signature]),
         }
         yield f"signature-{number}.sigstore.json", pretty_json(bundle)
-    yield (
-        "trusted-root.json",
-        pretty_json({"mediaType": f"{SIGSTORE}.trustedroot+json;version=0.1"}),
-    )
+    trusted_root = {"mediaType": f"{SIGSTORE_MEDIA_TYPE}.trustedroot+json;version=0.1"}
+    yield "trusted-root.json", pretty_json(trusted_root)
 
 
-def _rows(scored: Iterable[Scored]) -> Iterator[dict[str, Any]]:
+def _file_stem(task: TaskResult, score: Score) -> str:
+    """Return the path "TASK/INDEX.PROTOCOL", with each part made safe as a file name."""
+    names = [*task.name.split("/"), f"{score.index}.{score.protocol}"]
+    return "/".join(map(files.safe_name, names))
+
+
+def _mteb_task(task: TaskResult, score: Score, known: Mapping[str, MtebTask]) -> MtebTask:
+    """Choose the MTEB task under which a score is exported.
+
+    It is MTEB's own only if the score follows MTEB's protocol, on MTEB's data. Any other gets a
+    name that starts with "vdrfreeze-".
+    """
+    if score.protocol == "mteb" and task.name in known and task.spec.source.hub:
+        return known[task.name]
+    name = "-".join(map(files.safe_name, ("vdrfreeze", task.name, score.protocol)))
+    return MtebTask(name, task.spec.split, "default", _mteb_key(task.spec.metric), "")
+
+
+def _query_rows(scored: Iterable[Scored]) -> Iterator[dict[str, Any]]:
     for task, score, queries in scored:
         for query, outcome in queries.items():
             yield {
@@ -130,5 +145,6 @@ def _rows(scored: Iterable[Scored]) -> Iterator[dict[str, Any]]:
 
 
 def _mteb_key(metric: str) -> str:
+    """Spell a metric as MTEB does: "ndcg@10" becomes "ndcg_at_10"."""
     measure, _, cutoff = metric.partition("@")
     return f"{MTEB_MEASURES.get(measure, measure)}_at_{cutoff}"

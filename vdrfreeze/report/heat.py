@@ -1,4 +1,4 @@
-"""Where on a page a query matches, under one index."""
+"""Measures where on a page a query matches, under one index."""
 
 from typing import NamedTuple
 
@@ -13,57 +13,76 @@ from vdrfreeze.retrieval.kernels import Kernel
 
 
 class Match(Record, frozen=True):
-    """What won one query token's maximum."""
+    """Describes the index entry that won one query token's maximum in MaxSim."""
 
     cosine: float
-    position: tuple[float, float] | None  # None: a context token
+    position: tuple[float, float] | None  # of its best image token; None for a context token
     cluster_size: int
 
 
 class Heat(NamedTuple):
+    """Holds the heat map of one page for one query. Its arrays have a row for each image token."""
+
     name: str  # of the index
-    places: Floats  # of the page's image tokens, from 0 to 1 across the page
-    heat: Floats  # for each, the best cosine that its entry in the index has with a query token
-    clusters: Integers | None
-    matches: list[Match]
+    positions: Floats  # x and y, from 0 to 1 across the page
+    cosines: Floats  # the best that the token's entry in the index has with any query token
+    clusters: Integers | None  # the token's entry; None if the index merges no tokens
+    matches: list[Match]  # one for each query token
 
     @property
     def hottest(self) -> tuple[float, float]:
-        x, y = self.places[self.heat == self.heat.max()].mean(axis=0)
+        """Return the mean position of the image tokens that have the highest cosine."""
+        x, y = self.positions[self.cosines == self.cosines.max()].mean(axis=0)
         return float(x), float(y)
 
 
 def measure(page: Embedding, query: Embedding, spec: IndexSpec, kernel: Kernel) -> Heat:
-    """The page must have positions. The cosines are those of the index's real entries."""
-    asked = fixed.unit(fixed.truncate(query, spec.d).vectors)
-    (entry,) = compress.compress(page, [spec], kernel)
-    cosines = asked @ fixed.unit(vectors.to_int16(entry.vectors)).T
+    """Compress a page as an index does, and trace each entry's cosines back to its image tokens.
+
+    The page must have positions. The cosines are those of the index's real entries.
+    """
+    query_vectors = fixed.unit(fixed.truncate(query, spec.d).vectors)
+    (compressed,) = compress.compress(page, [spec], kernel)
+    entry_cosines = query_vectors @ fixed.unit(vectors.to_int16(compressed.vectors)).T
+
+    # Find the entry that each of the page's tokens went into.
     tokens, _ = compress.split(fixed.truncate(page, spec.d), spec)
     (labels,) = compress.groups(tokens, [spec], kernel)
-    rows = (
-        np.arange(len(tokens.vectors))
-        if labels is None
-        else np.unique(labels, return_inverse=True)[1]
-    )
-    rows = rows.clip(max=cosines.shape[1] - 1)  # a group that sums to zero has no entry
+    if labels is None:
+        entries = np.arange(len(tokens.vectors))
+    else:
+        _, entries = np.unique(labels, return_inverse=True)
+    entries = entries.clip(max=entry_cosines.shape[1] - 1)  # a group that sums to 0 has no entry
 
-    positions = np.asarray(tokens.positions)
-    placed = ~np.isnan(positions[:, 0])
-    places, rows = _on_page(positions[placed]), rows[placed]
-    own = asked @ fixed.unit(tokens.vectors[placed]).T
+    # Keep the image tokens, which are those with a position.
+    all_positions = np.asarray(tokens.positions)
+    is_image_token = ~np.isnan(all_positions[:, 0])
+    positions = _to_cell_centres(all_positions[is_image_token])
+    entries = entries[is_image_token]
+    token_cosines = query_vectors @ fixed.unit(tokens.vectors[is_image_token]).T
+
     matches = []
-    for of_token, of_members in zip(cosines, own, strict=True):
-        members = np.flatnonzero(rows == of_token.argmax())
-        x, y = places[members[of_members[members].argmax()]] if len(members) else (0, 0)
-        position = (float(x), float(y)) if len(members) else None
-        matches.append(Match(float(of_token.max()), position, max(1, len(members))))
+    for with_entries, with_tokens in zip(entry_cosines, token_cosines, strict=True):
+        members = np.flatnonzero(entries == with_entries.argmax())
+        position = None
+        if len(members):
+            x, y = positions[members[with_tokens[members].argmax()]]
+            position = (float(x), float(y))
+        matches.append(Match(float(with_entries.max()), position, max(1, len(members))))
     return Heat(
-        str(spec), places, cosines.max(axis=0)[rows], None if labels is None else rows, matches
+        name=str(spec),
+        positions=positions,
+        cosines=entry_cosines.max(axis=0)[entries],
+        clusters=None if labels is None else entries,
+        matches=matches,
     )
 
 
-def _on_page(positions: Floats) -> Floats:
-    """A grid's positions run from its first cell to its last, so they move to cell centres."""
+def _to_cell_centres(positions: Floats) -> Floats:
+    """Move a grid's positions to the centres of its cells, and leave any others as they are.
+
+    A grid's positions run from (0, 0) for its first cell to (1, 1) for its last.
+    """
     if len(positions) < 4 or positions[0].any() or (positions[-1] != 1).any():
         return positions
     steps = np.array([axis[axis > 0][0] for axis in positions.T])

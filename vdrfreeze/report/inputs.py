@@ -1,63 +1,75 @@
-"""What differs in the inputs of two runs, which is what explains a changed score."""
+"""Lists what differs in the inputs of two runs, which is what explains a changed score."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
+from vdrfreeze import differences
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.manifest import Manifest, Score, TaskResult
 
-INCOMPARABLE = ("data", "protocol")
+INCOMPARABLE = ("data", "protocol")  # the kinds of change that make scores incomparable
 
 
 class Change(Record, frozen=True):
-    kind: str
-    name: str
+    """Gives one input's value in run A and in run B. A value that is absent is None."""
+
+    kind: str  # such as "encoder", "data" or "index"
+    name: str  # the dotted path to the value; empty if the kind has just one
     a: Any
     b: Any
 
     def __str__(self) -> str:
-        a, b = (msgspec.json.encode(value).decode() for value in (self.a, self.b))
-        return f"{self.kind}{' ' if self.name else ''}{self.name}: {a} -> {b}"
+        label = f"{self.kind} {self.name}" if self.name else self.kind
+        a = msgspec.json.encode(self.a).decode()
+        b = msgspec.json.encode(self.b).decode()
+        return f"{label}: {a} -> {b}"
 
 
-def of_runs(a: Manifest, b: Manifest) -> Iterator[Change]:
-    def encoder(claims: Manifest) -> dict[str, Any]:
-        record = claims.system
-        files = {pin.path: pin.sha256 for pin in record.files}
-        return {"kind": record.kind, "name": record.name, **record.settings, "file": files}
-
-    yield from _changes("encoder", "", encoder(a), encoder(b))
+def run_changes(a: Manifest, b: Manifest) -> Iterator[Change]:
+    """Yield the changes that concern a whole result: its encoder, provider and libraries."""
+    yield from _changes("encoder", "", _encoder_inputs(a), _encoder_inputs(b))
     yield from _changes("provider", "", a.run.provider, b.run.provider)
     yield from _changes("version", "", a.run.versions, b.run.versions)
 
 
-def of_tasks(a: TaskResult, of_a: Score, b: TaskResult, of_b: Score) -> Iterator[Change]:
-    def data(task: TaskResult) -> dict[str, Any]:
-        files = {pin.path: pin.sha256 for pins in task.files.values() for pin in pins}
-        return {
-            "variant": task.variant,
-            "change": task.change,
-            "where": task.spec.where,
-            "counts": task.counts.local,
-            "file": files,
-        }
+def task_changes(a: TaskResult, score_a: Score, b: TaskResult, score_b: Score) -> Iterator[Change]:
+    """Yield the changes that concern one task's score: its data, protocol, rendering and index.
 
-    yield from _changes("data", a.name, data(a), data(b))
-    yield from _changes("protocol", "", of_a.protocol, of_b.protocol)
-    if data(a) == data(b) and of_a.protocol == of_b.protocol:
-        yield from _changes(
-            "data", f"{a.name} judgments", of_a.digests.judgments, of_b.digests.judgments
-        )
+    Changed judgments are listed only if neither the data nor the protocol explains them.
+    """
+    data_a = _data_inputs(a)
+    data_b = _data_inputs(b)
+    yield from _changes("data", a.name, data_a, data_b)
+    yield from _changes("protocol", "", score_a.protocol, score_b.protocol)
+    if data_a == data_b and score_a.protocol == score_b.protocol:
+        name = f"{a.name} judgments"
+        yield from _changes("data", name, score_a.digests.judgments, score_b.digests.judgments)
     yield from _changes("render", "", a.render, b.render)
-    yield from _changes("index", "", of_a.index, of_b.index)
+    yield from _changes("index", "", score_a.index, score_b.index)
 
 
-def _changes(kind: str, name: str, a: object, b: object) -> Iterator[Change]:
-    a, b = msgspec.to_builtins(a), msgspec.to_builtins(b)
-    if isinstance(a, dict) and isinstance(b, dict):
-        for key in a | b:
-            yield from _changes(kind, f"{name}.{key}" if name else key, a.get(key), b.get(key))
-    elif a != b:
-        yield Change(kind, name, a, b)
+def _encoder_inputs(manifest: Manifest) -> dict[str, Any]:
+    system = manifest.system
+    files = {pin.path: pin.sha256 for pin in system.files}
+    return {"kind": system.kind, "name": system.name, **system.settings, "file": files}
+
+
+def _data_inputs(task: TaskResult) -> dict[str, Any]:
+    return {
+        "variant": task.variant,
+        "change": task.change,
+        "where": task.spec.where,
+        "counts": task.counts.local,
+        "file": {pin.path: pin.sha256 for pins in task.files.values() for pin in pins},
+    }
+
+
+def _changes(kind: str, prefix: str, a: object, b: object) -> Iterator[Change]:
+    """Yield a change for each innermost value that differs. A list counts as one value."""
+    for difference in differences.between(a, b, into_lists=False):
+        name = prefix
+        for key in difference.path:
+            name = f"{name}.{key}" if name else key
+        yield Change(kind, name, difference.a, difference.b)

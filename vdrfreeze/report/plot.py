@@ -1,4 +1,4 @@
-"""Quality against size, with the Pareto front, as SVG. Points are numbered as in a table."""
+"""Plots retrieval quality against index size as SVG, with the Pareto front."""
 
 import math
 from collections.abc import Sequence
@@ -6,50 +6,70 @@ from typing import NamedTuple
 
 from vdrfreeze.report.document import Figure, escape
 
-LEFT, RIGHT, TOP, BOTTOM = 48, 405, 12, 250
+# The edges of the plotting area, in the units of the SVG's view box.
+LEFT = 48
+RIGHT = 405
+TOP = 12
+BOTTOM = 250
+QUALITY_STEPS = (0.01, 0.02, 0.05, 0.1, 0.2)  # the choices for the gap between grid lines
 
 
 class Point(NamedTuple):
+    """Holds the size and the quality of one index."""
+
     label: str
-    size: float  # GiB per million pages
-    quality: float
+    size: float  # GiB per million pages, above 0
+    quality: float  # nDCG@10
 
 
-def on_front(point: Point, points: Sequence[Point]) -> bool:
-    """No other point is as small and as good, and better in one of the two."""
+def is_on_front(point: Point, points: Sequence[Point]) -> bool:
+    """Say whether a point is Pareto-optimal: no other is as small and as good, and differs."""
     rivals = (p for p in points if p.size <= point.size and p.quality >= point.quality)
-    return all(rival[1:] == point[1:] for rival in rivals)
+    return all(rival.size == point.size and rival.quality == point.quality for rival in rivals)
 
 
 def draw(points: Sequence[Point]) -> Figure:
-    powers, qualities = [math.log10(p.size) for p in points], [p.quality for p in points]
-    first, last = math.floor(min(powers) - 0.05), math.ceil(max(powers) + 0.05)
-    step = next(s for s in (0.01, 0.02, 0.05, 0.1, 0.2) if max(qualities) - min(qualities) <= 5 * s)
-    low, high = math.floor(min(qualities) / step - 0.2), math.ceil(max(qualities) / step + 0.2)
+    """Plot the points on a logarithmic axis of size, numbered from 1 in the order given."""
+    powers = [math.log10(point.size) for point in points]
+    min_power = math.floor(min(powers) - 0.05)
+    max_power = math.ceil(max(powers) + 0.05)
+    qualities = [point.quality for point in points]
+    step = next(gap for gap in QUALITY_STEPS if max(qualities) - min(qualities) <= 5 * gap)
+    min_tick = math.floor(min(qualities) / step - 0.2)
+    max_tick = math.ceil(max(qualities) / step + 0.2)
 
     def x(power: float) -> float:
-        return round(LEFT + (RIGHT - LEFT) * (power - first) / (last - first), 1)
+        return round(LEFT + (RIGHT - LEFT) * (power - min_power) / (max_power - min_power), 1)
 
     def y(quality: float) -> float:
-        return round(BOTTOM - (BOTTOM - TOP) * (quality / step - low) / (high - low), 1)
+        ticks = quality / step - min_tick
+        return round(BOTTOM - (BOTTOM - TOP) * ticks / (max_tick - min_tick), 1)
 
-    parts = [
-        f'<path class="grid" d="M{x(n)} {TOP}V{BOTTOM}"/>'
-        f'<text x="{x(n)}" y="{BOTTOM + 15}">{10.0**n:,g}</text>'
-        for n in range(first, last + 1)
-    ]
-    parts += [
-        f'<path class="grid" d="M{LEFT} {y(q)}H{RIGHT}"/>'
-        f'<text x="{LEFT - 16}" y="{y(q) + 4}">{q:.2f}</text>'
-        for q in (n * step for n in range(low, high + 1))
-        if 0 <= q <= 1
-    ]
-    front = sorted((x(math.log10(p.size)), y(p.quality)) for p in points if on_front(p, points))
-    steps = "".join(f"H{a}V{b}" for a, b in front[1:])
-    parts.append(f'<path class="front" d="M{front[0][0]} {front[0][1]}{steps}"/>')
-    for number, point in sorted(enumerate(points, 1), key=lambda p: on_front(p[1], points)):
+    parts = []
+    for power in range(min_power, max_power + 1):
         parts.append(
-            f'<g class="{"best" * on_front(point, points)}" '
+            f'<path class="grid" d="M{x(power)} {TOP}V{BOTTOM}"/>'
+            f'<text x="{x(power)}" y="{BOTTOM + 15}">{10.0**power:,g}</text>'
+        )
+    for tick in range(min_tick, max_tick + 1):
+        quality = tick * step
+        if 0 <= quality <= 1:
+            parts.append(
+                f'<path class="grid" d="M{LEFT} {y(quality)}H{RIGHT}"/>'
+                f'<text x="{LEFT - 16}" y="{y(quality) + 4}">{quality:.2f}</text>'
+            )
+
+    front = [point for point in points if is_on_front(point, points)]
+    corners = sorted((x(math.log10(point.size)), y(point.quality)) for point in front)
+    start_x, start_y = corners[0]
+    stairs = "".join(f"H{corner_x}V{corner_y}" for corner_x, corner_y in corners[1:])
+    parts.append(f'<path class="front" d="M{start_x} {start_y}{stairs}"/>')
+
+    # The front's points come last, so that no other covers them.
+    for number, point in sorted(enumerate(points, 1), key=lambda item: item[1] in front):
+        style = "best" if point in front else ""
+        parts.append(
+            f'<g class="{style}" '
             f'transform="translate({x(math.log10(point.size))} {y(point.quality)})">'
             f'<title>{escape(point.label)}</title><circle r="8"/><text y="4">{number}</text></g>'
         )

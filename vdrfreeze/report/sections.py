@@ -1,4 +1,4 @@
-"""The sections of a report."""
+"""Builds the sections of a report from results and their verification."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,8 +16,9 @@ from vdrfreeze.report.document import Block, Heading, Paragraph, Table
 from vdrfreeze.report.outcomes import Scored
 
 METRIC = "ndcg@10"
-FOLD_ABOVE = 25  # rows
-MAX_LISTED = 200
+OTHER_METRICS = ("ndcg@5", "recall@10", "mrr@10")
+MAX_UNFOLDED_ROWS = 25
+MAX_FALLEN_QUERIES = 200  # listed for each index
 DAMAGE_KEY = (
     "Of the queries with a relevant page in full's top 3: those that stayed there, and those that "
     "fell outside the top 10."
@@ -25,83 +26,104 @@ DAMAGE_KEY = (
 
 
 class Subject(NamedTuple):
-    """One result."""
+    """Holds all that a report shows about one result."""
 
     label: str
-    claims: Manifest
-    levels: list[Check]
-    signers: list[str]
+    manifest: Manifest
+    levels: list[Check]  # how each depth of verification went
+    signers: list[str]  # the trusted ones
     scored: list[Scored]
     texts: Mapping[tuple[str, str], str]  # by task and query; empty unless content was asked for
 
 
 def trade_offs(subjects: Sequence[Subject]) -> Iterator[Block]:
-    """Only runs on the same data, under the same protocol, share a plot."""
-    groups: dict[tuple[object, str], list[tuple[list[Scored], plot.Point]]] = defaultdict(list)
+    """Yield plots of quality against index size, each with a table of its points.
+
+    Only runs on the same data, under the same protocol, share a plot. A run that has no size,
+    such as an imported one, is left out.
+    """
+    groups: dict[tuple[object, str], list[tuple[list[Scored], plot.Point]]] = {}
     for subject in subjects:
         for (index, protocol), runs in _by_setting(subject).items():
-            data = tuple((s.score.digests.judgments, s.score.counts.pages) for s in runs)
-            size = sum(s.score.bytes or 0 for s in runs) / sum(s.score.counts.pages for s in runs)
-            label = f"{subject.label}, {index}" if len(subjects) > 1 else index
-            point = plot.Point(
-                label, size * GIB_PER_MILLION, fmean(s.score.metrics[METRIC] for s in runs)
-            )
-            groups[data, protocol] += [(runs, point)] if size else []
+            scores = [run.score for run in runs]
+            data = tuple((score.digests.judgments, score.counts.pages) for score in scores)
+            members = groups.setdefault((data, protocol), [])
+            pages = sum(score.counts.pages for score in scores)
+            bytes_per_page = sum(score.bytes or 0 for score in scores) / pages
+            if bytes_per_page:
+                label = f"{subject.label}, {index}" if len(subjects) > 1 else index
+                quality = fmean(score.metrics[METRIC] for score in scores)
+                members.append((runs, plot.Point(label, bytes_per_page * GIB_PER_MILLION, quality)))
+
     for (_, protocol), members in groups.items():
-        if points := [point for _, point in members]:
-            runs = members[0][0]
-            name = runs[0].task.name if len(runs) == 1 else f"the plain mean of {len(runs)} tasks"
-            yield Heading(f"Quality against size: {name}, {protocol}")
-            yield plot.draw(points)
-            rows = [
-                [
-                    str(n),
-                    p.label,
-                    f"{p.quality:.4f}",
-                    f"{p.size:,.2f}",
-                    "yes" * plot.on_front(p, points),
-                ]
-                for n, p in enumerate(points, 1)
-            ]
-            yield Table([">", "index", ">nDCG@10", ">GiB per million", "Pareto front"], rows)
+        if not members:
+            continue
+        runs, _ = members[0]
+        points = [point for _, point in members]
+        name = runs[0].task.name if len(runs) == 1 else f"the plain mean of {len(runs)} tasks"
+        yield Heading(f"Quality against size: {name}, {protocol}")
+        yield plot.draw(points)
+        yield _points_table(points)
 
 
-def state(subject: Subject) -> Paragraph:
+def verification_summary(subject: Subject) -> Paragraph:
+    """Say how deeply a result was verified, or give the first problem that stopped that."""
+    for level in subject.levels:
+        if level.problems:
+            reason = f"{level.name}: {level.problems[0]}"
+            return Paragraph(f"{subject.label}: not verified. {reason}.", "bad")
     passed = [level.name for level in subject.levels if level.status == "passed"]
-    if stops := [level for level in subject.levels if level.problems]:
-        return Paragraph(
-            f"{subject.label}: not verified. {stops[0].name}: {stops[0].problems[0]}.", "bad"
-        )
     return Paragraph(f"{subject.label}: verified to the depth {passed[-1]}.", "good")
 
 
-def of_result(subject: Subject, seed: int) -> Iterator[Block]:
+def result_sections(subject: Subject, seed: int) -> Iterator[Block]:
+    """Yield one result's chapter, without any empty section. `seed` is for the bootstrap."""
     yield Heading(subject.label)
-    for title, blocks in (
-        ("Metrics", _metrics(subject, seed)),
-        ("Compression damage", _damage(subject)),
-        ("Simulated scenes", _robustness(subject.claims)),
-        ("Counts", _counts(subject.claims)),
-        ("Findings", _findings(subject.claims)),
-        ("Verification", _verification(subject)),
-        ("Provenance", _provenance(subject)),
-    ):
-        if content := list(blocks):
-            yield from (Heading(title, 3), *content)
+    sections = {
+        "Metrics": _metrics(subject, seed),
+        "Compression damage": _damage(subject),
+        "Simulated scenes": _robustness(subject.manifest),
+        "Counts": _counts(subject.manifest),
+        "Findings": _findings(subject.manifest),
+        "Verification": _verification(subject),
+        "Provenance": _provenance(subject),
+    }
+    for title, section in sections.items():
+        blocks = list(section)
+        if blocks:
+            yield Heading(title, 3)
+            yield from blocks
 
 
-def _table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
-    """A lone task or protocol is named elsewhere, and would push the figures off a phone."""
-    kept = [
-        place
-        for place, header in enumerate(headers)
-        if header not in ("task", "protocol") or len({row[place] for row in rows}) > 1
+def _points_table(points: Sequence[plot.Point]) -> Table:
+    """List a plot's points under the numbers that the plot gives them."""
+    rows = []
+    for number, point in enumerate(points, 1):
+        on_front = "yes" if plot.is_on_front(point, points) else ""
+        quality = f"{point.quality:.4f}"
+        rows.append([str(number), point.label, quality, f"{point.size:,.2f}", on_front])
+    return Table([">", "index", ">nDCG@10", ">GiB per million", "Pareto front"], rows)
+
+
+def _compact_table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
+    """Build a table that is folded if long, and has no task or protocol column of just one value.
+
+    A lone task or protocol is named elsewhere, and would push the figures off a phone's screen.
+    """
+    columns = [
+        column
+        for column, header in enumerate(headers)
+        if header not in ("task", "protocol") or len({row[column] for row in rows}) > 1
     ]
-    folded = f"{len(rows):,} rows" if len(rows) > FOLD_ABOVE else ""
-    return Table([headers[n] for n in kept], [[row[n] for n in kept] for row in rows], folded)
+    return Table(
+        headers=[headers[column] for column in columns],
+        rows=[[row[column] for column in columns] for row in rows],
+        folded=f"{len(rows):,} rows" if len(rows) > MAX_UNFOLDED_ROWS else "",
+    )
 
 
 def _by_setting(subject: Subject) -> dict[tuple[str, str], list[Scored]]:
+    """Group a result's scores by index and protocol, leaving out the variants of tasks."""
     runs = defaultdict(list)
     for scored in subject.scored:
         if not scored.task.variant:
@@ -110,100 +132,111 @@ def _by_setting(subject: Subject) -> dict[tuple[str, str], list[Scored]]:
 
 
 def _metrics(subject: Subject, seed: int) -> Iterator[Block]:
-    others = ("ndcg@5", "recall@10", "mrr@10")
-    means = [
-        [
-            f"mean of {name}",
-            s.index,
-            s.protocol,
-            *(f"{s.metrics[m]:.4f}" for m in (METRIC, *others)),
-        ]
-        for name, mean in subject.claims.summary.items()
-        for s in mean.results
-    ]
-    rows = []
+    """Yield the means over tasks, and then each task's metrics with a bootstrap interval."""
+    first_headers = ["task", "index", "protocol", ">nDCG@10"]
+    other_headers = [">nDCG@5", ">recall@10", ">MRR@10"]
+
+    mean_rows = []
+    for name, summary in subject.manifest.summary.items():
+        for mean in summary.results:
+            figures = [f"{mean.metrics[metric]:.4f}" for metric in (METRIC, *OTHER_METRICS)]
+            mean_rows.append([f"mean of {name}", mean.index, mean.protocol, *figures])
+    if mean_rows:
+        yield Table([*first_headers, *other_headers], mean_rows)
+
+    task_rows = []
     for task, score, queries in subject.scored:
-        low, high = uncertainty.interval(
-            [np.array([q.metrics[METRIC] for q in queries.values()])], seed
-        )
+        values = np.array([outcome.metrics[METRIC] for outcome in queries.values()])
+        low, high = uncertainty.interval([values], seed)
         figures = [f"{score.metrics[METRIC]:.4f}", f"{low:.3f} to {high:.3f}"]
-        figures += [f"{score.metrics[metric]:.4f}" for metric in others]
-        rows.append([task.name, score.index, score.protocol, *figures])
-    names, rest = ["task", "index", "protocol", ">nDCG@10"], [">nDCG@5", ">recall@10", ">MRR@10"]
-    yield from [Table([*names, *rest], means)] if means else []
-    yield _table([*names, ">95% interval", *rest], rows)
+        figures += [f"{score.metrics[metric]:.4f}" for metric in OTHER_METRICS]
+        task_rows.append([task.name, score.index, score.protocol, *figures])
+    yield _compact_table([*first_headers, ">95% interval", *other_headers], task_rows)
     yield Paragraph(f"Intervals are bootstraps over queries, with seed {seed}.", "quiet")
 
 
 def _damage(subject: Subject) -> Iterator[Block]:
-    runs, counts, domains, fallen = _by_setting(subject), [], [], []
-    protocol = subject.scored[0].score.protocol
-    full = runs.get(("full", protocol), [])
-    for (index, name), scored in runs.items():
-        if full and index != "full" and name == protocol:
-            found = comparison.damage(comparison.paired(full, scored), METRIC)
-            numbers = found.queries, found.in_top_3, found.stayed_in_top_3, len(found.fell)
-            counts.append([index, *(f"{n:,}" for n in numbers)])
-            domains += [
-                [index, domain, f"{loss:+.4f}"] for domain, loss in found.loss_by_domain.items()
-            ]
-            fallen += [
-                [
-                    index,
-                    m.task,
-                    subject.texts.get((m.task, m.query), m.query),
-                    str(m.rank_a),
-                    str(m.rank_b or "over 100"),
-                ]
-                for m in found.fell[:MAX_LISTED]
-            ]
-    if counts:
+    """Yield what each compressed index loses against `full`, under the result's first protocol."""
+    runs = _by_setting(subject)
+    first_protocol = subject.scored[0].score.protocol
+    full = runs.get(("full", first_protocol))
+    if not full:
+        return
+    count_rows = []
+    domain_rows = []
+    fallen_rows = []
+    for (index, protocol), compressed in runs.items():
+        if index == "full" or protocol != first_protocol:
+            continue
+        damage = comparison.damage(comparison.paired(full, compressed), METRIC)
+        counts = (damage.queries, damage.in_top_3, damage.stayed_in_top_3, len(damage.fell))
+        count_rows.append([index, *(f"{count:,}" for count in counts)])
+        for domain, loss in damage.loss_by_domain.items():
+            domain_rows.append([index, domain, f"{loss:+.4f}"])
+        for move in damage.fell[:MAX_FALLEN_QUERIES]:
+            query = subject.texts.get((move.task, move.query), move.query)
+            ranks = [str(move.rank_a), str(move.rank_b or "over 100")]
+            fallen_rows.append([index, move.task, query, *ranks])
+    if count_rows:
         yield Paragraph(DAMAGE_KEY, "quiet")
-        yield _table(["index", ">queries", ">in top 3", ">stayed", ">fell"], counts)
-        yield Table(["index", "domain", ">nDCG@10 lost"], domains, "The loss by domain")
-    if fallen:
-        title = f"The queries that fell, at most {MAX_LISTED} for each index"
-        yield Table(["index", "task", "query", ">rank in full", ">rank"], fallen, title)
+        yield _compact_table(["index", ">queries", ">in top 3", ">stayed", ">fell"], count_rows)
+        yield Table(["index", "domain", ">nDCG@10 lost"], domain_rows, "The loss by domain")
+    if fallen_rows:
+        title = f"The queries that fell, at most {MAX_FALLEN_QUERIES} for each index"
+        yield Table(["index", "task", "query", ">rank in full", ">rank"], fallen_rows, title)
 
 
-def _robustness(claims: Manifest) -> Iterator[Block]:
+def _robustness(manifest: Manifest) -> Iterator[Block]:
+    """Yield what each simulated scene loses against the original pages."""
     rows = [
-        [r.task, r.variant, r.index, r.protocol, f"{r.loss:+.4f}"]
-        for r in derived.robustness(claims)
+        [scene.task, scene.variant, scene.index, scene.protocol, f"{scene.loss:+.4f}"]
+        for scene in derived.robustness(manifest)
     ]
-    yield from (
-        [_table(["task", "scene", "index", "protocol", ">nDCG@10 lost"], rows)] if rows else []
-    )
+    if rows:
+        yield _compact_table(["task", "scene", "index", "protocol", ">nDCG@10 lost"], rows)
 
 
-def _counts(claims: Manifest) -> Iterator[Block]:
+def _counts(manifest: Manifest) -> Iterator[Block]:
+    """Yield each task's own counts of queries, pages and qrels, beside the published ones."""
     rows = []
-    for task in claims.tasks:
+    for task in manifest.tasks:
         official = task.counts.official
         sources = [
             ("this copy", task.counts.local),
             (f"official: {official.source if official else 'none given'}", official),
+            *((reported.source, reported) for reported in task.counts.reported),
         ]
-        for source, counts in (
-            *sources,
-            *((other.source, other) for other in task.counts.reported),
-        ):
-            numbers = (getattr(counts, field, None) for field in ("queries", "pages", "qrels"))
-            rows.append([task.name, source, *("-" if n is None else f"{n:,}" for n in numbers)])
-    yield _table(["task", "counted by", ">queries", ">pages", ">qrels"], rows)
+        for source, counts in sources:
+            numbers = [getattr(counts, field, None) for field in ("queries", "pages", "qrels")]
+            cells = ["-" if number is None else f"{number:,}" for number in numbers]
+            rows.append([task.name, source, *cells])
+    yield _compact_table(["task", "counted by", ">queries", ">pages", ">qrels"], rows)
 
 
-def _findings(claims: Manifest) -> Iterator[Block]:
-    rows = [[task.name, f.message, f"{f.count:,}"] for task in claims.tasks for f in task.findings]
-    yield from [_table(["task", "finding", ">count"], rows)] if rows else []
-    notes = (
-        f"{s.index}: {note}." for task in claims.tasks for s in task.results for note in s.notes
-    )
+def _findings(manifest: Manifest) -> Iterator[Block]:
+    """Yield the findings about each task's data, and then each distinct note about an index."""
+    rows = [
+        [task.name, finding.message, f"{finding.count:,}"]
+        for task in manifest.tasks
+        for finding in task.findings
+    ]
+    if rows:
+        yield _compact_table(["task", "finding", ">count"], rows)
+    notes = [
+        f"{score.index}: {note}."
+        for task in manifest.tasks
+        for score in task.results
+        for note in score.notes
+    ]
     yield from map(Paragraph, dict.fromkeys(notes))
 
 
 def _verification(subject: Subject) -> Iterator[Block]:
-    rows = [[c.name, c.status, "; ".join(c.problems[:5]) or c.detail] for c in subject.levels]
+    """Yield the outcome of each depth of verification, with up to five of its problems."""
+    rows = [
+        [level.name, level.status, "; ".join(level.problems[:5]) or level.detail]
+        for level in subject.levels
+    ]
     yield Table(["depth", "state", ""], rows)
     yield Paragraph(
         "This page is not signed. To be sure, run vdrfreeze verify on the result.", "quiet"
@@ -211,17 +244,20 @@ def _verification(subject: Subject) -> Iterator[Block]:
 
 
 def _provenance(subject: Subject) -> Iterator[Block]:
-    claims, run = subject.claims, subject.claims.run
-    renders = {f"{r.dpi} dpi, {r.box} box" for task in claims.tasks if (r := task.render)}
-    sources = {f"{s.hub} at {s.revision}" for task in claims.tasks if (s := task.spec.source).hub}
+    """Yield a paragraph for each known fact about how the result was made."""
+    manifest = subject.manifest
+    system = manifest.system
+    run = manifest.run
+    renders = [task.render for task in manifest.tasks if task.render]
+    sources = [task.spec.source for task in manifest.tasks if task.spec.source.hub]
     facts = {
-        "Tasks": ", ".join(task.name for task in claims.tasks),
-        "Protocols": ", ".join(dict.fromkeys(s.score.protocol for s in subject.scored)),
-        "Result id": claims.result_id,
+        "Tasks": ", ".join(task.name for task in manifest.tasks),
+        "Protocols": ", ".join(dict.fromkeys(scored.score.protocol for scored in subject.scored)),
+        "Result id": manifest.result_id,
         "Trusted signers": ", ".join(subject.signers) or "none",
-        "Encoder": f"{claims.system.name} ({claims.system.kind}) {claims.system.id or ''}",
-        "Data": "; ".join(sorted(sources)),
-        "Rendering": "; ".join(sorted(renders)),
+        "Encoder": f"{system.name} ({system.kind}) {system.id or ''}",
+        "Data": "; ".join(sorted({f"{source.hub} at {source.revision}" for source in sources})),
+        "Rendering": "; ".join(sorted({f"{each.dpi} dpi, {each.box} box" for each in renders})),
         "Run": ", ".join(filter(None, (run.time, run.platform, run.provider, run.kernel))),
         "Tried on this test set by the signer's store": "; ".join(
             f"{name}: {counted(seen.encoders, 'encoder')}, {counted(seen.settings, 'setting')}"
@@ -229,7 +265,7 @@ def _provenance(subject: Subject) -> Iterator[Block]:
         ),
         "Variants": "; ".join(
             f"{task.name}: {key} {value}"
-            for task in claims.tasks
+            for task in manifest.tasks
             for key, value in task.change.items()
             if value and key not in ("queries", "conditions")
         ),

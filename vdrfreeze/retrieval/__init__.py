@@ -1,4 +1,4 @@
-"""Compression and MaxSim, with the same bits on every machine.
+"""Compresses pages' vectors and scores them by MaxSim, with the same bits on every machine.
 
 Everything here is integer arithmetic, or single IEEE operations in a fixed order.
 docs/scoring.md gives the reasoning.

@@ -1,4 +1,4 @@
-"""16-bit fixed point: a stored vector is a unit vector times 32767, rounded half to even."""
+"""Converts vectors to 16-bit fixed point: a unit vector times 32767, rounded half to even."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ SCALE = 32767
 
 
 def unit(vectors: NDArray[Any]) -> Floats:
-    """Normalise each row in float64. A zero row stays zero."""
+    """Scale each row to unit length, in float64. A zero row stays zero."""
     wide = vectors.astype(np.float64)
     # `sum` may add in any order. A running sum adds from left to right, everywhere.
     norms = np.sqrt(np.cumsum(wide * wide, axis=1)[:, -1:])
@@ -20,35 +20,41 @@ def unit(vectors: NDArray[Any]) -> Floats:
 
 
 def round_unit(vectors: NDArray[Any]) -> Fixed:
+    """Scale each row to unit length, and round it to fixed point. A zero row stays zero."""
     rounded: Fixed = np.rint(unit(vectors) * SCALE).astype(np.int16)
     return rounded
 
 
 def quantize(item: Embedding) -> Embedding:
-    """Round finite vectors to fixed point. Zero vectors are padding, and are dropped."""
+    """Convert an embedding of finite numbers to fixed point, as it is stored.
+
+    Zero vectors are padding, and are dropped with their positions.
+    """
     vectors = round_unit(item.vectors)
-    real = vectors.any(axis=1)
-    if item.positions is None or not real.any():
-        return Embedding(vectors[real])
-    return Embedding(vectors[real], item.positions[real])
-
-
-def is_unit_int16(item: Embedding) -> bool:
-    """Only unit vectors keep every kernel exact, and a bundle may hold anything."""
-    squares = np.einsum("ij,ij->i", item.vectors, item.vectors, dtype=np.int64)
-    slack = np.sqrt(item.vectors.shape[1])  # twice what rounding can add
-    return bool((np.abs(np.sqrt(squares) - SCALE) <= slack).all())
+    nonzero = vectors.any(axis=1)
+    if item.positions is None or not nonzero.any():
+        return Embedding(vectors[nonzero])
+    return Embedding(vectors[nonzero], item.positions[nonzero])
 
 
 def truncate(item: Embedding, width: int | None) -> Embedding:
-    """Keep the first `width` numbers and normalise again. The full width changes nothing."""
+    """Keep each vector's first `width` numbers, and scale them to unit length again.
+
+    If `width` is None, or no less than the vectors' own, the embedding is returned as it is.
+    """
     if width is None or width >= item.vectors.shape[1]:
         return item
     return quantize(Embedding(item.vectors[:, :width], item.positions))
 
 
 def requantize(vectors: Fixed, bits: int) -> NDArray[Any]:
-    """With 8 bits, round the unit vector times 127. With 1, keep signs; zero counts as positive."""
+    """Reduce fixed-point vectors to `bits` a number: 16, 8 or 1.
+
+    With 16 they are unchanged. With 8, the unit vector times 127 is rounded to int8. With 1, signs
+    are kept as booleans, and zero counts as positive.
+    """
     if bits == 8:
         return np.rint(unit(vectors) * 127).astype(np.int8)
-    return vectors >= 0 if bits == 1 else vectors
+    if bits == 1:
+        return vectors >= 0
+    return vectors

@@ -1,4 +1,7 @@
-"""Chooses who computes. All give the same bits, and each proves that before it is used."""
+"""Chooses the backend that computes MaxSim and clustering: NumPy, C or onnxruntime.
+
+All give the same bits, and the fast ones are tested against NumPy before they are used.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vdrfreeze.choices import KERNELS
 from vdrfreeze.errors import BadInput, CheckFailed, Unavailable, VdrfreezeError
 from vdrfreeze.formats import vectors
 from vdrfreeze.formats.vectors import Block, Fixed, Floats, Integers
@@ -14,15 +18,16 @@ from vdrfreeze.retrieval import fixed, maxsim, native, positions, ward
 from vdrfreeze.retrieval.on_device import DeviceScorer
 from vdrfreeze.runtime.graph import CPU, Device
 
-NAMES = ("auto", "numpy", "native", "onnx")
 USE_REFERENCE = "--kernel numpy gives the same results, more slowly."
 
 
 class Kernel(NamedTuple):
+    """Holds one backend's implementations of MaxSim and of the two costly steps of `hac`."""
+
     name: str
     scorer: Callable[[Block], Callable[[Block], Integers]]  # queries -> pages -> their scores
-    merges: Callable[[Fixed, int], Integers]
-    mix: Callable[[Fixed, Floats, float], Fixed]
+    merges: Callable[[Fixed, int], Integers]  # as ward.merges
+    mix: Callable[[Fixed, Floats, float], Fixed]  # as positions.mix
     device: Device = CPU
 
 
@@ -32,9 +37,14 @@ REFERENCE = Kernel(
 
 
 def choose(name: str, device: Device, reporter: Reporter) -> Kernel:
-    """Only auto settles for a slower kernel, and it says so."""
-    if name not in NAMES:
-        raise BadInput(f"there is no kernel {name!r}", f"Use one of {', '.join(NAMES)}.")
+    """Return the kernel that `--kernel` names, once it has passed its self-test.
+
+    `auto` is `onnx` on a GPU, and otherwise `native`. `onnx` does only MaxSim on the device, and
+    clusters with the C code. If the C code is missing or wrong, `native` raises Unavailable or
+    CheckFailed, while `auto` and `onnx` warn and use NumPy in its place.
+    """
+    if name not in KERNELS:
+        raise BadInput(f"there is no kernel {name!r}", f"Use one of {', '.join(KERNELS)}.")
     if name == "numpy":
         return REFERENCE
     try:
@@ -48,30 +58,33 @@ def choose(name: str, device: Device, reporter: Reporter) -> Kernel:
         on_cpu = REFERENCE
     if name == "native" or (name == "auto" and device.gpu is None):
         return on_cpu
-    return self_tested(
-        on_cpu._replace(
-            name=f"onnx on {device.provider}", scorer=DeviceScorer(device), device=device
-        )
+    on_device = on_cpu._replace(
+        name=f"onnx on {device.provider}", scorer=DeviceScorer(device), device=device
     )
+    return self_tested(on_device)
 
 
 def self_tested(kernel: Kernel) -> Kernel:
-    """The probe is ragged and of odd width, with empty items, ties and extreme values."""
+    """Return the kernel if it matches the reference on a probe, and raise CheckFailed if not.
+
+    The probe is ragged and of odd width, with empty items, ties and extreme values.
+    """
     numbers = np.arange(60 * 37).reshape(60, 37) ** 2 % 101 - 50
     rows = fixed.round_unit(np.vstack([numbers, np.eye(3, 37), -np.eye(3, 37), numbers[:4]]))
     queries = vectors.join(np.split(rows[::-2], [0, 1, 20]))
     pages = vectors.join(np.split(rows, [5, 5, 6, 63, 64]))
     code = fixed.unit(rows[::-1])
-    outcomes = [
-        (k.scorer(queries)(pages), k.merges(rows, 1), k.mix(rows, code, 0.1))
-        for k in (kernel, REFERENCE)
-    ]
-    if not all(map(np.array_equal, *outcomes)):
+
+    def outputs(tested: Kernel) -> tuple[Integers | Fixed, ...]:
+        return tested.scorer(queries)(pages), tested.merges(rows, 1), tested.mix(rows, code, 0.1)
+
+    if not all(map(np.array_equal, outputs(kernel), outputs(REFERENCE))):
         raise CheckFailed(f"the kernel {kernel.name} differs from the reference", USE_REFERENCE)
     return kernel
 
 
 def _native() -> Kernel:
+    """Return the fastest C kernel that this processor runs, or raise Unavailable."""
     found = native.fastest()
     if found is None:
         problem = "there is no native kernel: it needs a C compiler at install, and AVX2 or NEON"

@@ -1,26 +1,14 @@
-"""Streaming top-k, and the one place where ties are broken."""
-
-from collections.abc import Sequence
+"""Selects each query's best pages from a stream of scores."""
 
 import numpy as np
 
 from vdrfreeze.formats.vectors import Integers
 
 
-def by_greater_id(page_ids: Sequence[str]) -> Integers:
-    """trec_eval's rule: among equal scores, the greater page id as a string comes first."""
-    order = sorted(range(len(page_ids)), key=page_ids.__getitem__, reverse=True)
-    return np.argsort(order)
-
-
-def by_row(page_ids: Sequence[str]) -> Integers:
-    return np.arange(len(page_ids))
-
-
 class TopK:
     """Keeps each query's k best pages while blocks of scores arrive in any order.
 
-    Equal scores go to the page with the lower `precedence`, also across the cut at k.
+    Equal scores go to the page with the lower `tie_break_rank`, also across the cut at k.
     """
 
     def __init__(self, queries: int, k: int, tie_break_rank: Integers) -> None:
@@ -28,10 +16,10 @@ class TopK:
         self._tie_break_rank = tie_break_rank
         self._floor = np.full(queries, np.iinfo(np.int64).min)  # each query's k-th score so far
         self._candidates = [np.empty((3, 0), dtype=np.int64)]  # rows: query, page, score
-        self._waiting = 0
+        self._waiting = 0  # candidates added since the last pruning
 
     def add(self, pages: Integers, scores: Integers) -> None:
-        """`scores[q, i]` is query q's score for page number `pages[i]`."""
+        """Take in a block of scores: `scores[q, i]` is query q's for page number `pages[i]`."""
         query, column = np.nonzero(scores >= self._floor[:, None])
         self._candidates.append(np.stack([query, pages[column], scores[query, column]]))
         self._waiting += len(query)
@@ -45,6 +33,7 @@ class TopK:
         return list(zip(np.split(page, ends), np.split(score, ends), strict=True))
 
     def _prune(self) -> Integers:
+        """Drop all but each query's k best candidates, and return those, by query and rank."""
         candidates = np.hstack(self._candidates)
         query, page, score = candidates
         candidates = candidates[:, np.lexsort((self._tie_break_rank[page], -score, query))]
@@ -52,5 +41,6 @@ class TopK:
         rank = np.arange(len(query)) - np.searchsorted(query, query)
         last = rank == self._k - 1
         self._floor[query[last]] = score[last]
-        self._candidates, self._waiting = [candidates[:, rank < self._k]], 0
+        self._candidates = [candidates[:, rank < self._k]]
+        self._waiting = 0
         return self._candidates[0]

@@ -1,4 +1,4 @@
-"""Ward's agglomerative clustering of fixed-point rows: the plain reference."""
+"""Clusters fixed-point rows by Ward's linkage in plain NumPy, as the reference for the C code."""
 
 import numpy as np
 
@@ -38,6 +38,7 @@ def merges(points: Fixed, clusters: int) -> Integers:
         cost[i] = cost[:, i] = union
         cost[j] = cost[:, j] = cheapest[j] = np.inf
         size[i] += size[j]
+        # These rows lost their partner, or may now prefer the union.
         stale = (partner == i) | (partner == j)
         stale[:i] |= union[:i] <= cheapest[:i]
         for row in np.flatnonzero(stale & np.isfinite(cheapest)).tolist():
@@ -46,11 +47,14 @@ def merges(points: Fixed, clusters: int) -> Integers:
 
 
 def labels(pairs: Integers, count: int, clusters: int) -> Integers:
-    """Number each of `count` rows by its cluster, in order of the clusters' first rows."""
+    """Return the cluster number of each of `count` rows, once `clusters` clusters remain.
+
+    `pairs` is what `merges` returned. Clusters are numbered in the order of their first rows.
+    """
     first = np.arange(count)
     done = pairs[: max(0, count - clusters)]
     first[done[:, 1]] = done[:, 0]
-    while ((further := first[first]) != first).any():
-        first = further
+    while (first[first] != first).any():  # follow the merges to each cluster's first row
+        first = first[first]
     numbers: Integers = np.cumsum(first == np.arange(count))[first] - 1
     return numbers

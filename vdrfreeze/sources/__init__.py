@@ -1,1 +1,1 @@
-"""Getting files into the store from the Hub, from HTTP and from folders: the only network code."""
+"""Brings files into the store from the Hub, HTTP and folders. It is the only network code."""

@@ -23,166 +23,231 @@ if TYPE_CHECKING:
     from vdrfreeze.sources.hub import Hub
     from vdrfreeze.sources.web import Web
 
-LISTED = CacheKeys("hub listing")
-FETCHED = CacheKeys("hub file")
-GET_THEM = "Fetch them on a connected machine, or adopt a copy with fetch --from DIR."
+LISTING_KEYS = CacheKeys("hub listing")
+DIGEST_KEYS = CacheKeys("hub file")
+UNREACHABLE_ADVICE = "Fetch them on a connected machine, or adopt a copy with fetch --from DIR."
 
 
 class Fetcher:
-    """Opens a connection only for something that neither the store nor a local copy has."""
+    """Lists sources, and brings their files into the store.
+
+    It opens a connection only for something that neither the store nor a local copy has.
+    """
 
     def __init__(self, store: Store, reporter: Reporter, offline: bool) -> None:
-        self._store = store
-        self._reporter = reporter
-        self._offline = offline
+        self.store = store
+        self.reporter = reporter
+        self.offline = offline
         self._copies: dict[Source, Path] = {}
         self._fetched: dict[FileRequest, Pin] = {}
 
     def use_copy(self, source: Source, folder: Path, is_only_repository: bool) -> Source:
-        """Take a remote source's files from the user's folder. Returns what was found there."""
+        """Take a remote source's files from the user's `folder` from now on.
+
+        Returns the source, at the revision that the folder holds if that can be told. Raises
+        Unavailable if the folder holds no copy of a Hub repository.
+        """
         if source.hub:
             found, root = folders.find_copy(source, folder, is_only_repository)
-            self._copies[source] = self._copies[found] = root
+            self._copies[source] = root
+            self._copies[found] = root
             return found
         if source.url:
             self._copies[source] = folder
         return source
 
     def listing(self, source: Source, refresh: bool = False) -> Listing:
-        """List a folder as it is now, or a Hub repository as it was when it was last listed."""
+        """List a folder as it is now, or a Hub repository as it was when it was last listed.
+
+        With `refresh`, the Hub is asked again. Raises Unavailable if it must be asked and cannot.
+        """
         if root := self._local_root(source):
             return folders.listing(source, root)
-        key = LISTED.key(source.kind, source.hub, source.revision)
-        if not refresh and (known := self._store.cache.get([key], Listing)):
-            return known[key]
+        key = LISTING_KEYS.key(source.kind, source.hub, source.revision)
+        if not refresh:
+            cached = self.store.cache.get([key], Listing)
+            if cached:
+                return cached[key]
         if self._is_offline(source):
-            raise Unavailable(f"offline, and the files of {source} are not pinned", GET_THEM)
+            raise Unavailable(
+                f"offline, and the files of {source} are not pinned", UNREACHABLE_ADVICE
+            )
         listing = self._hub.listing(source)
-        self._store.cache.put({key: listing})
+        self.store.cache.put({key: listing})
         return listing
 
-    def stored(self, wanted: FileRequest) -> Pin | None:
-        """Return the file's pin if the store is known to hold it."""
-        if wanted in self._fetched:
-            return self._fetched[wanted]
-        digest = wanted.entry.sha256
-        if digest is None and (key := _fetched_key(wanted)):
-            digest = self._store.cache.get([key], str).get(key)
-        return self._pin(wanted, digest) if digest and self._store.blobs.holds(digest) else None
+    def stored(self, request: FileRequest) -> Pin | None:
+        """Return the file's pin if the store is known to hold it, without fetching anything."""
+        if request in self._fetched:
+            return self._fetched[request]
+        digest = request.entry.sha256
+        if digest is None:
+            key = _digest_key(request)
+            if key:
+                digest = self.store.cache.get([key], str).get(key)
+        if digest and self.store.blobs.holds(digest):
+            return self._pin(request, digest)
+        return None
 
     def fetch(self, wanted: Sequence[FileRequest]) -> dict[FileRequest, Pin]:
-        """Store all of these. If some are out of reach, name them all before fetching any."""
-        pins = {item: pin for item in dict.fromkeys(wanted) if (pin := self.stored(item))}
-        missing = [item for item in dict.fromkeys(wanted) if item not in pins]
-        self._require_reachable(missing)
-        size = sum(item.entry.size or 0 for item in missing)
-        with self._reporter.stage("Fetching", size if size > limits.MIB else 0, "byte") as advance:
-            for item in missing:
-                if path := self._local_file(item):
-                    pins[item] = self._copy(item, path)
-                    advance(item.entry.size or 0)
+        """Bring every wanted file into the store, and return the pin of each.
+
+        Before it fetches any, it raises Unavailable if some are out of reach, naming them all, or
+        if the disk is too small. Raises CheckFailed if a file does not have its expected hash.
+        """
+        pins = {}
+        missing = []
+        for request in dict.fromkeys(wanted):
+            if pin := self.stored(request):
+                pins[request] = pin
+            else:
+                missing.append(request)
+        remote = [request for request in missing if self._local_file(request) is None]
+        self._require_reachable(remote)
+        self._require_disk_space(remote)
+        size = sum(request.entry.size or 0 for request in missing)
+        with self.reporter.stage("Fetching", size if size > limits.MIB else 0, "byte") as advance:
+            for request in missing:
+                if path := self._local_file(request):
+                    pins[request] = self._copy(request, path)
+                    advance(request.entry.size or 0)
                 else:
-                    pins[item] = self._download(item, advance)
+                    pins[request] = self._download(request, advance)
         self._fetched |= pins
         return pins
 
-    def _require_reachable(self, missing: Sequence[FileRequest]) -> None:
-        remote = [item for item in missing if self._local_file(item) is None]
-        absent = [
-            item
-            for item in remote
-            if self._is_offline(item.source)
-            or (self._local_root(item.source) and not item.source.url)
-        ]
-        if absent:
-            where = "offline, and " if self._offline else ""
+    def _require_reachable(self, remote: Sequence[FileRequest]) -> None:
+        """Raise Unavailable, naming every one of these files that may not be downloaded."""
+        unreachable = [request for request in remote if not self._may_download(request.source)]
+        if unreachable:
+            prefix = "offline, and " if self.offline else ""
+            count = counted(len(unreachable), "file")
             raise Unavailable(
-                f"{where}the store lacks {counted(len(absent), 'file')} that cannot be reached",
-                GET_THEM,
-                [str(item) for item in absent],
+                f"{prefix}the store lacks {count} that cannot be reached",
+                UNREACHABLE_ADVICE,
+                [str(request) for request in unreachable],
             )
-        needed = sum(item.entry.size or 0 for item in remote)
-        needed -= sum(path.stat().st_size for path in map(self._partial, remote) if path.exists())
-        if needed > (free := shutil.disk_usage(self._store.root).free):
+
+    def _may_download(self, source: Source) -> bool:
+        """Return whether a file that is not on this machine may be downloaded from the source.
+
+        A user's copy of a Hub repository replaces the Hub. A copy of a web folder may be partial.
+        """
+        if self._is_offline(source):
+            return False
+        return self._local_root(source) is None or bool(source.url)
+
+    def _require_disk_space(self, remote: Sequence[FileRequest]) -> None:
+        """Raise Unavailable if what remains to be downloaded does not fit on the store's disk."""
+        needed = sum(request.entry.size or 0 for request in remote)
+        for partial in map(self._partial_path, remote):
+            if partial.exists():
+                needed -= partial.stat().st_size
+        free = shutil.disk_usage(self.store.root).free
+        if needed > free:
             raise Unavailable(
-                f"the downloads need {needed:,} bytes, and {self._store.root} has {free:,} free",
+                f"the downloads need {needed:,} bytes, and {self.store.root} has {free:,} free",
                 "Free some space, fetch fewer tasks, or set VDRFREEZE_HOME to a larger disk.",
             )
 
-    def _copy(self, wanted: FileRequest, path: Path) -> Pin:
+    def _copy(self, request: FileRequest, path: Path) -> Pin:
+        """Check a local file against its expected hash, and copy it into the store."""
         digest = digests.of_file(path)
-        _require_match(wanted, digest, path)
-        blobs = self._store.blobs
+        _require_match(request, digest, path)
+        blobs = self.store.blobs
         if not blobs.holds(digest) and blobs.put(files.chunks(path)) != digest:
-            raise Unavailable(f"{path} changed while it was being read", "Run again.")
-        return self._pin(wanted, digest)
+            raise Unavailable(
+                f"{path} changed while it was being read",
+                "Run again once nothing is writing to it.",
+            )
+        return self._pin(request, digest)
 
-    def _download(self, wanted: FileRequest, advance: Advance) -> Pin:
+    def _download(self, request: FileRequest, advance: Advance) -> Pin:
+        """Download a file into the store, resuming a partial download if there is one.
+
+        A lock keeps two processes from writing the same partial file.
+        """
         from filelock import FileLock
 
-        partial = self._partial(wanted)
-        shown = 0
+        partial = self._partial_path(request)
+        reported = 0
 
-        def arrived(size: int) -> None:
-            nonlocal shown
-            advance(size - shown)
-            shown = size
-            if wanted.entry.size is not None and size > 2 * wanted.entry.size + limits.MIB:
-                raise CheckFailed(f"{wanted} is far larger than its {wanted.entry.size:,} bytes")
+        def on_progress(size: int) -> None:
+            nonlocal reported
+            advance(size - reported)
+            reported = size
+            expected = request.entry.size
+            if expected is not None and size > 2 * expected + limits.MIB:
+                raise CheckFailed(
+                    f"{request} is far larger than its expected {expected:,} bytes",
+                    "The download was stopped and discarded. Check the source and any proxy.",
+                )
 
         with FileLock(partial.with_suffix(".lock")):
-            if pin := self.stored(wanted):  # another process fetched it meanwhile
+            if pin := self.stored(request):  # another process fetched it meanwhile
                 return pin
             resumed = partial.exists()
             try:
-                digest = self._transfer(wanted, partial, arrived)
+                digest = self._transfer(request, partial, on_progress)
             except CheckFailed:
                 if not resumed:
                     raise
-                digest = self._transfer(wanted, partial, arrived)  # the old part may be at fault
-            self._store.blobs.adopt(partial, digest)
-        if key := _fetched_key(wanted):
-            self._store.cache.put({key: digest})
-        return self._pin(wanted, digest)
+                # The part from an earlier run may be at fault. It is gone now, so start afresh.
+                digest = self._transfer(request, partial, on_progress)
+            self.store.blobs.adopt(partial, digest)
+        if key := _digest_key(request):
+            self.store.cache.put({key: digest})
+        return self._pin(request, digest)
 
-    def _transfer(self, wanted: FileRequest, partial: Path, arrived: Callable[[int], None]) -> str:
-        source, entry = wanted
+    def _transfer(
+        self, request: FileRequest, partial: Path, on_progress: Callable[[int], None]
+    ) -> str:
+        """Complete the file `partial`, and return its SHA-256. A failed check deletes it."""
+        source, entry = request
         try:
             if source.url:
                 url = f"{source.url.rstrip('/')}/{quote(entry.path)}"
-                self._web.download(url, {}, partial, arrived)
+                self._web.download(url, {}, partial, on_progress)
             else:
-                self._hub.download(source, entry.path, partial, arrived)
+                self._hub.download(source, entry.path, partial, on_progress)
             digest = digests.of_file(partial)
-            _require_match(wanted, digest, partial)
+            _require_match(request, digest, partial)
         except CheckFailed:
             partial.unlink()
             raise
         return digest
 
-    def _partial(self, wanted: FileRequest) -> Path:
-        return self._store.partial(wanted.entry.sha256 or f"{wanted} at {wanted.source.revision}")
+    def _partial_path(self, request: FileRequest) -> Path:
+        """Return where a file's download is kept until it is complete: the same on every run."""
+        return self.store.partial_path(
+            request.entry.sha256 or f"{request} at {request.source.revision}"
+        )
 
-    def _pin(self, wanted: FileRequest, digest: str) -> Pin:
-        return Pin(wanted.entry.path, digest, self._store.blobs.path(digest).stat().st_size)
+    def _pin(self, request: FileRequest, digest: str) -> Pin:
+        return Pin(request.entry.path, digest, self.store.blobs.path(digest).stat().st_size)
 
     def _local_root(self, source: Source) -> Path | None:
+        """Return the source's folder on this machine, or the user's copy of it, if any."""
         return self._copies.get(source) or folders.root_of(source)
 
-    def _local_file(self, wanted: FileRequest) -> Path | None:
-        root = self._local_root(wanted.source)
-        path = folders.file_in(root, wanted.entry.path) if root else None
-        return path if path and path.is_file() else None
+    def _local_file(self, request: FileRequest) -> Path | None:
+        """Return the path at which the file exists on this machine, outside the store, if any."""
+        root = self._local_root(request.source)
+        if root is None:
+            return None
+        path = folders.file_in(root, request.entry.path)
+        return path if path.is_file() else None
 
     def _is_offline(self, source: Source) -> bool:
+        """Return whether --offline, or for the Hub HF_HUB_OFFLINE, forbids a connection."""
         hub_is_off = os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "on", "true", "yes")
-        return self._offline or (source.hub is not None and hub_is_off)
+        return self.offline or (source.hub is not None and hub_is_off)
 
     @cached_property
     def _web(self) -> "Web":
         from vdrfreeze.sources.web import Web
 
-        return Web(self._reporter)
+        return Web(self.reporter)
 
     @cached_property
     def _hub(self) -> "Hub":
@@ -191,29 +256,38 @@ class Fetcher:
         return Hub(self._web)
 
 
-def _fetched_key(wanted: FileRequest) -> bytes | None:
-    """A file at a Hub commit never changes, so the hash that it had can be remembered."""
-    source, entry = wanted
+def _digest_key(request: FileRequest) -> bytes | None:
+    """Return the cache key under which a file's SHA-256 is remembered, or None if it is not.
+
+    The Hub gives no SHA-256 for a file outside LFS. But a file at a commit never changes, so the
+    hash from its first download holds.
+    """
+    source, entry = request
     if source.hub and entry.git_id and re.fullmatch("[0-9a-f]{40}", source.revision or ""):
-        return FETCHED.key(source.kind, source.hub, source.revision, entry.path, entry.git_id)
+        return DIGEST_KEYS.key(source.kind, source.hub, source.revision, entry.path, entry.git_id)
     return None
 
 
-def _require_match(wanted: FileRequest, digest: str, path: Path) -> None:
-    entry, size = wanted.entry, path.stat().st_size
-    expected, found = f"sha256:{entry.sha256 or digest}", f"sha256:{digest}"
+def _require_match(request: FileRequest, digest: str, path: Path) -> None:
+    """Raise CheckFailed unless the file at `path`, whose SHA-256 is `digest`, is the one expected.
+
+    It is compared by SHA-256, or else by git's blob id. With neither known, any content passes.
+    """
+    entry = request.entry
+    size = path.stat().st_size
+    expected = f"sha256:{entry.sha256 or digest}"
+    found = f"sha256:{digest}"
     if entry.sha256 is None and len(entry.git_id or "") == 40:
         hasher = hashlib.sha1(b"blob %d\0" % size, usedforsecurity=False)
         for chunk in files.chunks(path):
             hasher.update(chunk)
-        expected, found = f"git:{entry.git_id}", f"git:{hasher.hexdigest()}"
+        expected = f"git:{entry.git_id}"
+        found = f"git:{hasher.hexdigest()}"
     if expected != found:
+        pinned_size = f" ({entry.size:,} bytes)" if entry.size else ""
         raise CheckFailed(
-            f"{wanted} does not match its pin",
+            f"{request} does not match its pin",
             "Nothing was stored or pinned in its place. Try again; if the file still differs, its "
             "source has changed it, and fetch --update accepts the change.",
-            [
-                f"pinned  {expected}" + (f" ({entry.size:,} bytes)" if entry.size else ""),
-                f"fetched {found} ({size:,} bytes)",
-            ],
+            [f"pinned  {expected}{pinned_size}", f"fetched {found} ({size:,} bytes)"],
         )

@@ -1,4 +1,4 @@
-"""Files on this machine: a folder, a Python package's data, or a copy of a Hub repository."""
+"""Finds files on this machine: in a folder, a Python package, or a copy of a Hub repository."""
 
 import os
 import re
@@ -26,20 +26,27 @@ def root_of(source: Source) -> Path | None:
 
 
 def listing(source: Source, root: Path) -> Listing:
-    """List every file below `root`, following links, but not what systems and editors leave."""
+    """List every file below `root`, following links, except links that would form a loop.
+
+    Hidden files, what systems and editors leave behind, and our own exports for review are left
+    out. Raises BadInput for a name that is not UTF-8.
+    """
     entries = {}
-    for folder, folders, names in os.walk(root, onerror=_raise, followlinks=True):
+    for folder, subfolders, names in os.walk(root, onerror=_raise, followlinks=True):
         here = Path(folder)
-        above = {parent.resolve() for parent in (here, *here.parents)}
-        folders[:] = [
+        ancestors = {parent.resolve() for parent in (here, *here.parents)}
+        subfolders[:] = [
             name
-            for name in folders
+            for name in subfolders
             if not CLUTTER.fullmatch(name)
-            and (here / name).resolve() not in above
+            and (here / name).resolve() not in ancestors
             and not _is_review_export(here / name)
         ]
-        for file in (here / name for name in names if not CLUTTER.fullmatch(name)):
-            path = _name_of(file, root)
+        for name in names:
+            if CLUTTER.fullmatch(name):
+                continue
+            file = here / name
+            path = _relative_name(file, root)
             if file.is_file():
                 entries[path] = Entry(path, file.stat().st_size, _hash_in_hub_cache(file))
             elif not file.exists():
@@ -48,6 +55,7 @@ def listing(source: Source, root: Path) -> Listing:
 
 
 def file_in(root: Path, name: str) -> Path:
+    """Return the path of a listed file, whose `name` is UTF-8 whatever the locale."""
     return root / os.fsdecode(name.encode())
 
 
@@ -55,15 +63,18 @@ def find_copy(source: Source, folder: Path, is_only_repository: bool) -> tuple[S
     """Find a Hub repository in a user's `folder`, and return it with the revision that is there.
 
     The folder may be a Hub cache or part of one, may hold ORG/NAME or NAME, or, when just one
-    repository is wanted, may be the copy itself.
+    repository is wanted, may be the copy itself. The second value is the root of the copy.
+    Raises Unavailable if there is none.
     """
     repository = str(source.hub)
-    cached = f"{source.kind}s--{repository.replace('/', '--')}"
+    cache_name = f"{source.kind}s--{repository.replace('/', '--')}"
     folder = folder.resolve()
-    if folder.parent.name == "snapshots" and folder.parent.parent.name == cached:
+    if folder.parent.name == "snapshots" and folder.parent.parent.name == cache_name:
         return msgspec.structs.replace(source, revision=folder.name), folder
-    for cache in (folder / "hub" / cached, folder / cached, folder.parent / cached):
-        if cache.is_relative_to(folder) and (snapshot := _snapshot(cache, source.revision)):
+    for cache in (folder / "hub" / cache_name, folder / cache_name, folder.parent / cache_name):
+        if not cache.is_relative_to(folder):  # the last counts only if it is `folder` itself
+            continue
+        if snapshot := _find_snapshot(cache, source.revision):
             return msgspec.structs.replace(source, revision=snapshot.name), snapshot
     name = repository.rpartition("/")[2]
     for copy in (folder / repository, folder / name):
@@ -78,34 +89,43 @@ def find_copy(source: Source, folder: Path, is_only_repository: bool) -> tuple[S
     raise Unavailable(
         f"{folder} holds no copy of {repository}",
         "Name only the tasks that you have, or fetch without --from.",
-        [f"looked for {place}" for place in (cached, repository, name)],
+        [f"looked for {candidate}" for candidate in (cache_name, repository, name)],
     )
 
 
-def _name_of(file: Path, root: Path) -> str:
-    """Names are UTF-8 whatever the locale, since they become page ids."""
+def _relative_name(file: Path, root: Path) -> str:
+    """Return a file's path below `root`, as UTF-8 whatever the locale, since it may be an id."""
     try:
         return os.fsencode(file.relative_to(root).as_posix()).decode()
     except UnicodeDecodeError as error:
         raise BadInput(f"the name of {file} is not UTF-8", "Rename the file.") from error
 
 
-def _snapshot(cache: Path, revision: str | None) -> Path | None:
-    main = cache / "refs" / "main"
-    choices = [revision, main.read_text().strip() if main.is_file() else None]
+def _find_snapshot(cache: Path, revision: str | None) -> Path | None:
+    """Return a cached repository's snapshot of `revision`, or else of main, or its only one."""
     snapshots = {path.name: path for path in cache.glob("snapshots/*")}
-    choices += list(snapshots) if len(snapshots) == 1 else []
-    return next((snapshots[choice] for choice in choices if choice in snapshots), None)
+    main = cache / "refs" / "main"
+    main_revision = main.read_text().strip() if main.is_file() else None
+    for candidate in (revision, main_revision):
+        if candidate in snapshots:
+            return snapshots[candidate]
+    if len(snapshots) == 1:
+        return next(iter(snapshots.values()))
+    return None
 
 
 def _hash_in_hub_cache(file: Path) -> str | None:
-    """A Hub cache links each LFS file to a blob named by the hash that it should have."""
+    """Return the SHA-256 that a file in a Hub cache should have, or None for any other file.
+
+    The cache links each LFS file to a blob that is named by its hash.
+    """
     target = file.readlink() if file.is_symlink() else file
     is_blob = target.parent.name == "blobs" and re.fullmatch("[0-9a-f]{64}", target.name)
     return target.name if is_blob else None
 
 
 def _is_review_export(folder: Path) -> bool:
+    """Return whether a folder was written by `sample`, and so is no part of a benchmark."""
     return (folder / "samples.jsonl").exists() and (folder / ".gitignore").exists()
 
 

@@ -1,4 +1,4 @@
-"""The Hugging Face Hub's three calls: resolve a revision, list its tree, and get a file.
+"""Talks to the Hugging Face Hub: resolves a revision, lists its tree, and downloads a file.
 
 huggingface_hub supplies the user's endpoint and token. Its downloads are not used, because
 they check no hash and do not resume across runs.
@@ -26,7 +26,9 @@ class _Lfs(Record, frozen=True):
     oid: str
 
 
-class _Node(Record, frozen=True):
+class _TreeNode(Record, frozen=True):
+    """A file or a folder, as the Hub's tree API describes it."""
+
     type: str
     path: str
     oid: str = ""
@@ -35,6 +37,8 @@ class _Node(Record, frozen=True):
 
 
 class Hub:
+    """A client of the Hub at the user's endpoint, with the user's token if there is one."""
+
     def __init__(self, web: Web) -> None:
         os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
         from huggingface_hub import constants, get_token
@@ -45,36 +49,40 @@ class Hub:
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
 
     def listing(self, source: Source) -> Listing:
+        """List a repository's files. The listing's source names the commit that was listed."""
         api = f"{self._endpoint}/api/{source.kind}s/{source.hub}"
         entries = {}
-        with self._explaining(source):
-            answer = self._web.get(f"{api}/revision/{_revision(source)}", self._headers)
-            commit = msgspec.json.decode(answer.content, type=_Revision).sha
+        with self._explaining_errors(source):
+            response = self._web.get(f"{api}/revision/{_quoted_revision(source)}", self._headers)
+            commit = msgspec.json.decode(response.content, type=_Revision).sha
             url: str | None = f"{api}/tree/{commit}?recursive=true"
             while url:
                 # The token goes to the endpoint alone, wherever a page's link points.
-                is_ours = urlsplit(url).netloc == urlsplit(self._endpoint).netloc
-                page = self._web.get(url, self._headers if is_ours else {})
-                for node in msgspec.json.decode(page.content, type=list[_Node]):
+                is_endpoint = urlsplit(url).netloc == urlsplit(self._endpoint).netloc
+                page = self._web.get(url, self._headers if is_endpoint else {})
+                for node in msgspec.json.decode(page.content, type=list[_TreeNode]):
                     if node.type == "file":
                         entries[node.path] = _entry(node)
-                following = page.links.get("next", {}).get("url")
-                url = urljoin(url, following) if following else None
+                next_link = page.links.get("next", {}).get("url")
+                url = urljoin(url, next_link) if next_link else None
         resolved = msgspec.structs.replace(source, revision=commit)
         return Listing(resolved, dict(sorted(entries.items())))
 
     def download(
-        self, source: Source, path: str, partial: Path, arrived: Callable[[int], None]
+        self, source: Source, path: str, partial: Path, on_progress: Callable[[int], None]
     ) -> None:
-        url = f"{self._home(source)}/resolve/{_revision(source)}/{quote(path)}"
-        with self._explaining(source):
-            self._web.download(url, self._headers, partial, arrived)
+        """Download one file of a repository into `partial`, resuming as `Web.download` does."""
+        url = f"{self._repository_url(source)}/resolve/{_quoted_revision(source)}/{quote(path)}"
+        with self._explaining_errors(source):
+            self._web.download(url, self._headers, partial, on_progress)
 
-    def _home(self, source: Source) -> str:
-        return f"{self._endpoint}/{'datasets/' if source.kind == 'dataset' else ''}{source.hub}"
+    def _repository_url(self, source: Source) -> str:
+        prefix = "datasets/" if source.kind == "dataset" else ""
+        return f"{self._endpoint}/{prefix}{source.hub}"
 
     @contextmanager
-    def _explaining(self, source: Source) -> Iterator[None]:
+    def _explaining_errors(self, source: Source) -> Iterator[None]:
+        """Turn a refusal or a malformed response into Unavailable, with advice for the Hub."""
         try:
             yield
         except msgspec.DecodeError as error:
@@ -83,7 +91,7 @@ class Hub:
         except Refused as error:
             if error.code == "GatedRepo":
                 problem = f"{source.hub} is gated"
-                advice = f"Accept its terms at {self._home(source)}, and set HF_TOKEN."
+                advice = f"Accept its terms at {self._repository_url(source)}, and set HF_TOKEN."
             elif error.status in (401, 403):
                 problem = f"the Hub refuses access to {source.hub}"
                 advice = "Check the name. If the repository is private, set HF_TOKEN."
@@ -93,13 +101,15 @@ class Hub:
             raise Unavailable(problem, advice, [error.problem]) from error
 
 
-def _revision(source: Source) -> str:
+def _quoted_revision(source: Source) -> str:
     return quote(source.revision or "main", safe="")
 
 
-def _entry(node: _Node) -> Entry:
+def _entry(node: _TreeNode) -> Entry:
+    """Describe a file by its SHA-256 if it is in LFS, and otherwise by its git blob id."""
     if node.lfs is None:
         return Entry(node.path, node.size, git_id=node.oid)
     # A gated repository hides its hashes from those who have no access.
-    is_hidden = not node.lfs.oid.isalnum()
-    return Entry(node.path, node.size, None if is_hidden else msgspec.convert(node.lfs.oid, Digest))
+    if not node.lfs.oid.isalnum():
+        return Entry(node.path, node.size)
+    return Entry(node.path, node.size, msgspec.convert(node.lfs.oid, Digest))

@@ -1,4 +1,4 @@
-"""What a source says about its files before they are fetched."""
+"""Describes a source's files as they are known before they are fetched."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,8 @@ from vdrfreeze.formats.base import Pin, Record, Source
 
 
 class Entry(Record, frozen=True):
+    """One file of a source, with whatever the source or a pin tells of its size and hash."""
+
     path: str
     size: int | None = None
     sha256: str | None = None
@@ -13,16 +15,21 @@ class Entry(Record, frozen=True):
 
 
 class Listing(Record, frozen=True):
+    """All the files of a source, keyed and sorted by path."""
+
     source: Source  # with its revision resolved, where that can be known
     entries: dict[str, Entry]
 
 
 class FileRequest(NamedTuple):
+    """A file to fetch: where to look for it, and what it is expected to be."""
+
     source: Source
     entry: Entry
 
     @classmethod
     def pinned(cls, source: Source, pin: Pin) -> "FileRequest":
+        """Return a request that only a file with the pin's hash can satisfy."""
         return cls(source, Entry(pin.path, pin.size, pin.sha256))
 
     def __str__(self) -> str:

@@ -1,7 +1,8 @@
-"""Files named by their SHA-256."""
+"""Stores files under their SHA-256, and checks them before they are used."""
 
 import hashlib
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -10,8 +11,9 @@ from vdrfreeze.progress import Reporter
 
 
 class Blobs:
+    """Holds a store's files. Blobs that lie `beneath` can be read, but none is written there."""
+
     def __init__(self, root: Path, reporter: Reporter, beneath: "Blobs | None" = None) -> None:
-        """Blobs that lie `beneath` can be read, but nothing is written there."""
         self._beneath = beneath
         self._root = root
         self._reporter = reporter
@@ -23,7 +25,7 @@ class Blobs:
         return self._beneath.path(digest) if self._beneath and not own.exists() else own
 
     def holds(self, digest: str) -> bool:
-        """Say whether the blob is present and intact."""
+        """Say whether the blob is present and intact. An intact one is hashed only once."""
         if digest in self._checked:
             return True
         if self._beneath and not self._own(digest).exists():
@@ -37,6 +39,14 @@ class Blobs:
             return False
         self._checked.add(digest)
         return True
+
+    def digests(self) -> list[str]:
+        """Return the names of this store's own blobs in order, unchecked and without strays."""
+        return sorted(
+            path.name
+            for path in self._root.glob("blobs/*/*")
+            if re.fullmatch("[0-9a-f]{64}", path.name) and path == self._own(path.name)
+        )
 
     def put(self, chunks: Iterable[bytes | memoryview], expected: str | None = None) -> str:
         """Return the digest of the bytes, and store them unless another was `expected`."""
@@ -54,7 +64,7 @@ class Blobs:
         return hasher.hexdigest()
 
     def adopt(self, finished: Path, digest: str) -> None:
-        """Move in a file from within the store that the caller has hashed."""
+        """Make a blob of a file within the store's folder, which the caller has hashed."""
         files.publish(finished, self._own(digest))
         if os.name == "posix":  # elsewhere a read-only file could not be replaced
             self.path(digest).chmod(0o444)
@@ -62,3 +72,10 @@ class Blobs:
 
     def _own(self, digest: str) -> Path:
         return self._root / "blobs" / digest[:2] / digest
+
+
+class OverlayBlobs(Blobs):
+    """Lists the blobs beneath as its own, so that their shards are indexed too."""
+
+    def digests(self) -> list[str]:
+        return sorted({*super().digests(), *(self._beneath.digests() if self._beneath else ())})

@@ -1,4 +1,4 @@
-"""The cache of finished work: small records in SQLite, under keys that cover all inputs."""
+"""Caches finished work as small records in SQLite, under keys that cover all of its inputs."""
 
 import hashlib
 import sqlite3
@@ -37,6 +37,7 @@ REVISIONS = {
     "hub listing": 1,
     "hub file": 1,
     "vectors by content": 1,
+    "indexed shard": 1,  # the items that a shard holds, from which the line above is rebuilt
     "page by pixel hash": 1,
 }
 
@@ -50,50 +51,54 @@ class CacheKeys:
         self._prefix = bytes.fromhex(canonical.digest([work, *revision, *settings]))
 
     def key(self, *inputs: str | int | None) -> bytes:
+        """Return the key for doing this work on these inputs."""
         return hashlib.sha256(self._prefix + msgspec.json.encode(inputs)).digest()
 
 
 class StepCache:
+    """Maps keys to the outcomes of finished work, each with a checksum.
+
+    Several processes may share it. A database that cannot be used raises Unavailable.
+    """
+
     def __init__(self, path: Path) -> None:
         self.path = path
 
     def get(self, keys: Iterable[bytes], schema: type[Outcome]) -> dict[bytes, Outcome]:
-        """Return the outcomes that are known. A damaged record is not known."""
-        decoder = msgspec.msgpack.Decoder(schema)
-        found = {}
+        """Return the outcomes that are recorded under these keys, leaving out damaged records."""
         with self._database() as database:
-            for batch in batches(keys, KEYS_PER_QUERY):
-                query = f"SELECT * FROM steps WHERE key IN ({','.join('?' * len(batch))})"
-                for key, value, checksum in database.execute(query, batch):
-                    if isinstance(value, bytes) and checksum == _checksum(key, value):
-                        found[key] = decoder.decode(value)
-        return found
+            return _select(database, keys, schema)
 
     def put(self, outcomes: Mapping[bytes, object]) -> None:
-        """Record all of these, or none."""
+        """Record these outcomes in one transaction: all of them, or none."""
         values = ((key, msgspec.msgpack.encode(outcome)) for key, outcome in outcomes.items())
         rows = ((key, value, _checksum(key, value)) for key, value in values)
         with self._database() as database:
             database.executemany("INSERT OR REPLACE INTO steps VALUES (?, ?, ?)", rows)
 
     def faults(self) -> list[str]:
+        """Check the database and every record's checksum, and say what is wrong."""
         try:
             with self._database() as database:
                 (verdict,) = database.execute("PRAGMA integrity_check(1)").fetchone()
-                unsound = len(_unsound(database))
+                damaged = len(_damaged_rows(database))
         except Unavailable as error:
             return [error.problem]
-        return [verdict] * (verdict != "ok") + [f"{unsound:,} records are damaged"] * (unsound > 0)
+        faults = [] if verdict == "ok" else [verdict]
+        if damaged:
+            faults.append(f"{damaged:,} records are damaged")
+        return faults
 
     def repair(self) -> None:
         """Drop the damaged records or, if that does not help, the whole cache."""
         with suppress(Unavailable), self._database() as database:
-            database.executemany("DELETE FROM steps WHERE rowid = ?", _unsound(database))
+            database.executemany("DELETE FROM steps WHERE rowid = ?", _damaged_rows(database))
         if self.faults():
             self.path.unlink()
 
     @contextmanager
     def _database(self) -> Iterator[sqlite3.Connection]:
+        """Open the database for one transaction, and create it if it is absent."""
         try:
             with closing(sqlite3.connect(self.path, LOCK_WAIT_SECONDS)) as database, database:
                 database.execute(SCHEMA)
@@ -105,12 +110,47 @@ class StepCache:
             ) from error
 
 
-def _unsound(database: sqlite3.Connection) -> list[tuple[int]]:
+class OverlayCache(StepCache):
+    """Also has the records of the database `beneath`, as far as it can be read without a write."""
+
+    def __init__(self, path: Path, beneath: Path) -> None:
+        super().__init__(path)
+        self._beneath_uri = f"{beneath.absolute().as_uri()}?mode=ro"
+
+    def get(self, keys: Iterable[bytes], schema: type[Outcome]) -> dict[bytes, Outcome]:
+        wanted = list(keys)
+        found = super().get(wanted, schema)
+        with (
+            suppress(sqlite3.Error, UnicodeDecodeError),
+            closing(sqlite3.connect(self._beneath_uri, uri=True)) as database,
+        ):
+            found |= _select(database, [key for key in wanted if key not in found], schema)
+        return found
+
+
+def _select(
+    database: sqlite3.Connection, keys: Iterable[bytes], schema: type[Outcome]
+) -> dict[bytes, Outcome]:
+    """Return the outcomes under these keys whose checksum is right."""
+    decoder = msgspec.msgpack.Decoder(schema)
+    found = {}
+    for batch in batches(keys, KEYS_PER_QUERY):
+        query = f"SELECT * FROM steps WHERE key IN ({','.join('?' * len(batch))})"
+        for key, value, checksum in database.execute(query, batch):
+            if isinstance(value, bytes) and checksum == _checksum(key, value):
+                found[key] = decoder.decode(value)
+    return found
+
+
+def _damaged_rows(database: sqlite3.Connection) -> list[tuple[int]]:
+    """Return the id of each row whose checksum is wrong, as the parameters of a query."""
     rows = database.execute(
         "SELECT rowid, CAST(key AS BLOB), CAST(value AS BLOB), checksum FROM steps"
     )
     return [
-        (row,) for row, key, value, found in rows if found != _checksum(key or b"", value or b"")
+        (row_id,)
+        for row_id, key, value, checksum in rows
+        if checksum != _checksum(key or b"", value or b"")
     ]
 
 

@@ -14,7 +14,7 @@ PROCESS = secrets.token_hex(8)
 
 
 def take(root: Path, holder: object) -> None:
-    """Hold a lease for as long as `holder` lives. This waits for a collection to end."""
+    """Hold a lease on a store for as long as `holder` lives. This waits for a running gc."""
     path = root / "leases" / f"{PROCESS}-{secrets.token_hex(4)}"
     path.parent.mkdir(exist_ok=True)
     with FileLock(root / "gc.lock"):
@@ -24,13 +24,17 @@ def take(root: Path, holder: object) -> None:
 
 
 @contextmanager
-def alone(root: Path) -> Iterator[None]:
-    """Keep new jobs waiting, and refuse if another process has one running."""
+def exclusive(root: Path) -> Iterator[None]:
+    """Keep new jobs off a store, and clear the leases of processes that have died.
+
+    Raises Unavailable if another process has a job running.
+    """
     with FileLock(root / "gc.lock"):
         for path in root.glob("leases/*"):
             if not path.name.startswith(PROCESS):
+                lease = FileLock(path, timeout=0)
                 try:
-                    (lease := FileLock(path, timeout=0)).acquire()
+                    lease.acquire()
                 except Timeout as error:
                     problem = f"another job is using the store {root}"
                     raise Unavailable(problem, "Nothing was removed. Run again later.") from error

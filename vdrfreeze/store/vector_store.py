@@ -1,9 +1,15 @@
-"""Vectors in the store: written in shards as work finishes, and read back mapped."""
+"""Writes vectors to the store in shards as work finishes, and reads them back memory-mapped.
+
+Vectors are found under the cache key of the work that made them, or by their content's digest,
+as a result names them. The index by content is cached, and is rebuilt from the shards if lost.
+"""
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -11,19 +17,22 @@ from vdrfreeze import limits
 from vdrfreeze.formats import vectors
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.vectors import Block, Embedding, Integers, Shard
+from vdrfreeze.store import shards
 from vdrfreeze.store.blobs import Blobs
 from vdrfreeze.store.cache import CacheKeys, StepCache
 
 BY_CONTENT = CacheKeys("vectors by content")
+INDEXED_SHARD = CacheKeys("indexed shard")
 SHARD_BYTES = 64 * limits.MIB
 SHARD_SECONDS = 5  # the most finished work that a killed run loses
+MAX_OPEN_SHARDS = 32
 BLOCK_BYTES = 16 * limits.MIB
 MIN_BLOCK_BYTES = limits.MIB // 4
 BLOCK_PAGES = 2048
 
 
 class VectorRef(Record, frozen=True, array_like=True, gc=False):
-    """Where one page's or query's vectors lie, and what they are."""
+    """Says where one page's or query's vectors lie, and what they are."""
 
     shard: str
     row: int
@@ -34,90 +43,225 @@ class VectorRef(Record, frozen=True, array_like=True, gc=False):
     has_positions: bool
 
 
+class _IndexedShard(Record, frozen=True, array_like=True):
+    """Records what `reindex` found in a shard.
+
+    It lists the items, and not only that they were registered, so that a record by content
+    that is lost later, or whose own shard is, can be restored without reading this one again.
+    """
+
+    modified_ns: int
+    refs: list[VectorRef]
+
+
 class VectorStore:
+    """Saves, finds and loads the fixed-point vectors of pages and queries.
+
+    `damaged_shards` is what the last `reindex` returned, and is empty until one has run.
+    """
+
     def __init__(self, blobs: Blobs, cache: StepCache) -> None:
+        self.damaged_shards: list[str] = []
         self._blobs = blobs
         self._cache = cache
-        self._shard = lru_cache(maxsize=32)(lambda digest: Shard(blobs.path(digest)))
+        self._shard = lru_cache(MAX_OPEN_SHARDS)(lambda digest: Shard(blobs.path(digest)))
+        self._has_reindexed = False
 
     def find(self, keys: Iterable[bytes]) -> dict[bytes, VectorRef]:
+        """Return the items that were saved under these cache keys, and whose shard is intact."""
         known = self._cache.get(keys, VectorRef)
-        shards = {item.shard for item in known.values()}
-        intact = {shard for shard in shards if self._blobs.holds(shard)}
-        return {key: item for key, item in known.items() if item.shard in intact}
+        intact = set(filter(self._blobs.holds, {ref.shard for ref in known.values()}))
+        return {key: ref for key, ref in known.items() if ref.shard in intact}
 
     def register(self, items: Iterable[VectorRef]) -> None:
-        """Let these be found by their content, as a result names them."""
-        new = {BY_CONTENT.key(item.digest): item for item in items}
+        """Let these items be found by their content, as a result names them."""
+        new = {BY_CONTENT.key(ref.digest): ref for ref in items}
         known = self.find(new)
-        self._cache.put({key: item for key, item in new.items() if key not in known})
+        self._cache.put({key: ref for key, ref in new.items() if key not in known})
 
-    def registered(self, digests: Iterable[str]) -> dict[str, VectorRef]:
-        found = self._cache.get(map(BY_CONTENT.key, digests), VectorRef)
-        return {item.digest: item for item in found.values()}
+    def locate(self, digests: Iterable[str]) -> dict[str, VectorRef]:
+        """Return where the items with these digests lie, without hashing the shards on record.
+
+        Only items whose shard exists are returned. If one is not found, this calls `reindex`,
+        unless that has run already, and looks again.
+        """
+        wanted = set(digests)
+        found = self._present(wanted)
+        if len(found) < len(wanted) and not self._has_reindexed:
+            self.reindex()
+            found = self._present(wanted)
+        return found
 
     def find_verified(self, digests: Iterable[str]) -> dict[str, VectorRef]:
-        """Find items by their content, and describe each anew, so that no record is trusted."""
-        claimed = sorted(
-            self.find(map(BY_CONTENT.key, digests)).values(), key=lambda i: (i.shard, i.row)
-        )
-        present = (item for item in claimed if 0 <= item.row < self._shard(item.shard).items)
-        found = (describe(self.load(item), item.shard, item.row) for item in present)
-        return {item.digest: item for item in found}
+        """Return the items with these digests, each hashed again so that no record is trusted.
+
+        If one is not found, or its record proves wrong, this calls `reindex`, unless that has
+        run already, and looks again.
+        """
+        wanted = set(digests)
+        found = self._verified(wanted)
+        if len(found) < len(wanted) and not self._has_reindexed:
+            self.reindex()
+            found |= self._verified(wanted - found.keys())
+        return found
+
+    def reindex(self) -> list[str]:
+        """Register by content every item that may be scored, from every intact shard in the store.
+
+        Returns the digests of the blobs that look like shards but are damaged or unreadable.
+        Other blobs are never hashed, and neither is a shard that was indexed before and has not
+        been modified since. One shard is read at a time. A scratch store sees only its own.
+        """
+        intact = set()
+        damaged = []
+        for digest in self._blobs.digests():
+            try:
+                if not shards.looks_like_shard(self._blobs.path(digest)):
+                    continue
+                if self._index(digest):
+                    intact.add(digest)
+                else:
+                    damaged.append(digest)
+            except FileNotFoundError:  # another job removed it
+                continue
+            except shards.UNREADABLE:
+                damaged.append(digest)
+        for shard in sorted(intact):
+            self._restore_records(shard, intact)
+        self._has_reindexed = True
+        self.damaged_shards = damaged
+        return damaged
 
     def save(self, items: Iterable[tuple[bytes, Embedding]]) -> dict[bytes, VectorRef]:
         """Store fixed-point items under their keys. What has arrived is kept if `items` fails."""
         return self.save_groups((key, item, 0) for key, item in items)
 
     def save_groups(self, items: Iterable[tuple[bytes, Embedding, int]]) -> dict[bytes, VectorRef]:
-        """Each group, of one width and type, has its own shards, to be read without a copy."""
+        """Store items as `save` does, with each numbered group in shards of its own.
+
+        The items of a group have one width and type, so that they can be read without a copy.
+        """
         saved: dict[bytes, VectorRef] = {}
         waiting: dict[int, dict[bytes, Embedding]] = defaultdict(dict)
-        size, since = 0, time.monotonic()
+        waiting_bytes = 0
+        last_write = time.monotonic()
         try:
             for key, item, group in items:
                 waiting[group][key] = item
-                size += item.vectors.nbytes
-                if size >= SHARD_BYTES or time.monotonic() - since >= SHARD_SECONDS:
+                waiting_bytes += item.vectors.nbytes
+                if waiting_bytes >= SHARD_BYTES or time.monotonic() - last_write >= SHARD_SECONDS:
                     while waiting:
                         saved |= self._write(waiting.popitem()[1])
-                    size, since = 0, time.monotonic()
+                    waiting_bytes = 0
+                    last_write = time.monotonic()
         finally:
             for rest in waiting.values():
                 saved |= self._write(rest)
         return saved
 
     def load(self, item: VectorRef) -> Embedding:
+        """Return an item's vectors as int16, and its positions. The shard is not hashed here."""
         return self._shard(item.shard).item(item.row)
 
     def blocks(
         self, items: Sequence[VectorRef], parts: int = 1
     ) -> Iterator[tuple[Integers, Block]]:
-        """Yield every item once, in `parts` blocks or so, each with its places in `items`."""
+        """Yield every item once, in `parts` blocks or so, each with its items' indices in `items`.
+
+        Items come in the order in which they are stored, so a block within a shard is no copy.
+        """
         seen: dict[str, int] = {}
-        shards = np.array([seen.setdefault(item.shard, len(seen)) for item in items])
-        rows = np.array([item.row for item in items])
-        order = np.lexsort((rows, shards))
-        sizes = np.array([item.tokens for item in items])[order] * 2 * items[0].width
-        most = int(np.clip(sizes.sum() // parts, MIN_BLOCK_BYTES, BLOCK_BYTES))
-        numbers = (sizes.cumsum() - sizes) // most + np.arange(len(items)) // BLOCK_PAGES
-        for places in np.split(order, 1 + np.flatnonzero(np.diff(numbers))):
-            breaks = (np.diff(rows[places]) != 1) | (np.diff(shards[places]) != 0)
-            runs = [
-                (items[run[0]], len(run)) for run in np.split(places, 1 + np.flatnonzero(breaks))
-            ]
-            pieces = [self._shard(i.shard).block(i.row, i.row + count) for i, count in runs]
-            yield places, vectors.concatenate(pieces)
+        shard_numbers = np.array([seen.setdefault(ref.shard, len(seen)) for ref in items])
+        rows = np.array([ref.row for ref in items])
+        order = np.lexsort((rows, shard_numbers))
+        sizes = np.array([ref.tokens for ref in items])[order] * 2 * items[0].width
+        max_bytes = int(np.clip(sizes.sum() // parts, MIN_BLOCK_BYTES, BLOCK_BYTES))
+        starts = sizes.cumsum() - sizes
+        block_numbers = starts // max_bytes + np.arange(len(items)) // BLOCK_PAGES
+        for indices in np.split(order, 1 + np.flatnonzero(np.diff(block_numbers))):
+            breaks = (np.diff(rows[indices]) != 1) | (np.diff(shard_numbers[indices]) != 0)
+            pieces = []
+            for run in np.split(indices, 1 + np.flatnonzero(breaks)):
+                first = items[run[0]]
+                pieces.append(self._shard(first.shard).block(first.row, first.row + len(run)))
+            yield indices, vectors.concatenate(pieces)
 
     def _write(self, items: dict[bytes, Embedding]) -> dict[bytes, VectorRef]:
-        """Write a shard, and then the steps that name it."""
+        """Write a shard, and then the cache records that name it."""
         shard = self._blobs.put([vectors.encode_shard(list(items.values()))])
         stored = {key: describe(item, shard, row) for row, (key, item) in enumerate(items.items())}
         self._cache.put(stored)
         return stored
 
+    def _records(self, digests: Iterable[str]) -> dict[str, VectorRef]:
+        """Return the records by content, but for any that describes other content."""
+        keys = {BY_CONTENT.key(digest): digest for digest in digests}
+        known = self._cache.get(keys, VectorRef)
+        return {ref.digest: ref for key, ref in known.items() if ref.digest == keys[key]}
+
+    def _present(self, digests: Iterable[str]) -> dict[str, VectorRef]:
+        known = self._records(digests)
+        named = {ref.shard for ref in known.values()}
+        present = {shard for shard in named if self._blobs.path(shard).is_file()}
+        return {digest: ref for digest, ref in known.items() if ref.shard in present}
+
+    def _verified(self, digests: Iterable[str]) -> dict[str, VectorRef]:
+        """Describe anew the items whose record is right, and have the others' shards read again."""
+        recorded = sorted(self._present(digests).values(), key=lambda ref: (ref.shard, ref.row))
+        intact = set(filter(self._blobs.holds, {ref.shard for ref in recorded}))
+        found = {}
+        for ref in recorded:
+            with suppress(*shards.UNREADABLE):
+                if ref.shard in intact and 0 <= ref.row < self._shard(ref.shard).items:
+                    item = self.load(ref)
+                    actual = describe(item, ref.shard, ref.row)
+                    if actual.digest == ref.digest and vectors.is_scorable(item):
+                        found[ref.digest] = actual
+        if doubted := {ref.shard for ref in recorded if ref.digest not in found}:
+            self._cache.put(dict.fromkeys(map(INDEXED_SHARD.key, doubted)))
+        return found
+
+    def _index(self, shard: str) -> bool:
+        """Record a shard's items unless they are on record. Return False if it is damaged."""
+        path = self._blobs.path(shard)
+        modified_ns = path.stat().st_mtime_ns
+        indexed = self._indexed(shard)
+        if indexed and indexed.modified_ns == modified_ns:
+            return True
+        if not self._blobs.holds(shard):
+            return False
+        refs = [describe(item, shard, row) for row, item in shards.scorable_items(path)]
+        self._cache.put({INDEXED_SHARD.key(shard): _IndexedShard(modified_ns, refs)})
+        return True
+
+    def _indexed(self, shard: str) -> _IndexedShard | None:
+        """Return what `_index` recorded. A record of None withdraws an earlier one."""
+        key = INDEXED_SHARD.key(shard)
+        schema: Any = _IndexedShard | None
+        indexed: _IndexedShard | None = self._cache.get([key], schema).get(key)
+        return indexed
+
+    def _indexed_refs(self, shard: str) -> list[VectorRef]:
+        indexed = self._indexed(shard)
+        return indexed.refs if indexed else []
+
+    def _restore_records(self, shard: str, intact: Collection[str]) -> None:
+        """Register a shard's items, but keep each record that rightly names a copy elsewhere."""
+        own = self._indexed_refs(shard)
+        recorded = set(self._records(ref.digest for ref in own).values())
+        right = recorded.intersection(own)
+        for other in {ref.shard for ref in recorded - right}:
+            if other in intact:
+                right |= recorded.intersection(self._indexed_refs(other))
+        settled = {ref.digest for ref in right}
+        if lost := [ref for ref in own if ref.digest not in settled]:
+            self._cache.put({BY_CONTENT.key(ref.digest): ref for ref in lost})
+
 
 def describe(item: Embedding, shard: str, row: int) -> VectorRef:
+    """Return the reference to an item that lies in this row of this shard."""
     tokens, width = item.vectors.shape
-    size, placed = vectors.size(item.vectors), item.positions is not None
-    return VectorRef(shard, row, vectors.digest(item), tokens, width, size, placed)
+    has_positions = item.positions is not None
+    return VectorRef(
+        shard, row, vectors.digest(item), tokens, width, vectors.size(item.vectors), has_positions
+    )

@@ -1,4 +1,4 @@
-"""Matching a name as someone typed it to the name that a file, page or query really has."""
+"""Matches a name as someone typed it to the name that a file, page or query really has."""
 
 import re
 import unicodedata
@@ -8,15 +8,17 @@ from functools import cached_property
 
 from vdrfreeze.errors import BadInput
 
-Simplify = Callable[[str], str]
+Normaliser = Callable[[str], str]
 
 
 def _folded(name: str) -> str:
+    """Remove differences of case, spacing, Unicode form and path separator from a name."""
     spaced = " ".join(unicodedata.normalize("NFKC", name).split())
     return spaced.casefold().replace("\\", "/").removeprefix("./")
 
 
 def _below_documents(name: str) -> str:
+    """Return the part of a folded path after its last "documents/", or all of it."""
     return _folded(name).rpartition("documents/")[2]
 
 
@@ -25,45 +27,59 @@ def _file_name(name: str) -> str:
 
 
 def _stem(name: str) -> str:
+    """Return a file's folded name without its folders and its PDF or image extension."""
     return re.sub(r"\.(pdf|png|jpe?g|webp|tiff?|bmp|gif|avif)$", "", _file_name(name))
 
 
 def _as_number(name: str) -> str:
-    """A spreadsheet drops the zeros of 007, and a data frame writes 7 as 7.0."""
+    """Reduce 007 and 7.0 to 7, since spreadsheets drop zeros and data frames add ".0"."""
     return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", _folded(name))
 
 
-FILE_NAMES: tuple[Simplify, ...] = (_folded, _below_documents, _file_name)
-IDS: tuple[Simplify, ...] = (_folded, _as_number)
+# The looser forms in which to compare each kind of name, strictest first.
+FILE_NAMES: tuple[Normaliser, ...] = (_folded, _below_documents, _file_name)
+IDS: tuple[Normaliser, ...] = (_folded, _as_number)
 
 
 class Names:
-    """Tries the exact name, then each looser form. Two equally good matches are an error."""
+    """Finds which of a set of real names a typed name means.
 
-    def __init__(self, names: Iterable[str], forms: Sequence[Simplify]) -> None:
+    It tries the exact name, then each of `forms` in turn, and last the real names without their
+    extensions. With no `forms`, only the exact name matches.
+    """
+
+    def __init__(self, names: Iterable[str], forms: Sequence[Normaliser]) -> None:
         self._names = set(names)
         self._forms = forms
 
-    def find(self, typed: str, place: str) -> str | None:
+    def find(self, typed: str, origin: str) -> str | None:
+        """Return the real name that `typed` means, or None if there is none.
+
+        Raises BadInput if several match equally well. `origin` says where the name was typed.
+        """
         if typed in self._names:
             return typed
-        attempts = [(table, form(typed)) for form, table in self._tables[:-1]]
-        if self._forms:  # a name without its ending, but never with another ending
-            attempts.append((self._tables[-1][1], _file_name(typed)))
-        for table, key in attempts:
-            if len(matches := table.get(key, [])) > 1:
-                problem = f"{place}: {typed} could mean any of several"
+        if not self._forms:
+            return None
+        attempts = [(form, form(typed)) for form in self._forms]
+        # The typed name keeps its extension here, so "a" finds a.pdf and "a.png" does not.
+        attempts.append((_stem, _file_name(typed)))
+        for form, key in attempts:
+            matches = self._indexes[form].get(key, [])
+            if len(matches) > 1:
+                problem = f"{origin}: {typed} could mean any of several names"
                 raise BadInput(problem, "Write the name in full.", sorted(matches))
             if matches:
                 return matches[0]
         return None
 
     @cached_property
-    def _tables(self) -> list[tuple[Simplify, dict[str, list[str]]]]:
-        tables = []
+    def _indexes(self) -> dict[Normaliser, dict[str, list[str]]]:
+        """Group the real names, for each form, by what they reduce to."""
+        indexes = {}
         for form in (*self._forms, _stem):
-            table = defaultdict(list)
+            index = defaultdict(list)
             for name in self._names:
-                table[form(name)].append(name)
-            tables.append((form, dict(table)))
-        return tables
+                index[form(name)].append(name)
+            indexes[form] = dict(index)
+        return indexes

@@ -1,4 +1,4 @@
-"""Text files in the encodings that people save them in."""
+"""Reads text files in the encodings that people save them in."""
 
 import codecs
 import re
@@ -8,32 +8,34 @@ from typing import NamedTuple
 from vdrfreeze import files, limits
 from vdrfreeze.errors import BadInput
 
-MARKS = (
+BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16, whose mark it begins with
     (codecs.BOM_UTF32_BE, "utf-32"),
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+ARCHIVE_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")  # zip or xlsx, xls, gzip
 ADVICE = 'Save it as UTF-8 (in Excel: "CSV UTF-8").'
 
 
 class Text(NamedTuple):
+    """A file's decoded content, and whether its encoding had to be guessed."""
+
     content: str
     guessed: bool  # it is not Unicode, and was read as Windows-1252
 
 
 def read(path: Path, name: str) -> Text:
+    """Read a whole text file in UTF-8, UTF-16, UTF-32 or Windows-1252. Errors call it `name`.
+
+    Every line ending becomes a line feed. Byte-order marks and trailing NUL or Ctrl-Z characters
+    are dropped. Raises BadInput if the file is too large, is an archive, or has another encoding.
+    """
     data = files.read(path, limits.TABLE_BYTES, name)
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
+    if data.startswith(ARCHIVE_SIGNATURES):
         raise BadInput(f"{name} is a workbook or an archive, not text", ADVICE)
-    encoding = _encoding(data)
     try:
-        try:
-            content, guessed = data.decode(encoding), False
-        except UnicodeDecodeError:
-            if encoding != "utf-8" or not _looks_western(data):
-                raise
-            content, guessed = data.decode("cp1252"), True
+        content, guessed = _decode(data)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         problem = f"{name}, line {line}: the text is not UTF-8, and its encoding is ambiguous"
@@ -42,9 +44,21 @@ def read(path: Path, name: str) -> Text:
     return Text(re.sub(r"\r+\n?", "\n", content), guessed)
 
 
-def _encoding(data: bytes) -> str:
-    for mark, encoding in MARKS:
-        if data.startswith(mark):
+def _decode(data: bytes) -> Text:
+    """Decode bytes as Unicode, or else as Windows-1252 if they look like Western text."""
+    encoding = _detect_encoding(data)
+    try:
+        return Text(data.decode(encoding), guessed=False)
+    except UnicodeDecodeError:
+        if encoding != "utf-8" or not _looks_western(data):
+            raise
+        return Text(data.decode("cp1252"), guessed=True)
+
+
+def _detect_encoding(data: bytes) -> str:
+    """Return the encoding that a byte-order mark or an early NUL byte shows, or else UTF-8."""
+    for byte_order_mark, encoding in BYTE_ORDER_MARKS:
+        if data.startswith(byte_order_mark):
             return encoding
     if b"\0" in data[:2]:
         return "utf-16-le" if data[0] else "utf-16-be"
@@ -52,5 +66,8 @@ def _encoding(data: bytes) -> str:
 
 
 def _looks_western(data: bytes) -> bool:
-    """Western text has single accents. Runs of high bytes mean another script, or some UTF-8."""
+    """Return whether bytes that are not valid UTF-8 can safely be read as Windows-1252.
+
+    Western text has isolated accents. Runs of high bytes mean another script, or partial UTF-8.
+    """
     return not re.search(rb"[\x80-\xff]{4}|[\xc2\xc3][\x80-\xbf]|\xe2\x80[\x80-\xbf]", data)

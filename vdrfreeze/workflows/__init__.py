@@ -1,1 +1,1 @@
-"""The pipeline and its caching: what each command does, with no terminal in sight."""
+"""One module for each command: what it does, with no terminal in sight."""

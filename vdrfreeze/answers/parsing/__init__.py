@@ -1,1 +1,4 @@
-"""Our scorer for OmniDocBench v1.5, which needs the extra `parsing`. It is not the official one."""
+"""Grades parsed pages after OmniDocBench v1.5.
+
+It is not the official scorer, and it needs the extra `parsing`.
+"""

@@ -10,71 +10,87 @@ from pylatexenc.latex2text import LatexNodes2Text
 
 logging.getLogger("pylatexenc").setLevel(logging.CRITICAL)
 
-DRESSING = re.compile(r"^```\w*[ \t]*$|!\[[^\]\n]{0,500}\]\([^)\n]*\)", re.MULTILINE)
-APART = re.compile(
+FENCE_OR_IMAGE = re.compile(r"^```\w*[ \t]*$|!\[[^\]\n]{0,500}\]\([^)\n]*\)", re.MULTILINE)
+TABLE_OR_FORMULA = re.compile(
     r"(?P<html><table\b.*?(?:</table>|\Z))"
     r"|(?P<latex>\\begin\{(?P<env>table|tabular)\*?\}.*?(?:\\end\{(?P=env)\*?\}|\Z))"
     r"|(?P<pipes>(?:^[ \t]*\|[^\n]*\|[ \t]*(?:\n|\Z)){2,})"
     r"|(?P<formula>\$\$.{0,10000}?\$\$|\\\[.{0,10000}?\\\])",
     re.DOTALL | re.MULTILINE | re.IGNORECASE,
 )
-INLINE = re.compile(r"\$([^$\n]*)\$|\\\(([^\n]{0,2000}?)\\\)")
+INLINE_FORMULA = re.compile(r"\$([^$\n]*)\$|\\\(([^\n]{0,2000}?)\\\)")
+# Commands and spaces that change how a formula looks, and not what it says.
 FORMULA_STYLE = re.compile(
     r"\\(?:tag|hspace|begin|end)\{[^{}]*\}|\\(?:math(?:bfcal|bf|rm|normal|it|bb|cal|scr|frak|sf|tt)"
     r"|text(?:bf)?|bold(?:math|symbol)|operatorname|bm|symbf(?:it)?|(?:display|scriptscript)style"
     r"|notag|q?quad|(?:thick|thin|med|negmed|nobreak|en)?space|left|right)| "
 )
+HEADER_RULE = re.compile(r"[\s|:]*-[\s|:-]*")  # the line under the header of a pipe table
 
 
 class Block(NamedTuple):
+    """Holds one paragraph, display formula or table of a predicted page. A table is HTML."""
+
     kind: Literal["text", "formula", "table"]
     content: str
 
 
-def blocks(markdown: str) -> Iterator[Block]:
-    """In the order of the page. A LaTeX table counts as an empty one."""
-    text, end = DRESSING.sub("", markdown), 0
-    gap = "\n\n" if "\n\n" in APART.sub("", text).strip() else "\n"
-    for found in (*APART.finditer(text), None):
-        paragraphs = text[end : found.start() if found else None].split(gap)
-        yield from (Block("text", p.strip()) for p in paragraphs if p.strip())
-        if found is None:
-            return
-        end = found.end()
-        if found["formula"]:
-            yield Block("formula", found[0])
+def split_blocks(markdown: str) -> Iterator[Block]:
+    """Yield a page's blocks in order, without its images and the lines that fence code.
+
+    Paragraphs end at blank lines, or at every line break if the page has no blank line. A LaTeX
+    table counts as an empty table.
+    """
+    text = FENCE_OR_IMAGE.sub("", markdown)
+    has_blank_lines = "\n\n" in TABLE_OR_FORMULA.sub("", text).strip()
+    separator = "\n\n" if has_blank_lines else "\n"
+    end = 0
+    for match in TABLE_OR_FORMULA.finditer(text):
+        yield from _paragraphs(text[end : match.start()], separator)
+        if match["formula"]:
+            yield Block("formula", match[0])
         else:
-            yield Block("table", found["html"] or _as_html(found["pipes"] or ""))
+            yield Block("table", match["html"] or _pipe_table_to_html(match["pipes"] or ""))
+        end = match.end()
+    yield from _paragraphs(text[end:], separator)
 
 
 def plain_text(text: str) -> str:
-    """Inline LaTeX becomes Unicode, and only word characters stay. The gold spells tabs out."""
-    return re.sub(r"\\[tn]|\W", "", INLINE.sub(_as_unicode, text))
+    """Reduce a text to its word characters, after turning inline LaTeX into Unicode.
+
+    The references spell tabs and line breaks with a backslash, and those are dropped too.
+    """
+    return re.sub(r"\\[tn]|\W", "", INLINE_FORMULA.sub(_latex_to_unicode, text))
 
 
 def plain_formula(latex: str) -> str:
+    """Strip a display formula of its delimiters, styling, spaces, outer full stops and case."""
     inner = re.sub(r"^\\\[|\\\]$", "", latex.strip().strip("$").strip()).strip()
     return FORMULA_STYLE.sub("", inner).strip(".").lower()
 
 
-def _as_unicode(found: re.Match[str]) -> str:
-    latex = found[1] or found[2] or ""
+def _paragraphs(text: str, separator: str) -> list[Block]:
+    stripped = (paragraph.strip() for paragraph in text.split(separator))
+    return [Block("text", paragraph) for paragraph in stripped if paragraph]
+
+
+def _latex_to_unicode(match: re.Match[str]) -> str:
+    """Convert a match of INLINE_FORMULA. Broken LaTeX stays as it is."""
+    latex = match[1] or match[2] or ""
+    if not re.search(r"[\\^_]", latex):
+        return latex
     try:
-        return str(LatexNodes2Text().latex_to_text(latex)) if re.search(r"[\\^_]", latex) else latex
-    except Exception:  # noqa: BLE001 - it raises many kinds on broken LaTeX, which stays as it is
+        return str(LatexNodes2Text().latex_to_text(latex))
+    except Exception:  # noqa: BLE001 - pylatexenc raises many kinds on broken LaTeX
         return latex
 
 
-def _as_html(pipes: str) -> str:
-    lines = [
-        line.strip() for line in pipes.splitlines() if not re.fullmatch(r"[\s|:]*-[\s|:-]*", line)
-    ]
-    rows = (
-        "".join(f"<td>{html.escape(c.strip(), False)}</td>" for c in line[1:-1].split("|"))
-        for line in lines
-    )
-    return (
-        "<table>"
-        + "".join(f"<tr>{row}</tr>" for row in rows).replace("&lt;br&gt;", "<br>")
-        + "</table>"
-    )
+def _pipe_table_to_html(table: str) -> str:
+    """Convert a Markdown table. Its cells are escaped, except for their <br> line breaks."""
+    rows = []
+    for line in table.splitlines():
+        if HEADER_RULE.fullmatch(line):
+            continue
+        cells = [html.escape(cell.strip(), quote=False) for cell in line.strip()[1:-1].split("|")]
+        rows.append("<tr>" + "".join(f"<td>{cell}</td>" for cell in cells) + "</tr>")
+    return "<table>" + "".join(rows).replace("&lt;br&gt;", "<br>") + "</table>"

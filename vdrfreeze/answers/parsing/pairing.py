@@ -1,6 +1,7 @@
-"""Pairs a page's gold blocks with predicted ones, which may be cut or joined otherwise.
+"""Pairs a page's reference blocks with predicted ones, which may be split or joined differently.
 
-It follows OmniDocBench's quick match, but never gives up after some time.
+It follows OmniDocBench's quick match, but has no time limit. Blocks are given as plain texts. In
+this module `r` is the index of a reference, `b` of a predicted block, and `s` of a span.
 """
 
 from collections.abc import Sequence
@@ -9,85 +10,118 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 from scipy.optimize import linear_sum_assignment
 
-SURE, UNRELATED = 0.25, 0.7  # normalised distances between blocks
-PART, LOOSE_PART = 0.4, 0.6  # and between a block and some stretch of another
-MAX_JOINED = 100
+# Normalised edit distances between two blocks:
+SURE_MATCH = 0.25
+UNRELATED = 0.7
+# And between a block and the stretch of another that is most like it:
+CONTAINED = 0.4
+LOOSELY_CONTAINED = 0.6
+MAX_BLOCKS_PER_SPAN = 100
 
-Run = tuple[int, ...]  # adjacent predicted blocks
+Span = tuple[int, ...]  # the indexes of adjacent predicted blocks
 distance = Levenshtein.normalized_distance
 
 
-def pair(golds: Sequence[str], blocks: Sequence[str]) -> list[tuple[list[int], Run]]:
-    """Every gold is in one pair, perhaps with others, and perhaps with no block."""
-    runs = _runs(golds, blocks)
-    texts = ["".join(blocks[n] for n in run) for run in runs]
-    chosen = {g: r for g, r in assign(golds, texts) if distance(golds[g], texts[r]) <= UNRELATED}
-    for g in (g for g in range(len(golds)) if g not in chosen):
-        best, place = min(
-            ((within(golds[g], t, PART), r) for r, t in enumerate(texts)), default=(1, 0)
-        )
-        if best < PART:
-            chosen[g] = place
-    lone = [g for g in range(len(golds)) if g not in chosen]
-    free = sorted(set(range(len(runs))) - set(chosen.values()))
-    chosen |= {
-        lone[g]: free[r] for g, r in assign([golds[g] for g in lone], [texts[r] for r in free])
+def pair(references: Sequence[str], blocks: Sequence[str]) -> list[tuple[list[int], Span]]:
+    """Pair the indexes of references with spans of predicted blocks, in the blocks' order.
+
+    Every reference is in just one pair. Several may share a span, and those that found none come
+    last, each with an empty span. Blocks that no reference needs are left out.
+    """
+    spans = _join_blocks(references, blocks)
+    texts = ["".join(blocks[b] for b in span) for span in spans]
+
+    # First pair one to one, where the two are related.
+    chosen = {
+        r: s for r, s in assign(references, texts) if distance(references[r], texts[s]) <= UNRELATED
     }
+
+    # Then let a reference share the span that contains it.
+    for r, reference in enumerate(references):
+        if r in chosen or not texts:
+            continue
+        best, s = min(
+            (substring_distance(reference, text, CONTAINED), s) for s, text in enumerate(texts)
+        )
+        if best < CONTAINED:
+            chosen[r] = s
+
+    # Last, pair what remains one to one, however unlike.
+    unpaired = [r for r in range(len(references)) if r not in chosen]
+    free = sorted(set(range(len(spans))) - set(chosen.values()))
+    for row, column in assign([references[r] for r in unpaired], [texts[s] for s in free]):
+        chosen[unpaired[row]] = free[column]
+
     pairs = [
-        (sorted(g for g in chosen if chosen[g] == r), runs[r]) for r in sorted({*chosen.values()})
+        (sorted(r for r in chosen if chosen[r] == s), spans[s])
+        for s in sorted(set(chosen.values()))
     ]
-    return pairs + [([g], ()) for g in lone if g not in chosen]
+    return pairs + [([r], ()) for r in unpaired if r not in chosen]
 
 
-def assign(golds: Sequence[str], texts: Sequence[str]) -> list[tuple[int, int]]:
-    """One to one, with the least distance in all."""
-    costs = np.array([distance(g, t) for g in golds for t in texts]).reshape(len(golds), len(texts))
-    return list(zip(*(side.tolist() for side in linear_sum_assignment(costs)), strict=True))
+def assign(references: Sequence[str], texts: Sequence[str]) -> list[tuple[int, int]]:
+    """Pair the indexes of references and texts one to one, with the smallest total distance."""
+    costs = np.array([distance(reference, text) for reference in references for text in texts])
+    rows, columns = linear_sum_assignment(costs.reshape(len(references), len(texts)))
+    return list(zip(rows.tolist(), columns.tolist(), strict=True))
 
 
-def within(part: str, whole: str, below: float) -> float:
-    """The least distance from `part` to a stretch of its length. It is exact if under `below`."""
-    least, start = below * len(part), 0
+def substring_distance(part: str, whole: str, cutoff: float) -> float:
+    """Return the smallest normalised distance from `part` to an equally long stretch of `whole`.
+
+    The result is exact if it is under `cutoff`, and is otherwise 1.
+    """
+    max_edits = cutoff * len(part)
+    min_edits = max_edits
+    start = 0
     while part and start + len(part) <= len(whole):
         edits = Levenshtein.distance(part, whole[start : start + len(part)])
-        least = min(least, edits)
-        start += max(1, int(edits - least) // 2)  # a step changes it by at most two
-    return least / len(part) if least < below * len(part) else 1.0
+        min_edits = min(min_edits, edits)
+        # Moving by one character changes the distance by at most two, so no better start is missed.
+        start += max(1, int(edits - min_edits) // 2)
+    return min_edits / len(part) if min_edits < max_edits else 1.0
 
 
-def _runs(golds: Sequence[str], blocks: Sequence[str]) -> list[Run]:
-    """Join the adjacent blocks that together fit a gold that no single block fits."""
-    sure = [
-        (g, b)
-        for g, gold in enumerate(golds)
-        for b, t in enumerate(blocks)
-        if distance(gold, t) < SURE
+def _join_blocks(references: Sequence[str], blocks: Sequence[str]) -> list[Span]:
+    """Divide the blocks into spans, joining those that fit a reference that no one block fits.
+
+    Where two references want the same block, the closer fit gets it.
+    """
+    sure_matches = [
+        (r, b)
+        for r, reference in enumerate(references)
+        for b, block in enumerate(blocks)
+        if distance(reference, block) < SURE_MATCH
     ]
-    taken, settled = {b for _, b in sure}, {g for g, _ in sure}
-    offers = [
-        min(
-            (_grown(gold, blocks, b, taken) for b in range(len(blocks)) if b not in taken),
-            default=(1.0, ()),
-        )
-        for g, gold in enumerate(golds)
-        if g not in settled
+    matched = {r for r, _ in sure_matches}
+    taken = {b for _, b in sure_matches}
+    starts = [b for b in range(len(blocks)) if b not in taken]
+    best_fits = [
+        min(_grow_span(reference, blocks, start, taken) for start in starts)
+        for r, reference in enumerate(references)
+        if starts and r not in matched
     ]
-    runs: list[Run] = []
-    for _, run in sorted(offers):
-        if run and taken.isdisjoint(run):
-            runs.append(run)
-            taken.update(run)
-    joined = {b for run in runs for b in run}
-    return sorted(runs + [(b,) for b in range(len(blocks)) if b not in joined])
+    spans: list[Span] = []
+    for _, span in sorted(best_fits):
+        if taken.isdisjoint(span):
+            spans.append(span)
+            taken.update(span)
+    joined = {b for span in spans for b in span}
+    return sorted(spans + [(b,) for b in range(len(blocks)) if b not in joined])
 
 
-def _grown(gold: str, blocks: Sequence[str], start: int, taken: set[int]) -> tuple[float, Run]:
-    text, end = blocks[start], start + 1
-    while (
-        end < min(len(blocks), start + MAX_JOINED) and end not in taken and len(text) <= len(gold)
-    ):
-        helps = distance(gold, text + blocks[end]) <= distance(gold, text)
-        if not helps or within(blocks[end - 1], gold, LOOSE_PART) >= LOOSE_PART:
+def _grow_span(
+    reference: str, blocks: Sequence[str], start: int, taken: set[int]
+) -> tuple[float, Span]:
+    """Join blocks from `start` on while that helps, and return the distance and the span."""
+    text = blocks[start]
+    end = start + 1
+    max_end = min(len(blocks), start + MAX_BLOCKS_PER_SPAN)
+    while end < max_end and end not in taken and len(text) <= len(reference):
+        if distance(reference, text + blocks[end]) > distance(reference, text):
             break
-        text, end = text + blocks[end], end + 1
-    return distance(gold, text), tuple(range(start, end))
+        if substring_distance(blocks[end - 1], reference, LOOSELY_CONTAINED) >= LOOSELY_CONTAINED:
+            break
+        text += blocks[end]
+        end += 1
+    return distance(reference, text), tuple(range(start, end))

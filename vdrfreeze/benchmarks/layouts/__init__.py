@@ -1,4 +1,4 @@
-"""The layouts: the ways in which a benchmark's files can hold its pages, queries and judgments."""
+"""Reads the layouts: the ways in which files hold a benchmark's pages, queries and qrels."""
 
 from vdrfreeze.benchmarks.layouts.readers import read
 

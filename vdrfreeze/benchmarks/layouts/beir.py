@@ -1,4 +1,7 @@
-"""The `beir` layout: a corpus, queries, and qrels that join them. Ids are compared as strings."""
+"""Reads the `beir` layout: a corpus, queries, and qrels that join them.
+
+Ids are compared as strings.
+"""
 
 import re
 from collections import defaultdict
@@ -26,6 +29,7 @@ QRELS = {
     "corpus-id": (*PAGE_ID[:2], "doc-id", "document-id", "docno", "did", "pid", "page", "document"),
 }
 GRADE = {"grade": ("score", "relevance", "grade", "rel", "label", "relevant", "judgment", "rating")}
+TREC_QREL = re.compile(r"\s*(\S+)\s+(?:Q?0\s+)?(\S+)\s+(-?\d+)\s*")
 FINDINGS = {
     "unjudged-queries": "queries with no qrels, left out",
     "no-relevant-page": "queries with no grade above 0, which score 0",
@@ -39,58 +43,73 @@ FINDINGS = {
 
 
 def read(spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf, review: bool) -> Task:
+    """Read a task in the BEIR layout, keeping the order of its corpus and its queries.
+
+    The corpus is a table, or a folder of images. Queries with no qrels are kept apart as unjudged.
+    """
     findings = Findings(FINDINGS)
 
-    def rows_of(pins: Sequence[Pin], columns: Columns) -> list[Row]:
+    def read_rows(pins: Sequence[Pin], columns: Columns) -> list[Row]:
         table = reader.read(pins, path_of, columns)
         findings.add("guessed-encoding", *table.guessed_encoding)
         return table.rows
 
-    answers = cells.review_columns(review)
+    review_columns = cells.review_columns(review)
     if _are_images(files["corpus"]):
         corpus: dict[str, Row] = {}
         pages = [_loose_page(pin) for pin in files["corpus"]]
     else:
-        preview = answers | ({"review:text": ["text"]} if review else {})
-        corpus = _by_id(rows_of(files["corpus"], Columns({"id": PAGE_ID}, {**CORPUS, **preview})))
-        pages = _pages(corpus, _pictures(files.get("images", []), path_of))
+        corpus_columns = {**CORPUS, **review_columns}
+        if review:
+            corpus_columns["review:text"] = ["text"]
+        corpus = _rows_by_id(read_rows(files["corpus"], Columns({"id": PAGE_ID}, corpus_columns)))
+        pages = _corpus_pages(corpus, _image_locations(files.get("images", []), path_of))
 
     required = {"query": cells.QUERY_TEXT, **cells.filter_columns(spec)}
     optional = {"id": cells.QUERY_ID, **cells.side_columns(spec, review)}
-    asked = _by_id(rows_of(files["queries"], Columns(required, optional)))
-    qrels = rows_of(files["qrels"], Columns(QRELS, {**GRADE, **answers}, _other_qrels))
+    query_rows = _rows_by_id(read_rows(files["queries"], Columns(required, optional)))
+    qrels = read_rows(
+        files["qrels"], Columns(QRELS, {**GRADE, **review_columns}, _headerless_qrels)
+    )
     findings.add("no-grades", *sorted({row.file.path for row in qrels if "grade" not in row.cells}))
-    wanted = {name for name, row in asked.items() if cells.passes_filter(row, spec)}
-    judged = _judgments(qrels, set(asked), wanted, {page.id for page in pages}, findings)
+    wanted = {query_id for query_id, row in query_rows.items() if cells.passes_filter(row, spec)}
+    judged = _judgments(qrels, set(query_rows), wanted, {page.id for page in pages}, findings)
 
-    queries, unjudged = [], []
-    for number, (name, row) in enumerate(asked.items()):
-        if name not in wanted:
+    queries = []
+    unjudged = []
+    for number, (query_id, row) in enumerate(query_rows.items()):
+        if query_id not in wanted:
             continue
         text = cells.text(row, "query") or ""
-        if name not in judged:
-            findings.add("unjudged-queries", f"query {name}")
-            unjudged.append(Query(name, text, number, {}, cells.facets(row)))
+        if query_id not in judged:
+            findings.add("unjudged-queries", f"query {query_id}")
+            unjudged.append(Query(query_id, text, number, {}, cells.facets(row)))
             continue
-        grades = {page: cells.grade(qrel) for page, qrel in judged[name].items()}
-        best = max(grades, key=grades.__getitem__)
-        if grades[best] <= 0:
-            findings.add("no-relevant-page", f"query {name}")
+        grades = {page: cells.grade(qrel) for page, qrel in judged[query_id].items()}
+        best_page = max(grades, key=grades.__getitem__)
+        if grades[best_page] <= 0:
+            findings.add("no-relevant-page", f"query {query_id}")
         if not text.strip():
-            findings.add("empty-rows", f"query {name}")
-        sources = filter(None, (corpus.get(best), judged[name][best], row))
-        fields = {key: value for source in sources for key, value in cells.review(source).items()}
-        queries.append(Query(name, text, number, grades, cells.facets(row), fields))
+            findings.add("empty-rows", f"query {query_id}")
+        fields = _review_fields(corpus.get(best_page), judged[query_id][best_page], row)
+        queries.append(Query(query_id, text, number, grades, cells.facets(row), fields))
     return Task(spec, files, pages, queries, findings.summarise(), unjudged_queries=unjudged)
 
 
-def _by_id(rows: Sequence[Row]) -> dict[str, Row]:
+def _review_fields(page: Row | None, qrel: Row, query: Row) -> dict[str, Any]:
+    """Merge what `sample` shows from a query's best page, its qrel and its own row, which wins."""
+    page_fields = cells.review(page) if page else {}
+    return page_fields | cells.review(qrel) | cells.review(query)
+
+
+def _rows_by_id(rows: Sequence[Row]) -> dict[str, Row]:
+    """Key rows by their id, or with no id column by their number. A repeated id is BadInput."""
     found: dict[str, Row] = {}
     for number, row in enumerate(rows):
         name = cells.identifier(row, "id") if "id" in row.cells else str(number)
         if found.setdefault(name, row) is not row:
             raise BadInput(
-                f"{row.place}: the id {name} is also that of {found[name].place}",
+                f"{row.origin}: the id {name} is already used at {found[name].origin}",
                 "Ids must differ. If these files are different splits, read only one of them.",
             )
     return found
@@ -99,18 +118,23 @@ def _by_id(rows: Sequence[Row]) -> dict[str, Row]:
 def _judgments(
     qrels: Sequence[Row], queries: set[str], wanted: set[str], pages: set[str], findings: Findings
 ) -> dict[str, dict[str, Row]]:
-    """Keep the qrels of this task's queries. A file may hold those of every language."""
+    """Return the qrels of the `wanted` queries, by query id and then by page id.
+
+    A file may also hold the qrels of other `queries`, such as those of every language. Raises
+    BadInput if no qrel names one of the `pages`, which means that the files use different ids.
+    """
     # People type text files. Parquet is written by programs, and its ids must match exactly.
     forms = names.IDS if qrels and not reader.is_parquet(qrels[0].file) else ()
-    query_names, page_names = names.Names(queries, forms), names.Names(pages, forms)
+    query_names = names.Names(queries, forms)
+    page_names = names.Names(pages, forms)
     judged: dict[str, dict[str, Row]] = defaultdict(dict)
     for row in qrels:
-        query = query_names.find(cells.identifier(row, "query-id"), row.place)
+        query = query_names.find(cells.identifier(row, "query-id"), row.origin)
         if query is None or query not in wanted:
-            findings.add("qrels-of-other-queries", row.place)
+            findings.add("qrels-of-other-queries", row.origin)
             continue
         typed = cells.identifier(row, "corpus-id")
-        page = page_names.find(typed, row.place) or typed
+        page = page_names.find(typed, row.origin) or typed
         if page not in pages:
             findings.add("dangling-qrels", f"query {query}: page {page}")
         if page in judged[query]:
@@ -125,33 +149,43 @@ def _judgments(
     return dict(judged)
 
 
-def _pages(corpus: dict[str, Row], pictures: dict[str, Location]) -> list[Page]:
-    known = names.Names(pictures, names.FILE_NAMES)
+def _corpus_pages(corpus: dict[str, Row], images: dict[str, Location]) -> list[Page]:
+    """Return a page for each corpus row, whose image is in the row or is one of `images`.
+
+    With neither, the page has no location, and can be scored only from imported vectors or runs.
+    """
+    known = names.Names(images, names.FILE_NAMES)
     pages = []
     for name, row in corpus.items():
         location = None
-        if isinstance(image := row.cells.get("image"), Embedded):
+        image = row.cells.get("image")
+        if isinstance(image, Embedded):
             location = Location("row", row.file, image.column, row.number)
-        elif pictures:
+        elif images:
             typed = cells.text(row, "image") or name
-            if (picture := known.find(typed, row.place)) is None:
-                raise BadInput(f"{row.place}: there is no image {typed}", "Add it to the copy.")
-            location = pictures[picture]
+            image_name = known.find(typed, row.origin)
+            if image_name is None:
+                raise BadInput(
+                    f"{row.origin}: there is no image {typed}",
+                    "Add the image, or correct its name.",
+                )
+            location = images[image_name]
         document = cells.text(row, "document")
         pages.append(Page(name, location, document if document != name else None))
     return pages
 
 
-def _pictures(pins: Sequence[Pin], path_of: PathOf) -> dict[str, Location]:
-    """Images that the corpus names: loose files, or the rows of a table of their own."""
+def _image_locations(pins: Sequence[Pin], path_of: PathOf) -> dict[str, Location]:
+    """Locate, by name, the images that a corpus can refer to: loose files, or rows of a table."""
     if _are_images(pins):
         return {pin.path: Location("image", pin) for pin in pins}
-    pictures: dict[str, Location] = {}
+    images: dict[str, Location] = {}
     for row in reader.read(pins, path_of, Columns(IMAGES, {})).rows:
-        if isinstance(image := row.cells["image"], Embedded):
+        image = row.cells["image"]
+        if isinstance(image, Embedded):
             location = Location("row", row.file, image.column, row.number)
-            pictures.setdefault(cells.identifier(row, "name"), location)
-    return pictures
+            images.setdefault(cells.identifier(row, "name"), location)
+    return images
 
 
 def _are_images(pins: Sequence[Pin]) -> bool:
@@ -159,20 +193,29 @@ def _are_images(pins: Sequence[Pin]) -> bool:
 
 
 def _loose_page(pin: Pin) -> Page:
-    below = PurePosixPath(pin.path).parts
-    return Page("/".join(below[1:] or below), Location("image", pin))
+    """Return an image file as a page, whose id is its path below the corpus's folder."""
+    parts = PurePosixPath(pin.path).parts
+    return Page("/".join(parts[1:] or parts), Location("image", pin))
 
 
-def _other_qrels(content: Any) -> list[dict[str, Any]] | None:
-    """Read {query: {page: grade}}, or TREC's lines of "query 0 page grade" with no header."""
+def _headerless_qrels(content: Any) -> list[dict[str, Any]] | None:
+    """Read qrels that name no columns as records, or return None if they have another form.
+
+    `content` is parsed JSON of {query: {page: grade}}, or TREC's lines of "query 0 page grade".
+    """
+    records = []
     if isinstance(content, dict):
-        if not all(isinstance(grades, dict) for grades in content.values()):
+        for query, grades in content.items():
+            if not isinstance(grades, dict):
+                return None
+            for page, grade in grades.items():
+                records.append({"query-id": query, "corpus-id": page, "score": grade})
+        return records
+    for line in content.split("\n"):
+        if not line.strip():
+            continue
+        match = TREC_QREL.fullmatch(line)
+        if match is None:
             return None
-        triples = [(q, page, grade) for q, row in content.items() for page, grade in row.items()]
-    else:
-        line = re.compile(r"\s*(\S+)\s+(?:Q?0\s+)?(\S+)\s+(-?\d+)\s*")
-        matches = [line.fullmatch(text) for text in content.split("\n") if text.strip()]
-        if not all(matches):
-            return None
-        triples = [(match[1], match[2], match[3]) for match in filter(None, matches)]
-    return [{"query-id": q, "corpus-id": page, "score": grade} for q, page, grade in triples]
+        records.append({"query-id": match[1], "corpus-id": match[2], "score": match[3]})
+    return records

@@ -1,4 +1,4 @@
-"""The layouts `counting` and `parsing`. They have nothing to retrieve, so only labels are read."""
+"""Reads the layouts `counting` and `parsing`, which have labels and nothing to retrieve."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -20,18 +20,22 @@ DIFFICULTIES = {"zero": 0, "easy": 10, "medium": 100, "hard": 2**53}  # by the l
 PAGE_FACETS = {"page_type": "data_source", "language": "language", "layout": "layout"}
 
 
-class _Asked(Record, frozen=True):
+class _CountQuestion(Record, frozen=True):
     question_id: int | str
     count: Count
     level: int | str | None = None
 
 
-class _Label(Record, frozen=True):
-    questions: list[_Asked]
+class _LabelFile(Record, frozen=True):
+    """One *_label.json of the counting layout: the questions about one sample."""
+
+    questions: list[_CountQuestion]
     type: str = ""
 
 
 class _Element(Record, frozen=True):
+    """One annotated region of a page in OmniDocBench's ground truth."""
+
     category_type: str
     anno_id: int | str | None = None
     order: int | None = None
@@ -41,7 +45,7 @@ class _Element(Record, frozen=True):
     html: str | None = None
 
 
-class _Info(Record, frozen=True):
+class _PageInfo(Record, frozen=True):
     image_path: str
     page_attribute: dict[str, Any] = {}
 
@@ -57,81 +61,119 @@ class _Extra(Record, frozen=True):
 
 
 class _Page(Record, frozen=True):
+    """One page of OmniDocBench's ground truth, which is a list of these."""
+
     layout_dets: list[_Element]
-    page_info: _Info
+    page_info: _PageInfo
     extra: _Extra = _Extra()
 
 
 def read(spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf, review: bool) -> Task:
-    """As a task, so that it can be counted, pinned and packed. A labelled file counts as a page."""
-    asked = questions(spec, files, path_of)
-    samples = dict.fromkeys(
-        q.id.rpartition("#")[0] if spec.layout == "counting" else q.id for q in asked
-    )
-    queries = [Query(q.id, q.id, row, {}, q.facets) for row, q in enumerate(asked)]
-    return Task(spec, files, [Page(name, None) for name in samples], queries, [])
+    """Read the labels as a task, so that they can be counted, pinned and packed like any other.
+
+    Each labelled sample counts as a page with no image, and each question as a query with no qrels.
+    """
+    labelled = questions(spec, files, path_of)
+    sample_ids = [question.id for question in labelled]
+    if spec.layout == "counting":  # its ids are FILE#QUESTION
+        sample_ids = [question_id.rpartition("#")[0] for question_id in sample_ids]
+    pages = [Page(sample_id, None) for sample_id in dict.fromkeys(sample_ids)]
+    queries = [
+        Query(question.id, question.id, row, {}, question.facets)
+        for row, question in enumerate(labelled)
+    ]
+    return Task(spec, files, pages, queries, [])
 
 
 def questions(spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf) -> list[Question]:
-    role, schema, reader = READERS[spec.layout]
+    """Return the questions in a task's label files, each with its reference, in file order.
+
+    Raises BadInput if a file does not have the layout's form, or if an id is repeated.
+    """
+    role, schema, to_questions = READERS[spec.layout]
     found: dict[str, Question] = {}
     for pin in files[role]:
         try:
             document = json.loads(text_file.read(path_of(pin), pin.path).content)
             parsed = msgspec.convert(document, schema, strict=False)
         except (ValueError, RecursionError) as error:
-            advice = "docs/predictions.md describes the layout."
-            raise BadInput(
-                f"{pin.path} does not hold {spec.layout} labels: {error}", advice
-            ) from error
-        for question in reader(pin.path, parsed):
+            problem = f"{pin.path} does not hold {spec.layout} labels: {error}"
+            raise BadInput(problem, "docs/predictions.md describes the layout.") from error
+        for question in to_questions(pin.path, parsed):
             if found.setdefault(question.id, question) is not question:
                 raise BadInput(f"{pin.path} has {question.id} twice", "Give each its own id.")
     return list(found.values())
 
 
-def _counts(path: str, label: _Label) -> Iterator[Question]:
-    modality = next(
-        (m for m in (*path.lower().split("/"), label.type.lower()) if m in MODALITIES), "other"
-    )
-    for asked in label.questions:
-        band = next(name for name, most in DIFFICULTIES.items() if asked.count <= most)
-        facets = {"modality": [modality], "difficulty": [band]}
-        facets |= {} if asked.level is None else {"level": [str(asked.level)]}
-        yield Question(f"{path}#{asked.question_id}", asked.count, facets)
+def _counting_questions(path: str, label: _LabelFile) -> Iterator[Question]:
+    """Yield a label file's questions. The modality is a folder in its path, or else its type."""
+    hints = [*path.lower().split("/"), label.type.lower()]
+    modality = next((hint for hint in hints if hint in MODALITIES), "other")
+    for question in label.questions:
+        difficulty = next(
+            name for name, max_count in DIFFICULTIES.items() if question.count <= max_count
+        )
+        facets = {"modality": [modality], "difficulty": [difficulty]}
+        if question.level is not None:
+            facets["level"] = [str(question.level)]
+        yield Question(f"{path}#{question.question_id}", question.count, facets)
 
 
-def _pages(_: str, pages: list[_Page]) -> Iterator[Question]:
+def _parsing_questions(_: str, pages: list[_Page]) -> Iterator[Question]:
+    """Yield a question for each page, named after its image, whose reference is its blocks."""
     for page in pages:
-        attributes, image = page.page_info.page_attribute, page.page_info.image_path
+        attributes = page.page_info.page_attribute
+        image_path = page.page_info.image_path
+        stem = image_path.rpartition("/")[2].rpartition(".")[0]
         facets = {
             facet: [str(attributes[key])] for facet, key in PAGE_FACETS.items() if key in attributes
         }
-        yield Question(image.rpartition("/")[2].rpartition(".")[0] or image, _blocks(page), facets)
+        yield Question(stem or image_path, _reference_blocks(page), facets)
 
 
-def _blocks(page: _Page) -> list[ReferenceBlock]:
-    """Blocks that are related as truncated become one."""
-    groups = {element.anno_id: {element.anno_id} for element in page.layout_dets}
-    for relation in (r for r in page.extra.relation if r.relation_type == "truncated"):
-        joined = groups.get(relation.source_anno_id, set()) | groups.get(
-            relation.target_anno_id, set()
-        )
-        groups |= dict.fromkeys(joined, joined)
+def _reference_blocks(page: _Page) -> list[ReferenceBlock]:
+    """Return a page's blocks in reading order, without the empty and the ignored ones.
+
+    Elements that continue one another become one block, except that tables stay apart.
+    """
+    groups = _truncation_groups(page)
+    elements = sorted(page.layout_dets, key=lambda element: element.order or 0)
     blocks: dict[object, ReferenceBlock] = {}
-    for place, element in enumerate(sorted(page.layout_dets, key=lambda e: e.order or 0)):
-        kind, group = element.category_type, groups[element.anno_id]
-        content = {"table": element.html, "equation_isolated": element.latex}.get(
-            kind, element.text
-        )
-        if content and not element.ignore:
-            key = frozenset(group) if len(group) > 1 and kind != "table" else place
-            so_far = blocks.get(key, ReferenceBlock(kind, "", element.order))
-            blocks[key] = replace(so_far, content=so_far.content + content)
+    for index, element in enumerate(elements):
+        content = _content(element)
+        if not content or element.ignore:
+            continue
+        kind = element.category_type
+        group = groups[element.anno_id]
+        key = frozenset(group) if len(group) > 1 and kind != "table" else index
+        block = blocks.get(key, ReferenceBlock(kind, "", element.order))
+        blocks[key] = replace(block, content=block.content + content)
     return list(blocks.values())
 
 
+def _truncation_groups(page: _Page) -> dict[int | str | None, set[int | str | None]]:
+    """Map each element's id to the ids that "truncated" relations join it with, and its own."""
+    groups = {element.anno_id: {element.anno_id} for element in page.layout_dets}
+    for relation in page.extra.relation:
+        if relation.relation_type == "truncated":
+            source_group = groups.get(relation.source_anno_id, set())
+            target_group = groups.get(relation.target_anno_id, set())
+            joined = source_group | target_group
+            groups |= dict.fromkeys(joined, joined)
+    return groups
+
+
+def _content(element: _Element) -> str | None:
+    """Return a table's HTML, a displayed equation's LaTeX, or any other element's text."""
+    if element.category_type == "table":
+        return element.html
+    if element.category_type == "equation_isolated":
+        return element.latex
+    return element.text
+
+
+# By layout: the role of its files, their schema, and what makes questions of a parsed file.
 READERS: dict[str, tuple[str, Any, Callable[[str, Any], Iterator[Question]]]] = {
-    "counting": ("labels", _Label, _counts),
-    "parsing": ("truth", list[_Page], _pages),
+    "counting": ("labels", _LabelFile, _counting_questions),
+    "parsing": ("truth", list[_Page], _parsing_questions),
 }

@@ -1,4 +1,4 @@
-"""Which of a source's files play which role, and which layout a folder has."""
+"""Works out which layout a folder has, and which of a source's files play each role in it."""
 
 import re
 from collections import defaultdict
@@ -17,13 +17,15 @@ ROLES: dict[Layout, tuple[str, ...]] = {
     "parsing": ("truth",),
 }
 
+# Globs of file extensions, in the syntax of `matching`.
 TABLE = "{parquet,csv,tsv,json,jsonl,txt}"
 IMAGE = "{" + ",".join(suffix[1:] for suffix in SUFFIXES) + "}"
 DOCUMENT = "{pdf,zip," + IMAGE[1:]
 SHARD = re.compile(r"(.*)-(\d+)-of-(\d+)(?:-\w+)?\.parquet")
 OTHER_SPLIT = re.compile(r"(^|/)(train|dev|val|validation)([-._/]|$)", re.IGNORECASE)
 
-# Each pattern is tried in turn, and the first that matches anything decides.
+# The usual names of files, by role; "table" serves every other role. Each pattern is tried in turn,
+# and the first that matches anything decides.
 PATTERNS = {
     "questions": [
         f"{{questions,question}}.{TABLE}",
@@ -49,6 +51,7 @@ LAST_RESORTS = {
     "table": [f"<config>/*.{TABLE}", f"<config>/**.{IMAGE}", "<config>.{trec,qrels}", "<config>"],
 }
 
+MAX_PATHS_SHOWN = 12
 FOLDER_ADVICE = (
     "A benchmark folder holds PDFs or images and a questions.csv with the columns query, "
     "document and pages; or corpus, queries and qrels; or Parquet rows of query, image and "
@@ -57,6 +60,7 @@ FOLDER_ADVICE = (
 
 
 def recognise(folder: str, paths: Sequence[str]) -> Layout:
+    """Return the layout of a folder, from its files' paths alone. Raises BadInput if none fits."""
     if not paths:
         raise BadInput(f"{folder} is empty", FOLDER_ADVICE)
     if matching("{data/,}{*-,}qrels{,.*,-*,/**}", paths):
@@ -73,64 +77,74 @@ def recognise(folder: str, paths: Sequence[str]) -> Layout:
         return "documents" if has_documents and matching("documents/**", paths) else "paired"
     if has_documents:
         return "documents"
-    raise BadInput(f"{folder} holds no benchmark", FOLDER_ADVICE, _found(paths))
+    raise BadInput(f"{folder} holds no benchmark", FOLDER_ADVICE, _describe_found(paths))
 
 
 def files_for(
     role: str, spec: TaskSpec, paths: Sequence[str], card: Callable[[], str]
 ) -> list[str]:
-    """Pick a role's files: by the spec's patterns, the repository's card, or usual names.
+    """Return those of a source's `paths` that play a role in a task.
 
-    `card` gives the text of the repository's README.md.
+    The first of these that matches anything decides: the spec's own patterns, the repository's
+    data set card, the usual names, and names with no split. `card` gives the text of README.md, and
+    is called only if needed. Raises BadInput if the files are missing, incomplete or ambiguous;
+    only the role "images" may have none, and only if the spec does not mention it.
     """
+    if role == "images" and role not in spec.configs and role not in spec.files:
+        return _first_match(["images{,-*,/*}.parquet", f"**.{IMAGE}"], paths)
     config = spec.configs.get(role, "default" if role == "rows" else role)
     kind = role if role in PATTERNS else "table"
 
-    def filled(patterns: Sequence[str]) -> list[str]:
-        return [p.replace("<config>", config).replace("<split>", spec.split) for p in patterns]
+    def fill_in(patterns: Sequence[str]) -> list[str]:
+        return [
+            pattern.replace("<config>", config).replace("<split>", spec.split)
+            for pattern in patterns
+        ]
 
-    def in_card() -> list[str]:
+    def named_by_card() -> list[str]:
         if "README.md" not in paths or not matching("**.parquet", paths) or role == "documents":
             return []
-        named = [
-            path for p in _card_patterns(card(), config, spec.split) for path in matching(p, paths)
-        ]
-        return sorted(set(named))
+        patterns = _card_patterns(card(), config, spec.split)
+        return sorted({path for pattern in patterns for path in matching(pattern, paths)})
 
-    if role == "images" and role not in spec.configs and role not in spec.files:
-        return _first_match(["images{,-*,/*}.parquet", f"**.{IMAGE}"], paths)
-    usual = filled(PATTERNS[kind])
-    last = filled(LAST_RESORTS.get(kind, []))
+    explicit = spec.files.get(role, [])
+    usual = fill_in(PATTERNS[kind])
+    last_resorts = fill_in(LAST_RESORTS.get(kind, []))
     if role == "rows" and config != "default":  # another language's rows must not stand in
-        usual, last = usual[:1], last[:1]
+        usual = usual[:1]
+        last_resorts = last_resorts[:1]
     found = (
-        _first_match(spec.files.get(role, []), paths)
-        or in_card()
+        _first_match(explicit, paths)
+        or named_by_card()
         or _first_match(usual, paths)
-        or _one_split(spec, _first_match(last, paths))
+        or _require_one_split(spec, _first_match(last_resorts, paths))
     )
-    where = spec.source_of(role)
+    source = spec.source_of(role)
     if not found:
-        tried = [*spec.files.get(role, []), *usual, *last]
-        sheets = matching("*.{xlsx,xls,ods,numbers}", paths)
+        tried = [*explicit, *usual, *last_resorts]
+        workbooks = matching("*.{xlsx,xls,ods,numbers}", paths)
         raise BadInput(
-            f"{where} has no {role} file for {spec.name}",
-            f"Save {sheets[0]} as CSV UTF-8." if sheets else FOLDER_ADVICE,
-            [f"expected {' or '.join(tried)}", *_found(paths)],
+            f"{source} has no {role} file for {spec.name}",
+            f"Save {workbooks[0]} as CSV UTF-8." if workbooks else FOLDER_ADVICE,
+            [f"expected {' or '.join(tried)}", *_describe_found(paths)],
         )
-    _require_whole(f"{where}: the {role}", role, found)
+    _require_complete(f"{source}: the {role}", role, found)
     return found
 
 
 def matching(pattern: str, paths: Sequence[str]) -> list[str]:
-    """Glob, in any letter case: `*` stays within a folder, `**` does not, `{a,b}` is either."""
+    """Return the paths that match a glob in any letter case, in their given order.
+
+    `*` and `?` stay within a folder, `**` does not, `{a,b}` is either, and `[0-9]` is a class.
+    """
     translations = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
     def translate(token: str) -> str:
         if token.startswith("{") and len(token) > 1:
             return f"(?:{'|'.join(map(to_regex, token[1:-1].split(',')))})"
-        is_class = token.startswith("[") and len(token) > 1
-        return token if is_class else translations.get(token, re.escape(token))
+        if token.startswith("[") and len(token) > 1:
+            return token
+        return translations.get(token, re.escape(token))
 
     def to_regex(text: str) -> str:
         tokens = re.findall(r"\{[^{}]*\}|\[(?:0-9|a-z|\w)+\]|\*\*/?|.", text, re.DOTALL)
@@ -141,44 +155,65 @@ def matching(pattern: str, paths: Sequence[str]) -> list[str]:
 
 
 def _first_match(patterns: Sequence[str], paths: Sequence[str]) -> list[str]:
-    return next((found for pattern in patterns if (found := matching(pattern, paths))), [])
+    """Return the paths that match the first pattern that matches any."""
+    for pattern in patterns:
+        if found := matching(pattern, paths):
+            return found
+    return []
 
 
-def _one_split(spec: TaskSpec, paths: list[str]) -> list[str]:
-    """Accept files named for another split only in a user's folder that has just that one."""
-    splits = {match[2] if (match := OTHER_SPLIT.search(path)) else None for path in paths}
+def _require_one_split(spec: TaskSpec, paths: list[str]) -> list[str]:
+    """Return the paths, or raise BadInput if some are named for a training or validation split.
+
+    Such files are accepted only in a user's folder that has just that one split.
+    """
+    matches = [OTHER_SPLIT.search(path) for path in paths]
+    splits = {match[2] if match else None for match in matches}
     if splits <= {None} or (len(splits) == 1 and spec.source.folder):
         return paths
     raise BadInput(
         f"{spec.source} has no files for the split {spec.split!r}, only for others",
         "Name the split or the files in a benchmark.toml.",
-        _found(paths),
+        _describe_found(paths),
     )
 
 
-def _require_whole(what: str, role: str, paths: Sequence[str]) -> None:
-    """A missing shard would shrink the pool, and two copies of a table would double it."""
+def _require_complete(what: str, role: str, paths: Sequence[str]) -> None:
+    """Raise BadInput if a role's files lack a shard, or hold a table more than once.
+
+    A missing shard would shrink the pool, and two copies of a table would double it.
+    """
     shards: dict[tuple[str, int], int] = defaultdict(int)
     for match in filter(None, map(SHARD.fullmatch, paths)):
         shards[match[1], int(match[3])] += 1
     for (stem, expected), present in shards.items():
         if present != expected:
             problem = f"{what} files {stem}-* are {present} of {expected} shards"
-            raise BadInput(problem, "Complete the copy.", _found(paths))
+            raise BadInput(
+                problem,
+                "Add the missing shards, or remove those of another copy.",
+                _describe_found(paths),
+            )
     tables = matching(f"**.{TABLE}", paths) if role != "documents" else []
-    kinds = {path.rpartition(".")[2].lower() for path in tables}
-    if len(kinds) > 1 or (role in ("questions", "truth") and len(tables) > 1 and not shards):
+    extensions = {path.rpartition(".")[2].lower() for path in tables}
+    needs_one_file = role in ("questions", "truth") and not shards
+    if len(extensions) > 1 or (needs_one_file and len(tables) > 1):
         advice = "Keep one of them, or name the right one in a benchmark.toml."
         raise BadInput(f"{what} could be in any of several files", advice, tables)
 
 
 def _card_patterns(card: str, config: str, split: str) -> Iterator[str]:
-    """Read the `configs` in a card's YAML header. A card that does not fit names no files."""
+    """Yield the globs that a data set card's YAML header gives for a config and a split.
+
+    A card that does not have the expected form names no further files, and is not an error.
+    """
     import yaml
 
     header = re.match(r"\s*---\r?\n(.*?)\r?\n---", card, re.DOTALL)
+    if header is None:
+        return
     try:
-        for entry in yaml.safe_load(header[1])["configs"] if header else []:
+        for entry in yaml.safe_load(header[1])["configs"]:
             if entry["config_name"] != config:
                 continue
             prefix = f"{entry['data_dir']}/" if entry.get("data_dir") else ""
@@ -194,6 +229,9 @@ def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _found(paths: Sequence[str]) -> list[str]:
-    more = f" and {len(paths) - 12:,} more" if len(paths) > 12 else ""
-    return [f"found {', '.join(paths[:12]) or 'nothing'}{more}"]
+def _describe_found(paths: Sequence[str]) -> list[str]:
+    """Return an error's evidence: one line that names the first few paths."""
+    line = f"found {', '.join(paths[:MAX_PATHS_SHOWN]) or 'nothing'}"
+    if len(paths) > MAX_PATHS_SHOWN:
+        line += f" and {len(paths) - MAX_PATHS_SHOWN:,} more"
+    return [line]

@@ -1,7 +1,7 @@
-"""The `paired` layout: Parquet rows of a page and, on some rows, a query that it answers.
+"""Reads the `paired` layout: Parquet rows of a page and, on some rows, a query that it answers.
 
-Rows are not pages. The pool is every distinct file name, from all rows, and a row without a
-query is a candidate and not damage.
+Rows are not pages. The pool is every distinct file name, from all rows. A row without a query is
+valid: it adds a candidate page.
 """
 
 from vdrfreeze.errors import BadInput
@@ -25,6 +25,10 @@ FINDINGS = {
 
 
 def read(spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf, review: bool) -> Task:
+    """Read a task in the paired layout. A query's id is its row's number across all files, from 0.
+
+    Blank queries and repeated pages are kept apart in the task, since some protocols score them.
+    """
     findings = Findings(FINDINGS)
     columns = Columns({**REQUIRED, **cells.filter_columns(spec)}, cells.side_columns(spec, review))
     pages: dict[str, Page] = {}
@@ -34,7 +38,8 @@ def read(spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf, review: b
     for number, row in enumerate(reader.read(files["rows"], path_of, columns).rows):
         if not cells.passes_filter(row, spec):
             continue
-        if not isinstance(image := row.cells["image"], Embedded):
+        image = row.cells["image"]
+        if not isinstance(image, Embedded):
             problem = f"{row.file.path}: the image column does not hold images"
             raise BadInput(problem, "Store their bytes in it, or use the documents layout.")
         location = Location("row", row.file, image.column, row.number)
@@ -50,7 +55,10 @@ def read(spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf, review: b
         if text.strip().lower() == "none":
             findings.add("none-as-text", f"query {number}")
         query = Query(str(number), text, number, {page.id: 1}, cells.facets(row), cells.review(row))
-        (queries if text.strip() else blank).append(query)
+        if text.strip():
+            queries.append(query)
+        else:
+            blank.append(query)
     return Task(
         spec,
         files,

@@ -1,4 +1,4 @@
-"""Reading a task from its pinned files, whatever their layout."""
+"""Reads a task from its pinned files, whatever their layout."""
 
 from collections import defaultdict
 
@@ -26,29 +26,39 @@ FINDINGS = {"repeated-queries": "queries with the text of an earlier one"}
 def read(
     spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf, review: bool = False
 ) -> Task:
-    """With `review`, queries also carry their answers and previews of their pages' text."""
+    """Read a task from its pinned files, which are given by role.
+
+    With `review`, queries also carry their answers and previews of their pages' text. Raises
+    BadInput, naming the task, if a file cannot be used or no query has a judged page.
+    """
     try:
         task = READERS[spec.layout](spec, defaultdict(list, files), path_of, review)
     except BadInput as error:
         raise BadInput(f"{spec.name}: {error.problem}", error.advice, error.evidence) from error
     if not task.queries:
-        tables = [
-            pin.path for role in ("questions", "rows", "qrels") for pin in files.get(role, [])
-        ]
-        raise BadInput(
-            f"{spec.name}: {', '.join(tables[:3])} gives no query with a judged page",
-            "Check the file against docs/own-benchmarks.md.",
-            [f"only rows with {column} = {value} count" for column, value in spec.where.items()]
-            + [f"{f.message}: {f.count:,} ({f.examples[0]})" for f in task.findings],
-        )
+        raise _no_queries_error(spec, files, task)
     findings = Findings(FINDINGS)
-    first: dict[str, str] = {}
+    first_id_by_text: dict[str, str] = {}
     for query in task.queries:
-        if first.setdefault(query.text, query.id) != query.id:
-            findings.add("repeated-queries", f"query {query.id} repeats {first[query.text]}")
+        first_id = first_id_by_text.setdefault(query.text, query.id)
+        if first_id != query.id:
+            findings.add("repeated-queries", f"query {query.id} repeats {first_id}")
     return msgspec.structs.replace(
         task,
         files=files,
         queries=cells.without_constant_facets(task.queries),
         findings=task.findings + findings.summarise(),
+    )
+
+
+def _no_queries_error(spec: TaskSpec, files: dict[str, list[Pin]], task: Task) -> BadInput:
+    """Explain why a task has no queries, by its row filter and the findings from reading it."""
+    tables = [pin.path for role in ("questions", "rows", "qrels") for pin in files.get(role, [])]
+    evidence = [f"only rows with {column} = {value} count" for column, value in spec.where.items()]
+    for finding in task.findings:
+        evidence.append(f"{finding.message}: {finding.count:,} ({finding.examples[0]})")
+    return BadInput(
+        f"{spec.name}: {', '.join(tables[:3])} gives no query with a judged page",
+        "Check the file against docs/own-benchmarks.md.",
+        evidence,
     )

@@ -1,4 +1,4 @@
-/* The same kernels once more, for AVX-512 VNNI, under names of their own. */
+/* Compiles the kernels a second time, for AVX-512 VNNI, with _avx512 after their names. */
 #if defined(__x86_64__)
 #define AVX512
 #define vdr_kernel vdr_kernel_avx512

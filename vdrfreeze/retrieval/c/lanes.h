@@ -1,7 +1,16 @@
-/* LANES int32 dot products at a time, on each processor that has been tested.
+/* Computes LANES int32 dot products at a time, with AVX-512 VNNI, AVX2 or NEON.
  *
  * A panel holds LANES vectors as [pair of numbers][vector][2]. Page rows are broadcast against
  * it, so no sum ever crosses lanes. Partial sums of unit vectors fit 32 bits.
+ *
+ * Each instruction set defines the same operations:
+ *   KERNEL        its name, or NULL if this processor cannot run it
+ *   filled        sets every lane's sum to one value
+ *   load          reads one pair of numbers of each of a panel's vectors
+ *   multiply_add  adds, in each lane, that pair's dot product with a row's pair
+ *   larger        takes the maximum in each lane
+ *   store         writes the LANES sums to memory
+ *   doubles, lesser, any_equal  load, take the minimum of, and compare DOUBLES doubles at a time
  */
 #pragma once
 #include <stdint.h>

@@ -1,10 +1,12 @@
-/* Exact MaxSim. maxsim.py is the reference, and native.py checks and allocates the arguments. */
+/* Computes exact MaxSim. maxsim.py is the reference; native.py checks and allocates arguments. */
 #include "lanes.h"
 
+/* Name the instruction set, or return NULL if this processor cannot run it. */
 const char *vdr_kernel(void) { return KERNEL; }
 
-/* `best` has room for every lane of every panel. `scores` is (pages, queries), and a page with no
- * vectors keeps what it holds. */
+/* Score every page for every query. `panels` holds the queries' vectors, and `vectors` the pages'.
+ * `best` is scratch, with room for every lane of every panel. `scores` is (pages, queries), and
+ * the row of a page with no vectors is left as it is. */
 TARGET void vdr_maxsim(const int16_t *panels, const int64_t *query_offsets, int64_t queries,
                        const int16_t *vectors, const int64_t *page_offsets, int64_t pages,
                        int64_t width, int32_t *best, int64_t *scores) {

@@ -1,14 +1,16 @@
-/* Ward's clustering, with the merges and the bits of ward.py. Compile with -ffp-contract=off.
+/* Clusters points by Ward's linkage, with the same merges and the same bits as ward.py.
+ * Compile with -ffp-contract=off, since a fused multiply-add rounds differently.
  *
  * Two kinds of laziness make it quick, and change no cost and no choice:
  *  - A merge writes only the union's row. Another row copies that column when it is next read.
- *  - `bound[i]` is at most row i's least cost to a later row. It is made exact when it is the
- * least.
+ *  - `bound[i]` is a lower bound on row i's lowest cost to a later row. It is made exact only when
+ *    it is the lowest of all the bounds.
  */
 #include <math.h>
 
 #include "lanes.h"
 
+/* Holds the state of a clustering. A cluster is named by its first row. */
 typedef struct {
     int64_t count, stride, leaves;
     double *cost; /* (count, stride) */
@@ -21,8 +23,8 @@ typedef struct {
     int64_t union_count;
 } Tree;
 
-/* Row i's least cost to a later cluster. Adding `gone` leaves a cost as it is, or makes it
- * infinite. */
+/* Return row i's lowest cost to a later cluster. Adding `gone` leaves a cost as it is, or makes it
+ * infinite if that cluster no longer exists. */
 INLINE double least(const Tree *t, const double *row, int64_t i) {
     Doubles low[4];
     for (int n = 0; n < 4; n++) low[n] = (Doubles){0} + INFINITY;
@@ -36,6 +38,7 @@ INLINE double least(const Tree *t, const double *row, int64_t i) {
     return lowest;
 }
 
+/* Return the first later cluster whose cost to row i is `bound[i]`, which must be exact. */
 INLINE int64_t partner(const Tree *t, const double *row, int64_t i) {
     Doubles wanted = (Doubles){0} + t->bound[i];
     int64_t at = i + 1;
@@ -44,7 +47,8 @@ INLINE int64_t partner(const Tree *t, const double *row, int64_t i) {
     return at;
 }
 
-/* Replay row i's matches up to the final, winners[1]. Between equal bounds the lower row wins. */
+/* Set row i's bound, and update the tournament tree so that winners[1] is the row with the lowest.
+ * Between equal bounds the lower row wins. */
 INLINE void set_bound(Tree *t, int64_t i, double bound) {
     t->bound[i] = bound;
     for (int64_t node = t->leaves + i; node > 1; node /= 2) {
@@ -55,6 +59,7 @@ INLINE void set_bound(Tree *t, int64_t i, double bound) {
     }
 }
 
+/* Return row i of the costs, after copying in its costs to the unions formed since its last use. */
 INLINE double *fresh_row(Tree *t, int64_t i, int64_t merges) {
     double *row = t->cost + i * t->stride;
     for (int64_t u = t->union_count - 1; u >= 0 && t->formed[t->unions[u]] > t->seen[i]; u--)
@@ -63,6 +68,7 @@ INLINE double *fresh_row(Tree *t, int64_t i, int64_t merges) {
     return row;
 }
 
+/* Make each point a cluster: fill in the squared distances, the sizes and the bounds. */
 INLINE void start(Tree *t, const int16_t *panels, const int16_t *points, int64_t width) {
     double *square = t->size; /* borrowed until the costs are known */
     for (int64_t i = 0; i < t->stride; i++) {
@@ -95,6 +101,7 @@ INLINE void start(Tree *t, const int16_t *panels, const int16_t *points, int64_t
     }
 }
 
+/* Merge cluster j into cluster i, where i < j and row i is fresh. `merges` have been done. */
 INLINE void merge(Tree *t, int64_t i, int64_t j, int64_t merges) {
     double *a = t->cost + i * t->stride, *b = fresh_row(t, j, merges), *size = t->size;
     double between = a[j], size_i = size[i], size_j = size[j];
@@ -121,7 +128,10 @@ INLINE void merge(Tree *t, int64_t i, int64_t j, int64_t merges) {
     t->seen[i] = t->formed[i] = merges + 1;
 }
 
-/* `stride` is at least `count` + 2 LANES, and `leaves` is a power of two that is at least `stride`.
+/* Do the `merges` cheapest merges, and write each one's two clusters to `pairs`.
+ *
+ * `panels` holds the `points` again, packed. `shape` is count, width, stride and leaves.
+ * `stride` is at least `count` + 2 LANES, and `leaves` is a power of two that is at least `stride`.
  * `cost` is (count, stride). `reals` is (3, leaves) and `integers` (5, leaves), and both start as
  * zeros. `pairs` is (merges, 2). */
 TARGET void vdr_ward(const int16_t *panels, const int16_t *points, const int64_t *shape,

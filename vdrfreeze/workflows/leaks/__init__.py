@@ -1,1 +1,1 @@
-"""The `leakage` commands."""
+"""Finds a benchmark in training data and takes it out, for the `leakage` commands."""

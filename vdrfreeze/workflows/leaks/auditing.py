@@ -1,4 +1,4 @@
-"""`leakage scan` and `leakage filter`, which both end in a signed audit."""
+"""`leakage scan` and `leakage filter`: compares a training set with tests, and signs an audit."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -6,16 +6,25 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from vdrfreeze.attest import keyring
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import leakage, ranking
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.leakage import Audit, AuditedTask, Filtered, Match, Rules, Status, Training
-from vdrfreeze.workflows import results, signed, signing
+from vdrfreeze.pipeline import publish, seal
+from vdrfreeze.pipeline.executor import Executor
+from vdrfreeze.pipeline.seal import ResultWriter
+from vdrfreeze.sources.fetcher import Fetcher
+from vdrfreeze.verifier import kinds
 from vdrfreeze.workflows.leaks import filtering, fingerprints, pairs, scan, sources
-from vdrfreeze.workflows.workspace import Workspace
+from vdrfreeze.workflows.leaks.fingerprints import TestSet
+from vdrfreeze.workflows.leaks.scan import ScanResult
+from vdrfreeze.workflows.leaks.sources import TrainingSource
 
 
-class Request(NamedTuple):
+class AuditOptions(NamedTuple):
+    """What to compare, and where the results go. The fields mirror the flags."""
+
     benches: Sequence[str]
     train: str
     patterns: Sequence[str] = ()
@@ -23,78 +32,86 @@ class Request(NamedTuple):
     key: Path | None = None
     audit_folder: Path | None = None
     locked: bool = False
-    copy: Path | None = None  # where a filter writes
+    copy: Path | None = None  # where a filter writes; None: only scan
     candidates: bool = False  # a filter removes these too
 
 
-class Audited(NamedTuple):
+class SignedAudit(NamedTuple):
+    """An audit that was just signed, and the matches that a scan shows side by side."""
+
     audit: Audit
     matches: list[Match]
     path: Path
-    signer: signing.Signer
+    signer: keyring.Signer
     pairs: list[pairs.Pair]
     pairs_path: Path | None
 
 
-def audit(workspace: Workspace, request: Request) -> Audited:
-    signed.require_folder(request.audit_folder)
-    if request.copy:
-        filtering.require_free(request.copy, Path(request.train))
-    signer, rules = (
-        signing.signer(request.key, workspace.reporter),
-        Rules(evidence_only=request.evidence_only),
-    )
-    found = sources.find(workspace, request.train, request.patterns)
-    if not any(found.data.parts.values()):
-        raise BadInput(
-            f"{request.train} has no rows", "Check that it is the right file, and whole."
-        )
-    tests = fingerprints.gather(workspace, request.benches, request.locked)
-    scanned = scan.scan(workspace, tests, found.data, rules)
+def audit(fetcher: Fetcher, executor: Executor, options: AuditOptions) -> SignedAudit:
+    """Scan a training set, write its filtered copy if one is asked for, and sign the audit."""
+    seal.require_folder(options.audit_folder)
+    if options.copy:
+        filtering.require_destination(options.copy, Path(options.train))
+    signer = keyring.signer(options.key, fetcher.reporter)
+    writer = ResultWriter(fetcher.store, signer, options.audit_folder)
+    rules = Rules(evidence_only=options.evidence_only)
+    train = sources.find(fetcher, executor, options.train, options.patterns)
+    if not any(train.data.parts.values()):
+        advice = "Check that it is the right file, and whole."
+        raise BadInput(f"{options.train} has no rows", advice)
+    tests = fingerprints.load(fetcher, executor, options.benches, options.locked)
+    scanned = scan.scan(fetcher.store, executor, tests, train.data, rules)
+    matches = scanned.matches
+    training = _training_record(train, scanned, writer)
 
-    subjects, matches = signed.Subjects(workspace), scanned.matches
-    pinned = {pin.path: pin for pin in found.data.paths}
-    pinned |= _pins({n: path for n, path in found.data.referred.items() if n not in pinned})
     filtered = None
-    if request.copy:
-        statuses: list[Status] = ["leak", "candidate"] if request.candidates else ["leak"]
+    if options.copy:
+        statuses: list[Status] = ["leak", "candidate"] if options.candidates else ["leak"]
         removed = leakage.rows_with(statuses, matches)
-        written = filtering.write(workspace, found, removed, request.copy)
-        listed = subjects.add("copy", ranking.encode(_pins(written).values()))
-        filtered = Filtered(statuses, len(removed), scanned.rows - len(removed), listed)
+        written = filtering.write_copy(executor, train, removed, options.copy)
+        copy_list = writer.add("copy", ranking.encode(_pins(written).values()))
+        filtered = Filtered(statuses, len(removed), scanned.rows - len(removed), copy_list)
 
-    leaked = leakage.leaked_queries(matches)
-    claims = Audit(
+    manifest = Audit(
         rules=rules,
         against="benchmark" if tests.content else "blocklist",
-        tasks=[
-            AuditedTask(t.name, t.data, len(t.queries), len(t.pages), leaked[t.name])
-            for t in tests.prints
-        ],
-        training=Training(
-            subjects.add("training", ranking.encode(pinned[name] for name in sorted(pinned))),
-            scanned.rows,
-            scanned.queries,
-            scanned.pages,
-            scanned.blank,
-            [
-                *(f"{name} is of a kind that cannot be scanned" for name in found.unknown),
-                *scanned.unread,
-            ],
-        ),
+        tasks=_audited_tasks(tests, matches),
+        training=training,
         counts=leakage.tallies(matches),
-        match_list=subjects.add("matches", ranking.encode(matches)),
+        match_list=writer.add("matches", ranking.encode(matches)),
         filtered=filtered,
-        source=found.source,
-        run=results.circumstances(workspace),
+        source=train.source,
+        run=publish.run_metadata(executor),
     )
-    claims = replace(claims, result_id=claims.identity)
-    name = "filter" if filtered else "leakage"
-    folder = request.audit_folder or signed.default_folder(name, claims.result_id, signer)
-    subjects.seal(folder, leakage.PREDICATE_TYPE, claims, signer)
-    shown = [] if filtered else pairs.collect(tests, found.data, matches)
-    page = pairs.write(shown, len(matches), claims.result_id) if shown else None
-    return Audited(claims, matches, folder, signer, shown, page)
+    manifest = replace(manifest, result_id=manifest.identity)
+    folder = writer.seal(kinds.LEAKAGE, manifest, "filter" if filtered else "leakage")
+    shown = [] if filtered else pairs.collect(tests, train.data, matches)
+    pairs_path = pairs.write(shown, len(matches), manifest.result_id) if shown else None
+    return SignedAudit(manifest, matches, folder, signer, shown, pairs_path)
+
+
+def _training_record(train: TrainingSource, scanned: ScanResult, writer: ResultWriter) -> Training:
+    """Describe what was scanned, and pin its files, with the images that its rows name."""
+    pins = {pin.path: pin for pin in train.data.paths}
+    pins |= _pins({name: path for name, path in train.data.referred.items() if name not in pins})
+    # The audit's id covers this wording.
+    unsupported = [f"{name} is of a kind that cannot be scanned" for name in train.unsupported]
+    return Training(
+        files=writer.add("training", ranking.encode(pins[name] for name in sorted(pins))),
+        rows=scanned.rows,
+        queries=scanned.queries,
+        pages=scanned.pages,
+        blank_pages=scanned.blank_pages,
+        unread=unsupported + scanned.unread,
+    )
+
+
+def _audited_tasks(tests: TestSet, matches: Sequence[Match]) -> list[AuditedTask]:
+    leaked = leakage.leaked_queries(matches)
+    return [
+        AuditedTask(task.name, task.data, len(task.queries), len(task.pages), leaked[task.name])
+        for task in tests.tasks
+    ]
 
 
 def _pins(paths: Mapping[str, Path]) -> dict[str, Pin]:

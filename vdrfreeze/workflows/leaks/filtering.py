@@ -1,4 +1,4 @@
-"""Writes a training set's copy without some rows. It appears whole, or not at all."""
+"""Writes a copy of a training set without some rows. It appears whole, or not at all."""
 
 import os
 import shutil
@@ -10,40 +10,40 @@ from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.leakage import tables, training
 from vdrfreeze.leakage.training import TrainingSet
-from vdrfreeze.workflows.leaks.sources import Found
-from vdrfreeze.workflows.workspace import Workspace
+from vdrfreeze.pipeline.executor import Executor
+from vdrfreeze.workflows.leaks.sources import TrainingSource
 
 
-def require_free(out: Path, original: Path) -> None:
+def require_destination(out: Path, original: Path) -> None:
+    """Raise BadInput unless a copy of `original` can be written at `out`, overwriting nothing."""
     if out.resolve().is_relative_to(original.resolve()):
         raise BadInput(f"{out} is, or lies in, the original", "Write the copy somewhere else.")
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise BadInput(f"{out} exists already", "Remove it, or name a new place for the copy.")
-    if _is_file(out) and (not original.is_file() or out.suffix.lower() != original.suffix.lower()):
+    has_same_format = original.is_file() and out.suffix.lower() == original.suffix.lower()
+    if _names_a_table(out) and not has_same_format:
         raise BadInput(f"{original} cannot be copied as {out.name}", "Name a folder for the copy.")
 
 
-def write(workspace: Workspace, found: Found, removed: set[int], out: Path) -> dict[str, Path]:
-    """Return the files written. A lone table may be copied as a file, with its images beside it."""
-    data, start = found.data, 0
+def write_copy(
+    executor: Executor, train: TrainingSource, removed: set[int], out: Path
+) -> dict[str, Path]:
+    """Copy a training set without the rows numbered in `removed`, and return the files by name.
+
+    `out` is a folder. A lone table may be copied as a file instead, with its images beside it.
+    """
     draft = files.temporary_in(out.resolve().parent)
     draft.mkdir()
     try:
-        with workspace.stage("Copying", sum(data.parts.values()), "row") as advance:
-            for part, count in data.parts.items():
-                kept = [row not in removed for row in range(start, start + count)]
-                start += count
-                _copy_part(data, part, kept, draft / (out.name if _is_file(out) else part.path))
-                for name in _images_of(data, part, kept):
-                    _copy_file(data.referred[name], draft / name)
-                advance(count)
-        for name, path in found.notices.items():
+        _copy_rows(executor, train.data, removed, draft, out.name if _names_a_table(out) else None)
+        for name, path in train.notices.items():
             _copy_file(path, draft / name)
         names = [path.relative_to(draft).as_posix() for path in draft.rglob("*") if path.is_file()]
-        if not _is_file(out):
+        if not _names_a_table(out):
             draft.replace(out.resolve())
             return {name: out / name for name in names}
-        for name in sorted(names, key=out.name.__eq__):
+        table_last = sorted(names, key=lambda name: name == out.name)  # so it names nothing absent
+        for name in table_last:
             if not (out.parent / name).exists():
                 files.publish(draft / name, out.parent / name)
         return {name: out.parent / name for name in names}
@@ -51,11 +51,27 @@ def write(workspace: Workspace, found: Found, removed: set[int], out: Path) -> d
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def _is_file(out: Path) -> bool:
+def _names_a_table(out: Path) -> bool:
     return out.suffix.lower() in tables.SUFFIXES
 
 
+def _copy_rows(
+    executor: Executor, data: TrainingSet, removed: set[int], folder: Path, new_name: str | None
+) -> None:
+    """Copy the rows that stay, and their images, into `folder`. `new_name` is a lone table's."""
+    first_row = 0
+    with executor.stage("Copying", sum(data.parts.values()), "row") as advance:
+        for part, count in data.parts.items():
+            kept = [row not in removed for row in range(first_row, first_row + count)]
+            _copy_part(data, part, kept, folder / (new_name or part.path))
+            for name in _kept_images(data, part, kept):
+                _copy_file(data.referred[name], folder / name)
+            first_row += count
+            advance(count)
+
+
 def _copy_part(data: TrainingSet, part: Pin, kept: list[bool], target: Path) -> None:
+    """Copy one file's kept rows. An image or a PDF of which nothing is kept is left out."""
     if not _stays_within(part.path):
         raise BadInput(f"{part.path} lies outside its data set", "Leave it out with --files.")
     if all(kept):
@@ -68,11 +84,12 @@ def _copy_part(data: TrainingSet, part: Pin, kept: list[bool], target: Path) -> 
             files.write(target, pdf.only(kept, blank_the_rest=data.has_tables))
 
 
-def _images_of(data: TrainingSet, part: Pin, kept: list[bool]) -> Iterator[str]:
-    """A path that leads out of the folder is left as the row has it."""
+def _kept_images(data: TrainingSet, part: Pin, kept: list[bool]) -> Iterator[str]:
+    """Yield the image files that a table's kept rows name, except any outside the set's folder."""
     if data.referred and training.is_table(part):
         for row, keep in zip(data.rows_of(part, load=False), kept, strict=True):
-            yield from filter(_stays_within, row.refers_to if keep else ())
+            if keep:
+                yield from filter(_stays_within, row.refers_to)
 
 
 def _stays_within(name: str) -> bool:

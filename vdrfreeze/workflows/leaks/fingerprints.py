@@ -1,7 +1,7 @@
-"""The test side of a scan: the fingerprints of benchmarks, or of blocklists."""
+"""Fingerprints the queries and pages of benchmarks, or reads the fingerprints in blocklists."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,89 +16,129 @@ from vdrfreeze.formats.blocklist import PageFingerprint, TaskFingerprints
 from vdrfreeze.formats.leakage import Rules
 from vdrfreeze.formats.task import Task
 from vdrfreeze.leakage import matching, minhash, phash, training
+from vdrfreeze.pipeline.data import lock, resolve
+from vdrfreeze.pipeline.data.plan import LockOptions
+from vdrfreeze.pipeline.executor import Executor
+from vdrfreeze.pipeline.render import page_content
+from vdrfreeze.pipeline.render.page_job import RenderRequest, in_reading_order
+from vdrfreeze.pipeline.render.renderer import PageRenderer
+from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.store.cache import CacheKeys
-from vdrfreeze.workflows import freezing, selection
-from vdrfreeze.workflows.drawing import Drawer, picture_of
-from vdrfreeze.workflows.pictures import Picture, in_reading_order
-from vdrfreeze.workflows.planning import Pinning
-from vdrfreeze.workflows.workspace import Workspace
+from vdrfreeze.store.home import Store
 
-PAGES_PER_STEP = 64
+PAGES_PER_CACHE_WRITE = 64
 
 
-class TestSide(NamedTuple):
-    prints: list[TaskFingerprints]
-    content: matching.Content | None  # None: blocklists
-    texts: dict[tuple[str, str], str]  # as they were written, by task and query
+class TestSet(NamedTuple):
+    """The tasks that a training set is compared with."""
+
+    tasks: list[TaskFingerprints]
+    content: matching.Content | None  # None for blocklists
+    query_texts: dict[tuple[str, str], str]  # as they were written, by task and query id
 
 
-def gather(workspace: Workspace, names: Sequence[str], locked: bool = False) -> TestSide:
-    lists = [name for name in names if says_format(Path(name), "vdrfreeze-blocklist")]
-    if lists and len(lists) < len(names):
-        raise BadInput(f"{lists[0]} is a blocklist, and others are not", "Scan them separately.")
-    if lists:
-        tasks = {(t.name, t.data): t for name in lists for t in blocklist.read(Path(name)).tasks}
-        if len(dict(tasks.keys())) < len(tasks) or not tasks:
-            raise BadInput("the blocklists are empty, or differ on a task", "Scan them separately.")
-        return TestSide(list(tasks.values()), None, {})
-    items, _ = selection.select(names, (), workspace.reporter)
-    selection.require_retrieval(items)
-    return _of_tasks(workspace, freezing.freeze(workspace, items, Pinning(locked=locked)).tasks)
+class _PageHashes(NamedTuple):
+    file: str | None = None
+    pixels: str | None = None
+    phash: bytes | None = None
 
 
-def _of_tasks(workspace: Workspace, tasks: Sequence[Task]) -> TestSide:
-    drawer = Drawer(workspace)
-    pictures = dict.fromkeys(picture_of(p, t) for t in tasks for p in t.pages if p.location)
-    drawer.draw(pictures)
-    drawer.require_no_faults()
-    hashed = _hashes(workspace, drawer, in_reading_order(pictures))
-    prints = []
-    for one in tasks:
-        evidence = defaultdict(list)
-        for query in one.queries:
-            for name in (name for name, grade in query.grades.items() if grade > 0):
-                evidence[name].append(query.id)
-        pages = []
-        for page in one.pages:
-            picture = picture_of(page, one) if page.location else None
-            file, look = hashed[picture] if picture else (None, None)
-            pixels = drawer.drawn[picture].pixels if picture else None
-            pages.append(
-                PageFingerprint(page.id, page.document, file, pixels, look, evidence[page.id])
-            )
-        queries = [matching.query_fingerprint(query.id, query.text) for query in one.queries]
-        prints.append(TaskFingerprints(one.name, data_id(one.spec, one.files), queries, pages))
+def load(
+    fetcher: Fetcher, executor: Executor, names: Sequence[str], locked: bool = False
+) -> TestSet:
+    """Return the fingerprints of what `names` names: either benchmarks, or blocklist files."""
+    blocklists = [name for name in names if says_format(Path(name), "vdrfreeze-blocklist")]
+    if blocklists and len(blocklists) < len(names):
+        problem = f"{blocklists[0]} is a blocklist, and others are not"
+        raise BadInput(problem, "Scan them separately.")
+    if blocklists:
+        return _read_blocklists(blocklists)
+    resolved, _ = resolve.select(names, (), fetcher.reporter)
+    resolve.require_retrieval(resolved)
+    tasks = lock.fetch_tasks(fetcher, resolved, LockOptions(locked=locked)).tasks
+    return _fingerprint_tasks(fetcher.store, executor, tasks)
 
-    by_pixels = {drawer.drawn[picture].pixels: picture for picture in pictures}
-    texts = {(one.name, query.id): query.text for one in tasks for query in one.queries}
-    normal = {q.text: minhash.normalise(texts[t.name, q.id]) for t in prints for q in t.queries}
 
-    def image(pixels: str) -> Image.Image:
+def _read_blocklists(names: Sequence[str]) -> TestSet:
+    """Merge blocklists. Several may have one task, but only with the same data."""
+    tasks = {
+        (task.name, task.data): task for name in names for task in blocklist.read(Path(name)).tasks
+    }
+    task_names = {name for name, _ in tasks}
+    if not tasks or len(task_names) < len(tasks):
+        raise BadInput("the blocklists are empty, or differ on a task", "Scan them separately.")
+    return TestSet(list(tasks.values()), None, {})
+
+
+def _fingerprint_tasks(store: Store, executor: Executor, tasks: Sequence[Task]) -> TestSet:
+    renderer = PageRenderer(store, executor)
+    requests = dict.fromkeys(
+        RenderRequest.of(page, task) for task in tasks for page in task.pages if page.location
+    )
+    renderer.render(requests)
+    renderer.require_no_errors()
+    hashes = _hash_pages(store, executor, renderer, in_reading_order(requests))
+    fingerprints = [_fingerprint_task(task, hashes) for task in tasks]
+
+    texts = {(task.name, query.id): query.text for task in tasks for query in task.queries}
+    normalised = {
+        query.text: minhash.normalise(texts[task.name, query.id])
+        for task in fingerprints
+        for query in task.queries
+    }
+    by_pixels = {renderer.rendered[request].pixels: request for request in requests}
+
+    def load_page(pixels: str) -> Image.Image:
         with training.PDF_LOCK:  # a page that is no longer cached is rendered again
-            opener = next(drawer.openers([by_pixels[pixels]]))
-        return opener()
+            loader = next(renderer.image_loaders([by_pixels[pixels]]))
+        return loader()
 
-    return TestSide(prints, matching.Content(normal, image), texts)
+    return TestSet(fingerprints, matching.Content(normalised, load_page), texts)
 
 
-def _hashes(
-    workspace: Workspace, drawer: Drawer, pictures: Sequence[Picture]
-) -> dict[Picture, tuple[str, bytes | None]]:
-    """Each picture's file, and its perceptual hash."""
+def _fingerprint_task(task: Task, hashes: Mapping[RenderRequest, _PageHashes]) -> TaskFingerprints:
+    evidence_for = defaultdict(list)
+    for query in task.queries:
+        for page_id, grade in query.grades.items():
+            if grade > 0:
+                evidence_for[page_id].append(query.id)
+    pages = []
+    for page in task.pages:
+        own = hashes[RenderRequest.of(page, task)] if page.location else _PageHashes()
+        pages.append(PageFingerprint(page.id, page.document, *own, evidence_for[page.id]))
+    queries = [matching.query_fingerprint(query.id, query.text) for query in task.queries]
+    return TaskFingerprints(task.name, data_id(task.spec, task.files), queries, pages)
 
-    def look(opener: Callable[[], Image.Image]) -> bytes | None:
-        return phash.of_page(opener().convert("L"))
 
-    recipe = CacheKeys("page fingerprint", Rules().version, version.installed("pymupdf", "pillow"))
-    keys = {picture: recipe.key(*picture.inputs) for picture in pictures}
-    known = workspace.store.cache.get(keys.values(), tuple[str, bytes | None])
-    todo = [picture for picture in pictures if keys[picture] not in known]
-    found = parallel.in_threads(look, drawer.openers(todo), workspace.threads)
-    with workspace.stage("Fingerprinting", len(todo), "page") as advance:
-        for batch in parallel.batches(
-            zip(todo, drawer.origins(todo), found, strict=True), PAGES_PER_STEP
-        ):
-            workspace.store.cache.put(new := {keys[p]: (file, hashed) for p, file, hashed in batch})
+def _hash_pages(
+    store: Store, executor: Executor, renderer: PageRenderer, requests: Sequence[RenderRequest]
+) -> dict[RenderRequest, _PageHashes]:
+    """Hash rendered pages, which are in reading order, through the cache.
+
+    A key covers both where the page lies, which decides its file's hash, and its pixel hash. So
+    whatever changes the rendering, the perceptual hash is taken again.
+    """
+    libraries = version.installed(*version.RENDERERS)
+    cache_keys = CacheKeys("page fingerprint", Rules().version, libraries)
+    pixels = {request: renderer.rendered[request].pixels for request in requests}
+    keys = {request: cache_keys.key(*request.cache_inputs, pixels[request]) for request in requests}
+    known = store.cache.get(keys.values(), _PageHashes)
+    missing = [request for request in requests if keys[request] not in known]
+    origins = page_content.origins(store, missing)
+    loaders = renderer.image_loaders(missing)
+    phashes = parallel.in_threads(_perceptual_hash, loaders, executor.machine.threads)
+    with executor.stage("Fingerprinting", len(missing), "page") as advance:
+        pages = zip(missing, origins, phashes, strict=True)
+        for batch in parallel.batches(pages, PAGES_PER_CACHE_WRITE):
+            new = {
+                keys[request]: _PageHashes(origin, pixels[request], page_hash)
+                for request, origin, page_hash in batch
+            }
+            store.cache.put(new)
             known |= new
             advance(len(batch))
-    return {picture: known[key] for picture, key in keys.items()}
+    return {request: known[key] for request, key in keys.items()}
+
+
+def _perceptual_hash(loader: page_content.ImageLoader) -> bytes | None:
+    return phash.hash_page(loader().convert("L"))

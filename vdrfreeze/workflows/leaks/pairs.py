@@ -1,4 +1,4 @@
-"""Matches side by side. They hold content, so they lie apart from the audit."""
+"""Shows matches side by side on an HTML page, which holds test data and so is not in the audit."""
 
 import base64
 import io
@@ -15,82 +15,102 @@ from vdrfreeze.formats.leakage import KINDS, Match
 from vdrfreeze.leakage.training import Row, TrainingSet
 from vdrfreeze.report import document
 from vdrfreeze.report.document import Block, Figure, Heading, Paragraph, Table
-from vdrfreeze.workflows.leaks.fingerprints import TestSide
+from vdrfreeze.workflows.leaks.fingerprints import TestSet
 
 FOLDER = Path("leakage-pairs")
-MAX_PER_KIND, SIDE = 40, 1000
+MAX_PER_KIND = 40
+MAX_SIDE = 1000  # pixels
+MAX_QUERIES_NAMED = 9
 ABSENT = "(not in a blocklist)"
 
 
 class Pair(NamedTuple):
+    """The two sides of a match: each a query's text, or else the name of a page or an item."""
+
     match: Match
-    texts: tuple[str, str]  # training's, then the test's
-    pictures: list[bytes]  # JPEG
+    train_text: str
+    test_text: str
+    images: Sequence[bytes] = ()  # JPEGs: the training page, then any test page
 
 
-def collect(tests: TestSide, data: TrainingSet, matches: Sequence[Match]) -> list[Pair]:
+def collect(tests: TestSet, data: TrainingSet, matches: Sequence[Match]) -> list[Pair]:
+    """Read both sides of the first matches of each kind. Pairs come by kind, and then by row."""
     by_row = defaultdict(list)
     for kind in KINDS:
-        for match in islice((m for m in matches if m.kind == kind), MAX_PER_KIND):
+        for match in islice((match for match in matches if match.kind == kind), MAX_PER_KIND):
             by_row[match.train_row].append(match)
-    pixels = {(task.name, page.id): page.pixels for task in tests.prints for page in task.pages}
+    pixels = {(task.name, page.id): page.pixels for task in tests.tasks for page in task.pages}
 
     def pair(match: Match, row: Row) -> Pair:
+        test_item = (match.task, match.test_id)
         if match.kind == "id":
-            return Pair(match, (row.names[match.train_item], match.test_id), [])
-        if match.kind.startswith("query"):
-            theirs = tests.texts.get((match.task, match.test_id), ABSENT)
-            return Pair(match, (row.queries[match.train_item], theirs), [])
+            return Pair(match, row.names[match.train_item], match.test_id)
+        if match.kind in ("query", "query-near"):
+            test_text = tests.query_texts.get(test_item, ABSENT)
+            return Pair(match, row.queries[match.train_item], test_text)
+        page = row.pages[match.train_item]
         with data.decoder() as decode:
-            pictures = [_jpeg(decode(page := row.pages[match.train_item]))]
-        if tests.content and (digest := pixels[match.task, match.test_id]):
-            pictures.append(_jpeg(tests.content.image(digest)))
-        return Pair(match, (page.name, match.test_id), pictures)
+            images = [_jpeg(decode(page))]
+        if tests.content and (pixel_hash := pixels[test_item]):
+            images.append(_jpeg(tests.content.image(pixel_hash)))
+        return Pair(match, page.name, match.test_id, images)
 
-    found = [pair(m, row) for number, row in _rows(data, set(by_row)) for m in by_row[number]]
+    rows = _numbered_rows(data, set(by_row))
+    found = [pair(match, row) for number, row in rows for match in by_row[number]]
     return sorted(found, key=lambda one: KINDS.index(one.match.kind))
 
 
-def write(pairs: Sequence[Pair], matches: int, identity: str) -> Path:
-    about = f"{len(pairs):,} of {matches:,} matches. The training set's side comes first."
+def write(pairs: Sequence[Pair], total_matches: int, result_id: str) -> Path:
+    """Write the page for an audit, in a folder that git ignores, and return its path."""
+    about = f"{len(pairs):,} of {total_matches:,} matches. The training set's side comes first."
     blocks: list[Block] = [Paragraph(about, "quiet")]
     for kind in dict.fromkeys(pair.match.kind for pair in pairs):
-        blocks += [Heading(kind), *_shown([pair for pair in pairs if pair.match.kind == kind])]
+        same_kind = [pair for pair in pairs if pair.match.kind == kind]
+        blocks.append(Heading(kind))
+        blocks.extend(_figures(same_kind) if same_kind[0].images else [_table(same_kind)])
     files.write(FOLDER / ".gitignore", b"*\n")
-    path = FOLDER / f"{identity.removeprefix('sha256:')[:12]}.html"
+    path = FOLDER / f"{result_id.removeprefix('sha256:')[:12]}.html"
     files.write(path, document.as_html("Leakage: test data, for review only", blocks).encode())
     return path
 
 
-def _rows(data: TrainingSet, wanted: set[int]) -> Iterator[tuple[int, Row]]:
-    start = 0
+def _numbered_rows(data: TrainingSet, wanted: set[int]) -> Iterator[tuple[int, Row]]:
+    """Yield the rows with these numbers, reading each file only as far as its last such row."""
+    first_row = 0
     for part, count in data.parts.items():
-        if last := max((n + 1 - start for n in wanted if start <= n < start + count), default=0):
-            rows = enumerate(islice(data.rows_of(part), last), start)
-            yield from ((number, row) for number, row in rows if number in wanted)
-        start += count
+        in_part = [number for number in wanted if first_row <= number < first_row + count]
+        if in_part:
+            rows = islice(data.rows_of(part), max(in_part) + 1 - first_row)
+            for number, row in enumerate(rows, first_row):
+                if number in wanted:
+                    yield number, row
+        first_row += count
 
 
-def _shown(pairs: Sequence[Pair]) -> Iterator[Block]:
-    if not pairs[0].pictures:
-        rows = [
-            [str(m.train_row), *texts, f"{m.task}: {m.test_id}", m.status] for m, texts, _ in pairs
-        ]
-        yield Table([">row", "training", "test", "test id", "counts as"], rows)
-        return
-    for match, (ours, theirs), pictures in pairs:
-        role = (
-            f"evidence for query {', '.join(match.queries[:9])}"
-            if match.evidence
-            else "not evidence"
-        )
+def _table(pairs: Sequence[Pair]) -> Table:
+    rows = [
+        [str(match.train_row), train, test, f"{match.task}: {match.test_id}", match.status]
+        for match, train, test, _ in pairs
+    ]
+    return Table([">row", "training", "test", "test id", "counts as"], rows)
+
+
+def _figures(pairs: Sequence[Pair]) -> Iterator[Block]:
+    for match, train, test, images in pairs:
+        role = "not evidence"
+        if match.evidence:
+            role = f"evidence for query {', '.join(match.queries[:MAX_QUERIES_NAMED])}"
         measure = "" if match.measure is None else f"; difference {match.measure:g}"
-        yield Paragraph(f"Row {match.train_row}, {ours}. {match.task}: {theirs}; {role}{measure}.")
-        encoded = (base64.b64encode(picture).decode() for picture in pictures)
-        yield Figure("".join(f'<img alt="" src="data:image/jpeg;base64,{e}">' for e in encoded))
+        yield Paragraph(f"Row {match.train_row}, {train}. {match.task}: {test}; {role}{measure}.")
+        yield Figure("".join(map(_img_element, images)))
+
+
+def _img_element(jpeg: bytes) -> str:
+    return f'<img alt="" src="data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}">'
 
 
 def _jpeg(image: Image.Image) -> bytes:
-    image.thumbnail((SIDE, SIDE))
-    image.save(file := io.BytesIO(), "JPEG", quality=70)
+    image.thumbnail((MAX_SIDE, MAX_SIDE))
+    file = io.BytesIO()
+    image.save(file, "JPEG", quality=70)
     return file.getvalue()

@@ -1,7 +1,10 @@
-"""One pass over a training set. Each batch's outcome is cached by content, so a scan resumes."""
+"""Compares every row of a training set with the test set, in one pass.
+
+Each batch's outcome is cached under its content, so an interrupted scan resumes.
+"""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 import msgspec
 from msgspec.structs import replace
@@ -12,96 +15,131 @@ from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.leakage import Match, Rules
 from vdrfreeze.leakage.matching import Matcher
 from vdrfreeze.leakage.training import Row, TrainingSet
+from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.store.cache import CacheKeys
-from vdrfreeze.workflows.leaks.fingerprints import TestSide
-from vdrfreeze.workflows.workspace import Workspace
+from vdrfreeze.store.home import Store
+from vdrfreeze.workflows.leaks.fingerprints import TestSet
 
-PAGES_PER_BATCH, ROWS_PER_BATCH = 16, 2048
+PAGES_PER_BATCH = 16
+ROWS_PER_BATCH = 2048
 
 
-class Outcome(Record, frozen=True):
+class BatchOutcome(Record, frozen=True):
+    """What the cache keeps about one batch of rows."""
+
     matches: list[Match]  # whose rows count from the batch's first
-    blank: int
+    blank: int  # pages
     unread: list[str]
 
 
-class Scanned(NamedTuple):
-    matches: list[Match]
-    unread: list[str]
+@dataclass
+class ScanResult:
+    """The matches that a scan found, in the order of the rows, and how much it read."""
+
+    matches: list[Match] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)  # why, for each page that could not be read
     rows: int = 0
     queries: int = 0
     pages: int = 0
-    blank: int = 0
+    blank_pages: int = 0
+
+    def add(self, rows: list[Row], outcome: BatchOutcome) -> None:
+        """Count the next batch, and number its matches' rows within the whole set."""
+        for match in outcome.matches:
+            self.matches.append(replace(match, train_row=self.rows + match.train_row))
+        self.unread += outcome.unread
+        self.rows += len(rows)
+        self.queries += sum(len(row.queries) for row in rows)
+        self.pages += sum(len(row.pages) for row in rows)
+        self.blank_pages += outcome.blank
 
 
-def scan(workspace: Workspace, tests: TestSide, data: TrainingSet, rules: Rules) -> Scanned:
-    matcher, steps = Matcher(tests.prints, rules, tests.content), workspace.store.cache
-    libraries = version.installed("vdrfreeze", "pymupdf", "pillow", "opencv-python-headless")
-    prints = digests.of_bytes(msgspec.json.encode(tests.prints))
-    recipe = CacheKeys("leakage", rules, prints, tests.content is None, libraries)
+def scan(
+    store: Store, executor: Executor, tests: TestSet, data: TrainingSet, rules: Rules
+) -> ScanResult:
+    """Find what each training row shares with the test set. Every row is read, even if cached."""
+    matcher = Matcher(tests.tasks, rules, tests.content)
+    libraries = version.installed("vdrfreeze", *version.RENDERERS, "opencv-python-headless")
+    tests_digest = digests.of_bytes(msgspec.json.encode(tests.tasks))
+    cache_keys = CacheKeys("leakage", rules, tests_digest, tests.content is None, libraries)
 
-    def work(rows: list[Row]) -> tuple[list[Row], Outcome]:
-        files = [[page.file for page in row.pages] for row in rows]
-        described = [(r.place, r.names, r.queries, [p.name for p in r.pages]) for r in rows]
-        key = recipe.key(digests.of_bytes(ascii([described, files]).encode()))
-        if (outcome := steps.get([key], Outcome).get(key)) is None:
-            steps.put({key: (outcome := _compare(matcher, data, rows, files))})
-            compared.append(len(rows))
-        return rows, outcome
+    def scan_batch(rows: list[Row]) -> tuple[list[Row], BatchOutcome, bool]:
+        page_files = [[page.file for page in row.pages] for row in rows]
+        key = cache_keys.key(_content_digest(rows, page_files))
+        outcome = store.cache.get([key], BatchOutcome).get(key)
+        was_cached = outcome is not None
+        if outcome is None:
+            outcome = _compare(matcher, data, rows, page_files)
+            store.cache.put({key: outcome})
+        return rows, outcome, was_cached
 
-    whole, compared = Scanned([], []), list[int]()
-    every = (row for part in data.parts for row in data.rows_of(part))
-    with workspace.stage("Scanning", sum(data.parts.values()), "row") as advance:
-        for rows, outcome in parallel.in_threads(work, _batches(every), workspace.threads):
-            whole.matches.extend(
-                replace(m, train_row=whole.rows + m.train_row) for m in outcome.matches
-            )
-            whole.unread.extend(outcome.unread)
-            whole = whole._replace(
-                rows=whole.rows + len(rows),
-                queries=whole.queries + sum(len(row.queries) for row in rows),
-                pages=whole.pages + sum(len(row.pages) for row in rows),
-                blank=whole.blank + outcome.blank,
-            )
+    result = ScanResult()
+    batches = _batches(row for part in data.parts for row in data.rows_of(part))
+    cached_rows = 0
+    with executor.stage("Scanning", sum(data.parts.values()), "row") as advance:
+        threads = executor.machine.threads
+        for rows, outcome, was_cached in parallel.in_threads(scan_batch, batches, threads):
+            result.add(rows, outcome)
+            if was_cached:
+                cached_rows += len(rows)
             advance(len(rows))
-    workspace.computed["scanning"] = sum(compared)
-    return whole
+    executor.computed["scanning"] = result.rows - cached_rows  # unknown when the stage began
+    return result
 
 
 def _batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    """Group rows until a batch has enough pages, or enough rows."""
     batch: list[Row] = []
     pages = 0
     for row in rows:
         batch.append(row)
-        if (pages := pages + len(row.pages)) >= PAGES_PER_BATCH or len(batch) == ROWS_PER_BATCH:
+        pages += len(row.pages)
+        if pages >= PAGES_PER_BATCH or len(batch) == ROWS_PER_BATCH:
             yield batch
-            batch, pages = [], 0
-    yield from [batch] if batch else []
+            batch = []
+            pages = 0
+    if batch:
+        yield batch
+
+
+def _content_digest(rows: list[Row], page_files: list[list[str]]) -> str:
+    """Hash everything in a batch that its outcome depends on."""
+    texts = [(row.place, row.names, row.queries, [page.name for page in row.pages]) for row in rows]
+    return digests.of_bytes(ascii([texts, page_files]).encode())
 
 
 def _compare(
-    matcher: Matcher, data: TrainingSet, rows: list[Row], files: list[list[str]]
-) -> Outcome:
+    matcher: Matcher, data: TrainingSet, rows: list[Row], page_files: list[list[str]]
+) -> BatchOutcome:
+    """Match each row's names, queries and pages. `page_files` has the `file` of each page."""
     matches: list[Match] = []
-    unread, blank = [], 0
+    unread = []
+    blank = 0
     with data.decoder() as decode:
         for number, row in enumerate(rows):
-            found = [*enumerate(map(matcher.of_name, row.names))]
-            found += [(item, [*matcher.of_query(text)]) for item, text in enumerate(row.queries)]
-            for item, (page, file) in enumerate(zip(row.pages, files[number], strict=True)):
+            found: list[tuple[int, Iterable[Match]]] = []
+            found += enumerate(map(matcher.match_name, row.names))
+            found += enumerate(map(matcher.match_query, row.queries))
+            for item, (page, file) in enumerate(zip(row.pages, page_files[number], strict=True)):
                 try:
-                    of_page, is_blank = matcher.of_page(decode(page), file)
-                except BadInput as fault:
-                    unread.append(fault.problem)
-                else:
-                    found.append((item, of_page))
-                    blank += is_blank
-            distinct = {
-                (m.kind, m.status, m.task, m.test_id): replace(
-                    m, train_row=number, train_place=row.place, train_item=item
-                )
-                for item, of_item in found
-                for m in of_item
-            }
-            matches += distinct.values()
-    return Outcome(matches, blank, unread)
+                    page_matches, is_blank = matcher.match_page(decode(page), file)
+                except BadInput as error:
+                    unread.append(error.problem)  # the audit's id covers this wording
+                    continue
+                found.append((item, page_matches))
+                if is_blank:
+                    blank += 1
+            matches += _row_matches(number, row, found)
+    return BatchOutcome(matches, blank, unread)
+
+
+def _row_matches(
+    number: int, row: Row, found: Iterable[tuple[int, Iterable[Match]]]
+) -> list[Match]:
+    """Put the row and its item into each match. Of matches that say the same, the last is kept."""
+    distinct = {}
+    for item, matches in found:
+        for match in matches:
+            located = replace(match, train_row=number, train_place=row.place, train_item=item)
+            distinct[match.kind, match.status, match.task, match.test_id] = located
+    return list(distinct.values())

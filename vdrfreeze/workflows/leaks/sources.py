@@ -10,71 +10,91 @@ from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.base import Pin, Source
 from vdrfreeze.leakage import tables, training
 from vdrfreeze.leakage.training import TrainingSet
+from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.progress import counted
 from vdrfreeze.sources import folders
+from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.sources.listing import FileRequest
-from vdrfreeze.workflows.workspace import Workspace
 
-HUB_ID = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@(.+))?")
+HUB_ID = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>.+))?")
 NOT_DATA = re.compile(
     r"(.*/)?(readme.*|licen[cs]e.*|dataset_(infos?|dict)\.json|state\.json|.*\.(py|ya?ml|toml))",
     re.IGNORECASE,
 )
 HELD_OUT = re.compile(r"(^|/)(test|dev|val|validation)[-._/]", re.IGNORECASE)
-KINDS = "Training data is Parquet, JSONL, JSON or CSV, or a folder of those, images or PDFs."
+SUPPORTED_SUFFIXES = (*tables.SUFFIXES, *training.DOCUMENTS)
+ADVICE = "Training data is Parquet, JSONL, JSON or CSV, or a folder of those, images or PDFs."
 
 
-class Found(NamedTuple):
+class TrainingSource(NamedTuple):
+    """A training set, where it came from, and those of its files that hold no rows."""
+
     source: Source
     data: TrainingSet
-    unknown: list[str]  # files of kinds that cannot be scanned
+    unsupported: list[str]  # files of kinds that cannot be scanned
     notices: dict[str, Path]  # cards and licences, which a copy keeps
 
 
-def find(workspace: Workspace, name: str, patterns: Sequence[str]) -> Found:
-    given = Path(name).expanduser()
-    if given.exists():
-        root = given if given.is_dir() else given.parent
-        source = Source(folder=given.resolve().name or "training")
-        names = list(folders.listing(source, root).entries) if given.is_dir() else [given.name]
-        chosen, unknown = _chosen(name, names, patterns)
-        pins = {}
-        with workspace.stage("Hashing", len(chosen) if len(chosen) > 1 else 0, "file") as advance:
-            for part in chosen:
-                path = folders.file_in(root, part)
-                pins[Pin.of(part, path)] = path
-                advance(1)
-        notices = {part: root / part for part in locate.matching("{readme,licen[cs]e}*", names)}
-        return Found(source, TrainingSet(pins, root), unknown, notices)
+def find(
+    fetcher: Fetcher, executor: Executor, name: str, patterns: Sequence[str]
+) -> TrainingSource:
+    """Return the training set that --train names: a file, a folder, or else a Hub repository.
 
-    match = HUB_ID.fullmatch(name)
-    if match is None or Path(name).parent.is_dir() or name.lower().endswith(tables.SUFFIXES):
+    `patterns` are the globs of --files. Raises BadInput if no file is left that can be scanned.
+    """
+    if Path(name).expanduser().exists():
+        return _find_local(executor, name, patterns)
+    hub_id = HUB_ID.fullmatch(name)
+    if hub_id is None or Path(name).parent.is_dir() or name.lower().endswith(tables.SUFFIXES):
         raise Unavailable(f"there is no {name}", "Give --train a file, a folder or a Hub id.")
-    listing = workspace.fetcher.listing(
-        Source(hub=match[1], revision=match[2]), not workspace.offline
-    )
-    names = list(listing.entries)
-    if (
-        not patterns
-        and (held_out := set(filter(HELD_OUT.search, names)))
-        and "train" in "".join(names)
-    ):
+    source = Source(hub=hub_id["repository"], revision=hub_id["revision"])
+    return _fetch_from_hub(fetcher, source, name, patterns)
+
+
+def _find_local(executor: Executor, name: str, patterns: Sequence[str]) -> TrainingSource:
+    given = Path(name).expanduser()
+    root = given if given.is_dir() else given.parent
+    source = Source(folder=given.resolve().name or "training")
+    listed = list(folders.listing(source, root).entries) if given.is_dir() else [given.name]
+    chosen, unsupported = _choose_files(name, listed, patterns)
+    paths = {}
+    shown_total = len(chosen) if len(chosen) > 1 else 0
+    with executor.stage("Hashing", shown_total, "file") as advance:
+        for file in chosen:
+            path = folders.file_in(root, file)
+            paths[Pin.of(file, path)] = path
+            advance(1)
+    notices = {file: root / file for file in locate.matching("{readme,licen[cs]e}*", listed)}
+    return TrainingSource(source, TrainingSet(paths, root), unsupported, notices)
+
+
+def _fetch_from_hub(
+    fetcher: Fetcher, source: Source, name: str, patterns: Sequence[str]
+) -> TrainingSource:
+    """Fetch a repository's files. If it has a training split, the others are left out."""
+    listing = fetcher.listing(source, refresh=not fetcher.offline)
+    listed = list(listing.entries)
+    held_out = set(filter(HELD_OUT.search, listed))
+    if held_out and not patterns and any("train" in file for file in listed):
         left_out = counted(len(held_out), "file")
-        workspace.reporter.note(f"{name}: {left_out} of other splits left out; --files chooses")
-        names = [part for part in names if part not in held_out]
-    chosen, unknown = _chosen(name, names, patterns)
-    wanted = [FileRequest(listing.source, listing.entries[part]) for part in chosen]
-    fetched = workspace.fetcher.fetch(wanted)
-    stored = {fetched[item]: workspace.store.path_of(fetched[item]) for item in wanted}
-    return Found(listing.source, TrainingSet(stored, None), unknown, {})
+        fetcher.reporter.note(f"{name}: {left_out} of other splits left out; --files chooses")
+        listed = [file for file in listed if file not in held_out]
+    chosen, unsupported = _choose_files(name, listed, patterns)
+    requests = [FileRequest(listing.source, listing.entries[file]) for file in chosen]
+    pins = fetcher.fetch(requests)
+    paths = {pins[request]: fetcher.store.path_of(pins[request]) for request in requests}
+    return TrainingSource(listing.source, TrainingSet(paths, None), unsupported, {})
 
 
-def _chosen(name: str, names: list[str], patterns: Sequence[str]) -> tuple[list[str], list[str]]:
+def _choose_files(
+    name: str, listed: list[str], patterns: Sequence[str]
+) -> tuple[list[str], list[str]]:
+    """Return the data files that `patterns` select: those that can be scanned, and the others."""
     if patterns:
-        names = sorted({part for pattern in patterns for part in locate.matching(pattern, names)})
-    names = [part for part in names if not NOT_DATA.fullmatch(part)]
-    readable = (*tables.SUFFIXES, *training.DOCUMENTS)
-    unknown = [part for part in names if not part.lower().endswith(readable)]
-    if len(unknown) == len(names):
-        raise BadInput(f"{name} has no file to scan", KINDS, unknown)
-    return [part for part in names if part.lower().endswith(readable)], unknown
+        listed = sorted({file for pattern in patterns for file in locate.matching(pattern, listed)})
+    data_files = [file for file in listed if not NOT_DATA.fullmatch(file)]
+    supported = [file for file in data_files if file.lower().endswith(SUPPORTED_SUFFIXES)]
+    unsupported = [file for file in data_files if not file.lower().endswith(SUPPORTED_SUFFIXES)]
+    if not supported:
+        raise BadInput(f"{name} has no file to scan", ADVICE, unsupported)
+    return supported, unsupported

@@ -1,0 +1,211 @@
+"""One conformance suite for every kind of system. A new kind needs a row in SYSTEMS.
+
+Each row is the toy model in another form, so `toy.score` says what all of them must rank.
+"""
+
+import random
+from collections.abc import Callable
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import vdrfreeze
+from support import builders, toy
+from support.command import ask
+from support.results import expected_metrics, lines, metrics
+from vdrfreeze.choices import DEPTHS
+from vdrfreeze.formats.system import SYSTEM_KINDS
+from vdrfreeze.pipeline.executor import Executor
+from vdrfreeze.pipeline.seal import ResultWriter
+
+QUERIES = {"q1": "red barn", "q2": "blue sky", "q3": "green hill"}
+QRELS = {"q1": {"p1": 2, "p2": 1, "p10": 1}, "q2": {"p3": 1, "p4": 0}, "q3": {"p9": 3, "p11": 1}}
+# A page's id, and the key of its picture. As strings, the ids are in another order: p9 > p10.
+DISTINCT_PAGES = {f"p{number}": number for number in range(12)}
+TIED_PAGES = {f"p{number}": number % 3 for number in range(120)}  # rank 100 is within the third 40
+
+
+class ToyObject:
+    def encode_pages(self, images):
+        squares = [np.asarray(image.resize((2, 2), Image.Resampling.BOX)) for image in images]
+        return [page_vector(square) for square in squares]
+
+    def encode_queries(self, texts):
+        return [query_vector(text) for text in texts]
+
+
+def page_vector(colours):
+    return colours.transpose(2, 0, 1).ravel() / 127.5 - 1
+
+
+def query_vector(text):
+    return sum(toy.TABLE[toy.ALPHABET.index(character)] for character in text)
+
+
+def true_scores(pages):
+    return {
+        query: {page: toy.score(text, key) for page, key in pages.items()}
+        for query, text in QUERIES.items()
+    }
+
+
+def with_package(pages):
+    return ask("eval", "bench", "--encoder", toy.write_package(Path("toy")), "--index=full")
+
+
+def with_object(pages):
+    return vdrfreeze.evaluate("bench", ToyObject(), indexes="full", progress=False)
+
+
+def with_vectors(pages):
+    folder = Path(f"vectors-from-{next(iter(pages))}")
+    if not folder.exists():  # a file that is written again is imported again
+        builders.vectors(
+            folder,
+            {page: [page_vector(toy.colours(key))] for page, key in pages.items()},
+            {query: [query_vector(text)] for query, text in QUERIES.items()},
+        )
+    return ask("eval", "bench", "--embeddings", folder, "--index=full")
+
+
+def with_run(pages):
+    run = [
+        f"{query} Q0 {page} 1 {score!r} toy\n"
+        for query, scores in true_scores(pages).items()
+        for page, score in scores.items()
+    ]
+    Path("toy.trec").write_text("".join(run))
+    return ask("score", "bench", "--run", "toy.trec")
+
+
+class System(NamedTuple):
+    evaluate: Callable  # scores the folder "bench", given its pages, and returns the result
+    deepest: str  # the last level of `verify` that its kind allows
+    stage: str | None  # which makes its page vectors
+    verify_with: object = None
+
+
+SYSTEMS = {
+    "package": System(with_package, "encoder", "Encoding pages"),
+    "external": System(with_object, "encoder", "Encoding pages", ToyObject()),
+    "imported-vectors": System(with_vectors, "scores", "Importing"),
+    "imported-run": System(with_run, "inputs", None),
+}
+every_kind = pytest.mark.parametrize("kind", SYSTEMS)
+
+
+def evaluate(kind, pages):
+    """Write a benchmark whose corpus has these pages in this order, and score it."""
+    corpus = [f"{page},{key}.png\n" for page, key in pages.items()]
+    queries = [f"{query},{text}\n" for query, text in QUERIES.items()]
+    qrels = [f"{q}\t{page}\t{grade}\n" for q in QRELS for page, grade in QRELS[q].items()]
+    tables = {
+        "corpus.csv": "corpus-id,image\n" + "".join(corpus),
+        "queries.csv": "query-id,query\n" + "".join(queries),
+        "qrels.tsv": "query-id\tcorpus-id\tscore\n" + "".join(qrels),
+    }
+    builders.write("bench", tables | {f"{key}.png": toy.png(key) for key in set(pages.values())})
+    result = SYSTEMS[kind].evaluate(pages)
+    assert result["encoder"]["kind"] == kind
+    return result
+
+
+class Interrupted(BaseException):
+    """Stops a run as Ctrl-C does: nothing in the program handles it as an error."""
+
+
+def interrupt_stage(patch, title, after):
+    """Stop the run once it has finished this many units in stages with this title."""
+    real_stage = Executor.stage
+    finished = []
+
+    @contextmanager
+    def stage(self, name, total, unit):
+        with real_stage(self, name, total, unit) as advance:
+
+            def count(units):
+                finished.append(units)
+                if sum(finished) >= after:
+                    raise Interrupted
+
+            yield count if name == title else advance
+
+    patch.setattr(Executor, "stage", stage)
+
+
+def test_every_kind_of_system_has_a_row():
+    assert SYSTEMS.keys() == SYSTEM_KINDS.keys()
+    for kind, traits in SYSTEM_KINDS.items():
+        assert (SYSTEMS[kind].stage is not None) == traits.has_vectors
+
+
+@every_kind
+def test_ties_go_to_the_greater_page_id_also_across_the_cut(kind):
+    rankings = lines(evaluate(kind, TIED_PAGES), "rankings")
+    ranked = {ranking["query"]: ranking["pages"] for ranking in rankings}
+    for query, scores in true_scores(TIED_PAGES).items():
+        best_first = sorted(((score, page) for page, score in scores.items()), reverse=True)
+        assert best_first[99][0] == best_first[100][0]
+        assert ranked[query] == [page for _, page in best_first[:100]]
+
+
+@every_kind
+def test_the_order_of_the_corpus_does_not_matter(kind, new_home):
+    first = evaluate(kind, TIED_PAGES)
+    new_home()
+    shuffled = dict(random.Random(0).sample(list(TIED_PAGES.items()), len(TIED_PAGES)))
+    second = evaluate(kind, shuffled)
+    assert lines(second, "pool") != lines(first, "pool")
+    assert lines(second, "rankings") == lines(first, "rankings")
+    assert metrics(second) == metrics(first)
+
+
+@pytest.mark.parametrize("kind", [kind for kind, system in SYSTEMS.items() if system.stage])
+def test_a_run_that_stops_among_the_pages_does_only_the_rest(kind, new_home, monkeypatch):
+    stage = SYSTEMS[kind].stage
+    with monkeypatch.context() as patch, pytest.raises(Interrupted):
+        interrupt_stage(patch, stage, after=5)
+        evaluate(kind, DISTINCT_PAGES)
+    resumed = evaluate(kind, DISTINCT_PAGES)
+    new_home()
+    whole = evaluate(kind, DISTINCT_PAGES)
+    name = stage.lower().replace(" ", "_")
+    assert resumed["run"]["computed"][name] == whole["run"]["computed"][name] - 5
+    assert resumed["result_id"] == whole["result_id"]
+
+
+@every_kind
+def test_a_run_that_stops_before_signing_computes_nothing_again(kind, new_home, monkeypatch):
+    def seal(*_):
+        raise Interrupted
+
+    with monkeypatch.context() as patch, pytest.raises(Interrupted):
+        patch.setattr(ResultWriter, "seal", seal)
+        evaluate(kind, DISTINCT_PAGES)
+    assert not Path("manifests").exists()
+    resumed = evaluate(kind, DISTINCT_PAGES)
+    assert set(resumed["run"]["computed"].values()) == {0}
+    new_home()
+    assert evaluate(kind, DISTINCT_PAGES)["result_id"] == resumed["result_id"]
+
+
+@every_kind
+def test_its_result_verifies_as_deeply_as_its_kind_allows(kind):
+    system = SYSTEMS[kind]
+    path = evaluate(kind, DISTINCT_PAGES)["path"]
+    verdict = vdrfreeze.verify(path, depth=system.deepest, encoder=system.verify_with)
+    passed = [level["depth"] for level in verdict["levels"] if level["status"] == "passed"]
+    assert passed == list(DEPTHS[: DEPTHS.index(system.deepest) + 1])
+    for deeper in DEPTHS[len(passed) :]:
+        with pytest.raises(vdrfreeze.Unavailable):
+            vdrfreeze.verify(path, depth=deeper)
+
+
+@every_kind
+@pytest.mark.parametrize("pages", [DISTINCT_PAGES, TIED_PAGES], ids=["distinct", "tied"])
+def test_its_metrics_are_those_of_pytrec_eval(kind, pages):
+    assert metrics(evaluate(kind, pages)) == expected_metrics(true_scores(pages), QRELS)

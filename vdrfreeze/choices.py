@@ -1,0 +1,12 @@
+"""The fixed choices that the command line offers. They stand apart so that --help loads quickly."""
+
+from typing import Literal, get_args
+
+Depth = Literal["signature", "metrics", "inputs", "scores", "encoder"]
+DEPTHS: tuple[Depth, ...] = get_args(Depth)  # shallowest first
+
+KernelName = Literal["auto", "numpy", "native", "onnx"]
+KERNELS: tuple[KernelName, ...] = get_args(KernelName)
+
+ExportFormat = Literal["trec", "mteb", "csv", "parquet", "sigstore", "contexts", "unjudged"]
+EXPORT_FORMATS: tuple[ExportFormat, ...] = get_args(ExportFormat)

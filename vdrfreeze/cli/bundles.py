@@ -1,0 +1,113 @@
+"""The commands that carry work across an air gap."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from vdrfreeze.cli import options
+from vdrfreeze.errors import BadInput
+from vdrfreeze.progress import counted
+
+MIN_PART_BYTES = 1000
+
+
+def _parse_size(_: click.Context, __: click.Parameter, text: str | None) -> int | None:
+    """Return the bytes in a size such as 700MB or 4GiB."""
+    if text is None:
+        return None
+    size = 0
+    if match := re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([kmgt]?)(i?)b?", text.lower()):
+        number, prefix, is_binary = match.groups()
+        power = ["", "k", "m", "g", "t"].index(prefix)
+        size = int(float(number) * (1024 if is_binary else 1000) ** power)
+    if size < MIN_PART_BYTES:
+        raise BadInput(f"{text!r} is not a size of 1 kB or more", "Write it as in 700MB or 4GiB.")
+    return size
+
+
+@click.command()
+@click.argument("names", metavar="BENCH|RESULT...", nargs=-1, required=True)
+@click.option(
+    "--out", type=options.PATH, metavar="FILE", required=True, help="Such as bundle.tar.zst."
+)
+@click.option(
+    "--encoder", "encoders", multiple=True, metavar="NAME|DIR", help="A result brings its own."
+)
+@click.option("--pages", is_flag=True, help="Add the rendered pages.")
+@click.option(
+    "--vectors", is_flag=True, help="Add the results' vectors, for verify --depth scores."
+)
+@click.option(
+    "--without",
+    multiple=True,
+    type=options.PATH,
+    metavar="FILE",
+    help="Leave out what this bundle carried.",
+)
+@click.option(
+    "--split",
+    "part_size",
+    callback=_parse_size,
+    metavar="SIZE",
+    help="Cut it into parts of this size, such as 4GB.",
+)
+@options.protocols
+@options.offline
+@options.locked
+@options.as_json
+def pack(out: Path, offline: bool, as_json: bool, **chosen: Any) -> None:
+    """Put benchmarks, encoders and results into one bundle."""
+    from vdrfreeze.cli import terminal
+    from vdrfreeze.workflows.bundles.pack import PackOptions, pack
+
+    packed = pack(options.fetcher(offline), options.executor(), PackOptions(**chosen), out)
+    if as_json:
+        terminal.show_json(packed)
+        return
+    left_out = f", and {packed.left_out:,} left out" if packed.left_out else ""
+    terminal.show_field(
+        "Holds", f"{counted(packed.blobs, 'file')} in {terminal.size(packed.bytes)}{left_out}"
+    )
+    terminal.show_field(
+        "Encoders", ", ".join(packed.encoders) or "none: eval will need one, see --encoder"
+    )
+    terminal.show_field("Id", packed.bundle_id)
+    for part in packed.parts:
+        terminal.show_field("Bundle", part)
+
+
+@click.command()
+@click.argument("file", type=options.PATH)
+@click.option(
+    "--into",
+    type=options.PATH,
+    default=".",
+    metavar="DIR",
+    help="Where lockfiles/ and manifests/ go. Default: here.",
+)
+@options.as_json
+def unpack(file: Path, into: Path, as_json: bool) -> None:
+    """Check a bundle, and put what it holds in the store."""
+    from vdrfreeze.cli import terminal
+    from vdrfreeze.workflows.bundles.unpack import unpack
+
+    done = unpack(options.store(), file, into)
+    if as_json:
+        terminal.show_json(done)
+        return
+    terminal.show_field("Stored", f"{counted(done.blobs, 'file')}, each with the right hash")
+    terminal.show_field("Id", done.bundle_id)
+    for label, paths in (
+        ("Lockfile", done.lockfiles),
+        ("Encoder", done.encoders),
+        ("Result", done.results),
+    ):
+        for path in paths:
+            terminal.show_field(label, path)
+    if done.lockfiles and done.encoders:
+        terminal.show_field(
+            "Run",
+            terminal.command("eval", *done.lockfiles, "--encoder", done.encoders[0], "--offline"),
+        )

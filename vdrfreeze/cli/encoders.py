@@ -1,0 +1,112 @@
+"""The commands for encoders, and for the machine that runs them."""
+
+from pathlib import Path
+
+import click
+
+from vdrfreeze.cli import options
+from vdrfreeze.errors import CheckFailed, Unavailable
+
+COLOURS = {"ok": "green", "absent": "dim", "broken": "bold red"}
+
+
+@click.group()
+def encoder() -> None:
+    """List, check and export encoders."""
+
+
+@encoder.command("list")
+@options.as_json
+def built_in(as_json: bool) -> None:
+    """Show the built-in encoders."""
+    from vdrfreeze.cli import terminal
+    from vdrfreeze.encoders import families
+
+    specs = [families.find(name)[0] for name in families.built_in()]
+    if as_json:
+        terminal.show_json({"encoders": specs})
+        return
+    rows = [[spec.name, spec.family, str(spec.width), spec.description] for spec in specs]
+    terminal.show_table(["name", "family", ">width", "encoder"], rows)
+
+
+@encoder.command()
+@click.argument("name", metavar="[NAME|DIR]", required=False)
+@options.device
+@options.offline
+@options.as_json
+def check(name: str | None, device: str, offline: bool, as_json: bool) -> int:
+    """Run an encoder on fixed probes: NaN, collapse, batch invariance and stored vectors."""
+    from vdrfreeze.cli import terminal
+    from vdrfreeze.pipeline.embed import find_package
+
+    machine = options.machine(device=device)
+    fetcher = options.fetcher(offline)
+    model = find_package.named(fetcher, name)
+    checks = model.loader().check(fetcher.store, machine)
+    encoder_id = model.record().id
+    provider = machine.device.provider
+    ok = not any(outcome.problems for outcome in checks)
+    if as_json:
+        terminal.show_json({"ok": ok, "id": encoder_id, "provider": provider, "checks": checks})
+    else:
+        terminal.show((f"{model.name} on {provider}", "bold"))
+        terminal.show_checks(checks)
+        terminal.show((f"  id {encoder_id}", "dim"))
+    return 0 if ok else CheckFailed.exit_code
+
+
+@encoder.command()
+@click.argument("model")
+@click.option("--out", type=options.PATH, metavar="DIR", required=True, help="A new folder.")
+@click.option("--revision", metavar="REV", help="Of a Hub model. Default: main.")
+@click.option("--base", metavar="MODEL", help="A LoRA adapter's base. Default: the one it names.")
+@click.option("--float16", is_flag=True, help="Half the size, for a GPU.")
+@options.encoder_settings
+@options.offline
+@options.as_json
+def export(
+    model: str,
+    out: Path,
+    revision: str | None,
+    base: str | None,
+    float16: bool,
+    settings: tuple[str, ...],
+    offline: bool,
+    as_json: bool,
+) -> None:
+    """Make an ONNX package from a checkpoint, and check it against PyTorch.
+
+    MODEL is a Hub id or a folder: a ColPali-family model, its LoRA adapter, or SigLIP.
+    """
+    from vdrfreeze.cli import terminal
+    from vdrfreeze.workflows import export_encoder
+
+    chosen = export_encoder.CheckpointOptions(model, revision, base, float16, settings)
+    spec, parity = export_encoder.export(options.fetcher(offline), chosen, out)
+    if as_json:
+        terminal.show_json({"path": str(out), "encoder": spec, "checks": [parity]})
+        return
+    terminal.show((spec.description, "bold"))
+    terminal.show_checks([parity])
+    terminal.show_field("Use it", terminal.command("eval", "demo", "--encoder", out))
+
+
+@click.command()
+@options.as_json
+def doctor(as_json: bool) -> int:
+    """Say what is installed, which device starts, and how to fix it."""
+    from vdrfreeze.cli import terminal
+    from vdrfreeze.workflows import doctor
+
+    found = doctor.examine()
+    if as_json:
+        terminal.show_json(found)
+    else:
+        for entry in found.diagnoses:
+            status = (f"{entry.status:<8}", COLOURS[entry.status])
+            terminal.show_field(entry.topic, status, entry.detail)
+            if entry.advice:
+                terminal.show_field("", " " * 8, entry.advice)
+        terminal.show_field("versions", ", ".join(map(" ".join, found.versions.items())))
+    return Unavailable.exit_code if any(d.status == "broken" for d in found.diagnoses) else 0

@@ -1,0 +1,162 @@
+"""Cuts a job into chunks for a Ray cluster, and checks what the workers send back.
+
+Work for a CPU goes out as tasks, which Ray places and retries. An encoder lives in an actor on each
+GPU, or else on each node. Ray restarts an actor that dies; if its node is lost, others take over.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy as OnNode
+
+from vdrfreeze.encoders.running import GPU_BATCH
+from vdrfreeze.errors import CheckFailed, Unavailable
+from vdrfreeze.pipeline.cluster import software, worker
+from vdrfreeze.pipeline.cluster.dispatch import RESUME_ADVICE, RETRIES, Dispatch
+from vdrfreeze.pipeline.cluster.worker import RayHandle, WorkItem
+from vdrfreeze.pipeline.executor import Item, Job, Output
+from vdrfreeze.pipeline.machine import Machine
+from vdrfreeze.runtime.graph import Device
+from vdrfreeze.store.home import Store
+
+CHUNKS_PER_WORKER = 16  # so that workers finish together
+MAX_ROUNDS = 8  # a chunk is at most this many items for each thread, or this many GPU batches
+REDO_EVERY = 16  # an item is redone here from each worker's first chunk, and then this often
+
+
+class _Node(NamedTuple):
+    id: str
+    host: str
+    cores: int
+    gpus: int
+
+
+class Driver:
+    """A `Cluster` on Ray, which must have been initialised.
+
+    Raises Unavailable if a node has other software, or if "cuda" is asked for and there is no GPU.
+    """
+
+    def __init__(self, store: Store, machine: Machine, device: str, kernel: str) -> None:
+        self._store = store
+        self._machine = machine
+        self._kernel = kernel
+        self._has_gpus = device != "cpu" and any(node.gpus for node in _working_nodes())
+        if device == "cuda" and not self._has_gpus:
+            raise Unavailable("the Ray cluster has no GPU", "Add one, or use --device cpu.")
+        self.provider = Device(0 if self._has_gpus else None).provider
+        self.devices: set[str] = set()
+        self._software = _require_same_software()
+        here = OnNode(ray.get_runtime_context().get_node_id(), soft=False)
+        server = ray.remote(worker.BlobServer).options(
+            num_cpus=0, max_concurrency=8, scheduling_strategy=here
+        )
+        self._blob_server = server.remote(store.root.resolve())
+        self._actors: list[RayHandle] = []
+
+    def map(self, job: Job[Item, Output], items: Sequence[Item]) -> Iterator[Output]:
+        """Yield the job's outputs chunk by chunk, in order, each once it has been checked.
+
+        Raises CheckFailed for a wrong answer, and any error of ours that a worker met.
+        """
+        if not items:
+            return
+        if job.resource == "encoder" or (job.resource == "scorer" and self._has_gpus):
+            self._start_actors()
+        else:
+            self._stop_actors()
+        cores = sum(node.cores for node in _working_nodes())
+        workers = len(self._actors) or max(1, cores)
+        work = [
+            self._work_item(job, chunk)
+            for chunk in job.chunks(items, self._chunk_size(len(items), workers, cores))
+        ]
+        replies = Dispatch(work, self._actors, workers, self._machine.reporter).replies()
+        chunks_by_device: Counter[str] = Counter()
+        for sent, reply in zip(work, replies, strict=True):
+            if reply.error:
+                raise reply.error
+            redo = chunks_by_device[reply.device] % REDO_EVERY == 0
+            if not self._is_right(job, sent.items, reply.outputs, redo):
+                advice = "None of that chunk was stored. Take the node out, and run again."
+                raise CheckFailed(f"the {reply.device} gave a wrong answer", advice)
+            chunks_by_device[reply.device] += 1
+            self.devices.add(reply.device)
+            yield from reply.outputs
+
+    def _chunk_size(self, items: int, workers: int, cores: int) -> int:
+        """Return a whole number of rounds, a round being what one worker does at once."""
+        is_on_cpu_actors = self._actors and not self._has_gpus
+        per_round = math.ceil(cores / workers) if is_on_cpu_actors else GPU_BATCH
+        rounds = items // (CHUNKS_PER_WORKER * workers * per_round)
+        return per_round * max(1, min(rounds, MAX_ROUNDS))
+
+    def _work_item(self, job: Job[Item, Output], chunk: list[Item]) -> WorkItem[Item, Output]:
+        blobs = sorted(set(job.blobs(chunk)))
+        return WorkItem(job, chunk, blobs, self._blob_server, self._software, self._kernel)
+
+    def _is_right(
+        self, job: Job[Item, Output], chunk: list[Item], outputs: list[Output], redo: bool
+    ) -> bool:
+        if not job.is_complete(chunk, outputs):
+            return False
+        return not redo or job.is_repeatable(self._store, self._machine, chunk, outputs)
+
+    def _start_actors(self) -> None:
+        """Start an actor on each GPU, or else on each node, unless some are running."""
+        if self._actors:
+            return
+        device = "cuda" if self._has_gpus else "cpu"
+        for node in _working_nodes():
+            actor = ray.remote(worker.Actor).options(
+                num_cpus=0 if self._has_gpus else node.cores,
+                num_gpus=1 if self._has_gpus else 0,
+                max_restarts=RETRIES,
+                max_task_retries=RETRIES,
+                scheduling_strategy=OnNode(node.id, soft=False),
+            )
+            count = node.gpus if self._has_gpus else min(1, node.cores)
+            for _ in range(count):
+                self._actors.append(actor.remote(max(1, node.cores // count), device))
+        if not self._actors:
+            raise Unavailable("the Ray cluster has no worker", RESUME_ADVICE)
+
+    def _stop_actors(self) -> None:
+        """End the actors, since tasks need the cores that they hold."""
+        while self._actors:
+            ray.kill(self._actors.pop())
+
+
+def _require_same_software() -> dict[str, str]:
+    """Check every node's software before any work is sent, and return ours.
+
+    A node that joins later checks for itself.
+    """
+    describe = software.describer()
+    ours = describe()
+    nodes = _working_nodes()
+    task = ray.remote(describe)
+    answers = [
+        task.options(num_cpus=0, scheduling_strategy=OnNode(node.id, soft=True)).remote()
+        for node in nodes
+    ]
+    for node, theirs in zip(nodes, ray.get(answers), strict=True):
+        software.require_same(worker.node_name(node.host, node.id), theirs, ours)
+    return ours
+
+
+def _working_nodes() -> list[_Node]:
+    """Return the nodes that are alive and offer a CPU or a GPU."""
+    return [
+        _Node(
+            node["NodeID"],
+            node["NodeManagerHostname"],
+            cores=int(node["Resources"].get("CPU", 0)),
+            gpus=int(node["Resources"].get("GPU", 0)),
+        )
+        for node in ray.nodes()
+        if node["Alive"] and node["Resources"].keys() & {"CPU", "GPU"}
+    ]

@@ -1,0 +1,109 @@
+"""Fetches a benchmark's files, reads its tasks, and pins them in a lockfile."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from filelock import FileLock
+
+from vdrfreeze.benchmarks import layouts
+from vdrfreeze.errors import CheckFailed
+from vdrfreeze.formats.benchmark import Benchmark
+from vdrfreeze.formats.lockfile import LockedTask, Lockfile
+from vdrfreeze.formats.task import Task
+from vdrfreeze.pipeline.data.plan import LockOptions, Planner
+from vdrfreeze.pipeline.data.resolve import ResolvedTask, read_lockfile, write_lockfile
+from vdrfreeze.progress import counted
+from vdrfreeze.sources.fetcher import Fetcher
+from vdrfreeze.sources.listing import FileRequest
+from vdrfreeze.store.home import Store
+
+
+class Fetched(NamedTuple):
+    """The tasks that were read, in the order given, and the lockfiles of their benchmarks."""
+
+    tasks: list[Task]
+    lockfiles: list[Path]
+
+
+def fetch_tasks(
+    fetcher: Fetcher,
+    resolved: Sequence[ResolvedTask],
+    options: LockOptions,
+    other_files: Sequence[FileRequest] = (),
+    review: bool = False,
+) -> Fetched:
+    """Fetch and read tasks. Those that are pinned must match their lockfile; the rest get one.
+
+    A folder is pinned only with `options.pin_folders`. `other_files` are fetched with the rest, so
+    that one message names all that is missing. With `review`, queries also carry their answers.
+    """
+    store = fetcher.store
+    planner = Planner(fetcher, resolved, options)
+    plans = [planner.plan(task) for task in resolved]
+    requests = [file for plan in plans for role in plan.files.values() for file in role]
+    pins = fetcher.fetch([*requests, *other_files])
+
+    tasks = []
+    unpinned: dict[Path, list[tuple[ResolvedTask, LockedTask]]] = defaultdict(list)
+    shown_total = len(plans) if len(plans) > 1 else 0
+    with fetcher.reporter.stage("Reading", shown_total, "task") as advance:
+        for named, spec, files, pinned in plans:
+            by_role = {role: [pins[file] for file in listed] for role, listed in files.items()}
+            task = layouts.read(spec, by_role, store.path_of, review)
+            tasks.append(task)
+            as_read = LockedTask(spec, by_role, task.counts)
+            if named.is_folder and options.pin_folders:
+                pinned = planner.locked_tasks(named).get(spec.name)
+            if pinned:
+                _require_same(pinned, as_read)
+            elif options.pin_folders or not named.is_folder:
+                unpinned[named.lockfile].append((named, as_read))
+            advance(1)
+
+    for path, additions in unpinned.items():
+        _add_to_lockfile(store, path, additions[0][0].benchmark, [task for _, task in additions])
+        fetcher.reporter.note(f"pinned {counted(len(additions), 'task')} in {path}")
+    for path in {task.pinned_in or task.lockfile for task in resolved if not task.is_folder}:
+        store.keep(path)
+    lockfiles = [
+        task.lockfile
+        for task in resolved
+        if not task.pinned and (options.pin_folders or not task.is_folder)
+    ]
+    return Fetched(tasks, list(dict.fromkeys(lockfiles)))
+
+
+def _require_same(pinned: LockedTask, as_read: LockedTask) -> None:
+    before, now = _hashes(pinned), _hashes(as_read)
+    differences = [
+        f"{path}: pinned {before.get(path, 'nothing')}, found {now.get(path, 'nothing')}"
+        for path in sorted(before | now)
+        if before.get(path) != now.get(path)
+    ]
+    if pinned.counts != as_read.counts:
+        differences += [f"pinned {pinned.counts}", f"read   {as_read.counts}"]
+    if differences:
+        raise CheckFailed(
+            f"{as_read.spec.name} differs from its lockfile",
+            "The lockfile is unchanged. If the difference is meant, fetch --update accepts it.",
+            differences,
+        )
+
+
+def _hashes(task: LockedTask) -> dict[str, str]:
+    return {pin.path: f"sha256:{pin.sha256}" for pins in task.files.values() for pin in pins}
+
+
+def _add_to_lockfile(
+    store: Store, path: Path, benchmark: Benchmark, additions: Sequence[LockedTask]
+) -> None:
+    """Merge tasks into a lockfile, in the benchmark's order. Other processes may be adding too."""
+    with FileLock(store.partial_path(repr(path.resolve())).with_suffix(".lock")):
+        earlier = read_lockfile(path).tasks if path.exists() else []
+        tasks = {task.spec.name: task for task in (*earlier, *additions)}
+        order = {spec.name: number for number, spec in enumerate(benchmark.tasks)}
+        ordered = sorted(tasks.values(), key=lambda task: order.get(task.spec.name, len(order)))
+        write_lockfile(path, Lockfile(name=benchmark.name, tasks=ordered, groups=benchmark.groups))
+    store.keep(path)

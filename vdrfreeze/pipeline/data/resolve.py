@@ -1,0 +1,182 @@
+"""Resolves a BENCH argument, which is a catalog name, a suite, a lockfile or a folder, to tasks."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from vdrfreeze import catalog, files, paths
+from vdrfreeze.benchmarks.layouts import labels, locate
+from vdrfreeze.catalog import tree
+from vdrfreeze.errors import BadInput
+from vdrfreeze.formats import lockfile, protocol
+from vdrfreeze.formats.base import Source, read_toml
+from vdrfreeze.formats.benchmark import Benchmark, Group, TaskSpec
+from vdrfreeze.formats.lockfile import LockedTask, Lockfile
+from vdrfreeze.progress import Reporter
+from vdrfreeze.sources import folders
+
+DESCRIPTION = "benchmark.toml"
+
+
+class ResolvedTask(NamedTuple):
+    """One task that an argument names, before any of its files is fetched."""
+
+    spec: TaskSpec
+    benchmark: Benchmark
+    is_folder: bool = False
+    pinned: LockedTask | None = None  # if the argument was a lockfile
+    protocols: tuple[str, ...] = ()
+    pinned_in: Path | None = None  # that lockfile
+
+    @property
+    def lockfile(self) -> Path:
+        """The lockfile that `fetch` writes for this task's benchmark."""
+        return paths.LOCKFILES / f"{files.safe_name(self.benchmark.name)}{lockfile.SUFFIX}"
+
+
+class Selection(NamedTuple):
+    """Some tasks, and the groups of tasks that may be averaged."""
+
+    tasks: list[ResolvedTask]
+    groups: list[Group]
+
+
+def select(benches: Sequence[str], protocols: Sequence[str], reporter: Reporter) -> Selection:
+    """Resolve the arguments to tasks, each with the protocols under which to score it.
+
+    Where a protocol's own evaluator uses another copy of the data, that copy is selected for it.
+    """
+    if not benches:
+        raise BadInput("no benchmark is named", "Give a catalog name, a lockfile or a folder.")
+    asked = [protocol.named(name).name for name in dict.fromkeys(protocols)]
+    selected: dict[str, ResolvedTask] = {}
+    groups: list[Group] = []
+    for bench in benches:
+        tasks, suite_groups = _resolve(bench, reporter)
+        groups += suite_groups
+        suite_protocol = suite_groups[0].protocol if suite_groups else None
+        for task in tasks:
+            for name in asked or [suite_protocol or task.spec.protocol or protocol.STANDARD.name]:
+                for copy in _copies_for_protocol(task, name):
+                    earlier = selected.get(copy.spec.name)
+                    selected[copy.spec.name] = _with_protocol(earlier, copy, name)
+    benchmarks = {task.benchmark.name: task.benchmark for task in selected.values()}
+    groups += [group for benchmark in benchmarks.values() for group in benchmark.groups]
+    return Selection(list(selected.values()), groups)
+
+
+def require_retrieval(tasks: Sequence[ResolvedTask]) -> None:
+    """Raise BadInput for a task that has only labels, and so no pages to rank."""
+    for spec in (task.spec for task in tasks):
+        if spec.layout in labels.READERS:
+            problem = f"{spec.name} is a {spec.layout} benchmark, with nothing to retrieve"
+            raise BadInput(problem, "Score predictions with `vdrfreeze score --answers`.")
+
+
+def describe_folder(given: Path) -> list[Benchmark]:
+    """Return the benchmarks that a folder's benchmark.toml describes, or else that it holds."""
+    folder = given.resolve()
+    source = Source(folder=str(folder))
+    description = given / DESCRIPTION
+    if not description.is_file():
+        layout = locate.recognise(str(given), list(folders.listing(source, folder).entries))
+        name = folder.name or "benchmark"
+        return [Benchmark(name, name, [TaskSpec(name, layout, source)], [])]
+    defaults = {"source": msgspec.to_builtins(source)}
+    benchmarks = tree.parse(read_toml(description), description, defaults).values()
+    if not any(benchmark.tasks for benchmark in benchmarks):
+        raise BadInput(f"{description} describes no task", tree.ADVICE)
+
+    def absolute(spec: TaskSpec) -> TaskSpec:
+        return _with_folders(spec, lambda relative: (folder / relative).resolve())
+
+    return [replace(one, tasks=list(map(absolute, one.tasks))) for one in benchmarks]
+
+
+def read_lockfile(path: Path) -> Lockfile:
+    """Read a lockfile, and make its folders absolute: they are stored relative to the file."""
+    return _with_task_folders(lockfile.read(path), lambda folder: (path.parent / folder).resolve())
+
+
+def write_lockfile(path: Path, locked: Lockfile) -> None:
+    """Write a lockfile, with its folders relative to the file."""
+    base = path.parent.resolve()
+    lockfile.write(path, _with_task_folders(locked, lambda f: Path(os.path.relpath(f, base))))
+
+
+def with_sources(spec: TaskSpec, change: Callable[[Source], Source]) -> TaskSpec:
+    """Return the spec with `change` applied to its main source and to each role's."""
+    sources = {role: change(source) for role, source in spec.sources.items()}
+    return replace(spec, source=change(spec.source), sources=sources)
+
+
+def _resolve(bench: str, reporter: Reporter) -> Selection:
+    """Resolve one argument. Only a suite gives groups here: the others' are their benchmark's."""
+    path = Path(bench).expanduser()
+    if bench in catalog.suites():
+        choices, groups = catalog.suite_tasks(bench)
+        return Selection([task for choice in choices for task in _tasks(choice)], groups)
+    means_folder = bench.endswith("/") and path.is_dir()
+    if not means_folder and (choice := catalog.choose(bench)):
+        if path.exists():
+            reporter.note(f"{bench} is the catalog's benchmark; write ./{bench} for the folder")
+        return Selection(_tasks(choice), [])
+
+    named_lockfile = paths.LOCKFILES / f"{bench}{lockfile.SUFFIX}"
+    if not path.exists() and named_lockfile.is_file():
+        path = named_lockfile
+    if path.name == DESCRIPTION and path.is_file():
+        path = path.parent
+    if path.is_dir():
+        benchmarks = describe_folder(path)
+        tasks = [ResolvedTask(spec, b, is_folder=True) for b in benchmarks for spec in b.tasks]
+        return Selection(tasks, [])
+    if path.is_file():
+        return Selection(_locked_tasks(path), [])
+    raise BadInput(
+        f"{bench} is not a catalog name, a lockfile or a folder",
+        catalog.suggest(bench, [*catalog.families(), *catalog.suites()], "list"),
+    )
+
+
+def _locked_tasks(path: Path) -> list[ResolvedTask]:
+    locked = read_lockfile(path)
+    if not locked.tasks:
+        raise BadInput(f"{path} pins no task", "Delete it, and fetch again.")
+    specs = [task.spec for task in locked.tasks]
+    benchmark = Benchmark(locked.name, locked.name, specs, locked.groups)
+    return [ResolvedTask(t.spec, benchmark, pinned=t, pinned_in=path) for t in locked.tasks]
+
+
+def _tasks(choice: catalog.Choice) -> list[ResolvedTask]:
+    return [ResolvedTask(spec, choice.benchmark) for spec in choice.tasks]
+
+
+def _copies_for_protocol(task: ResolvedTask, protocol_name: str) -> list[ResolvedTask]:
+    copy = catalog.copy_for(protocol_name, task.spec) if task.spec.source.hub else None
+    return _tasks(copy) if copy and copy.tasks else [task]
+
+
+def _with_protocol(earlier: ResolvedTask | None, task: ResolvedTask, name: str) -> ResolvedTask:
+    """Add a protocol to those that an `earlier` argument gave the task of the same name."""
+    if earlier and earlier.spec != task.spec:
+        problem = f"two different benchmarks are named {task.spec.name}"
+        raise BadInput(problem, "Rename one folder, or run them separately.")
+    protocols = earlier.protocols if earlier else ()
+    return task._replace(protocols=tuple(dict.fromkeys((*protocols, name))))
+
+
+def _with_task_folders(locked: Lockfile, move: Callable[[str], Path]) -> Lockfile:
+    tasks = [replace(task, spec=_with_folders(task.spec, move)) for task in locked.tasks]
+    return replace(locked, tasks=tasks)
+
+
+def _with_folders(spec: TaskSpec, move: Callable[[str], Path]) -> TaskSpec:
+    def change(source: Source) -> Source:
+        return replace(source, folder=move(source.folder).as_posix()) if source.folder else source
+
+    return with_sources(spec, change)

@@ -1,0 +1,1 @@
+"""From pages and queries to stored vectors: by an encoder, or from imported files."""

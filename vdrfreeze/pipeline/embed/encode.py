@@ -1,0 +1,213 @@
+"""Gets vectors from an encoder. Each distinct page and query is encoded only once for a store."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from msgspec.structs import replace
+
+from vdrfreeze.benchmarks.protocol_task import ProtocolTask
+from vdrfreeze.encoders import families
+from vdrfreeze.encoders.running import Runner
+from vdrfreeze.errors import CheckFailed
+from vdrfreeze.formats import vectors
+from vdrfreeze.formats.manifest import Check
+from vdrfreeze.formats.system import SystemRecord
+from vdrfreeze.formats.vectors import Embedding
+from vdrfreeze.pipeline.embed.source import TaskEmbeddings, empty_findings
+from vdrfreeze.pipeline.executor import Executor, Job
+from vdrfreeze.pipeline.machine import Machine
+from vdrfreeze.pipeline.render import page_content
+from vdrfreeze.pipeline.render.page_job import RenderInfo, RenderRequest, in_reading_order
+from vdrfreeze.pipeline.render.renderer import PageRenderer
+from vdrfreeze.progress import counted
+from vdrfreeze.retrieval import fixed
+from vdrfreeze.sources.listing import FileRequest
+from vdrfreeze.store.cache import CacheKeys
+from vdrfreeze.store.home import Store
+from vdrfreeze.store.vector_store import VectorRef
+
+Unit = Literal["page", "query"]
+RenderedPage = tuple[RenderRequest, RenderInfo]
+
+
+class Loader(Protocol):
+    """Loads an encoder in whichever process has work for it."""
+
+    def blobs(self) -> list[str]:
+        """Return the digests of the encoder's files."""
+
+    def load(self, store: Store, machine: Machine) -> Runner:
+        """Return the encoder, checked and ready to run."""
+
+
+class Model(Protocol):
+    """An encoder: an ONNX package, or a caller's own Python object."""
+
+    name: str
+    width: int
+    trained_widths: Sequence[int] | None
+    reads: str  # "pixels" or "words"
+    uses_onnxruntime: bool
+
+    def required_files(self) -> list[FileRequest]:
+        """Return the files to fetch beforehand."""
+
+    def record(self) -> SystemRecord:
+        """Describe the encoder for the manifest."""
+
+    def cache_keys(self, unit: Unit, provider: str | None) -> CacheKeys:
+        """Return keys that cover everything but the input that can change the vectors."""
+
+    def loader(self) -> Loader:
+        """Return what a worker needs to load the encoder."""
+
+
+class EncoderSource:
+    """An `EmbeddingSource` that renders pages and runs an encoder, through the cache."""
+
+    def __init__(self, store: Store, executor: Executor, model: Model) -> None:
+        self._store = store
+        self._executor = executor
+        self._model = model
+        self.width: int | None = model.width
+        self.trained_widths = model.trained_widths
+        self.provider = executor.provider if model.uses_onnxruntime else None
+        self.reads_pixels = model.reads == "pixels"
+
+    def required_files(self) -> list[FileRequest]:
+        return self._model.required_files()
+
+    def record(self) -> SystemRecord:
+        return self._model.record()
+
+    def embed(self, tasks: Sequence[ProtocolTask]) -> list[TaskEmbeddings]:
+        renderer = PageRenderer(self._store, self._executor)
+        requests_by_task = renderer.render_tasks(tasks)
+        page_names = {
+            request: f"page {page.id}"
+            for task, requests in zip(tasks, requests_by_task, strict=True)
+            for page, request in zip(task.pages, requests, strict=True)
+        }
+        query_names = {query.text: f"query {query.id}" for task in tasks for query in task.queries}
+        queries = self.encode_queries(query_names)
+        pages = self.encode_pages(page_names, renderer.rendered)
+
+        embedded = []
+        for task, requests in zip(tasks, requests_by_task, strict=True):
+            found = TaskEmbeddings(
+                [pages[request] for request in requests],
+                [queries[query.text] for query in task.queries],
+                [renderer.rendered[request].pixels for request in requests],
+            )
+            empty = empty_findings(task, found, reads_text_layer=not self.reads_pixels)
+            embedded.append(found._replace(findings=renderer.findings(task.base) + empty))
+        without_text = {request.location for request, ref in pages.items() if not ref.tokens}
+        if without_text and not self.reads_pixels:
+            self._executor.reporter.warn(
+                f"there is no text layer on {counted(len(without_text), 'page')}, which "
+                f"{self._model.name} ranks last. --encoder {families.DEFAULT} reads the pixels."
+            )
+        return embedded
+
+    def encode_pages(
+        self, names: Mapping[RenderRequest, str], rendered: Mapping[RenderRequest, RenderInfo]
+    ) -> dict[RenderRequest, VectorRef]:
+        """Return the vectors of pages that were rendered. `names` are for error messages."""
+        cache_keys = self._model.cache_keys("page", self.provider)
+        if self.reads_pixels:
+            keys = {request: cache_keys.key(rendered[request].pixels) for request in names}
+        else:
+            keys = {request: cache_keys.key(*request.cache_inputs) for request in names}
+        stored = self._store.vectors.find(set(keys.values()))
+        distinct = {key: request for request, key in keys.items() if key not in stored}
+        if missing := in_reading_order(distinct.values()):
+            job = EncodePages(self._model.loader(), self.reads_pixels)
+            pages = [(request, self._for_worker(rendered[request])) for request in missing]
+            outputs = self._executor.map(job, self._store, pages)
+            stored |= self._save({keys[r]: names[r] for r in missing}, outputs, "page")
+        return {request: stored[key] for request, key in keys.items()}
+
+    def encode_queries(self, names: Mapping[str, str]) -> dict[str, VectorRef]:
+        """Return the vectors of queries by their text. `names` are for error messages."""
+        cache_keys = self._model.cache_keys("query", self.provider)
+        keys = {text: cache_keys.key(text) for text in names}
+        stored = self._store.vectors.find(keys.values())
+        if missing := [text for text, key in keys.items() if key not in stored]:
+            outputs = self._executor.map(EncodeQueries(self._model.loader()), self._store, missing)
+            stored |= self._save({keys[text]: names[text] for text in missing}, outputs, "query")
+        return {text: stored[key] for text, key in keys.items()}
+
+    def _for_worker(self, info: RenderInfo) -> RenderInfo:
+        """Drop the blob of cached pixels if it is gone or of no use, so that the PDF is sent."""
+        if self.reads_pixels and info.blob and self._store.blobs.path(info.blob).exists():
+            return info
+        return replace(info, blob=None)
+
+    def _save(
+        self, names: dict[bytes, str], outputs: Iterable[Embedding], unit: Unit
+    ) -> dict[bytes, VectorRef]:
+        """Check, quantize and store the encoder's outputs, which come in the order of `names`."""
+
+        def quantized() -> Iterator[tuple[bytes, Embedding]]:
+            for (key, name), output in zip(names.items(), outputs, strict=True):
+                if fault := vectors.fault(output, self._model.width):
+                    raise CheckFailed(
+                        f"encoder {self._model.name} is broken: {name} {fault}",
+                        "That output was not stored, and nothing was signed. Check the encoder.",
+                    )
+                yield key, fixed.quantize(output)
+                advance(1)
+
+        title = "Encoding pages" if unit == "page" else "Encoding queries"
+        with self._executor.stage(title, len(names), unit) as advance:
+            return self._store.vectors.save(quantized())
+
+
+@dataclass(frozen=True)
+class EncodePages(Job[RenderedPage, Embedding]):
+    """Encodes pages that are in reading order, from their pixels or their text layer."""
+
+    loader: Loader
+    reads_pixels: bool
+    resource = "encoder"
+
+    def run(
+        self, store: Store, machine: Machine, items: Sequence[RenderedPage]
+    ) -> Iterator[Embedding]:
+        runner = self.loader.load(store, machine)
+        requests = [request for request, _ in items]
+        if self.reads_pixels:
+            return runner.pages(page_content.image_loaders(store, requests, dict(items)))
+        return runner.pages(words.copy for words in page_content.text_layers(store, requests))
+
+    def blobs(self, items: Sequence[RenderedPage]) -> list[str]:
+        pages = [info.blob or request.location.file.sha256 for request, info in items]
+        return self.loader.blobs() + pages
+
+    def is_complete(self, items: Sequence[RenderedPage], outputs: Sequence[Embedding]) -> bool:
+        return len(outputs) == len(items)
+
+
+@dataclass(frozen=True)
+class EncodeQueries(Job[str, Embedding]):
+    """Encodes the texts of queries."""
+
+    loader: Loader
+    resource = "encoder"
+
+    def run(self, store: Store, machine: Machine, items: Sequence[str]) -> Iterator[Embedding]:
+        return self.loader.load(store, machine).queries(items)
+
+    def blobs(self, items: Sequence[str]) -> list[str]:
+        return self.loader.blobs()
+
+    def is_complete(self, items: Sequence[str], outputs: Sequence[Embedding]) -> bool:
+        return len(outputs) == len(items)
+
+
+def require_passed(name: str, checks: Sequence[Check]) -> None:
+    """Raise CheckFailed if the encoder called `name` failed any of its checks on the probes."""
+    if problems := [f"{check.name}: {line}" for check in checks for line in check.problems]:
+        advice = "Nothing was encoded or signed. Check the encoder, or try another --device."
+        raise CheckFailed(f"encoder {name} is broken", advice, problems)

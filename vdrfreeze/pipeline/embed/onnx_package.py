@@ -1,0 +1,140 @@
+"""Runs an encoder package: fetches and pins its files, checks it on the probes, and loads it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import msgspec
+from msgspec.structs import replace
+
+from vdrfreeze import canonical, version
+from vdrfreeze.encoders import checking, families
+from vdrfreeze.encoders.base import Package
+from vdrfreeze.encoders.running import GPU_BATCH, Runner
+from vdrfreeze.formats import encoder, vectors
+from vdrfreeze.formats.base import Pin
+from vdrfreeze.formats.encoder import EncoderFile, EncoderSpec
+from vdrfreeze.formats.manifest import Check
+from vdrfreeze.formats.system import SystemRecord, system_id
+from vdrfreeze.pipeline.embed.encode import Unit, require_passed
+from vdrfreeze.pipeline.machine import Machine
+from vdrfreeze.sources.fetcher import Fetcher
+from vdrfreeze.sources.listing import FileRequest
+from vdrfreeze.store.cache import CacheKeys
+from vdrfreeze.store.home import Store
+
+
+class PackageModel:
+    """A `Model` that is an encoder package. Its files are fetched when first needed."""
+
+    uses_onnxruntime = True
+
+    def __init__(self, fetcher: Fetcher, spec: EncoderSpec, files: list[FileRequest]) -> None:
+        self._fetcher = fetcher
+        self._files = files
+        self._family = families.FAMILIES[spec.family]
+        self.spec = spec
+        self.name = spec.name
+        self.width = spec.width
+        self.trained_widths: Sequence[int] | None = [*spec.trained_widths, spec.width]
+        self.reads: str = self._family.reads
+
+    @cached_property
+    def pins(self) -> list[Pin]:
+        """The package's files, which are now in the store."""
+        pins = self._fetcher.fetch(self._files)
+        return [pins[file] for file in self._files]
+
+    def required_files(self) -> list[FileRequest]:
+        return self._files
+
+    def record(self) -> SystemRecord:
+        spec = self.spec
+        own = {"pages": spec.pages, "queries": spec.queries, "trained_widths": spec.trained_widths}
+        settings = msgspec.to_builtins(self._common_settings() | own)
+        return SystemRecord(
+            "package", spec.name, system_id(settings, self.pins), settings, self.pins
+        )
+
+    def cache_keys(self, unit: Unit, provider: str | None) -> CacheKeys:
+        settings = self.spec.pages if unit == "page" else self.spec.queries
+        libraries = version.installed(*self._family.libraries)
+        return CacheKeys(
+            f"encode {unit}", self._common_settings(), self.pins, settings, provider, libraries
+        )
+
+    def loader(self) -> "PackageLoader":
+        return PackageLoader(self.spec, self.pins)
+
+    def query_tokens(self, query: str) -> list[str]:
+        """Return the text of the token that each of a query's vectors stands for."""
+        from vdrfreeze.encoders import tokenizer
+
+        folder = self._fetcher.store.folder_of(self.pins)
+        loaded = tokenizer.load(folder / self.spec.files["tokenizer"].path)
+        prompt = self.spec.queries.prefix + query + self.spec.queries.suffix
+        keeps_markers = self.spec.family not in families.TEXT_FAMILIES
+        ids = loaded.encode(prompt, add_special_tokens=keeps_markers).ids
+        return [loaded.decode([token], skip_special_tokens=False).strip() for token in ids]
+
+    def pinned_spec(self) -> EncoderSpec:
+        """Describe the package by hashes alone, for a store that holds its files."""
+        sources = {file.path: file.source for file in self.spec.all_files}
+        pinned = {
+            pin.path: EncoderFile(pin.path, sources.get(pin.path), pin.sha256, pin.size)
+            for pin in self.pins
+        }
+        by_role = {role: pinned[file.path] for role, file in self.spec.files.items()}
+        others = [file for file in pinned.values() if file not in by_role.values()]
+        return replace(self.spec, files=by_role, other_files=others)
+
+    def _common_settings(self) -> dict[str, object]:
+        """Return the settings that apply to pages and queries alike."""
+        spec = self.spec
+        roles = {role: file.path for role, file in spec.files.items()}
+        settings: dict[str, object] = {"family": spec.family, "width": spec.width, "roles": roles}
+        if spec.precision != "float32":
+            settings["precision"] = spec.precision
+        return settings
+
+
+@dataclass(frozen=True)
+class PackageLoader:
+    """Loads a package whose files are in the store."""
+
+    spec: EncoderSpec
+    pins: list[Pin]
+
+    def blobs(self) -> list[str]:
+        return [pin.sha256 for pin in self.pins]
+
+    def load(self, store: Store, machine: Machine) -> Runner:
+        key = canonical.digest([self.spec, self.pins])
+        if key not in machine.loaded_encoders:
+            loaded = families.start(Package(self.spec, store.folder_of(self.pins), machine.device))
+            require_passed(self.spec.name, self.check(store, machine))
+            batch_size = None if machine.device.gpu is None else GPU_BATCH
+            runner = Runner(loaded, machine.threads, batch_size, machine.reporter)
+            machine.loaded_encoders[key] = runner
+        return machine.loaded_encoders[key]
+
+    def check(self, store: Store, machine: Machine) -> list[Check]:
+        """Run the encoder on the probes, and return the outcome of each check."""
+        spec = self.spec
+        package = Package(families.for_probes(spec), store.folder_of(self.pins), machine.device)
+        with machine.reporter.stage("Checking", 1, "encoder") as advance:
+            probed = checking.probe(families.start(package), families.FAMILIES[spec.family].reads)
+            advance(1)
+        expected = self._probe_vectors(package)
+        return checking.check_probes(probed, spec.width, expected, families.tolerance(spec))
+
+    def _probe_vectors(self, package: Package) -> list[vectors.Embedding] | None:
+        """Return the package's stored probe vectors. A built-in encoder's come with vdrfreeze."""
+        name = self.spec.name
+        path = package.folder / encoder.PROBES_NAME
+        is_built_in = (
+            name in families.built_in() and families.find(name)[0].files == self.spec.files
+        )
+        if is_built_in and not path.exists():
+            path = checking.PROBES / f"{name}.arrow"
+        return vectors.read_items(path) if self.spec.probes and path.exists() else None

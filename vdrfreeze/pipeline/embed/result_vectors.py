@@ -1,0 +1,58 @@
+"""Finds the vectors that a signed result names, by their content."""
+
+from collections.abc import Iterable
+
+from vdrfreeze import digests
+from vdrfreeze.errors import CheckFailed, Unavailable
+from vdrfreeze.formats.manifest import Manifest, Score
+from vdrfreeze.formats.ranking import PoolPage
+from vdrfreeze.pipeline.embed.source import TaskEmbeddings
+from vdrfreeze.store.home import Store
+from vdrfreeze.store.vector_store import VectorRef
+from vdrfreeze.verifier.signed_result import SignedResult
+
+ADVICE = "Unpack a bundle that was packed with --vectors, or run the same eval here."
+
+
+def listing(vectors: Iterable[VectorRef]) -> bytes:
+    """Return the file that lists some vectors: one digest a line."""
+    return "".join(f"{ref.digest}\n" for ref in vectors).encode()
+
+
+def listing_digest(vectors: Iterable[VectorRef]) -> str:
+    """Return the digest by which a result names a list of vectors."""
+    return digests.of_bytes(listing(vectors))
+
+
+def distinct_scores(manifest: Manifest) -> list[Score]:
+    """Return one score for each distinct pool and list of queries, which indexes share."""
+    scores = (score for task in manifest.tasks for score in task.results)
+    return list({(s.digests.pool, s.digests.query_vectors): s for s in scores}.values())
+
+
+def named_by(store: Store, result: SignedResult, score: Score) -> tuple[list[str], list[str]]:
+    """Return the digests of a score's page vectors, and those of its query vectors."""
+    listed = score.digests.query_vectors
+    if listed is None:
+        raise Unavailable("the rankings were imported, so there are no vectors")
+    if listed in result.files or not store.blobs.holds(listed):
+        try:
+            queries = result.read(listed)
+        except CheckFailed as error:
+            raise Unavailable("the result does not list its queries' vectors", ADVICE) from error
+    else:  # some results leave this list to the store
+        queries = store.blobs.path(listed).read_bytes()
+    pages = [page.vectors for page in result.lines(score.digests.pool, PoolPage) if page.vectors]
+    return pages, queries.decode(errors="replace").split()
+
+
+def find(store: Store, result: SignedResult, score: Score) -> TaskEmbeddings:
+    """Return a score's vectors, each hashed again. Raises Unavailable if the store lacks any."""
+    pages, queries = named_by(store, result, score)
+    found = store.vectors.find_verified({*pages, *queries})
+    if missing := {*pages, *queries} - found.keys():
+        problem = f"the store lacks the vectors of {len(missing):,} pages or queries"
+        raise Unavailable(problem, ADVICE)
+    return TaskEmbeddings(
+        [found[digest] for digest in pages], [found[digest] for digest in queries]
+    )

@@ -1,0 +1,77 @@
+"""Grades one task's predictions from pinned files, for `score --answers` and for `verify`."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from vdrfreeze import canonical, digests, parallel, version
+from vdrfreeze.answers import scorers
+from vdrfreeze.benchmarks import predictions
+from vdrfreeze.formats.answers import Prediction, Question, QuestionScore
+from vdrfreeze.formats.base import Pin
+from vdrfreeze.formats.findings import Finding
+from vdrfreeze.pipeline.executor import Executor
+from vdrfreeze.store.cache import CacheKeys
+from vdrfreeze.store.home import Store
+
+
+class GradingJob(NamedTuple):
+    """A task's questions, the files that predict their answers, and the scorers to use."""
+
+    task: str
+    questions: list[Question]
+    scorers: Sequence[str]
+    predictions: list[Pin]
+    cdm: Pin | None
+
+
+class Graded(NamedTuple):
+    """The score of each question that has a reference answer."""
+
+    by_scorer: dict[str, list[QuestionScore]]
+    findings: list[Finding]
+    retrievals: set[str]  # the ids of the results that the predictions say they were made from
+
+
+def grade(store: Store, executor: Executor, job: GradingJob) -> Graded:
+    """Read the predictions, and grade them with each scorer. A missing one counts as wrong."""
+    reader = predictions.Reader(job.task, job.questions, store.path_of)
+    is_parsing = "omnidocbench" in job.scorers
+    if is_parsing:
+        read = reader.pages(job.predictions, job.cdm)
+    else:
+        read = reader.table(job.predictions, "judge" in job.scorers)
+    by_scorer = {}
+    for scorer in job.scorers:
+        items = [
+            (scorer, question, read.given.get(question.id, Prediction()))
+            for question in job.questions
+            if question.reference is not None
+        ]
+        if is_parsing:
+            by_scorer[scorer] = _grade_pages(store, executor, items)
+        else:
+            by_scorer[scorer] = list(map(scorers.grade, items))
+    return Graded(by_scorer, read.findings, read.retrievals)
+
+
+def encode(scores: Sequence[QuestionScore]) -> bytes:
+    """Return a result's file of these scores: canonical JSON, one a line."""
+    return b"".join(canonical.encode(score) + b"\n" for score in scores)
+
+
+def _grade_pages(
+    store: Store, executor: Executor, items: list[tuple[str, Question, Prediction]]
+) -> list[QuestionScore]:
+    """Grade parsed pages, which is slow, on all cores and through the cache."""
+    cache_keys = CacheKeys("mark", version.installed("vdrfreeze", *scorers.PARSING_LIBRARIES))
+    keys = [cache_keys.key(digests.of_bytes(canonical.encode(item))) for item in items]
+    known = store.cache.get(keys, QuestionScore)
+    missing = {key: item for key, item in zip(keys, items, strict=True) if key not in known}
+    workers = parallel.processes_for(len(missing), executor.machine.threads)
+    scores = parallel.in_processes(scorers.grade, missing.values(), workers)
+    with executor.stage("Marking", len(missing), "page") as advance:
+        for key, score in zip(missing, scores, strict=True):
+            store.cache.put({key: score})
+            known[key] = score
+            advance(1)
+    return [known[key] for key in keys]

@@ -1,0 +1,64 @@
+"""The parts of a manifest that are not scores: the run's metadata, the counts and the averages."""
+
+import os
+import platform
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from vdrfreeze import version
+from vdrfreeze.formats.benchmark import Group
+from vdrfreeze.formats.manifest import Mean, RunMetadata, TaskCounts, TaskResult
+from vdrfreeze.formats.task import Task
+from vdrfreeze.metrics import means
+from vdrfreeze.pipeline.executor import Executor
+
+
+def run_metadata(executor: Executor, rendered_pdfs: bool = False) -> RunMetadata:
+    """Describe when, where and with which libraries a command ran, and what it computed."""
+    versions = {"vdrfreeze": version.VERSION, "python": platform.python_version()}
+    if rendered_pdfs:
+        from vdrfreeze.pages.pdf import MUPDF_VERSION
+
+        versions["mupdf"] = MUPDF_VERSION
+    if payload := os.environ.get("VDRFREEZE_PAYLOAD"):  # which the single binary's launcher sets
+        versions["binary"] = f"sha256:{payload}"
+    return RunMetadata(
+        time=datetime.now(UTC).isoformat(timespec="seconds"),
+        host=platform.node(),
+        platform=f"{platform.system()} {platform.machine()}",
+        threads=executor.machine.threads,
+        provider=None,
+        devices=executor.devices,
+        versions=versions | version.installed(*version.LIBRARIES),
+        seconds=executor.seconds,
+        computed={"encoding_pages": 0, "encoding_queries": 0} | executor.computed,
+    )
+
+
+def task_counts(task: Task) -> TaskCounts:
+    """Return a task's own counts and others'. A variant has only its own."""
+    if task.variant:
+        return TaskCounts(task.counts, None)
+    return TaskCounts(task.counts, task.spec.official, task.spec.reported)
+
+
+def averages(groups: Sequence[Group], results: Sequence[TaskResult]) -> dict[str, Mean]:
+    """Average each group of two or more tasks, and each of its variants, by its label.
+
+    A partial average says so in its label, and is left out if another covers the same tasks.
+    """
+    tasks = {task.name: task for task in results}
+    summary: dict[str, Mean] = {}
+    for suffix in dict.fromkeys(f"+{task.variant}" if task.variant else "" for task in results):
+        for group in groups:
+            present = [[n + suffix for n in part if n + suffix in tasks] for part in group.parts]
+            parts = [part for part in present if part]
+            names = {name for part in parts for name in part}
+            label = group.name + suffix
+            if len(names) < len(group.tasks):
+                label = f"{len(names)} of {len(group.tasks)} tasks of {label}"
+                if any(names == set(mean.members) for mean in summary.values()):
+                    continue
+            if len(names) > 1 and (scores := means.over_tasks(parts, tasks, group.protocol)):
+                summary[label] = Mean(len(names), len(group.tasks), parts, group.protocol, scores)
+    return summary

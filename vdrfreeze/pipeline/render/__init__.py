@@ -1,0 +1,1 @@
+"""From pages to pixels, with a hash for each page."""

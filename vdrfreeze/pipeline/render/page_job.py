@@ -1,0 +1,203 @@
+"""Renders PDF pages and decodes stored images, with no cache. `renderer` hands out this work."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+from PIL import Image
+
+from vdrfreeze import parallel
+from vdrfreeze.errors import BadInput
+from vdrfreeze.formats.base import Record
+from vdrfreeze.formats.benchmark import RenderSettings
+from vdrfreeze.formats.protocol import ImageRules
+from vdrfreeze.formats.scenes import Degradation
+from vdrfreeze.formats.task import Location, Page, Task
+from vdrfreeze.pages import containers, degrading, images, pixels
+from vdrfreeze.pipeline.executor import Job
+from vdrfreeze.pipeline.machine import Machine
+from vdrfreeze.store.home import Store
+
+PAGES_PER_JOB = 12
+
+
+class RenderRequest(NamedTuple):
+    """A page, and the settings by which it becomes pixels."""
+
+    location: Location
+    settings: RenderSettings | ImageRules  # for a PDF page, or for a stored image
+    degradation: Degradation | None = None
+
+    @classmethod
+    def of(cls, page: Page, task: Task) -> "RenderRequest":
+        """Return the request for one of a task's pages, under the standard image rules."""
+        if page.location is None:
+            raise BadInput(
+                f"{task.name}: the corpus has no image for page {page.id}",
+                "Add an image column, or give vectors with --embeddings.",
+            )
+        settings = task.spec.render if page.location.kind == "pdf" else ImageRules()
+        return cls(page.location, settings, task.degradation)
+
+    @property
+    def is_pdf(self) -> bool:
+        """Whether the page is rendered from a PDF, and not decoded from an image."""
+        return self.location.kind == "pdf"
+
+    @property
+    def cache_inputs(self) -> tuple[str | int | None, ...]:
+        """Everything that decides the pixels, except the libraries. It holds the class names."""
+        degradation = [repr(self.degradation)] if self.degradation else []
+        return *self._page, repr(self.settings), *degradation
+
+    def apply_degradation(self, image: Image.Image) -> Image.Image:
+        """Simulate the capture that was asked for, if any. The page's identity seeds it."""
+        if self.degradation is None:
+            return image
+        return degrading.degrade(image, self.degradation, " ".join(map(str, self._page)))
+
+    @property
+    def _page(self) -> tuple[str, str | None, int]:
+        return self.location.file.sha256, self.location.inner, self.location.index
+
+
+class RenderInfo(Record, frozen=True):
+    """What the cache keeps about a rendered page."""
+
+    pixels: str  # the pixel hash
+    width: int
+    height: int
+    warnings: list[str] = []
+    rules_matter: bool = False  # other image rules would give other pixels
+    blob: str | None = None  # holds a PDF page's pixels
+
+
+class Rendered(NamedTuple):
+    """A page as a worker returns it. A stored image is never stored twice, so it has no bytes."""
+
+    info: RenderInfo
+    compressed: bytes = b""
+
+
+class RenderJob(Job[RenderRequest, Rendered | BadInput]):
+    """Renders pages that are in reading order, and are either all from PDFs or all images."""
+
+    def run(
+        self, store: Store, machine: Machine, items: Sequence[RenderRequest]
+    ) -> Iterator[Rendered | BadInput]:
+        files = by_file(store, items)
+        if items and items[0].is_pdf:
+            batches = [
+                (path, batch)
+                for path, requests in files
+                for batch in parallel.batches(requests, PAGES_PER_JOB)
+            ]
+            workers = parallel.processes_for(len(items), machine.threads)
+            for outputs in parallel.in_processes(render_pdf_pages, batches, workers):
+                yield from outputs
+        else:
+            encoded = (
+                pair
+                for path, requests in files
+                for pair in zip(requests, image_bytes(path, requests), strict=True)
+            )
+            yield from parallel.in_threads(_hash_image, encoded, machine.threads)
+
+    def blobs(self, items: Sequence[RenderRequest]) -> Iterable[str]:
+        return (request.location.file.sha256 for request in items)
+
+    def is_complete(
+        self, items: Sequence[RenderRequest], outputs: Sequence[Rendered | BadInput]
+    ) -> bool:
+        intact = parallel.in_threads(_matches_its_hash, outputs, parallel.cores())
+        return len(outputs) == len(items) and all(intact)
+
+    def is_repeatable(
+        self,
+        store: Store,
+        machine: Machine,
+        items: Sequence[RenderRequest],
+        outputs: Sequence[Rendered | BadInput],
+    ) -> bool:
+        (again,) = self.run(store, machine, items[:1])
+        return pixel_hash(again) == pixel_hash(outputs[0])
+
+
+def in_reading_order(requests: Iterable[RenderRequest]) -> list[RenderRequest]:
+    """Sort requests so that each file is opened once, and read from its start to its end."""
+    return sorted(requests, key=lambda request: (_file_key(request), request.location.index))
+
+
+def by_file(
+    store: Store, requests: Sequence[RenderRequest]
+) -> Iterator[tuple[Path, list[RenderRequest]]]:
+    """Group requests that are in reading order by their file and settings."""
+    for _, group in groupby(requests, _file_key):
+        together = list(group)
+        yield store.path_of(together[0].location.file), together
+
+
+def image_bytes(path: Path, requests: Sequence[RenderRequest]) -> Iterator[bytes]:
+    """Yield the encoded bytes of images that lie in one file."""
+    locations = [request.location for request in requests]
+    if locations[0].kind == "row":
+        return containers.read_rows(path, locations)
+    return (containers.read_file(path, location) for location in locations)
+
+
+def decode_image(request: RenderRequest, data: bytes) -> images.Decoded:
+    """Decode a stored image by the request's rules, and apply its degradation."""
+    location = request.location
+    frame = location.index if location.kind == "image" else 0
+    rules = request.settings if isinstance(request.settings, ImageRules) else ImageRules()
+    image, rules_matter = images.decode(data, frame, rules, containers.describe(location))
+    return images.Decoded(request.apply_degradation(image), rules_matter)
+
+
+def render_pdf_pages(batch: tuple[Path, list[RenderRequest]]) -> list[Rendered | BadInput]:
+    """Render some pages of one PDF. A page that cannot be rendered gives its error."""
+    from vdrfreeze.pages.pdf import Pdf
+
+    path, requests = batch
+    first = requests[0]
+    settings = first.settings if isinstance(first.settings, RenderSettings) else RenderSettings()
+    outputs: list[Rendered | BadInput] = []
+    with Pdf(path, first.location) as pdf:
+        for request in requests:
+            try:
+                image, warnings = pdf.render(request.location.index, settings)
+                image = request.apply_degradation(image)
+                info = RenderInfo(pixels.digest(image), *image.size, warnings)
+                outputs.append(Rendered(info, pixels.compress(image)))
+            except BadInput as error:
+                outputs.append(error)
+    return outputs
+
+
+def pixel_hash(output: Rendered | BadInput) -> str | None:
+    """Return a rendered page's pixel hash, or None if it could not be rendered."""
+    return None if isinstance(output, BadInput) else output.info.pixels
+
+
+def _file_key(request: RenderRequest) -> tuple[str, ...]:
+    file = request.location.file
+    settings = repr((request.settings, request.degradation))
+    return file.path, file.sha256, request.location.inner or "", settings
+
+
+def _hash_image(encoded: tuple[RenderRequest, bytes]) -> Rendered | BadInput:
+    try:
+        image, rules_matter = decode_image(*encoded)
+    except BadInput as error:
+        return error
+    return Rendered(RenderInfo(pixels.digest(image), *image.size, rules_matter=rules_matter))
+
+
+def _matches_its_hash(output: Rendered | BadInput) -> bool:
+    if isinstance(output, BadInput) or not output.compressed:
+        return True
+    try:
+        return pixels.digest(pixels.decompress(output.compressed)) == output.info.pixels
+    except ValueError:
+        return False

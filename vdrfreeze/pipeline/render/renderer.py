@@ -1,0 +1,118 @@
+"""Renders each page once, and gives it a pixel hash.
+
+A PDF page's pixels are cached, because rendering is the costly part. A stored image is
+decoded again when it is needed, and never stored twice.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from vdrfreeze import parallel, version
+from vdrfreeze.benchmarks.protocol_task import ProtocolTask
+from vdrfreeze.errors import BadInput
+from vdrfreeze.formats.findings import Finding, Findings
+from vdrfreeze.formats.task import Task
+from vdrfreeze.pipeline.executor import Executor
+from vdrfreeze.pipeline.render import page_content, page_job
+from vdrfreeze.pipeline.render.page_job import Rendered, RenderInfo, RenderJob, RenderRequest
+from vdrfreeze.store.cache import CacheKeys
+from vdrfreeze.store.home import Store
+
+FINDINGS = {
+    "undecodable-pages": "pages that cannot be rendered or decoded",
+    "identical-pages": "pages with an earlier one's pixels, kept in the pool",
+    "render-warnings": "pages rendered with a warning from MuPDF",
+}
+
+
+class PageRenderer:
+    """Renders pages through the cache. Each request ends up in `rendered` or in `errors`."""
+
+    def __init__(self, store: Store, executor: Executor) -> None:
+        self._store = store
+        self._executor = executor
+        self._keys = CacheKeys("draw", version.installed(*version.RENDERERS))
+        self.rendered: dict[RenderRequest, RenderInfo] = {}
+        self.errors: dict[RenderRequest, BadInput] = {}
+
+    def render_tasks(self, tasks: Sequence[ProtocolTask]) -> list[list[RenderRequest]]:
+        """Render each task's pages under its protocol's image rules, and return their requests.
+
+        The rules differ only on transparent or turned images, so protocols share all other pages.
+        Raises BadInput if any page cannot be rendered.
+        """
+        standard = [[RenderRequest.of(page, task.base) for page in task.pages] for task in tasks]
+        self.render(request for requests in standard for request in requests)
+        self.require_no_errors()
+        by_protocol = [
+            [
+                request._replace(settings=task.protocol.images)
+                if self.rendered[request].rules_matter
+                else request
+                for request in requests
+            ]
+            for task, requests in zip(tasks, standard, strict=True)
+        ]
+        self.render(request for requests in by_protocol for request in requests)
+        self.require_no_errors()
+        return by_protocol
+
+    def render(self, requests: Iterable[RenderRequest]) -> None:
+        """Render those of these pages that the cache does not know."""
+        keys = {r: self._keys.key(*r.cache_inputs) for r in requests if r not in self.rendered}
+        cached = self._store.cache.get(keys.values(), RenderInfo)
+        self.rendered |= {request: cached[key] for request, key in keys.items() if key in cached}
+        missing = page_job.in_reading_order(r for r in keys if r not in self.rendered)
+        self._run_stage("Rendering", [request for request in missing if request.is_pdf], keys)
+        self._run_stage("Decoding", [request for request in missing if not request.is_pdf], keys)
+
+    def require_no_errors(self) -> None:
+        """Raise one BadInput that names every page which could not be rendered."""
+        if distinct := {error.problem: error for error in self.errors.values()}:
+            raise BadInput.gather(list(distinct.values()), "pages cannot be read")
+
+    def findings(self, task: Task) -> list[Finding]:
+        """Return what rendering showed about a task's pages, which must have been requested."""
+        findings = Findings(FINDINGS)
+        first_with_pixels: dict[str, str] = {}
+        for page in task.pages:
+            request = RenderRequest.of(page, task)
+            if request in self.errors:
+                findings.add("undecodable-pages", f"{page.id}: {self.errors[request].problem}")
+                continue
+            info = self.rendered[request]
+            first = first_with_pixels.setdefault(info.pixels, page.id)
+            if first != page.id:
+                findings.add("identical-pages", f"{page.id} repeats {first}")
+            if info.warnings:
+                findings.add("render-warnings", f"{page.id}: {info.warnings[0]}")
+        return findings.summarise()
+
+    def image_loaders(
+        self, requests: Sequence[RenderRequest]
+    ) -> Iterator[page_content.ImageLoader]:
+        """Yield a call that gives each rendered page's pixels. Give the pages in reading order."""
+        return page_content.image_loaders(self._store, requests, self.rendered)
+
+    def _run_stage(
+        self, title: str, requests: Sequence[RenderRequest], keys: dict[RenderRequest, bytes]
+    ) -> None:
+        with self._executor.stage(title, len(requests), "page") as advance:
+            outputs = map(
+                self._store_pixels, self._executor.map(RenderJob(), self._store, requests)
+            )
+            pairs = zip(requests, outputs, strict=True)
+            for batch in parallel.batches(pairs, page_job.PAGES_PER_JOB):
+                done = {r: output for r, output in batch if isinstance(output, RenderInfo)}
+                self._store.cache.put({keys[request]: info for request, info in done.items()})
+                self.rendered |= done
+                self.errors |= {r: output for r, output in batch if isinstance(output, BadInput)}
+                advance(len(batch))
+
+    def _store_pixels(self, output: Rendered | BadInput) -> RenderInfo | BadInput:
+        if isinstance(output, BadInput):
+            return output
+        if not output.compressed:
+            return output.info
+        return replace(output.info, blob=self._store.blobs.put([output.compressed]))

@@ -1,0 +1,45 @@
+"""Lists the files from which a signed result was made, for `pack`, `store gc` and `verify`."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from vdrfreeze.formats.answers import Answers
+from vdrfreeze.formats.benchmark import SourcedPin
+from vdrfreeze.formats.manifest import Score
+from vdrfreeze.pipeline.embed import find_package, result_vectors
+from vdrfreeze.verifier import kinds
+from vdrfreeze.verifier.signed_result import SignedResult
+
+
+class ResultFiles(NamedTuple):
+    """What the store took in, or made, for one result."""
+
+    data: list[SourcedPin]  # the benchmark's files, and any predictions
+    encoder: list[SourcedPin]
+    with_vectors: list[Score]  # one score for each distinct set of vectors
+
+
+def of(result: SignedResult) -> ResultFiles:
+    """Return the files that a result of any kind depends on."""
+    return _BY_KIND[kinds.of(result)](result)
+
+
+def _retrieval_files(result: SignedResult) -> ResultFiles:
+    manifest = result.retrieval()
+    data = [pin for task in manifest.tasks for pin in task.spec.sourced(task.files)]
+    scores = result_vectors.distinct_scores(manifest) if manifest.system.traits.has_vectors else []
+    return ResultFiles(data, find_package.sourced_files(manifest.system), scores)
+
+
+def _answer_files(result: SignedResult) -> ResultFiles:
+    tasks = result.manifest(Answers).tasks
+    data = [pin for task in tasks for pin in task.spec.sourced(task.files)]
+    data += [(None, pin) for task in tasks for pin in (*task.predictions, task.cdm) if pin]
+    return ResultFiles(data, [], [])
+
+
+_BY_KIND: dict[kinds.ResultKind, Callable[[SignedResult], ResultFiles]] = {
+    kinds.RETRIEVAL: _retrieval_files,
+    kinds.ANSWERS: _answer_files,
+    kinds.LEAKAGE: lambda _: ResultFiles([], [], []),  # a training set is read where it lies
+}

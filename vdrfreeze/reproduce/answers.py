@@ -1,0 +1,30 @@
+"""The `inputs` depth for scored predictions: each score follows from the pinned files."""
+
+from vdrfreeze.answers import scorers
+from vdrfreeze.benchmarks import references
+from vdrfreeze.formats.answers import Answers, QuestionScore
+from vdrfreeze.pipeline import grade, result_files
+from vdrfreeze.pipeline.data import reload
+from vdrfreeze.reproduce.context import ReproduceContext
+from vdrfreeze.verifier.mismatch import compare, require_none
+
+
+def check(context: ReproduceContext) -> str:
+    """Grade every prediction again. Returns what that showed."""
+    result = context.result
+    scratch = context.scratch
+    reload.obtain(scratch, result_files.of(result).data, context.options.copies)
+    problems: list[str] = []
+    for task in result.manifest(Answers).tasks:
+        names = [signed.scorer for signed in task.results]
+        for name in names:
+            scorers.require_fitting(name, task.spec.layout)
+        questions = references.read(task.spec, task.files, scratch.path_of)
+        job = grade.GradingJob(task.name, questions, names, task.predictions, task.cdm)
+        graded = grade.grade(scratch, context.executor, job)
+        for signed in task.results:
+            theirs = {score.id: score for score in result.lines(signed.marks, QuestionScore)}
+            ours = {score.id: score for score in graded.by_scorer[signed.scorer]}
+            problems += compare(f"{task.name}, {signed.scorer}:", theirs, ours)
+    require_none("the scores do not follow from the files", problems)
+    return "every score follows from the pinned answers and predictions"

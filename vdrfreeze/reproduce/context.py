@@ -1,0 +1,99 @@
+"""What the deeper levels of `verify` share while they check one result.
+
+All work is done again in a scratch store, whose cache starts empty. Only blobs and vectors are
+taken from the user's store, and each is hashed first.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+from vdrfreeze.benchmarks.protocol_task import ProtocolTask
+from vdrfreeze.formats.manifest import Manifest, Score, TaskResult
+from vdrfreeze.pipeline.data import reload
+from vdrfreeze.pipeline.embed import result_vectors
+from vdrfreeze.pipeline.embed.source import TaskEmbeddings
+from vdrfreeze.pipeline.executor import Executor
+from vdrfreeze.pipeline.render.page_job import RenderRequest
+from vdrfreeze.pipeline.render.renderer import PageRenderer
+from vdrfreeze.store.home import Store
+from vdrfreeze.verifier.options import VerifyOptions
+from vdrfreeze.verifier.signed_result import SignedResult
+
+
+class TaskCheck(NamedTuple):
+    """One task under one protocol: as it was signed, and as it reads from its files."""
+
+    signed: TaskResult
+    task: ProtocolTask
+    scores: list[Score]  # one for each index
+
+    def __str__(self) -> str:
+        return f"{self.signed.name}, {self.task.protocol.name}"
+
+
+class ReproduceContext:
+    """Redoes each step once, when a level first needs it."""
+
+    def __init__(
+        self,
+        result: SignedResult,
+        options: VerifyOptions,
+        open_store: Callable[[], Store],
+        open_executor: Callable[[], Executor],
+    ) -> None:
+        self.result = result
+        self.options = options
+        self._open_store = open_store
+        self._open_executor = open_executor
+        self._vectors: dict[str, TaskEmbeddings] = {}
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        """The manifest, of a retrieval result."""
+        return self.result.retrieval()
+
+    @cached_property
+    def store(self) -> Store:
+        """The user's store."""
+        return self._open_store()
+
+    @cached_property
+    def scratch(self) -> Store:
+        """A store with the user's blobs, and no cached work."""
+        return self.store.scratch()
+
+    @cached_property
+    def executor(self) -> Executor:
+        """Runs the work, on this machine."""
+        return self._open_executor()
+
+    @cached_property
+    def checks(self) -> list[TaskCheck]:
+        """Each task under each of its protocols, read again from the pinned files."""
+        tasks = self.manifest.tasks
+        pins = (pin for task in tasks for pin in task.spec.sourced(task.files))
+        reload.obtain(self.scratch, pins, self.options.copies)
+        return [
+            TaskCheck(signed, task, [score for score in signed.results if score.protocol == name])
+            for signed in tasks
+            for name, task in reload.protocol_tasks(self.scratch, signed).items()
+        ]
+
+    @cached_property
+    def renderer(self) -> PageRenderer:
+        """Renders into the scratch store."""
+        return PageRenderer(self.scratch, self.executor)
+
+    @cached_property
+    def rendered_pages(self) -> list[list[RenderRequest]]:
+        """The pages of each of the `checks`, which `renderer` has now rendered."""
+        return self.renderer.render_tasks([check.task for check in self.checks])
+
+    def vectors(self, check: TaskCheck) -> TaskEmbeddings:
+        """Return the vectors that were signed for a task."""
+        if str(check) not in self._vectors:
+            self._vectors[str(check)] = result_vectors.find(
+                self.store, self.result, check.scores[0]
+            )
+        return self._vectors[str(check)]

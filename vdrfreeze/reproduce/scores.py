@@ -1,0 +1,80 @@
+"""The `scores` depth: compression and MaxSim give the very same sizes and rankings."""
+
+from collections.abc import Iterator
+
+from vdrfreeze.errors import CheckFailed
+from vdrfreeze.formats import index
+from vdrfreeze.formats.manifest import Score
+from vdrfreeze.formats.ranking import Ranking
+from vdrfreeze.pipeline import indexing
+from vdrfreeze.pipeline.embed import result_vectors
+from vdrfreeze.pipeline.embed.source import TaskEmbeddings
+from vdrfreeze.pipeline.ranking_rules import Rankings
+from vdrfreeze.pipeline.search import Search, scoring_stage
+from vdrfreeze.reproduce.context import ReproduceContext, TaskCheck
+from vdrfreeze.verifier.mismatch import compare, require_none
+from vdrfreeze.verifier.signed_result import SignedResult
+
+
+def check(context: ReproduceContext) -> str:
+    """Build every index from the signed vectors, and search it again. Returns what that showed."""
+    scratch = context.scratch
+    executor = context.executor
+    pages = [page for one in context.checks for page in _whole_vectors(context, one).pages]
+    specs = {s.index: index.parse(s.index)[0] for one in context.checks for s in one.scores}
+    indexing.require_width(specs.values(), pages[0].width)
+    built = indexing.build(scratch, executor, pages, list(dict.fromkeys(specs.values())))
+    searches = []
+    for one in context.checks:
+        vectors = context.vectors(one)
+        for score in one.scores:
+            entries = built[specs[score.index]].of(vectors.pages)
+            search = Search(scratch, executor, one.task, entries, vectors.queries)
+            searches.append((one, score, search))
+
+    problems = [f"{text} is not spelt as an index is" for text in specs if str(specs[text]) != text]
+    with scoring_stage(executor, (search for *_, search in searches)) as advance:
+        for one, score, search in searches:
+            found = [
+                *_size_mismatches(score, search, context.vectors(one)),
+                *_ranking_mismatches(context.result, score, search.rank(advance)),
+            ]
+            problems += [f"{one}, {score.index}: {line}" for line in found]
+    require_none("the rankings do not follow from the vectors", problems)
+    kernel = executor.machine.kernel.name
+    return f"compression and MaxSim give the same sizes and rankings, on {kernel}"
+
+
+def _whole_vectors(context: ReproduceContext, one: TaskCheck) -> TaskEmbeddings:
+    """Return a task's vectors, which all its indexes must share, and which must have one width."""
+    vectors = context.vectors(one)
+    named = {(score.digests.pool, score.digests.query_vectors) for score in one.scores}
+    widths = {ref.width for ref in (*vectors.pages, *vectors.queries)}
+    is_whole = len(vectors.pages) == len(one.task.pages) and len(vectors.queries) == len(
+        one.task.queries
+    )
+    if not is_whole or len(named) > 1 or len(widths) > 1:
+        raise CheckFailed(f"{one}: there is not one set of vectors for each page and query")
+    return vectors
+
+
+def _size_mismatches(score: Score, search: Search, vectors: TaskEmbeddings) -> Iterator[str]:
+    yield from compare("vectors", score.vectors, sum(entry.tokens for entry in search.entries))
+    yield from compare("bytes", score.bytes, sum(entry.size for entry in search.entries))
+    if score.full_bytes is not None:
+        yield from compare("full_bytes", score.full_bytes, sum(page.size for page in vectors.pages))
+    digest = result_vectors.listing_digest(search.entries)
+    yield from compare("the index's digest", score.digests.index_vectors, digest)
+
+
+def _ranking_mismatches(result: SignedResult, score: Score, rankings: Rankings) -> Iterator[str]:
+    digests = (score.digests.rankings, score.digests.mrr_rankings)
+    for digest, ours in zip(digests, rankings, strict=True):
+        if digest is None or ours is None:
+            continue  # the `metrics` depth checks that a protocol has the right files
+        signed = result.lines(digest, Ranking)
+        by_query = {ranking.query: ranking for ranking in signed}
+        differing = [ranking.query for ranking in ours if by_query.get(ranking.query) != ranking]
+        yield from (f"query {query}'s ranking is not what the vectors give" for query in differing)
+        if signed != ours and not differing:
+            yield "there are other rankings too, or they are in another order"

@@ -1,0 +1,93 @@
+"""Late interaction: embed pages and queries, compress the pages, and rank them by exact MaxSim.
+
+A dense retriever is the special case with one vector for each page and query.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from vdrfreeze.benchmarks.protocol_task import ProtocolTask
+from vdrfreeze.errors import BadInput
+from vdrfreeze.formats import index
+from vdrfreeze.formats.index import IndexSpec
+from vdrfreeze.formats.ranking import PoolPage
+from vdrfreeze.pipeline import indexing
+from vdrfreeze.pipeline.data.prepare import EvalOptions
+from vdrfreeze.pipeline.embed import result_vectors
+from vdrfreeze.pipeline.embed.source import EmbeddingSource, TaskEmbeddings
+from vdrfreeze.pipeline.executor import Executor
+from vdrfreeze.pipeline.search import Search, scoring_stage
+from vdrfreeze.sources.listing import FileRequest
+from vdrfreeze.store.home import Store
+from vdrfreeze.systems.base import Description, IndexFacts, Run
+
+
+class LateInteraction:
+    """A `System` over any source of vectors. Each of `indexes` is as --index takes it."""
+
+    def __init__(
+        self, store: Store, executor: Executor, source: EmbeddingSource, indexes: Sequence[str] = ()
+    ) -> None:
+        self._store = store
+        self._executor = executor
+        self._source = source
+        specs = [spec for text in indexes or index.DEFAULTS for spec in index.parse(text)]
+        self._specs = list(dict.fromkeys(specs))
+        self._kernel = executor.machine.kernel.name
+
+    def check(self, options: EvalOptions) -> None:
+        indexing.require_width(self._specs, self._source.width)
+        if options.degrade and not self._source.reads_pixels:
+            problem = "--degrade changes pixels, and these vectors are not made from pixels here"
+            raise BadInput(problem, "Use an encoder that reads them, such as ocr-minilm.")
+
+    def required_files(self) -> list[FileRequest]:
+        return self._source.required_files()
+
+    def retrieve(self, tasks: Sequence[ProtocolTask]) -> Iterator[Run]:
+        store = self._store
+        embedded = self._source.embed(tasks)
+        indexing.require_width(self._specs, self._source.width)
+        pages = [page for vectors in embedded for page in vectors.pages]
+        store.vectors.register(pages + [query for vectors in embedded for query in vectors.queries])
+        built = indexing.build(store, self._executor, pages, self._specs)
+
+        searches = []
+        for spec in self._specs:
+            for task, vectors in zip(tasks, embedded, strict=True):
+                entries = built[spec].of(vectors.pages)
+                search = Search(store, self._executor, task, entries, vectors.queries)
+                searches.append((spec, vectors, search))
+
+        measured = set()  # costs are measured under each task's first protocol
+        with scoring_stage(self._executor, (search for *_, search in searches)) as advance:
+            for spec, vectors, search in searches:
+                task = search.task
+                rankings = search.rank(advance)
+                costs = None
+                if (task.base.name, spec) not in measured:
+                    measured.add((task.base.name, spec))
+                    costs = replace(search.measure_costs(), build_seconds=built[spec].seconds)
+                facts = self._facts(spec, vectors, search)
+                pool = _pool(task, vectors)
+                yield Run(task, str(spec), pool, rankings, vectors.findings, facts, costs)
+
+    def describe(self) -> Description:
+        return Description(self._source.record(), self._source.provider, self._kernel)
+
+    def _facts(self, spec: IndexSpec, vectors: TaskEmbeddings, search: Search) -> IndexFacts:
+        return IndexFacts(
+            vectors=sum(entry.tokens for entry in search.entries),
+            size=sum(entry.size for entry in search.entries),
+            full_size=sum(page.size for page in vectors.pages),
+            digest=result_vectors.listing_digest(search.entries),
+            query_vectors=result_vectors.listing(vectors.queries),
+            notes=indexing.notes(spec, vectors.pages, self._source.trained_widths),
+        )
+
+
+def _pool(task: ProtocolTask, vectors: TaskEmbeddings) -> Iterator[PoolPage]:
+    for row, page in enumerate(task.pages):
+        pixels = vectors.pixels[row] if vectors.pixels else None
+        yield PoolPage(page.id, pixels, vectors.pages[row].digest)

@@ -1,0 +1,11 @@
+"""Checks a result from its own files: its signature, its metrics, and a release policy.
+
+It uses no array, image, store or network library, so that an auditor can read all of it.
+The signer is trusted to be who they are, and for nothing else. The order of the checks is:
+
+1. `signed_result`: a trusted key signed the manifest, and every file has its signed hash.
+2. `retrieval`, `answers` or `leakage`, by `kinds`: every figure follows from those files.
+3. The deeper levels, which `levels` is handed from `vdrfreeze.reproduce`. Only they can tell
+   whether the files follow from the benchmark and the model.
+4. `policy`: the result meets the user's rules.
+"""

@@ -1,0 +1,32 @@
+"""What the user of `verify` asks for, beside the results."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from vdrfreeze import limits
+from vdrfreeze.choices import DEPTHS
+from vdrfreeze.errors import BadInput
+
+
+@dataclass(frozen=True)
+class VerifyOptions:
+    """The fields mirror the flags."""
+
+    keys: Sequence[Path] = ()
+    depth: str = "metrics"
+    policy: Path | None = None
+    copies: Sequence[Path] = ()
+    sample: int = 32
+    seed: int | None = None  # None: a fresh random one
+    device: str = "auto"
+    kernel: str = "auto"
+    threads: int | None = None
+    encoder: object = None  # for the result of a caller's own Python object
+
+    def __post_init__(self) -> None:
+        if self.depth not in DEPTHS:
+            raise BadInput(f"there is no depth {self.depth!r}", f"Use one of {', '.join(DEPTHS)}.")
+        limits.require_integer("sample", self.sample, 1)
+        if self.seed is not None:
+            limits.require_integer("seed", self.seed, 0)

@@ -1,0 +1,1 @@
+"""`pack` and `unpack`, which carry benchmarks, encoders and results across an air gap."""

@@ -1,0 +1,154 @@
+"""Collects the blobs that a bundle needs, and makes its index."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from vdrfreeze import files, limits
+from vdrfreeze.errors import BadInput, CheckFailed
+from vdrfreeze.formats import bundle, vectors
+from vdrfreeze.formats.base import Pin
+from vdrfreeze.formats.lockfile import LockedTask
+from vdrfreeze.formats.manifest import FILE_NAME
+from vdrfreeze.formats.task import Task
+from vdrfreeze.pipeline import result_files
+from vdrfreeze.pipeline.data import lock, reload, resolve
+from vdrfreeze.pipeline.data.plan import LockOptions
+from vdrfreeze.pipeline.embed import find_package, result_vectors
+from vdrfreeze.pipeline.embed.encode import require_passed
+from vdrfreeze.pipeline.embed.onnx_package import PackageModel
+from vdrfreeze.pipeline.executor import Executor
+from vdrfreeze.pipeline.render.page_job import RenderRequest
+from vdrfreeze.pipeline.render.renderer import PageRenderer
+from vdrfreeze.sources.fetcher import Fetcher
+from vdrfreeze.store.vector_store import SHARD_BYTES, VectorRef
+from vdrfreeze.verifier import kinds
+from vdrfreeze.verifier.signed_result import SignedResult
+from vdrfreeze.workflows.bundles import descriptions
+
+
+class Contents:
+    """Collects the blobs of benchmarks, results and encoders. They can be read through `blobs`.
+
+    Every task is read, and every encoder is run, from the collected blobs alone, which proves that
+    none is missing. Blobs that are made for the bundle go into a scratch store.
+    """
+
+    def __init__(self, fetcher: Fetcher, executor: Executor) -> None:
+        self._fetcher = fetcher
+        self._executor = executor
+        self._store = fetcher.store
+        self._scratch = fetcher.store.scratch()
+        self.blobs = self._scratch.blobs
+        self._digests: set[str] = set()
+        self._lockfiles: set[tuple[str, str]] = set()  # each entry's name and blob
+        self._encoders: set[tuple[str, str]] = set()
+        self._results: set[tuple[str, str]] = set()
+        self._tasks: list[Task] = []
+        self._vectors: dict[str, VectorRef] = {}
+        self._pages: dict[str, str] = {}
+
+    def add_benchmarks(self, names: Sequence[str], protocols: Sequence[str], locked: bool) -> None:
+        """Add the files of these benchmarks, fetching them if need be, and a lockfile for each."""
+        resolved, _ = resolve.select(names, protocols, self._fetcher.reporter)
+        tasks = lock.fetch_tasks(self._fetcher, resolved, LockOptions(locked=locked)).tasks
+        by_benchmark = defaultdict(list)
+        groups = {}
+        for named, task in zip(resolved, tasks, strict=True):
+            name = named.benchmark.name
+            by_benchmark[name].append(LockedTask(task.spec, task.files, task.counts))
+            groups[name] = named.benchmark.groups
+            self._add_pins(pin for pins in task.files.values() for pin in pins)
+        for name, locked_tasks in by_benchmark.items():
+            encoded = descriptions.encode_lockfile(name, locked_tasks, groups[name])
+            self._lockfiles.add((name, self._add_bytes(encoded)))
+        self._tasks += tasks
+
+    def add_result(self, result: SignedResult) -> None:
+        """Add a result of any kind, with the data and the encoder from which it was made."""
+        sealed = files.read(result.folder / FILE_NAME, limits.MANIFEST_BYTES)
+        self._results.add((result.folder.resolve().name, self._add_bytes(sealed)))
+        for digest in result.files:
+            self._add_bytes(result.read(digest))
+        sources = result_files.of(result)
+        reload.obtain(self._scratch, [*sources.data, *sources.encoder])
+        self._add_pins(pin for _, pin in sources.data)
+        if kinds.of(result) is not kinds.RETRIEVAL:
+            return
+        manifest = result.retrieval()
+        for name, encoded in descriptions.result_lockfiles(manifest).items():
+            self._lockfiles.add((name, self._add_bytes(encoded)))
+        for signed in manifest.tasks:
+            if not signed.variant:
+                by_protocol = reload.protocol_tasks(self._scratch, signed)
+                self._tasks.append(next(iter(by_protocol.values())).base)
+        if manifest.system.traits.is_package:
+            self.add_encoder(find_package.recorded(self._scratch, manifest.system))
+
+    def add_vectors(self, result: SignedResult) -> None:
+        """Add a retrieval result's vectors. Raises Unavailable if the store lacks any."""
+        if kinds.of(result) is kinds.RETRIEVAL:
+            for score in result_vectors.distinct_scores(result.retrieval()):
+                found = result_vectors.find(self._store, result, score)
+                self._vectors |= {ref.digest: ref for ref in (*found.pages, *found.queries)}
+
+    def add_encoder(self, model: PackageModel) -> None:
+        """Add an encoder package, once it has passed its checks on the probes."""
+        try:
+            require_passed(model.name, model.loader().check(self._scratch, self._executor.machine))
+        except BadInput as error:
+            problem = f"encoder {model.name} is incomplete: {error.problem}"
+            raise BadInput(problem, error.advice) from error
+        self._encoders.add((model.name, self._add_bytes(descriptions.encode_encoder(model))))
+        self._add_pins(model.pins)
+
+    def add_pages(self) -> None:
+        """Render and add the PDF pages of all tasks so far. Images travel in their own files."""
+        renderer = PageRenderer(self._scratch, self._executor)
+        renderer.render(
+            RenderRequest.of(page, task)
+            for task in self._tasks
+            for page in task.pages
+            if page.location and page.location.kind == "pdf"
+        )
+        renderer.require_no_errors()
+        self._pages = {info.pixels: info.blob for info in renderer.rendered.values() if info.blob}
+
+    def index(self, carried: Collection[str]) -> bundle.Index:
+        """Return the bundle's index, which leaves out the blobs that earlier bundles `carried`."""
+        shards = list(self._write_shards())
+        needed = sorted({*self._digests, *self._pages.values(), *shards})
+        if lost := [digest for digest in needed if not self.blobs.holds(digest)]:
+            raise CheckFailed("blobs are missing or damaged", "Run `vdrfreeze store check`.", lost)
+        sizes = {digest: self.blobs.path(digest).stat().st_size for digest in needed}
+        return bundle.Index(
+            blobs={digest: size for digest, size in sizes.items() if digest not in carried},
+            left_out={digest: size for digest, size in sizes.items() if digest in carried},
+            lockfiles=_in_order(self._lockfiles),
+            encoders=_in_order(self._encoders),
+            results=_in_order(self._results),
+            shards=shards,
+            pages=self._pages,
+        )
+
+    def _add_bytes(self, data: bytes) -> str:
+        digest = self.blobs.put([data])
+        self._digests.add(digest)
+        return digest
+
+    def _add_pins(self, pins: Iterable[Pin]) -> None:
+        self._digests.update(pin.sha256 for pin in pins)
+
+    def _write_shards(self) -> Iterator[str]:
+        """Write the vectors to new shards in order of digest: the store's own depend on timing."""
+        shards = defaultdict(list)
+        size = 0
+        for _, ref in sorted(self._vectors.items()):
+            shards[ref.width, size // SHARD_BYTES].append(ref)
+            size += ref.size
+        for refs in shards.values():
+            items = [self._store.vectors.load(ref) for ref in refs]
+            yield self.blobs.put([vectors.encode_shard(items)])
+
+
+def _in_order(entries: Iterable[tuple[str, str]]) -> list[bundle.Entry]:
+    return [bundle.Entry(name, blob) for name, blob in sorted(entries)]

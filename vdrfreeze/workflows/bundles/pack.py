@@ -1,0 +1,100 @@
+"""`pack`: writes everything that some benchmarks or results need as one deterministic bundle."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from vdrfreeze import canonical, files
+from vdrfreeze.errors import BadInput
+from vdrfreeze.formats import bundle
+from vdrfreeze.formats.base import Record
+from vdrfreeze.pipeline.embed import find_package
+from vdrfreeze.pipeline.executor import Executor
+from vdrfreeze.progress import Advance
+from vdrfreeze.sources.fetcher import Fetcher
+from vdrfreeze.store import archive
+from vdrfreeze.store.blobs import Blobs
+from vdrfreeze.verifier import signed_result
+from vdrfreeze.workflows.bundles.contents import Contents
+
+
+class PackOptions(NamedTuple):
+    """What to pack. The fields mirror the flags."""
+
+    names: Sequence[str]  # benchmarks and results
+    encoders: Sequence[str] = ()
+    protocols: Sequence[str] = ()
+    pages: bool = False
+    vectors: bool = False
+    without: Sequence[Path] = ()
+    part_size: int | None = None
+    locked: bool = False
+
+
+class Packed(Record, frozen=True):
+    """A bundle that was just written, as --json prints it."""
+
+    bundle_id: str
+    parts: list[str]
+    bytes: int
+    blobs: int
+    left_out: int  # the blobs that an earlier bundle carried
+    encoders: list[str]
+
+
+def pack(fetcher: Fetcher, executor: Executor, options: PackOptions, out: Path) -> Packed:
+    """Write a bundle to `out`, or to its numbered parts, in place of any earlier one."""
+    results = [Path(name) for name in options.names if signed_result.is_signed(Path(name))]
+    files.refuse_folder(out, "a bundle", "bundle.tar.zst")
+    if options.vectors and not results:
+        raise BadInput("--vectors packs a result's vectors", "Run eval, and name its result.")
+    archive.check_destination(out, options.part_size)
+    carried: set[str] = set()
+    for path in options.without:
+        earlier = bundle.decode(archive.index_bytes(archive.parts_of(path)), path)
+        carried.update(earlier.blobs, earlier.left_out)
+
+    contents = _collect(fetcher, executor, options, results)
+    index = contents.index(carried)
+    encoded = canonical.encode(index)
+    with fetcher.reporter.stage("Packing", sum(index.blobs.values()), "byte") as advance:
+        members = _members(encoded, index, contents.blobs, advance)
+        chunks = archive.encode(members, executor.machine.threads)
+        parts = archive.write(out, chunks, options.part_size)
+    return Packed(
+        bundle_id=bundle.bundle_id(encoded),
+        parts=[str(part) for part in parts],
+        bytes=sum(part.stat().st_size for part in parts),
+        blobs=len(index.blobs),
+        left_out=len(index.left_out),
+        encoders=[entry.name for entry in index.encoders],
+    )
+
+
+def _collect(
+    fetcher: Fetcher, executor: Executor, options: PackOptions, results: Sequence[Path]
+) -> Contents:
+    """Collect all that `options` asks for. Its names other than `results` are benchmarks."""
+    contents = Contents(fetcher, executor)
+    if benchmarks := [name for name in options.names if Path(name) not in results]:
+        contents.add_benchmarks(benchmarks, options.protocols, options.locked)
+    for path in results:
+        result = signed_result.read(path)
+        contents.add_result(result)
+        if options.vectors:
+            contents.add_vectors(result)
+    for name in options.encoders:
+        contents.add_encoder(find_package.named(fetcher, name, locked=options.locked))
+    if options.pages:
+        contents.add_pages()
+    return contents
+
+
+def _members(
+    encoded_index: bytes, index: bundle.Index, blobs: Blobs, advance: Advance
+) -> Iterator[archive.Member]:
+    """Yield the tar's members: the index, and then the blobs in order of digest."""
+    yield bundle.INDEX_NAME, len(encoded_index), [encoded_index]
+    for digest, size in sorted(index.blobs.items()):
+        yield f"blobs/{digest}", size, files.chunks(blobs.path(digest))
+        advance(size)

@@ -1,0 +1,99 @@
+"""`unpack`: hashes a bundle into the store, and only then writes what names its blobs."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from vdrfreeze.errors import CheckFailed, Unavailable
+from vdrfreeze.formats import bundle, vectors
+from vdrfreeze.formats.base import Record
+from vdrfreeze.pipeline.render import bundled_pages
+from vdrfreeze.progress import counted
+from vdrfreeze.store import archive, vector_store
+from vdrfreeze.store.home import Store
+from vdrfreeze.workflows.bundles.placing import Placer
+
+
+class Unpacked(Record, frozen=True):
+    """Says where a bundle's entries were written, as --json prints it."""
+
+    bundle_id: str
+    blobs: int
+    lockfiles: list[str]
+    encoders: list[str]  # each as --encoder takes it
+    results: list[str]
+
+
+def unpack(store: Store, given: Path, into: Path) -> Unpacked:
+    """Put a bundle's blobs into `store`, and its lockfiles, encoders and results below `into`.
+
+    Nothing else is written. `given` is the bundle, or any of its parts. Raises CheckFailed if it
+    is damaged, and Unavailable if the disk is too small or an earlier bundle must come first.
+    """
+    parts = archive.parts_of(given)
+    encoded = archive.index_bytes(parts)
+    index = bundle.decode(encoded, given)
+    _require_disk_space(store, index, given)
+    _extract(store, parts, index)
+    if absent := [digest for digest in index.left_out if not store.blobs.holds(digest)]:
+        problem = f"{given} leaves out {counted(len(absent), 'file')} that the store lacks"
+        raise Unavailable(problem, "Unpack the earlier bundle first.", absent)
+
+    placer = Placer(store, index, into)
+    for digest in index.shards:
+        _register_shard(store, digest, placer.blob(digest))
+    bundled_pages.register(store, index.pages)
+    return Unpacked(
+        bundle_id=bundle.bundle_id(encoded),
+        blobs=len(index.blobs),
+        lockfiles=[str(placer.place_lockfile(entry)) for entry in index.lockfiles],
+        encoders=[placer.place_encoder(entry) for entry in index.encoders],
+        results=[str(placer.place_result(entry)) for entry in index.results],
+    )
+
+
+def _require_disk_space(store: Store, index: bundle.Index, given: Path) -> None:
+    new = [size for digest, size in index.blobs.items() if not store.blobs.path(digest).exists()]
+    free = shutil.disk_usage(store.root).free
+    if sum(new) > free:
+        raise Unavailable(
+            f"{given} needs {sum(new):,} bytes, and {store.root} has {free:,} free",
+            "Free some space, or set VDRFREEZE_HOME to a larger disk.",
+        )
+
+
+def _extract(store: Store, parts: list[Path], index: bundle.Index) -> None:
+    """Store every intact blob, and then raise one CheckFailed that names all damage."""
+    faults = dict.fromkeys(index.blobs, "is missing or cut off")
+    unlisted: list[str] = []
+
+    def take(name: str, size: int, content: Iterator[bytes]) -> bool:
+        if name == bundle.INDEX_NAME:
+            return all(content)  # which reads past it
+        digest = name.removeprefix("blobs/")
+        if index.blobs.get(digest) != size:
+            unlisted.append(f"{name[:100]} is not in the index with that size")
+            return False
+        faults[digest] = "is damaged"
+        if store.blobs.put(content, expected=digest) == digest:
+            del faults[digest]
+        advance(size)
+        return True
+
+    with store.reporter.stage("Unpacking", sum(index.blobs.values()), "byte") as advance:
+        is_whole = archive.read(parts, take)
+    problems = [f"blobs/{digest} {fault}" for digest, fault in faults.items()] + unlisted
+    if problems or not is_whole:
+        advice = "Its intact files were stored, and nothing else was written. Copy all of it again."
+        raise CheckFailed(f"{parts[0]} is damaged", advice, problems or ["its end is cut off"])
+
+
+def _register_shard(store: Store, digest: str, path: Path) -> None:
+    """Let a shard's vectors be found by their content. Raises CheckFailed if any is invalid."""
+    items = vectors.read_items(path)
+    if not all(map(vectors.is_scorable, items)):
+        problem = f"blobs/{digest} holds vectors that are not unit-length int16 within the limits"
+        raise CheckFailed(problem, "Pack it again.")
+    store.vectors.register(
+        [vector_store.describe(item, digest, row) for row, item in enumerate(items)]
+    )

@@ -1,1 +1,0 @@
-"""`eval --ray`: the only code that imports Ray, and only once a cluster is named."""

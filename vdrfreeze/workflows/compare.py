@@ -1,0 +1,145 @@
+"""`compare`: tests the difference between two results, or between two indexes of one result."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from vdrfreeze.errors import BadInput
+from vdrfreeze.formats.base import Record
+from vdrfreeze.metrics import query
+from vdrfreeze.pipeline import load_result
+from vdrfreeze.pipeline.load_result import LoadedResult
+from vdrfreeze.progress import Reporter
+from vdrfreeze.report import comparison, inputs
+from vdrfreeze.report.comparison import Damage, Difference, Move
+from vdrfreeze.report.outcomes import Scored
+
+MAX_MOVES = 20
+MIN_TASKS_FOR_PROGRESS = 5
+
+
+class CompareOptions(NamedTuple):
+    """What to compare, and how. The fields mirror the flags."""
+
+    indexes: Sequence[str] = ()  # none, one for both sides, or one for each
+    protocols: Sequence[str] = ()  # likewise
+    metric: str = "ndcg@10"
+    seed: int = 0
+    allow_different: bool = False
+
+
+class Side(Record, frozen=True):
+    """One side of a comparison: a result's scores under one index and protocol."""
+
+    path: str
+    result_id: str
+    index: str
+    protocol: str
+
+
+class Compared(Record, frozen=True):
+    """The outcome of a comparison. Every difference is B minus A."""
+
+    a: Side
+    b: Side
+    metric: str
+    seed: int
+    inputs: list[inputs.Change]
+    differences: list[Difference]
+    moved: list[Move]  # the queries that changed most
+    damage: Damage
+
+
+def compare(
+    path_a: Path, path_b: Path | None, options: CompareOptions, reporter: Reporter
+) -> Compared:
+    """Compare two results query by query. Without `path_b`, both sides come from `path_a`.
+
+    Raises BadInput if they share no query, or if their data or protocols differ and
+    `options.allow_different` is not set.
+    """
+    metric = options.metric.lower()
+    if metric not in query.NAMES:
+        raise BadInput(f"there is no metric {metric}", "Use one such as ndcg@10 or recall@5.")
+    a = load_result.load(path_a)
+    b = a if path_b is None or path_b.resolve() == path_a.resolve() else load_result.load(path_b)
+    side_a, side_b = _choose_sides(a, b, options)
+    scored_a, scored_b, changes = _pair_tasks(
+        list(a.scored(side_a.index, side_a.protocol)), list(b.scored(side_b.index, side_b.protocol))
+    )
+    for one, other in zip(scored_a, scored_b, strict=True):
+        changes += inputs.task_changes(one.task, one.score, other.task, other.score)
+    changes += inputs.run_changes(a.manifest, b.manifest)
+    changes = list({str(change): change for change in changes}.values())
+    blocking = [str(change) for change in changes if change.kind in inputs.INCOMPARABLE]
+    if blocking and not options.allow_different:
+        advice = "--allow-different compares the queries that have the same id."
+        raise BadInput("these runs have different data or protocols", advice, blocking)
+
+    tasks = comparison.paired(scored_a, scored_b)
+    if not tasks:
+        raise BadInput("these runs have no query in common", "Compare runs of one benchmark.")
+    # A variant repeats its original's queries, so the totals leave it out.
+    originals = {
+        task.name: tasks[task.name]
+        for task, _, _ in scored_a
+        if task.name in tasks and not task.variant
+    }
+    shown_total = len(tasks) if len(tasks) >= MIN_TASKS_FOR_PROGRESS else 0
+    with reporter.stage("Resampling", shown_total, "task") as advance:
+        rows = comparison.differences(tasks, list(originals), metric, options.seed, advance)
+    moved = [move for move in comparison.moves(originals or tasks, metric) if move.difference]
+    damage = comparison.damage(originals or tasks, metric)
+    return Compared(side_a, side_b, metric, options.seed, changes, rows, moved[:MAX_MOVES], damage)
+
+
+def _choose_sides(a: LoadedResult, b: LoadedResult, options: CompareOptions) -> tuple[Side, Side]:
+    """Choose each side's index and protocol: those asked for, or else the first that both have.
+
+    Within one result and one protocol, its first index is compared with the one asked for, or
+    else with its second.
+    """
+    if len(options.indexes) > 2 or len(options.protocols) > 2:
+        raise BadInput("a comparison has two sides", "Give --index or --protocol at most twice.")
+    indexes = options.indexes or _first_shared(a.indexes, b.indexes)
+    protocols = options.protocols or _first_shared(a.protocols, b.protocols)
+    if a is b and len(protocols) < 2 and len(indexes) < 2:
+        preferred = [a.indexes[0], *map(a.index, options.indexes), *a.indexes]
+        indexes = list(dict.fromkeys(preferred))[:2]
+        if len(indexes) < 2:
+            raise BadInput(f"{a.signed.folder} has just one index", "Name a second result.")
+    return _side(a, indexes[0], protocols[0]), _side(b, indexes[-1], protocols[-1])
+
+
+def _side(result: LoadedResult, index: str, protocol: str) -> Side:
+    protocol = result.choose("protocol", protocol, result.protocols)
+    return Side(str(result.signed.folder), result.manifest.result_id, result.index(index), protocol)
+
+
+def _first_shared(a: Sequence[str], b: Sequence[str]) -> list[str]:
+    """Return the first name that both lists have, or else the first of each."""
+    return [name for name in a if name in b][:1] or [a[0], b[0]]
+
+
+def _pair_tasks(
+    a: list[Scored], b: list[Scored]
+) -> tuple[list[Scored], list[Scored], list[inputs.Change]]:
+    """Return the tasks that both sides have, in one order, and a change for each that one lacks.
+
+    Tasks pair by name. If each side has just one, it and its variants pair whatever their names,
+    since a folder may have been renamed.
+    """
+    one_task_each = all(len({scored.task.spec.name for scored in side}) == 1 for side in (a, b))
+
+    def key(scored: Scored) -> str:
+        return (scored.task.variant or "") if one_task_each else scored.task.name
+
+    in_a = {key(scored): scored for scored in a}
+    in_b = {key(scored): scored for scored in b}
+    common = [name for name in in_a if name in in_b]
+    unpaired = [
+        inputs.Change("data", f"task {scored.task.name}", name in in_a, name in in_b)
+        for name, scored in (in_a | in_b).items()
+        if name not in common and not scored.task.variant
+    ]
+    return [in_a[name] for name in common], [in_b[name] for name in common], unpaired

@@ -1,0 +1,203 @@
+"""`eval` and `score --run`: prepares the tasks, has a system rank them, measures, and signs."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from vdrfreeze.attest import keyring
+from vdrfreeze.errors import BadInput
+from vdrfreeze.formats import ranking
+from vdrfreeze.formats.benchmark import data_id
+from vdrfreeze.formats.findings import Finding
+from vdrfreeze.formats.manifest import (
+    Costs,
+    Digests,
+    History,
+    Manifest,
+    Score,
+    TaskResult,
+    result_id,
+)
+from vdrfreeze.formats.system import SystemRecord
+from vdrfreeze.formats.task import Task, count
+from vdrfreeze.metrics import derived, means
+from vdrfreeze.pipeline import publish
+from vdrfreeze.pipeline.data.prepare import EvalOptions, prepare_tasks
+from vdrfreeze.pipeline.embed import find_package
+from vdrfreeze.pipeline.embed.encode import EncoderSource, Model
+from vdrfreeze.pipeline.embed.precomputed import PrecomputedSource
+from vdrfreeze.pipeline.embed.python_object import ObjectModel
+from vdrfreeze.pipeline.executor import Executor
+from vdrfreeze.pipeline.seal import ResultWriter
+from vdrfreeze.sources.fetcher import Fetcher
+from vdrfreeze.store import history
+from vdrfreeze.store.home import Store
+from vdrfreeze.systems.base import Run, System
+from vdrfreeze.systems.late_interaction import LateInteraction
+from vdrfreeze.verifier import kinds
+
+
+class SystemOptions(NamedTuple):
+    """Which system `eval` is to run. The fields mirror the flags."""
+
+    encoder: object = None  # a name, a folder, a caller's own object, or None for the default
+    settings: Sequence[str] = ()
+    embeddings: Path | None = None
+    indexes: Sequence[str] = ()
+
+
+class Published(NamedTuple):
+    """A result that was just signed."""
+
+    manifest: Manifest
+    path: Path
+    signer: keyring.Signer
+
+    def as_json(self) -> dict[str, Any]:
+        """Return what --json prints: the manifest, where it lies, and the derived figures."""
+        document: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self.manifest))
+        for task, shown in zip(self.manifest.tasks, document["tasks"], strict=True):
+            for score, figures in zip(task.results, shown["results"], strict=True):
+                figures |= derived.trade_off(task, score)._asdict()
+        return {
+            "result_id": self.manifest.result_id,
+            "path": str(self.path),
+            "signer": self.signer.fingerprint,
+            **document,
+            "robustness": msgspec.to_builtins(derived.robustness(self.manifest)),
+        }
+
+
+def choose_system(
+    fetcher: Fetcher, executor: Executor, chosen: SystemOptions, locked: bool = False
+) -> System:
+    """Return the system that the flags of `eval` name. `locked` forbids pinning a new encoder."""
+    store = fetcher.store
+    if chosen.embeddings:
+        if chosen.encoder or chosen.settings:
+            raise BadInput("--encoder and --embeddings both give the vectors", "Use one of them.")
+        imported = PrecomputedSource(store, executor, chosen.embeddings)
+        return LateInteraction(store, executor, imported, chosen.indexes)
+    model: Model
+    if chosen.encoder is None or isinstance(chosen.encoder, str | PathLike):
+        name = None if chosen.encoder is None else fspath(chosen.encoder)
+        model = find_package.named(fetcher, name, chosen.settings, locked)
+    else:
+        model = ObjectModel(chosen.encoder)
+    return LateInteraction(store, executor, EncoderSource(store, executor, model), chosen.indexes)
+
+
+def evaluate(
+    fetcher: Fetcher,
+    executor: Executor,
+    system: System,
+    options: EvalOptions,
+    key: Path | None = None,
+    out: Path | None = None,
+) -> Published:
+    """Score a system on the tasks that `options` names, and sign the result with `key`."""
+    system.check(options)
+    signer = keyring.signer(key, fetcher.reporter)
+    writer = ResultWriter(fetcher.store, signer, out)
+    prepared = prepare_tasks(fetcher, options, system.required_files())
+
+    scores: dict[str, list[Score]] = defaultdict(list)
+    findings: dict[str, Sequence[Finding]] = {}
+    costs: dict[str, dict[str, Costs]] = defaultdict(dict)
+    for run in system.retrieve(prepared.tasks):
+        name = run.task.base.name
+        scores[name].append(_measure(run, writer))
+        findings.setdefault(name, run.findings)
+        if run.costs:
+            costs[name][run.label] = run.costs
+
+    record, provider, kernel = system.describe()
+    tasks = {task.base.name: task.base for task in prepared.tasks}
+    results = [_task_result(task, scores[n], findings[n], record) for n, task in tasks.items()]
+    metadata = replace(
+        publish.run_metadata(executor, rendered_pdfs=any(task.render for task in results)),
+        provider=provider,
+        kernel=kernel,
+        costs=dict(costs),
+        history=_record_history(fetcher.store, record, results),
+    )
+    manifest = Manifest(
+        result_id=result_id(record, results),
+        system=record,
+        summary=publish.averages(prepared.groups, results),
+        tasks=results,
+        run=metadata,
+    )
+    return Published(manifest, writer.seal(kinds.RETRIEVAL, manifest, results[0].name), signer)
+
+
+def _measure(run: Run, writer: ResultWriter) -> Score:
+    """Measure a run against its judgments, and add the files that the score names to the result."""
+    task = run.task
+    judgments = task.judgments()
+    main, for_mrr = run.rankings
+    pool = list(run.pool)
+    digests = Digests(
+        pool=writer.add("pool", ranking.encode(pool)),
+        judgments=writer.add("judgments", ranking.encode(judgments)),
+        rankings=writer.add("rankings", ranking.encode(main)),
+        mrr_rankings=None if for_mrr is None else writer.add("rankings", ranking.encode(for_mrr)),
+    )
+    score = Score(
+        **asdict(means.over_queries(judgments, main, for_mrr, task.protocol)),
+        index=run.label,
+        protocol=task.protocol.name,
+        counts=count(task.pages, task.queries),
+        digests=digests,
+        images=task.protocol.images if pool[0].pixels else None,
+    )
+    if run.facts is None:
+        return score
+    query_vectors = writer.add("query-vectors", run.facts.query_vectors, "txt")
+    return replace(
+        score,
+        digests=replace(digests, query_vectors=query_vectors, index_vectors=run.facts.digest),
+        vectors=run.facts.vectors,
+        bytes=run.facts.size,
+        bytes_per_page=run.facts.size / len(pool),
+        full_bytes=run.facts.full_size,
+        notes=run.facts.notes,
+    )
+
+
+def _task_result(
+    task: Task, scores: list[Score], run_findings: Sequence[Finding], system: SystemRecord
+) -> TaskResult:
+    """Assemble a task's entry. A variant does not repeat the findings of its original's run."""
+    return TaskResult(
+        name=task.name,
+        variant=task.variant,
+        counts=publish.task_counts(task),
+        findings=[*task.findings, *([] if task.variant else run_findings)],
+        results=scores,
+        spec=task.spec,
+        files=task.files,
+        render=task.spec.render if system.traits.renders and task.has_pdfs else None,
+        change=task.change,
+    )
+
+
+def _record_history(
+    store: Store, system: SystemRecord, results: Sequence[TaskResult]
+) -> dict[str, History]:
+    """Add this run to the store's record of what it has scored, and return the totals by task."""
+    return {
+        task.name: history.record(
+            store,
+            data_id(task.spec, task.files),
+            system.history_key,
+            [(task.render, score.index, score.protocol) for score in task.results],
+        )
+        for task in results
+        if not task.variant
+    }

@@ -1,0 +1,147 @@
+"""`explain`: draws a heat map of where one query matched one page, under each of some indexes."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from vdrfreeze import files
+from vdrfreeze.errors import BadInput, VdrfreezeError
+from vdrfreeze.formats import index
+from vdrfreeze.formats.base import Record
+from vdrfreeze.formats.system import SystemRecord
+from vdrfreeze.formats.task import Query
+from vdrfreeze.pipeline import load_result
+from vdrfreeze.pipeline.data import reload
+from vdrfreeze.pipeline.embed import find_package, result_vectors
+from vdrfreeze.pipeline.executor import Executor
+from vdrfreeze.pipeline.render.renderer import PageRenderer
+from vdrfreeze.report import heat, picture
+from vdrfreeze.store.home import Store
+
+
+class ExplainOptions(NamedTuple):
+    """Which query and page to explain. The fields mirror the flags."""
+
+    query: str
+    task: str | None = None
+    page: str | None = None
+    indexes: Sequence[str] = ()
+    copies: Sequence[Path] = ()
+    out: Path | None = None
+
+
+class Panel(Record, frozen=True):
+    """How the query matched the page under one index."""
+
+    index: str
+    rank: int | None  # None: the result does not rank the page under this index
+    score: float  # the sum of the matches' cosines
+    hottest: tuple[float, float]  # x and y, from 0 to 1 across the page
+    matches: list[heat.Match]  # one for each of the query's tokens
+
+    @property
+    def caption(self) -> str:
+        """The line that stands above the panel in the picture."""
+        rank = f", rank {self.rank}" if self.rank else ""
+        return f"{self.index}: score {self.score:.2f}{rank}"
+
+
+class Explained(Record, frozen=True):
+    """The picture that was written, and the figures behind it."""
+
+    path: str
+    task: str
+    query: str
+    text: str
+    page: str
+    grade: int
+    tokens: list[str]
+    indexes: list[Panel]
+
+
+def explain(store: Store, executor: Executor, path: Path, options: ExplainOptions) -> Explained:
+    """Write the heat maps as one PNG, from a result's stored vectors and its task's first protocol.
+
+    The default indexes are `full` and the first compressed one. Raises Unavailable if the store
+    lacks the vectors or the benchmark, and BadInput if the page's vectors have no positions.
+    """
+    result = load_result.load(path)
+    signed_task = result.task(options.task)
+    protocol = signed_task.results[0].protocol
+    scores = {score.index: score for score in signed_task.results if score.protocol == protocol}
+    stored = result_vectors.find(store, result.signed, signed_task.results[0])
+    task = reload.protocol_tasks(store, signed_task, options.copies)[protocol]
+
+    query_ids = [query.id for query in task.queries]
+    query_row = query_ids.index(result.choose("query", options.query, query_ids))
+    query = task.queries[query_row]
+    compressed = [name for name in scores if name != "full"]
+    names = [result.index(text) for text in options.indexes] or ["full", *compressed[:1]]
+    rankings = {
+        name: result.outcomes(signed_task, score).queries[query.id].pages
+        for name, score in scores.items()
+        if name in names
+    }
+
+    page_ids = [page.id for page in task.pages]
+    page_id = options.page or _default_page(query, next(iter(rankings.values())), page_ids)
+    page_row = page_ids.index(result.choose("page", page_id, page_ids))
+    page_vectors = store.vectors.load(stored.pages[page_row])
+    query_vectors = store.vectors.load(stored.queries[query_row])
+    positions = page_vectors.positions
+    if positions is None or np.isnan(positions).all() or not len(query_vectors.vectors):
+        raise BadInput(
+            f"page {page_id} has no vectors with positions, or the query has no vectors",
+            "A heat map needs an encoder with a vector for each part of a page.",
+        )
+
+    heats = []
+    panels = []
+    for name in names:
+        spec = index.parse(name)[0]
+        measured = heat.measure(page_vectors, query_vectors, spec, executor.machine.kernel)
+        heats.append(measured)
+        panels.append(_panel(measured, page_id, rankings.get(name, [])))
+    tokens = _tokens(store, result.manifest.system, query.text, len(query_vectors.vectors))
+
+    renderer = PageRenderer(store, executor)
+    (requests,) = renderer.render_tasks([task._replace(pages=[task.pages[page_row]])])
+    (load_image,) = renderer.image_loaders(requests)
+    captions = [panel.caption for panel in panels]
+    out = options.out or Path(f"explain-{files.safe_name(query.id)}.png")
+    files.write(out, picture.draw(load_image(), query.text, heats, captions, tokens))
+    return Explained(
+        path=str(out),
+        task=signed_task.name,
+        query=query.id,
+        text=query.text,
+        page=page_id,
+        grade=query.grades.get(page_id, 0),
+        tokens=tokens,
+        indexes=panels,
+    )
+
+
+def _default_page(query: Query, ranking: Sequence[str], pool: Sequence[str]) -> str:
+    """Return the best-ranked relevant page, or else any relevant one, or else the top page."""
+    relevant = [page for page in (*ranking, *pool) if query.grades.get(page, 0) > 0]
+    return (relevant or ranking)[0]
+
+
+def _panel(measured: heat.Heat, page_id: str, ranking: Sequence[str]) -> Panel:
+    rank = ranking.index(page_id) + 1 if page_id in ranking else None
+    score = sum(match.cosine for match in measured.matches)
+    return Panel(measured.name, rank, score, measured.hottest, measured.matches)
+
+
+def _tokens(store: Store, system: SystemRecord, text: str, count: int) -> list[str]:
+    """Spell the query's `count` tokens if the store has its tokenizer, and else number them."""
+    if system.traits.is_package:
+        with suppress(VdrfreezeError):
+            tokens = find_package.recorded(store, system).query_tokens(text)
+            if len(tokens) == count:
+                return tokens
+    return [f"token {number + 1}" for number in range(count)]

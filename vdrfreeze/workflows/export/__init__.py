@@ -1,0 +1,1 @@
+"""`export`: writes a result for another tool, a generator or a judge."""

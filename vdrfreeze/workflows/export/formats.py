@@ -1,0 +1,73 @@
+"""Holds the table of export formats, and writes the files that one of them yields."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from vdrfreeze import files, limits
+from vdrfreeze.choices import ExportFormat
+from vdrfreeze.errors import BadInput
+from vdrfreeze.formats import manifest
+from vdrfreeze.pipeline import load_result, seal
+from vdrfreeze.pipeline.executor import Executor
+from vdrfreeze.report import exports
+from vdrfreeze.store.home import Store
+from vdrfreeze.verifier import signed_result
+from vdrfreeze.workflows.export.top_pages import TopPagesExport
+
+
+class ExportOptions(NamedTuple):
+    """What to export, and where to. Only `contexts` and `unjudged` use the fields after `out`."""
+
+    result: Path
+    out: Path
+    open_store: Callable[[], Store]  # not called for a format that needs no pages
+    open_executor: Callable[[], Executor]
+    top: int = 5
+    index_spec: str | None = None
+    copies: Sequence[Path] = ()
+
+
+def _envelope(options: ExportOptions) -> bytes:
+    """Return the envelope of a result of any kind, once its files are seen to be intact."""
+    folder = signed_result.read(options.result).folder
+    return files.read(folder / manifest.FILE_NAME, limits.MANIFEST_BYTES)
+
+
+def _top_pages(options: ExportOptions) -> TopPagesExport:
+    return TopPagesExport(
+        options.open_store(),
+        options.open_executor(),
+        load_result.load(options.result),
+        options.index_spec,
+        options.top,
+        options.copies,
+    )
+
+
+FORMATS: dict[ExportFormat, Callable[[ExportOptions], Iterable[exports.File]]] = {
+    "trec": lambda options: exports.trec(load_result.load(options.result).scored()),
+    "mteb": lambda options: exports.mteb(load_result.load(options.result).manifest),
+    "csv": lambda options: exports.as_csv(load_result.load(options.result).scored()),
+    "parquet": lambda options: exports.parquet(load_result.load(options.result).scored()),
+    "sigstore": lambda options: exports.sigstore(_envelope(options)),
+    "contexts": lambda options: _top_pages(options).contexts(),
+    "unjudged": lambda options: _top_pages(options).unjudged(options.out),
+}
+
+
+def export(name: ExportFormat, options: ExportOptions) -> list[str]:
+    """Write a result in the named format, and return the paths of the files.
+
+    Raises BadInput if two names differ at most in case, since one file could replace the other.
+    """
+    exported = FORMATS[name](options)
+    seal.require_folder(options.out)
+    written: dict[str, str] = {}
+    for relative, data in exported:
+        path = options.out / relative
+        if relative.casefold() in written:
+            raise BadInput(f"two files would both be {path}", "Give the tasks plainer names.")
+        files.write(path, data)
+        written[relative.casefold()] = str(path)
+    return list(written.values())

@@ -1,0 +1,77 @@
+"""`inspect`: counts a benchmark's queries and pages, decodes every page, and lists its faults."""
+
+from collections.abc import Sequence
+
+from vdrfreeze.formats.base import Record
+from vdrfreeze.formats.benchmark import Counts, Group
+from vdrfreeze.formats.findings import Finding
+from vdrfreeze.formats.manifest import TaskCounts
+from vdrfreeze.formats.task import Task
+from vdrfreeze.pipeline import publish
+from vdrfreeze.pipeline.data import lock, resolve
+from vdrfreeze.pipeline.data.plan import LockOptions
+from vdrfreeze.pipeline.executor import Executor
+from vdrfreeze.pipeline.render.page_job import RenderRequest
+from vdrfreeze.pipeline.render.renderer import PageRenderer
+from vdrfreeze.sources.fetcher import Fetcher
+
+
+class TaskFacts(Record, frozen=True):
+    """What is known about one task, or about a group of them. `list` and `fetch` show it too."""
+
+    name: str
+    layout: str
+    license: str | None
+    counts: TaskCounts
+    findings: list[Finding] = []
+
+    @classmethod
+    def of(cls, task: Task, page_findings: Sequence[Finding] = ()) -> "TaskFacts":
+        """Describe a task that was read, adding any findings from rendering its pages."""
+        findings = [*task.findings, *page_findings]
+        counts = publish.task_counts(task)
+        return cls(task.name, task.spec.layout, task.spec.license, counts, findings)
+
+
+class Facts(Record, frozen=True):
+    """What is known about some benchmarks."""
+
+    tasks: list[TaskFacts]
+    totals: list[TaskFacts]  # where the makers count several tasks together
+
+
+def inspect(fetcher: Fetcher, executor: Executor, benches: Sequence[str], locked: bool) -> Facts:
+    """Read every task and decode every page. A page that cannot be decoded is a finding here.
+
+    A task's pages are left alone unless all of them have images.
+    """
+    resolved, groups = resolve.select(benches, (), fetcher.reporter)
+    tasks = lock.fetch_tasks(fetcher, resolved, LockOptions(locked=locked)).tasks
+    with_images = [task for task in tasks if all(page.location for page in task.pages)]
+    renderer = PageRenderer(fetcher.store, executor)
+    renderer.render(RenderRequest.of(page, task) for task in with_images for page in task.pages)
+    page_findings = {task.name: renderer.findings(task) for task in with_images}
+    facts = [TaskFacts.of(task, page_findings.get(task.name, [])) for task in tasks]
+    return Facts(facts, group_totals(groups, facts))
+
+
+def group_totals(groups: Sequence[Group], tasks: Sequence[TaskFacts]) -> list[TaskFacts]:
+    """Add up the counts of each group that has official ones, and all of whose tasks are given.
+
+    A group has no local total unless each of its tasks has local counts.
+    """
+    by_name = {task.name: task for task in tasks}
+    totals = []
+    for group in groups:
+        if group.official is None or not by_name.keys() >= set(group.tasks):
+            continue
+        members = [by_name[name] for name in group.tasks]
+        local = [task.counts.local for task in members if task.counts.local]
+        total = Counts(
+            queries=sum(counts.queries for counts in local),
+            pages=sum(counts.pages for counts in local),
+            qrels=sum(counts.qrels for counts in local),
+        )
+        counts = TaskCounts(total if len(local) == len(members) else None, group.official)
+        totals.append(TaskFacts(group.name, members[0].layout, members[0].license, counts))
+    return totals

@@ -1,0 +1,50 @@
+"""`list`: tells what the catalog and the lockfiles know, without fetching or reading any data."""
+
+from collections.abc import Sequence
+
+from vdrfreeze import catalog
+from vdrfreeze.formats.base import Record
+from vdrfreeze.formats.manifest import TaskCounts
+from vdrfreeze.pipeline.data import resolve
+from vdrfreeze.progress import Reporter
+from vdrfreeze.workflows.inspect import Facts, TaskFacts, group_totals
+
+
+class CatalogEntry(Record, frozen=True):
+    """One benchmark or suite of the catalog."""
+
+    name: str
+    title: str
+    pools: int  # one for each of its tasks
+
+
+def catalog_entries() -> list[CatalogEntry]:
+    """Return the catalog's benchmarks, and then its suites."""
+    entries = [
+        CatalogEntry(benchmark.name, benchmark.title, len(benchmark.tasks))
+        for family in catalog.families()
+        for benchmark in catalog.entries(family).values()
+    ]
+    for name, suite in catalog.suites().items():
+        choices, _ = catalog.suite_tasks(name)
+        entries.append(CatalogEntry(name, suite.title, sum(len(one.tasks) for one in choices)))
+    return entries
+
+
+def describe(benches: Sequence[str], reporter: Reporter) -> Facts:
+    """Return each task's published counts, and its local ones if a lockfile has them."""
+    resolved, groups = resolve.select(benches, (), reporter)
+    lockfiles = {task.lockfile for task in resolved if not task.is_folder}
+    locked = {
+        task.spec.name: task
+        for path in lockfiles
+        if path.exists()
+        for task in resolve.read_lockfile(path).tasks
+    }
+    facts = []
+    for task in resolved:
+        spec = task.spec
+        pinned = task.pinned or locked.get(spec.name)
+        counts = TaskCounts(pinned.counts if pinned else None, spec.official, spec.reported)
+        facts.append(TaskFacts(spec.name, spec.layout, spec.license, counts))
+    return Facts(facts, group_totals(groups, facts))

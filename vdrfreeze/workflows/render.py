@@ -1,0 +1,67 @@
+"""`render`: renders a benchmark's pages into the store, and lists their pixel hashes."""
+
+from collections.abc import Sequence
+
+from vdrfreeze import version
+from vdrfreeze.formats.base import Record
+from vdrfreeze.formats.benchmark import RenderSettings
+from vdrfreeze.formats.findings import Finding
+from vdrfreeze.formats.task import Task
+from vdrfreeze.pipeline.data import lock, prepare, resolve
+from vdrfreeze.pipeline.data.plan import LockOptions
+from vdrfreeze.pipeline.executor import Executor
+from vdrfreeze.pipeline.render.page_job import RenderRequest
+from vdrfreeze.pipeline.render.renderer import PageRenderer
+from vdrfreeze.sources.fetcher import Fetcher
+
+
+class RenderedPage(Record, frozen=True):
+    """One page as it was rendered or decoded."""
+
+    id: str
+    pixels: str  # the pixel hash
+    width: int
+    height: int
+    warnings: list[str]
+
+
+class RenderedTask(Record, frozen=True):
+    """One task's pages, with the settings by which its PDFs were rendered."""
+
+    name: str
+    render: RenderSettings
+    findings: list[Finding]
+    pages: list[RenderedPage]
+
+
+class RenderedTasks(Record, frozen=True):
+    """Every task's pages, with the versions of the libraries that decide their pixels."""
+
+    versions: dict[str, str]
+    tasks: list[RenderedTask]
+
+
+def render(
+    fetcher: Fetcher, executor: Executor, benches: Sequence[str], dpi: int | None, locked: bool
+) -> RenderedTasks:
+    """Render every page under the standard image rules. Raises BadInput if any cannot be."""
+    from vdrfreeze.pages.pdf import MUPDF_VERSION
+
+    resolved, _ = resolve.select(benches, (), fetcher.reporter)
+    resolve.require_retrieval(resolved)
+    fetched = lock.fetch_tasks(fetcher, resolved, LockOptions(locked=locked))
+    tasks = [prepare.at_dpi(task, dpi) for task in fetched.tasks]
+    renderer = PageRenderer(fetcher.store, executor)
+    renderer.render(RenderRequest.of(page, task) for task in tasks for page in task.pages)
+    renderer.require_no_errors()
+    versions = version.installed(*version.RENDERERS) | {"mupdf": MUPDF_VERSION}
+    return RenderedTasks(versions, [_describe(task, renderer) for task in tasks])
+
+
+def _describe(task: Task, renderer: PageRenderer) -> RenderedTask:
+    infos = {page.id: renderer.rendered[RenderRequest.of(page, task)] for page in task.pages}
+    pages = [
+        RenderedPage(page_id, info.pixels, info.width, info.height, info.warnings)
+        for page_id, info in infos.items()
+    ]
+    return RenderedTask(task.name, task.spec.render, renderer.findings(task), pages)
