@@ -8,7 +8,6 @@ import click
 
 from vdrfreeze.cli import options
 from vdrfreeze.errors import BadInput
-from vdrfreeze.progress import counted
 
 MIN_PART_BYTES = 1000
 
@@ -39,6 +38,7 @@ def _parse_size(_: click.Context, __: click.Parameter, text: str | None) -> int 
 @click.option(
     "--vectors", is_flag=True, help="Add the results' vectors, for verify --depth scores."
 )
+@click.option("--no-data", is_flag=True, help="Leave out documents, questions and models.")
 @click.option(
     "--without",
     multiple=True,
@@ -59,23 +59,14 @@ def _parse_size(_: click.Context, __: click.Parameter, text: str | None) -> int 
 @options.as_json
 def pack(out: Path, offline: bool, as_json: bool, **chosen: Any) -> None:
     """Put benchmarks, encoders and results into one bundle."""
-    from vdrfreeze.cli import terminal
+    from vdrfreeze.cli import bundle_view, terminal
     from vdrfreeze.workflows.bundles.pack import PackOptions, pack
 
     packed = pack(options.fetcher(offline), options.executor(), PackOptions(**chosen), out)
     if as_json:
         terminal.show_json(packed)
         return
-    left_out = f", and {packed.left_out:,} left out" if packed.left_out else ""
-    terminal.show_field(
-        "Holds", f"{counted(packed.blobs, 'file')} in {terminal.size(packed.bytes)}{left_out}"
-    )
-    terminal.show_field(
-        "Encoders", ", ".join(packed.encoders) or "none: eval will need one, see --encoder"
-    )
-    terminal.show_field("Id", packed.bundle_id)
-    for part in packed.parts:
-        terminal.show_field("Bundle", part)
+    bundle_view.show_packed(packed, has_data=not chosen["no_data"])
 
 
 @click.command()
@@ -90,24 +81,11 @@ def pack(out: Path, offline: bool, as_json: bool, **chosen: Any) -> None:
 @options.as_json
 def unpack(file: Path, into: Path, as_json: bool) -> None:
     """Check a bundle, and put what it holds in the store."""
-    from vdrfreeze.cli import terminal
+    from vdrfreeze.cli import bundle_view, terminal
     from vdrfreeze.workflows.bundles.unpack import unpack
 
     done = unpack(options.store(), file, into)
     if as_json:
         terminal.show_json(done)
         return
-    terminal.show_field("Stored", f"{counted(done.blobs, 'file')}, each with the right hash")
-    terminal.show_field("Id", done.bundle_id)
-    for label, paths in (
-        ("Lockfile", done.lockfiles),
-        ("Encoder", done.encoders),
-        ("Result", done.results),
-    ):
-        for path in paths:
-            terminal.show_field(label, path)
-    if done.lockfiles and done.encoders:
-        terminal.show_field(
-            "Run",
-            terminal.command("eval", *done.lockfiles, "--encoder", done.encoders[0], "--offline"),
-        )
+    bundle_view.show_unpacked(done)

@@ -9,6 +9,9 @@ from vdrfreeze.errors import CheckFailed
 from vdrfreeze.formats.base import Count, Digest, Record, convert, require_version
 
 INDEX_NAME = "bundle.json"
+# Version 2 differs only in lacking the files that its lockfiles and results pin. A release that
+# expects those refuses the number.
+NO_DATA_VERSION: Literal[2] = 2
 
 
 class Entry(Record, frozen=True):
@@ -22,7 +25,7 @@ class Index(Record, frozen=True, kw_only=True):
     """Lists a bundle's blobs, and says which of them have a role of their own."""
 
     format: Literal["vdrfreeze-bundle"] = "vdrfreeze-bundle"
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 1
     blobs: dict[Digest, Count]  # the size of each
     left_out: dict[Digest, Count] = {}  # those that an earlier bundle carried
     lockfiles: list[Entry] = []
@@ -30,6 +33,11 @@ class Index(Record, frozen=True, kw_only=True):
     results: list[Entry] = []  # envelopes, whose subjects are among the blobs
     shards: list[Digest] = []
     pages: dict[Digest, Digest] = {}  # pixel hash -> blob
+
+    @property
+    def has_data(self) -> bool:
+        """Whether the pinned files are in this bundle or an earlier one."""
+        return self.version != NO_DATA_VERSION
 
 
 def bundle_id(encoded_index: bytes) -> str:
@@ -43,5 +51,5 @@ def decode(data: bytes, name: object) -> Index:
         document = msgspec.json.decode(data)
     except (ValueError, RecursionError) as error:
         raise CheckFailed(f"the index of {name} is damaged: {error}", "Copy it again.") from error
-    require_version(document, 1, name)
+    require_version(document, NO_DATA_VERSION, name)
     return convert(document, Index, f"the index of {name}", "Pack it again.")

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from vdrfreeze import files, limits
 from vdrfreeze.errors import BadInput, CheckFailed
 from vdrfreeze.formats import bundle, vectors
-from vdrfreeze.formats.base import Pin
+from vdrfreeze.formats.leakage import Audit
 from vdrfreeze.formats.lockfile import LockedTask
-from vdrfreeze.formats.manifest import FILE_NAME
+from vdrfreeze.formats.manifest import FILE_NAME, Manifest
 from vdrfreeze.formats.task import Task
 from vdrfreeze.pipeline import result_files
 from vdrfreeze.pipeline.data import lock, reload, resolve
@@ -24,22 +24,26 @@ from vdrfreeze.store.vector_store import SHARD_BYTES, VectorRef
 from vdrfreeze.verifier import kinds
 from vdrfreeze.verifier.signed_result import SignedResult
 from vdrfreeze.workflows.bundles import descriptions
+from vdrfreeze.workflows.bundles.inventory import Inventory
 
 
 class Contents:
     """Collects the blobs of benchmarks, results and encoders. They can be read through `blobs`.
 
     Every task is read, and every encoder is run, from the collected blobs alone, which proves that
-    none is missing. Blobs that are made for the bundle go into a scratch store.
+    none is missing. Blobs that are made for the bundle go into a scratch store. Without
+    `with_data`, pinned files are not collected, and a result's need not be in the store.
     """
 
-    def __init__(self, fetcher: Fetcher, executor: Executor) -> None:
+    def __init__(self, fetcher: Fetcher, executor: Executor, with_data: bool) -> None:
+        self._with_data = with_data
         self._fetcher = fetcher
         self._executor = executor
         self._store = fetcher.store
         self._scratch = fetcher.store.scratch()
         self.blobs = self._scratch.blobs
-        self._digests: set[str] = set()
+        self.inventory = Inventory()  # the pinned files
+        self._digests: set[str] = set()  # of the results' own files, and of the entries
         self._lockfiles: set[tuple[str, str]] = set()  # each entry's name and blob
         self._encoders: set[tuple[str, str]] = set()
         self._results: set[tuple[str, str]] = set()
@@ -57,7 +61,8 @@ class Contents:
             name = named.benchmark.name
             by_benchmark[name].append(LockedTask(task.spec, task.files, task.counts))
             groups[name] = named.benchmark.groups
-            self._add_pins(pin for pins in task.files.values() for pin in pins)
+            if self._with_data:
+                self.inventory.add_by_role(task.files)
         for name, locked_tasks in by_benchmark.items():
             encoded = descriptions.encode_lockfile(name, locked_tasks, groups[name])
             self._lockfiles.add((name, self._add_bytes(encoded)))
@@ -69,20 +74,11 @@ class Contents:
         self._results.add((result.folder.resolve().name, self._add_bytes(sealed)))
         for digest in result.files:
             self._add_bytes(result.read(digest))
-        sources = result_files.of(result)
-        reload.obtain(self._scratch, [*sources.data, *sources.encoder])
-        self._add_pins(pin for _, pin in sources.data)
-        if kinds.of(result) is not kinds.RETRIEVAL:
-            return
-        manifest = result.retrieval()
-        for name, encoded in descriptions.result_lockfiles(manifest).items():
-            self._lockfiles.add((name, self._add_bytes(encoded)))
-        for signed in manifest.tasks:
-            if not signed.variant:
-                by_protocol = reload.protocol_tasks(self._scratch, signed)
-                self._tasks.append(next(iter(by_protocol.values())).base)
-        if manifest.system.traits.is_package:
-            self.add_encoder(find_package.recorded(self._scratch, manifest.system))
+        if kinds.of(result) is kinds.RETRIEVAL:
+            for name, encoded in descriptions.result_lockfiles(result.retrieval()).items():
+                self._lockfiles.add((name, self._add_bytes(encoded)))
+        if self._with_data:
+            self._add_data(result)
 
     def add_vectors(self, result: SignedResult) -> None:
         """Add a retrieval result's vectors. Raises Unavailable if the store lacks any."""
@@ -99,7 +95,7 @@ class Contents:
             problem = f"encoder {model.name} is incomplete: {error.problem}"
             raise BadInput(problem, error.advice) from error
         self._encoders.add((model.name, self._add_bytes(descriptions.encode_encoder(model))))
-        self._add_pins(model.pins)
+        self.inventory.add("models", model.pins)
 
     def add_pages(self) -> None:
         """Render and add the PDF pages of all tasks so far. Images travel in their own files."""
@@ -116,11 +112,12 @@ class Contents:
     def index(self, carried: Collection[str]) -> bundle.Index:
         """Return the bundle's index, which leaves out the blobs that earlier bundles `carried`."""
         shards = list(self._write_shards())
-        needed = sorted({*self._digests, *self._pages.values(), *shards})
+        needed = sorted({*self._digests, *self.inventory.digests(), *self._pages.values(), *shards})
         if lost := [digest for digest in needed if not self.blobs.holds(digest)]:
             raise CheckFailed("blobs are missing or damaged", "Run `vdrfreeze store check`.", lost)
         sizes = {digest: self.blobs.path(digest).stat().st_size for digest in needed}
         return bundle.Index(
+            version=1 if self._with_data else bundle.NO_DATA_VERSION,
             blobs={digest: size for digest, size in sizes.items() if digest not in carried},
             left_out={digest: size for digest, size in sizes.items() if digest in carried},
             lockfiles=_in_order(self._lockfiles),
@@ -135,8 +132,23 @@ class Contents:
         self._digests.add(digest)
         return digest
 
-    def _add_pins(self, pins: Iterable[Pin]) -> None:
-        self._digests.update(pin.sha256 for pin in pins)
+    def _add_data(self, result: SignedResult) -> None:
+        """Add the files that a result pins, and read its tasks and run its encoder from them."""
+        sources = result_files.of(result)
+        reload.obtain(self._scratch, [*sources.data, *sources.encoder])
+        manifest = kinds.of(result).manifest(result)
+        if not isinstance(manifest, Audit):
+            for task in manifest.tasks:
+                self.inventory.add_by_role(task.files)
+        listed = self.inventory.digests()
+        self.inventory.add("other_data", (p for _, p in sources.data if p.sha256 not in listed))
+        if isinstance(manifest, Manifest):
+            for signed in manifest.tasks:
+                if not signed.variant:
+                    by_protocol = reload.protocol_tasks(self._scratch, signed)
+                    self._tasks.append(next(iter(by_protocol.values())).base)
+            if manifest.system.traits.is_package:
+                self.add_encoder(find_package.recorded(self._scratch, manifest.system))
 
     def _write_shards(self) -> Iterator[str]:
         """Write the vectors to new shards in order of digest: the store's own depend on timing."""

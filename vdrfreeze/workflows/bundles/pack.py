@@ -16,6 +16,7 @@ from vdrfreeze.store import archive
 from vdrfreeze.store.blobs import Blobs
 from vdrfreeze.verifier import signed_result
 from vdrfreeze.workflows.bundles.contents import Contents
+from vdrfreeze.workflows.bundles.inventory import CarriedFiles
 
 
 class PackOptions(NamedTuple):
@@ -26,6 +27,7 @@ class PackOptions(NamedTuple):
     protocols: Sequence[str] = ()
     pages: bool = False
     vectors: bool = False
+    no_data: bool = False
     without: Sequence[Path] = ()
     part_size: int | None = None
     locked: bool = False
@@ -40,6 +42,9 @@ class Packed(Record, frozen=True):
     blobs: int
     left_out: int  # the blobs that an earlier bundle carried
     encoders: list[str]
+    contents: dict[str, CarriedFiles]  # documents, questions, other_data and models
+    page_bytes: int  # like those of `contents`, before the bundle is compressed
+    vector_bytes: int
 
 
 def pack(fetcher: Fetcher, executor: Executor, options: PackOptions, out: Path) -> Packed:
@@ -48,6 +53,10 @@ def pack(fetcher: Fetcher, executor: Executor, options: PackOptions, out: Path) 
     files.refuse_folder(out, "a bundle", "bundle.tar.zst")
     if options.vectors and not results:
         raise BadInput("--vectors packs a result's vectors", "Run eval, and name its result.")
+    if options.no_data and (options.pages or options.encoders):
+        flag = "--pages" if options.pages else "--encoder"
+        problem = f"{flag} adds what --no-data leaves out: documents, questions and models"
+        raise BadInput(problem, "Use one of them.")
     archive.check_destination(out, options.part_size)
     carried: set[str] = set()
     for path in options.without:
@@ -68,6 +77,9 @@ def pack(fetcher: Fetcher, executor: Executor, options: PackOptions, out: Path) 
         blobs=len(index.blobs),
         left_out=len(index.left_out),
         encoders=[entry.name for entry in index.encoders],
+        contents=contents.inventory.carried(index.blobs),
+        page_bytes=sum(index.blobs.get(digest, 0) for digest in set(index.pages.values())),
+        vector_bytes=sum(index.blobs.get(digest, 0) for digest in index.shards),
     )
 
 
@@ -75,7 +87,7 @@ def _collect(
     fetcher: Fetcher, executor: Executor, options: PackOptions, results: Sequence[Path]
 ) -> Contents:
     """Collect all that `options` asks for. Its names other than `results` are benchmarks."""
-    contents = Contents(fetcher, executor)
+    contents = Contents(fetcher, executor, with_data=not options.no_data)
     if benchmarks := [name for name in options.names if Path(name) not in results]:
         contents.add_benchmarks(benchmarks, options.protocols, options.locked)
     for path in results:

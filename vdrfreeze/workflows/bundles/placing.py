@@ -31,9 +31,11 @@ class Placer:
 
     def place_lockfile(self, entry: bundle.Entry) -> Path:
         """Write a lockfile, and return its path."""
-        for task in lockfile.read(self.blob(entry.blob)).tasks:
-            for _, pin in task.spec.sourced(task.files):
-                self.blob(pin.sha256)
+        locked = lockfile.read(self.blob(entry.blob))
+        if self._index.has_data:
+            for task in locked.tasks:
+                for _, pin in task.spec.sourced(task.files):
+                    self.blob(pin.sha256)
         stems = self._numbered(paths.LOCKFILES, entry)
         return self._write(entry, (stem.with_name(stem.name + lockfile.SUFFIX) for stem in stems))
 
@@ -77,7 +79,7 @@ class Placer:
 
     def _keep(self, path: Path, is_new: bool) -> None:
         """Note a path with what has come for it, in this bundle and in any earlier one."""
-        brought = Brought(data=True, vectors=bool(self._index.shards))
+        brought = Brought(data=self._index.has_data, vectors=bool(self._index.shards))
         if not is_new and path.resolve() in self._store.kept():
             earlier = self._store.brought(path)
             if earlier is None:  # it was made here

@@ -1,0 +1,67 @@
+"""What leaves with a bundle, and a result's way back across the gap."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support import builders
+from support.command import ask, run
+
+
+@pytest.fixture
+def result(encoder, key):
+    return ask("eval", builders.documents(), "--encoder", encoder, "--key", key, "--out", "made")
+
+
+def stored(home):
+    return {path.read_bytes() for path in Path(home).glob("store/blobs/*/*")}
+
+
+def test_pack_lists_what_leaves(result):
+    contents = ask("pack", "made", "--out", "b")["contents"]
+    expected = {
+        "documents": list(Path("bench").rglob("*.pdf")),
+        "questions": [Path("bench/questions.csv")],
+        "other_data": [],
+        "models": [path for path in Path("toy").iterdir() if path.name != "encoder.toml"],
+    }
+    shown = run("pack", "made", "--vectors", "--pages", "--out", "b").out
+    for kind, paths in expected.items():
+        assert contents[kind]["count"] == len(paths)
+        assert contents[kind]["bytes"] == sum(path.stat().st_size for path in paths)
+        names = {Path(file["path"]).name for file in contents[kind]["files"]}
+        assert names == {path.name for path in paths}
+    for words in ("a.pdf", "questions.csv", "vision.onnx", "  pages ", "  vectors "):
+        assert words in shown
+    later = ask("pack", "made", "--without", "b", "--out", "c")
+    assert not any(kind["count"] for kind in later["contents"].values())
+
+
+def test_a_bundle_without_data_verifies_as_deep_as_the_auditors_own_copies_allow(result, new_home):
+    packed = ask("pack", "made", "--no-data", "--vectors", "--out", "b")
+    assert not any(kind["count"] for kind in packed["contents"].values())
+    new_home()
+    done = ask("unpack", "b", "--into", "inside")
+    assert done["lockfiles"] == ["inside/lockfiles/bench.lock.json"]
+    assert done["encoders"] == []
+    private = [*Path("bench").rglob("*.*"), *Path("toy").iterdir()]
+    assert stored("other-home").isdisjoint(path.read_bytes() for path in private)
+    run("store", "gc")
+    run("store", "check")
+    verify = ["verify", *done["results"], "--key", "key.pub"]
+    run(*verify)
+    run(*verify, "--depth", "inputs", code=3)
+    run(*verify, "--depth", "encoder", "--from", "bench", "--from", "toy")
+
+
+def test_packing_without_data_needs_none(result, new_home):
+    run("pack", "made", "--no-data", "--out", "first")
+    new_home()
+    run("pack", "made", "--no-data", "--out", "second")
+    assert Path("first").read_bytes() == Path("second").read_bytes()
+
+
+@pytest.mark.parametrize("flags", [["--pages"], ["--encoder", "toy"]])
+def test_no_data_goes_with_no_flag_that_adds_data(flags):
+    assert flags[0] in run("pack", "demo", "--no-data", *flags, "--out", "b", code=2).err
