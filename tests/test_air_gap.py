@@ -65,3 +65,42 @@ def test_packing_without_data_needs_none(result, new_home):
 @pytest.mark.parametrize("flags", [["--pages"], ["--encoder", "toy"]])
 def test_no_data_goes_with_no_flag_that_adds_data(flags):
     assert flags[0] in run("pack", "demo", "--no-data", *flags, "--out", "b", code=2).err
+
+
+@pytest.mark.parametrize("gc", [False, True])
+@pytest.mark.parametrize("flags", [[], ["--pages"]])
+def test_a_result_returns_to_the_machine_that_made_the_first_bundle(
+    encoder, key, new_home, gc, flags
+):
+    run("pack", builders.documents("data/bench"), "--encoder", encoder, *flags, "--out", "one")
+    new_home("inside")
+    there = ask("unpack", "one", "--into", "far/away/inside")
+    scoring = [*there["lockfiles"], "--encoder", *there["encoders"], "--key", key]
+    run("eval", *scoring, "--out", "made")
+    assert ask("pack", "made", "--vectors", *flags, "--without", "one", "--out", "two")["left_out"]
+    for name in ("far", "made"):
+        shutil.rmtree(name)
+    Path("one").unlink()
+
+    new_home("home")
+    if gc:
+        run("store", "gc")
+    done = ask("unpack", "two")
+    assert done["lockfiles"] == ["lockfiles/bench.lock.json"]
+    assert done["encoders"] == ["lockfiles/encoders/toy"]
+    run("verify", *done["results"], "--key", "key.pub", "--depth", "encoder")
+    run("store", "check")
+
+
+def test_a_result_that_shares_files_and_vectors_with_the_first_bundle_returns(result, new_home):
+    run("pack", "made", "--vectors", "--out", "one")
+    new_home("inside")
+    run("eval", "bench", "--encoder", "toy", "--index", "full:d=8", "--key", "key", "--out", "next")
+    assert not ask("pack", "next", "--vectors", "--without", "one", "--out", "two")["vector_bytes"]
+    new_home("home")
+    run("store", "gc")
+    (path,) = ask("unpack", "two", "--into", "back")["results"]
+    run("verify", path, "--key", "key.pub", "--depth", "scores")
+
+    new_home("empty")
+    assert "earlier bundle first" in run("unpack", "two", code=3).err

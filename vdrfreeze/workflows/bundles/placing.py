@@ -10,6 +10,7 @@ from vdrfreeze.errors import CheckFailed
 from vdrfreeze.formats import bundle, encoder, lockfile, manifest
 from vdrfreeze.pipeline import seal
 from vdrfreeze.store.home import Brought, Store
+from vdrfreeze.verifier.signed_result import SignedResult
 
 
 class Placer:
@@ -55,7 +56,7 @@ class Placer:
     def place_result(self, entry: bundle.Entry) -> Path:
         """Write a result's folder, and return it. Its signature is left for `verify` to check."""
         sealed = files.read(self.blob(entry.blob), limits.MANIFEST_BYTES)
-        subjects = statement.decode(envelope.parse(sealed).payload_bytes()).subject
+        subjects = read_result(self._store, entry).statement.subject
         if odd := [one.name for one in subjects if not seal.SUBJECT_NAME.fullmatch(one.name)]:
             problem = "a result in the bundle has files with names that vdrfreeze never gives"
             raise CheckFailed(problem, "Pack it again.", odd)
@@ -86,6 +87,14 @@ class Placer:
                 return
             brought = Brought(brought.data or earlier.data, brought.vectors or earlier.vectors)
         self._store.keep(path, brought)
+
+
+def read_result(store: Store, entry: bundle.Entry) -> SignedResult:
+    """Open one of a bundle's results from the store's blobs. Its signature is not checked."""
+    sealed = files.read(store.blobs.path(entry.blob), limits.MANIFEST_BYTES)
+    signed = statement.decode(envelope.parse(sealed).payload_bytes())
+    blobs = {one.digest.sha256: store.blobs.path(one.digest.sha256) for one in signed.subject}
+    return SignedResult(Path(entry.name), signed, [], blobs)
 
 
 def _first_free(candidates: Iterable[Path], entry: bundle.Entry) -> Path:

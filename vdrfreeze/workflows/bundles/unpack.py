@@ -11,6 +11,7 @@ from vdrfreeze.pipeline.render import bundled_pages
 from vdrfreeze.progress import counted
 from vdrfreeze.store import archive, vector_store
 from vdrfreeze.store.home import Store
+from vdrfreeze.workflows.bundles import left_out
 from vdrfreeze.workflows.bundles.placing import Placer
 
 
@@ -35,14 +36,16 @@ def unpack(store: Store, given: Path, into: Path) -> Unpacked:
     index = bundle.decode(encoded, given)
     _require_disk_space(store, index, given)
     _extract(store, parts, index)
-    if absent := [digest for digest in index.left_out if not store.blobs.holds(digest)]:
+    placer = Placer(store, index, into)
+    for digest in index.shards:
+        if digest not in index.left_out or store.blobs.holds(digest):
+            _register_shard(store, digest, placer.blob(digest))
+    if absent := left_out.restore(store, index, into):
         problem = f"{given} leaves out {counted(len(absent), 'file')} that the store lacks"
         raise Unavailable(problem, "Unpack the earlier bundle first.", absent)
 
-    placer = Placer(store, index, into)
-    for digest in index.shards:
-        _register_shard(store, digest, placer.blob(digest))
-    bundled_pages.register(store, index.pages)
+    pages = {pixels: blob for pixels, blob in index.pages.items() if store.blobs.holds(blob)}
+    bundled_pages.register(store, pages)
     return Unpacked(
         bundle_id=bundle.bundle_id(encoded),
         blobs=len(index.blobs),
