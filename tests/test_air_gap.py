@@ -104,3 +104,38 @@ def test_a_result_that_shares_files_and_vectors_with_the_first_bundle_returns(re
 
     new_home("empty")
     assert "earlier bundle first" in run("unpack", "two", code=3).err
+
+
+@pytest.mark.parametrize(
+    ("flags", "depth"),
+    [(["--vectors"], "encoder"), ([], "inputs"), (["--vectors", "--no-data"], "metrics")],
+)
+def test_unpack_ends_with_the_deepest_verify_that_passes(result, new_home, flags, depth):
+    run("pack", "made", *flags, "--out", "b")
+    new_home()
+    offered = run("unpack", "b").out.splitlines()[-1].split()[2:]
+    assert offered == ["verify", "manifests/made", "--depth", depth, "--key", "SIGNER.pub"]
+    run(*offered[:-1], "key.pub")
+
+
+def test_the_users_own_key_needs_no_flag(encoder):
+    run("eval", builders.documents(), "--encoder", encoder, "--out", "made")
+    run("pack", "made", "--out", "b")
+    offered = run("unpack", "b").out.splitlines()[-1].split()[2:]
+    assert "--key" not in offered
+    run(*offered)
+
+
+def test_each_kind_of_result_has_its_own_deepest_level(new_home):
+    shutil.copytree(Path(__file__).parent / "samples" / "1", ".", dirs_exist_ok=True)
+    run("eval", "imported", "--embeddings", "imported-vectors", "--out", "imported-made")
+    shutil.copy("answerable.csv", "documents/questions.csv")
+    run("score", "documents", "--answers", "answers.csv", "--scorer", "tokens", "--out", "answered")
+    packed = ask("pack", "imported-made", "answered", "audit", "--vectors", "--out", "b")
+    assert "answers.csv" in [file["path"] for file in packed["contents"]["other_data"]["files"]]
+    new_home()
+    assert ask("unpack", "b")["depths"] == {
+        "manifests/answered": "inputs",
+        "manifests/audit": "metrics",
+        "manifests/imported-made": "scores",
+    }

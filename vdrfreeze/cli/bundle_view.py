@@ -1,7 +1,12 @@
 """Shows in the terminal what `pack` and `unpack` did."""
 
+from pathlib import Path
+
+from vdrfreeze.attest import keys
 from vdrfreeze.cli import terminal
+from vdrfreeze.errors import VdrfreezeError
 from vdrfreeze.progress import counted
+from vdrfreeze.verifier import signed_result
 from vdrfreeze.workflows.bundles.pack import Packed
 from vdrfreeze.workflows.bundles.unpack import Unpacked
 
@@ -44,6 +49,17 @@ def show_unpacked(unpacked: Unpacked) -> None:
     if unpacked.lockfiles and unpacked.encoders:
         arguments = [*unpacked.lockfiles, "--encoder", unpacked.encoders[0], "--offline"]
         terminal.show_field("Run", terminal.command("eval", *arguments))
+    for path, depth in unpacked.depths.items():
+        key = [] if _is_signed_by_user(Path(path)) else ["--key", "SIGNER.pub"]
+        terminal.show_field("Verify", terminal.command("verify", path, "--depth", depth, *key))
+
+
+def _is_signed_by_user(result: Path) -> bool:
+    """Say whether one of the user's own keys, which `verify` trusts by default, signed a result."""
+    try:
+        return bool(signed_result.read_envelope(result).trusted_signers(keys.trusted([])))
+    except (VdrfreezeError, OSError):
+        return False
 
 
 def _show_kind(kind: str, text: str) -> None:

@@ -4,15 +4,17 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from vdrfreeze.errors import CheckFailed, Unavailable
+from vdrfreeze.choices import Depth
+from vdrfreeze.errors import CheckFailed, Unavailable, VdrfreezeError
 from vdrfreeze.formats import bundle, vectors
 from vdrfreeze.formats.base import Record
 from vdrfreeze.pipeline.render import bundled_pages
 from vdrfreeze.progress import counted
 from vdrfreeze.store import archive, vector_store
 from vdrfreeze.store.home import Store
-from vdrfreeze.workflows.bundles import left_out
-from vdrfreeze.workflows.bundles.placing import Placer
+from vdrfreeze.verifier import kinds
+from vdrfreeze.verifier.signed_result import SignedResult
+from vdrfreeze.workflows.bundles import left_out, placing
 
 
 class Unpacked(Record, frozen=True):
@@ -23,6 +25,7 @@ class Unpacked(Record, frozen=True):
     lockfiles: list[str]
     encoders: list[str]  # each as --encoder takes it
     results: list[str]
+    depths: dict[str, Depth]  # by result: the deepest level of `verify` that the bundle allows
 
 
 def unpack(store: Store, given: Path, into: Path) -> Unpacked:
@@ -36,7 +39,7 @@ def unpack(store: Store, given: Path, into: Path) -> Unpacked:
     index = bundle.decode(encoded, given)
     _require_disk_space(store, index, given)
     _extract(store, parts, index)
-    placer = Placer(store, index, into)
+    placer = placing.Placer(store, index, into)
     for digest in index.shards:
         if digest not in index.left_out or store.blobs.holds(digest):
             _register_shard(store, digest, placer.blob(digest))
@@ -46,13 +49,32 @@ def unpack(store: Store, given: Path, into: Path) -> Unpacked:
 
     pages = {pixels: blob for pixels, blob in index.pages.items() if store.blobs.holds(blob)}
     bundled_pages.register(store, pages)
+    lockfiles = [str(placer.place_lockfile(entry)) for entry in index.lockfiles]
+    encoders = [placer.place_encoder(entry) for entry in index.encoders]
+    results = [str(placer.place_result(entry)) for entry in index.results]
+    depths = [_deepest_level(placing.read_result(store, entry), index) for entry in index.results]
     return Unpacked(
         bundle_id=bundle.bundle_id(encoded),
         blobs=len(index.blobs),
-        lockfiles=[str(placer.place_lockfile(entry)) for entry in index.lockfiles],
-        encoders=[placer.place_encoder(entry) for entry in index.encoders],
-        results=[str(placer.place_result(entry)) for entry in index.results],
+        lockfiles=lockfiles,
+        encoders=encoders,
+        results=results,
+        depths=dict(zip(results, depths, strict=True)),
     )
+
+
+def _deepest_level(result: SignedResult, index: bundle.Index) -> Depth:
+    """Return the deepest level at which a result can be verified from its bundle alone."""
+    try:
+        kind = kinds.of(result)
+        system = result.retrieval().system.traits if kind is kinds.RETRIEVAL else None
+    except VdrfreezeError:  # `verify` will say what is wrong with it
+        return "metrics"
+    if not index.has_data or kind is kinds.LEAKAGE:
+        return "metrics"
+    if system is None or not system.has_vectors or not index.shards:
+        return "inputs"
+    return "encoder" if system.is_package else "scores"
 
 
 def _require_disk_space(store: Store, index: bundle.Index, given: Path) -> None:
