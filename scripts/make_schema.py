@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from vdrfreeze.formats.base import pretty_json
+from vdrfreeze.formats.json_files import pretty_json
 from vdrfreeze.formats.manifest import Manifest
 
 path = Path(__file__).parents[1] / "docs" / "manifest.schema.json"

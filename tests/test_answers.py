@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from support import builders, toy
 from support.command import ask, run
 from support.results import Forger, lines, metrics
-from vdrfreeze import catalog
 from vdrfreeze.answers import counting, scorers
-from vdrfreeze.formats.answers import Answers, Prediction, Question
+from vdrfreeze.catalog import search
+from vdrfreeze.formats.answers import Answers
+from vdrfreeze.formats.task import Prediction, Question
 from vdrfreeze.metrics.answers import FIGURES
 
 QUESTIONS = """id,query,document,pages,answer
@@ -210,7 +211,7 @@ def test_each_family_brings_its_scorer_and_its_answers(hub):
         }
 
     (chart,), (hr,), (mono,) = (
-        catalog.choose(n).tasks for n in ("visrag/chartqa", "vidore-v3/hr/en", "nayana/mono/ar")
+        search.choose(n).tasks for n in ("visrag/chartqa", "vidore-v3/hr/en", "nayana/mono/ar")
     )
     asked, qrel = (
         {"query-id": "q", "query": "How many?"},

@@ -8,7 +8,7 @@ import pytest
 
 from support import builders, results, toy
 from support.command import ask, run
-from vdrfreeze import catalog
+from vdrfreeze.catalog import lookup, search
 
 POOLS = {
     "vdr-multilingual": 15,
@@ -29,7 +29,7 @@ POOLS = {
 
 
 def all_tasks():
-    return [t for f in catalog.families() for b in catalog.entries(f).values() for t in b.tasks]
+    return [t for f in lookup.families() for b in lookup.entries(f).values() for t in b.tasks]
 
 
 @pytest.mark.parametrize(("name", "pools"), POOLS.items())
@@ -65,14 +65,14 @@ def test_every_revision_is_a_full_commit_and_no_pool_is_listed_twice():
 
 def test_every_task_of_a_family_that_mteb_pools_otherwise_has_its_copy():
     copies = {
-        task.name: catalog.copy_for("mteb", task) for task in all_tasks() if "@" not in task.name
+        task.name: search.copy_for("mteb", task) for task in all_tasks() if "@" not in task.name
     }
     assert [name for name, copy in copies.items() if copy and not copy.tasks] == []
 
 
 def test_avg4_is_the_mean_of_the_four_families_means(hub):
     """Every pool has one query and two pages. Its run is right or wrong by a rule of its own."""
-    tasks = [task for choice in catalog.suite_tasks("evie-138")[0] for task in choice.tasks]
+    tasks = [task for choice in lookup.suite_tasks("evie-138")[0] for task in choice.tasks]
     page_rows = [{"id": page, "image": toy.cell(page)} for page in "ab"]
     tables = {
         "rows": builders.parquet(builders.paired_rows(("q", "a"), (None, "b"))),

@@ -6,7 +6,7 @@ from scipy import stats
 
 from support import builders, toy
 from support.command import ask, run
-from vdrfreeze.metrics import uncertainty
+from vdrfreeze.metrics import significance, uncertainty
 
 PAGES = [f"p{n}" for n in range(30)]
 
@@ -59,7 +59,7 @@ def test_a_small_test_is_exact(steps):
 
 
 def test_holm_steps_down_and_never_falls():
-    assert uncertainty.holm([0.04, 0.01, 0.03, 0.6]) == pytest.approx([0.09, 0.04, 0.09, 0.6])
+    assert significance.holm([0.04, 0.01, 0.03, 0.6]) == pytest.approx([0.09, 0.04, 0.09, 0.6])
 
 
 def test_noise_is_not_called_a_win():

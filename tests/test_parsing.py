@@ -12,7 +12,7 @@ from support.command import ask, run
 from support.results import metrics
 from vdrfreeze.answers import scorers
 from vdrfreeze.answers.parsing import page, pairing
-from vdrfreeze.formats.answers import ReferenceBlock
+from vdrfreeze.formats.task import ReferenceBlock
 
 ELEMENTS = [
     {"category_type": "header", "text": "Running head"},

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from PIL import Image
@@ -20,9 +20,9 @@ from vdrfreeze.pipeline.machine import Machine
 from vdrfreeze.progress import Reporter
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.store.home import Store
-from vdrfreeze.verifier.options import VerifyOptions
+from vdrfreeze.verify_options import VerifyOptions
 from vdrfreeze.workflows import evaluate as evaluation
-from vdrfreeze.workflows.verify import Verification
+from vdrfreeze.workflows.verify.verification import Verification
 
 Name = str | os.PathLike[str]
 Names = Name | Iterable[Name]
@@ -65,25 +65,29 @@ def verify(
     policy: Name | None = None,
     copies: Names = (),
     encoder: object = None,
-    sample: int = 32,
+    tasks: Names = (),
+    sample: int | Literal["all"] = 32,
     seed: int | None = None,
 ) -> dict[str, Any]:
     """Do what `vdrfreeze verify` does. It returns only if every level asked for passed.
 
     `copies` is --from. The depth `encoder` of an external result needs the object as `encoder`.
+    All results in a bundle must pass, and the first one's verdict is returned.
     """
     options = VerifyOptions(
         keys=list(map(Path, _names(keys))),
         depth=depth,
         policy=_path(policy),
         copies=list(map(Path, _names(copies))),
+        tasks=_names(tasks),
         sample=sample,
         seed=seed,
         encoder=encoder,
     )
-    verdict = Verification(options, Reporter()).verify(Path(result))
-    verdict.require_ok()
-    document: dict[str, Any] = msgspec.to_builtins(verdict)
+    verdicts = list(Verification(options, Reporter()).verify_all(Path(result)))
+    for verdict in sorted(verdicts, key=lambda verdict: not verdict.failed):
+        verdict.require_ok()
+    document: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(verdicts[0]))
     return document
 
 

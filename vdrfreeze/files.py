@@ -1,4 +1,4 @@
-"""The one way to write a file, and bounded ways to read one."""
+"""Writes files atomically, and reads large ones in chunks."""
 
 import os
 import re
@@ -46,13 +46,6 @@ def refuse_folder(path: Path, what: str, example: str) -> None:
     """Raise BadInput if `path`, where `what` is to be written, is a folder."""
     if path.is_dir():
         raise BadInput(f"{path} is a folder, and {what} is a file", f"Name one, as in {example}.")
-
-
-def read(path: Path, limit: int, name: str | None = None) -> bytes:
-    """Read a whole file of at most `limit` bytes. Errors call it `name`, if one is given."""
-    limits.require_at_most(name or str(path), path.stat().st_size, limit, "bytes")
-    with path.open("rb") as file:
-        return file.read(limit)
 
 
 def chunks(path: Path) -> Iterator[bytes]:

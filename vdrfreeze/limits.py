@@ -1,4 +1,6 @@
-"""Size caps for outside input. Each lies well above what real benchmarks bring."""
+"""Size caps for outside input, and reading within them. Each cap is far above real benchmarks."""
+
+from pathlib import Path
 
 from vdrfreeze.errors import BadInput
 
@@ -39,3 +41,10 @@ def require_at_most(what: str, amount: int, limit: int, unit: str) -> None:
             f"{what} has {amount:,} {unit}, and the limit is {limit:,}",
             "Check that it is the right file, or make it smaller.",
         )
+
+
+def read_file(path: Path, limit: int, name: str | None = None) -> bytes:
+    """Read a whole file of at most `limit` bytes. Errors call it `name`, if one is given."""
+    require_at_most(name or str(path), path.stat().st_size, limit, "bytes")
+    with path.open("rb") as file:
+        return file.read(limit)

@@ -7,12 +7,12 @@ from mteb.results import TaskResult
 from support import builders, toy
 from support.command import ask
 from support.results import metrics
-from vdrfreeze import catalog
+from vdrfreeze.catalog import search
 from vdrfreeze.catalog.mteb import mteb_tasks
 
 
 def test_mteb_loads_our_files_under_its_own_task_name(hub, encoder):
-    (spec,) = catalog.choose("visrag@mteb/chartqa").tasks
+    (spec,) = search.choose("visrag@mteb/chartqa").tasks
     tables = {
         "corpus": [{"corpus-id": name, "image": toy.cell(name)} for name in "abc"],
         "queries": [{"query-id": "q", "query": "red barn"}],

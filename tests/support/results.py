@@ -99,7 +99,9 @@ class Forger:
         score = task["results"][0]
         names = {s["digest"]["sha256"]: s["name"] for s in self.statement["subject"]}
         pool, judged, ranked = (
-            ranking.decode((self.folder / names[score["digests"][kind]]).read_bytes(), schema)
+            msgspec.json.Decoder(schema).decode_lines(
+                (self.folder / names[score["digests"][kind]]).read_bytes()
+            )
             for kind, schema in (
                 ("pool", ranking.PoolPage),
                 ("judgments", ranking.Judgment),

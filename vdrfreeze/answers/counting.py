@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable
 
-from vdrfreeze.formats.answers import Prediction, Question
 from vdrfreeze.formats.manifest import Metrics
+from vdrfreeze.formats.task import Prediction, Question
 
 MAX_DIGITS = 15  # a longer number counts as the largest of these, so that its square is finite
 TOLERANCES = (0, 10, 20)  # in percent, for hit@100, hit@90 and hit@80

@@ -11,8 +11,8 @@ from typing import Any
 
 from rapidfuzz.distance import Levenshtein
 
-from vdrfreeze.formats.answers import Prediction, Question
 from vdrfreeze.formats.manifest import Metrics
+from vdrfreeze.formats.task import Prediction, Question
 
 NOT_ANSWERABLE = "Not answerable"
 # URLs, times of day, code files, page references, numbers, dates and email addresses.

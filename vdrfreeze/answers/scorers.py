@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from vdrfreeze.answers import counting, mmlongbench, tokens, visrag
 from vdrfreeze.errors import BadInput, Unavailable
-from vdrfreeze.formats.answers import Prediction, Question, QuestionScore
+from vdrfreeze.formats.answers import QuestionScore
 from vdrfreeze.formats.manifest import Metrics
+from vdrfreeze.formats.task import Prediction, Question
 
 PASSING_GRADE = 4  # of a judge's grades from 1 to 5
 PARSING_LIBRARIES = ("apted", "lxml", "pylatexenc", "scipy")

@@ -8,8 +8,8 @@ import string
 import unicodedata
 from collections import Counter
 
-from vdrfreeze.formats.answers import Prediction, Question
 from vdrfreeze.formats.manifest import Metrics
+from vdrfreeze.formats.task import Prediction, Question
 
 # Thai, Lao, Burmese, Khmer, Japanese kana and Chinese characters.
 UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from vdrfreeze.formats.answers import Prediction, Question
 from vdrfreeze.formats.manifest import Metrics
+from vdrfreeze.formats.task import Prediction, Question
 
 PUNCTUATION = ';/[]"{}()=+\\_-><@`,?!'  # in the order in which they are removed
 ARTICLES = ("a", "an", "the")

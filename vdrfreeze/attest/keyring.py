@@ -41,7 +41,11 @@ def signer(path: Path | None, reporter: Reporter) -> Signer:
     """
     if path:
         return Signer(load_private(path), public_path(path))
-    if text := os.environ.get(KEY_VARIABLE):
+    if KEY_VARIABLE in os.environ:
+        text = os.environ[KEY_VARIABLE]
+        if not text.strip():  # as when CI withholds a secret from a fork
+            advice = "Set it to a private key's text, or unset it to sign with your own key."
+            raise BadInput(f"{KEY_VARIABLE} is set, but empty", advice)
         return Signer(_parse_private(os.fsencode(text), KEY_VARIABLE), Path("SIGNER.pub"))
     own = paths.keys_folder() / "default.pem"
     if not public_path(own).exists() or not own.exists():

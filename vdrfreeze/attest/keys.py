@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-from collections.abc import Sequence
 from pathlib import Path
 
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
@@ -11,17 +10,12 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
-from vdrfreeze import files, limits, paths
+from vdrfreeze import limits
 from vdrfreeze.errors import BadInput, Unavailable
 
 PublicKey = Ed25519PublicKey | ec.EllipticCurvePublicKey
 UNREADABLE = (ValueError, TypeError, UnsupportedAlgorithm)
 ADVICE = "Use an Ed25519 or P-256 key, such as `vdrfreeze keygen` writes."
-
-
-def trusted(given: Sequence[Path]) -> list[PublicKey]:
-    """Load the keys that the user named or, if there are none, the user's own."""
-    return [load_public(path) for path in given or sorted(paths.keys_folder().glob("*.pub"))]
 
 
 def load_public(path: Path) -> PublicKey:
@@ -71,7 +65,7 @@ def read_key_file(path: Path) -> bytes:
     """Return the bytes of a key file. Raises Unavailable if there is none."""
     if not path.is_file():
         raise Unavailable(f"there is no key file {path}", "Check the path, or run keygen.")
-    return files.read(path, limits.SETTINGS_BYTES)
+    return limits.read_file(path, limits.SETTINGS_BYTES)
 
 
 def normalise(data: bytes) -> bytes:

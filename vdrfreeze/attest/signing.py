@@ -1,8 +1,9 @@
 """Signs DSSE envelopes."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+import msgspec
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -10,8 +11,9 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from vdrfreeze.attest import envelope, keys
 from vdrfreeze.attest.envelope import Envelope, Signature
 from vdrfreeze.attest.keyring import PrivateKey
+from vdrfreeze.attest.statement import Statement, Subject, SubjectDigest
 from vdrfreeze.errors import BadInput
-from vdrfreeze.formats.base import pretty_json
+from vdrfreeze.formats.json_files import pretty_json
 
 
 def seal(payload: bytes, key: PrivateKey, others: Sequence[Signature] = ()) -> bytes:
@@ -38,3 +40,10 @@ def signatures_of_others(sealed: Envelope, key: PrivateKey) -> list[Signature]:
     """Return the signatures that this key did not make, whatever key id they claim."""
     ours = sealed.signatures_by(key.public_key())
     return [signature for signature in sealed.signatures if signature not in ours]
+
+
+def encode_statement(subjects: Mapping[str, str], predicate_type: str, predicate: object) -> bytes:
+    """Return the payload to sign. `subjects` maps the names of files to their digests."""
+    listed = [Subject(name, SubjectDigest(digest)) for name, digest in sorted(subjects.items())]
+    statement = Statement("https://in-toto.io/Statement/v1", listed, predicate_type, predicate)
+    return msgspec.json.encode(statement)

@@ -1,6 +1,5 @@
 """The in-toto Statement (v1) that binds a manifest to the files beside it."""
 
-from collections.abc import Mapping
 from typing import Any, Literal
 
 import msgspec
@@ -29,13 +28,6 @@ class Statement(Record, frozen=True, rename={"type": "_type", "predicate_type": 
     subject: list[Subject]
     predicate_type: str
     predicate: Any
-
-
-def encode(subjects: Mapping[str, str], predicate_type: str, predicate: object) -> bytes:
-    """Return the payload to sign. `subjects` maps the names of files to their digests."""
-    listed = [Subject(name, SubjectDigest(digest)) for name, digest in sorted(subjects.items())]
-    statement = Statement("https://in-toto.io/Statement/v1", listed, predicate_type, predicate)
-    return msgspec.json.encode(statement)
 
 
 def decode(payload: bytes) -> Statement:

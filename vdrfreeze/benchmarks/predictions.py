@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from vdrfreeze import limits
 from vdrfreeze.errors import BadInput
-from vdrfreeze.formats.answers import Prediction, Question
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.findings import Finding, Findings
+from vdrfreeze.formats.task import Prediction, Question
 from vdrfreeze.tables import cells, names, reader, text_file
 from vdrfreeze.tables.reader import Columns, PathOf, Row
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from vdrfreeze.benchmarks.layouts import beir, documents, labels
 from vdrfreeze.errors import BadInput
-from vdrfreeze.formats.answers import Question
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import TaskSpec
+from vdrfreeze.formats.task import Question
 from vdrfreeze.tables import cells, reader
 from vdrfreeze.tables.reader import Columns, PathOf, Row
 

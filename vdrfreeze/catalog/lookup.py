@@ -1,12 +1,10 @@
-"""Finds a family, a task or a suite of the catalog by its name."""
+"""Reads the catalog's families and suites."""
 
-import difflib
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from vdrfreeze.catalog.tree import ADVICE, parse
-from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Settings, convert, read_toml
 from vdrfreeze.formats.benchmark import Benchmark, Group, TaskSpec
 
@@ -29,6 +27,7 @@ class Choice(NamedTuple):
     tasks: list[TaskSpec]
 
 
+@cache
 def families() -> list[str]:
     """Return the sorted names of the catalog's benchmark families."""
     return sorted(path.stem for path in FOLDER.glob("*.toml"))
@@ -40,34 +39,10 @@ def entries(family: str) -> dict[str, Benchmark]:
     return parse(read_toml(FOLDER / f"{family}.toml"), family, {})
 
 
+@cache
 def suites() -> dict[str, Suite]:
     """Return the catalog's suites by name."""
     return convert(read_toml(FOLDER.parent / "suites.toml"), dict[str, Suite], "suites", ADVICE)
-
-
-def choose(name: str) -> Choice | None:
-    """Look up FAMILY or FAMILY/TASK. An unknown family gives None; an unknown task, BadInput."""
-    entry = _normalise(name).partition("/")[0]
-    family = entry.partition("@")[0]
-    if family not in families() or entry not in entries(family):
-        return None
-    benchmark = entries(family)[entry]
-    tasks = [task for task in benchmark.tasks if is_within(task.name, name)]
-    if not tasks:
-        known = [task.name for task in benchmark.tasks] + [group.name for group in benchmark.groups]
-        raise BadInput(f"{entry} has no task {name}", suggest(name, known, f"list {entry}"))
-    return Choice(benchmark, tasks)
-
-
-def copy_for(protocol: str, task: TaskSpec) -> Choice | None:
-    """Return the copy of a task's data that a protocol's own evaluator uses, if it has one."""
-    family, _, path = task.name.partition("/")
-    copy = choose(f"{family}@{protocol}")
-    if copy is None:
-        return None
-    name = f"{copy.benchmark.name}/{path}"
-    tasks = [t for t in copy.tasks if is_within(t.name, name) or is_within(name, t.name)]
-    return Choice(copy.benchmark, tasks)
 
 
 def suite_tasks(name: str) -> tuple[list[Choice], list[Group]]:
@@ -85,15 +60,9 @@ def suite_tasks(name: str) -> tuple[list[Choice], list[Group]]:
 
 def is_within(task: str, name: str) -> bool:
     """Return whether `task` is `name` or lies below it, ignoring case and "_" against "-"."""
-    return f"{_normalise(task)}/".startswith(f"{_normalise(name)}/")
+    return f"{normalise(task)}/".startswith(f"{normalise(name)}/")
 
 
-def suggest(name: str, known: list[str], command: str) -> str:
-    """Return advice for an unknown name: the closest known one, and the command that lists all."""
-    advice = f"`vdrfreeze {command}` shows all."
-    close = difflib.get_close_matches(name, known, n=1)
-    return f"Did you mean {close[0]}? {advice}" if close else advice
-
-
-def _normalise(name: str) -> str:
+def normalise(name: str) -> str:
+    """Return a name without the differences that a lookup ignores."""
     return name.lower().replace("_", "-").rstrip("/")

@@ -39,6 +39,14 @@ def parse(document: Node, origin: object, defaults: Node) -> dict[str, Benchmark
     return benchmarks
 
 
+def parts_by_child(node: str, tasks: list[str]) -> list[list[str]]:
+    """Split the tasks below a node into the parts of its average: one for each of its children."""
+    parts: dict[str, list[str]] = {}
+    for task in tasks:
+        parts.setdefault(task.removeprefix(f"{node}/").partition("/")[0], []).append(task)
+    return list(parts.values())
+
+
 def _leaves(name: str, node: Node, parent: Node, each: Node, groups: list[Group]) -> Iterator[Node]:
     """Yield the settings of each task below a node, and append the node's averages to `groups`."""
     settings = parent | {key: value for key, value in node.items() if key not in NODE_KEYS}
@@ -58,7 +66,7 @@ def _leaves(name: str, node: Node, parent: Node, each: Node, groups: list[Group]
     parts = [list(_leaves(f"{name}/{k}", v, settings, each, groups)) for k, v in children.items()]
     if node.get("average", True):
         official = node.get("official") and convert(node["official"], ReportedCounts, name, ADVICE)
-        names = [[leaf["name"] for leaf in part] for part in parts]
+        names = parts_by_child(name, [leaf["name"] for part in parts for leaf in part])
         groups.append(Group(name, names, official=official if "tasks" in node else None))
     yield from (leaf for part in parts for leaf in part)
 

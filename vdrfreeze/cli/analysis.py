@@ -36,7 +36,8 @@ def compare(a: Path, b: Path | None, as_json: bool, **flags: Any) -> None:
 
     Shows B minus A with intervals and tests, the queries that moved, and which inputs differ.
     """
-    from vdrfreeze.cli import comparison_view, progress, terminal
+    from vdrfreeze.cli import progress, terminal
+    from vdrfreeze.cli.views import comparison_view
     from vdrfreeze.workflows import compare
 
     compared = compare.compare(a, b, compare.CompareOptions(**flags), progress.TerminalReporter())
@@ -59,7 +60,8 @@ def compare(a: Path, b: Path | None, as_json: bool, **flags: Any) -> None:
 @options.as_json
 def explain(result: Path, as_json: bool, **flags: Any) -> None:
     """Draw where a query matched a page, full and compressed."""
-    from vdrfreeze.cli import comparison_view, terminal
+    from vdrfreeze.cli import terminal
+    from vdrfreeze.cli.views import comparison_view
     from vdrfreeze.workflows import explain
 
     chosen = explain.ExplainOptions(**flags)

@@ -59,7 +59,8 @@ def _parse_size(_: click.Context, __: click.Parameter, text: str | None) -> int 
 @options.as_json
 def pack(out: Path, offline: bool, as_json: bool, **chosen: Any) -> None:
     """Put benchmarks, encoders and results into one bundle."""
-    from vdrfreeze.cli import bundle_view, terminal
+    from vdrfreeze.cli import terminal
+    from vdrfreeze.cli.views import bundle_view
     from vdrfreeze.workflows.bundles.pack import PackOptions, pack
 
     packed = pack(options.fetcher(offline), options.executor(), PackOptions(**chosen), out)
@@ -81,7 +82,8 @@ def pack(out: Path, offline: bool, as_json: bool, **chosen: Any) -> None:
 @options.as_json
 def unpack(file: Path, into: Path, as_json: bool) -> None:
     """Check a bundle, and put what it holds in the store."""
-    from vdrfreeze.cli import bundle_view, terminal
+    from vdrfreeze.cli import terminal
+    from vdrfreeze.cli.views import bundle_view
     from vdrfreeze.workflows.bundles.unpack import unpack
 
     done = unpack(options.store(), file, into)

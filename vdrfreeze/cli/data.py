@@ -50,7 +50,8 @@ def catalog(benches: tuple[str, ...], as_json: bool) -> None:
 @options.as_json
 def fetch(dry_run: bool, offline: bool, as_json: bool, **flags: Any) -> None:
     """Put a benchmark in the store, and pin it in lockfiles/."""
-    from vdrfreeze.cli import data_view, terminal
+    from vdrfreeze.cli import terminal
+    from vdrfreeze.cli.views import data_view
     from vdrfreeze.workflows import fetch
 
     fetcher = options.fetcher(offline)
@@ -101,7 +102,8 @@ def render(
     as_json: bool,
 ) -> None:
     """Render a benchmark's pages into the store, and hash their pixels."""
-    from vdrfreeze.cli import data_view, terminal
+    from vdrfreeze.cli import terminal
+    from vdrfreeze.cli.views import data_view
     from vdrfreeze.workflows import render
 
     rendered = render.render(
@@ -145,7 +147,8 @@ def sample(offline: bool, as_json: bool, **flags: Any) -> None:
 
 
 def _show_facts(facts: "Facts", as_json: bool) -> None:
-    from vdrfreeze.cli import data_view, terminal
+    from vdrfreeze.cli import terminal
+    from vdrfreeze.cli.views import data_view
 
     if as_json:
         terminal.show_json(facts)

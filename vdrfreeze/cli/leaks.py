@@ -41,7 +41,7 @@ def scan(threads: int | None, offline: bool, as_json: bool, **flags: Any) -> int
 
     BENCH may be a blocklist. It exits 1 on a leak, and 3 if some of the set could not be read.
     """
-    from vdrfreeze.cli import leak_view
+    from vdrfreeze.cli.views import leak_view
     from vdrfreeze.workflows.leaks import auditing
 
     asked = auditing.AuditOptions(**flags)
@@ -70,7 +70,7 @@ def filter_leaks(threads: int | None, offline: bool, as_json: bool, **flags: Any
 
     BENCH may be a blocklist. The original is untouched.
     """
-    from vdrfreeze.cli import leak_view
+    from vdrfreeze.cli.views import leak_view
     from vdrfreeze.workflows.leaks import auditing
 
     asked = auditing.AuditOptions(**flags)

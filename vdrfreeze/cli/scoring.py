@@ -75,7 +75,7 @@ def evaluate(
 
     BENCH is a catalog name (see `list`), a suite, a lockfile or a folder.
     """
-    from vdrfreeze.cli import result_view
+    from vdrfreeze.cli.views import result_view
     from vdrfreeze.pipeline.cluster import connect
     from vdrfreeze.pipeline.data.prepare import EvalOptions
     from vdrfreeze.pipeline.executor import Executor
@@ -145,7 +145,7 @@ def score(
         flag = next(option.opts[0] for option in score.params if option.name in unfit)
         problem = f"{flag} does not go with {'--run' if run else '--answers'}"
         raise BadInput(problem, "Leave it out.")
-    from vdrfreeze.cli import answer_view, result_view
+    from vdrfreeze.cli.views import answer_view, result_view
     from vdrfreeze.pipeline.data.prepare import EvalOptions
     from vdrfreeze.systems.run_file import RunFile
     from vdrfreeze.workflows import evaluate as workflow

@@ -6,12 +6,20 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from vdrfreeze import files
 from vdrfreeze.choices import DEPTHS
 from vdrfreeze.cli import options
 from vdrfreeze.errors import BadInput, CheckFailed, Unavailable
 
 if TYPE_CHECKING:
-    from vdrfreeze.verifier.levels import Verdict
+    from vdrfreeze.formats.verdict import Verdict
+
+
+def _sample_size(context: click.Context, option: click.Parameter, text: str) -> int | str:
+    if text == "all":
+        return text
+    number: int = click.IntRange(1)(text, option, context)
+    return number
 
 
 @click.command()
@@ -26,49 +34,82 @@ if TYPE_CHECKING:
 @click.option("--policy", type=options.PATH, metavar="FILE", help="Also apply this release policy.")
 @options.copies
 @click.option(
+    "--task",
+    "tasks",
+    multiple=True,
+    metavar="NAME",
+    help="Run the deeper levels only for this task. Repeat for several.",
+)
+@click.option(
     "--sample",
-    type=click.IntRange(1),
-    default=32,
-    metavar="N",
-    help="The pages, and the queries, to encode again. Default: 32.",
+    default="32",
+    callback=_sample_size,
+    metavar="N|all",
+    help="The queries of each task to encode again, with their pages. Default: 32.",
 )
 @click.option("--seed", type=click.IntRange(0), metavar="N", help="Default: a fresh random one.")
+@click.option("--summary", type=options.PATH, metavar="FILE", help="Also write Markdown.")
+@click.option("--junit", type=options.PATH, metavar="FILE", help="Also write JUnit XML.")
 @options.device
 @options.kernel
 @options.threads
 @click.option("--offline", is_flag=True, expose_value=False, hidden=True)  # it always is
 @options.as_json
-def verify(results: tuple[Path, ...], as_json: bool, **chosen: Any) -> int:
+def verify(
+    results: tuple[Path, ...],
+    summary: Path | None,
+    junit: Path | None,
+    as_json: bool,
+    **chosen: Any,
+) -> int:
     """Check a result's signature, and work it out again.
 
-    It never opens a connection, and never trusts a key inside a result.
+    RESULT is a result's folder, or a bundle. It never opens a connection, and never trusts a key
+    inside a result.
     """
     from vdrfreeze.cli import progress, terminal
-    from vdrfreeze.verifier import levels
-    from vdrfreeze.verifier.options import VerifyOptions
-    from vdrfreeze.workflows.verify import Verification
+    from vdrfreeze.cli.views import verdict_view
+    from vdrfreeze.verify_options import VerifyOptions
+    from vdrfreeze.workflows.verify.verification import Verification, unopened
 
-    verification = Verification(VerifyOptions(**chosen), progress.TerminalReporter())
-    verdicts = []
+    for path in filter(None, (summary, junit)):
+        files.refuse_folder(path, "what --summary or --junit writes", "verify.md")
+    reporter = progress.TerminalReporter()
+    verification = Verification(VerifyOptions(**chosen), reporter)
+    verdicts: list[Verdict] = []
     refused = {}
     for path in results:
         try:
-            verdicts.append(verification.verify(path))
+            verdicts += verification.verify_all(path)
         except BadInput as error:  # one result from a later release must not hide another's failure
-            if len(results) == 1:
+            if len(results) == 1 and not verdicts:
                 raise
             refused = terminal.error_document(error)
-            verdicts.append(levels.unopened(path, error))
+            verdicts.append(unopened(path, error))
+
     if as_json:
         terminal.show_json({"ok": all(v.ok for v in verdicts), "results": verdicts, **refused})
-    else:
-        for verdict in verdicts:
-            terminal.show((verdict.path, "bold"))
-            terminal.show_checks(verdict.levels)
-            if verdict.result_id:
-                terminal.show((f"  {'id':<11}{verdict.result_id}", "dim"))
-                terminal.show((f"  {'signed by':<11}{', '.join(verdict.signers)}", "dim"))
+    for number, verdict in enumerate(() if as_json else verdicts):
+        if number:
+            terminal.show()
+        verdict_view.show(verdict)
+    for warning in dict.fromkeys(warning for verdict in verdicts for warning in verdict.warnings):
+        reporter.warn(warning)
+    if summary or junit:
+        _write_ci_files(verdicts, summary, junit)
     return _exit_code(verdicts, any_refused=bool(refused))
+
+
+def _write_ci_files(
+    verdicts: Sequence["Verdict"], summary: Path | None, junit: Path | None
+) -> None:
+    """Write in place, and not by renaming: CI may give a file that it holds open, or a pipe."""
+    from vdrfreeze.workflows.verify import ci_files
+
+    for path, encode in ((summary, ci_files.summary), (junit, ci_files.junit)):
+        if path:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(encode(verdicts))
 
 
 @click.command()
@@ -95,7 +136,7 @@ def report(
     It exits as verify would.
     """
     from vdrfreeze.cli import progress, terminal
-    from vdrfreeze.verifier.options import VerifyOptions
+    from vdrfreeze.verify_options import VerifyOptions
     from vdrfreeze.workflows import report as workflow
 
     reporter = progress.TerminalReporter()

@@ -14,8 +14,9 @@ from vdrfreeze.encoders import checking, preprocessor
 from vdrfreeze.encoders.base import Encoder, Package
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import encoder
-from vdrfreeze.formats.base import Settings, convert, read_json
+from vdrfreeze.formats.base import Settings, convert
 from vdrfreeze.formats.encoder import EncoderSpec, FamilyName
+from vdrfreeze.formats.json_files import read_json
 
 BUILT_IN = Path(__file__).parent / "builtin"
 DEFAULT = "ocr-minilm"

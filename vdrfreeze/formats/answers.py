@@ -1,6 +1,6 @@
 """Defines the result of graded predictions: answers, counts or parsed pages."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from vdrfreeze import canonical
 from vdrfreeze.formats.base import Count, Digest, Pin, Record
@@ -9,30 +9,6 @@ from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.manifest import Metrics, RunMetadata, Slice
 
 PREDICATE_TYPE = "urn:vdrfreeze:answers:v1"
-
-
-class Question(Record, frozen=True):
-    """A question with its reference answer, which is None if the benchmark gives none."""
-
-    id: str
-    reference: Any  # the right answer, in the form that its scorers take
-    facets: dict[str, list[str]] = {}
-    answer_format: str | None = None
-
-
-class ReferenceBlock(Record, frozen=True):
-    """One block of a page's ground truth, against which a parser is scored."""
-
-    kind: str  # OmniDocBench's category
-    content: str  # text, LaTeX or HTML
-    order: int | None  # its position in reading order
-
-
-class Prediction(Record, frozen=True):
-    """What was predicted for one question."""
-
-    answer: Any = None  # None: it is missing
-    grade: Any = None  # one that was imported: a judge's grade, or a page's CDM score
 
 
 class QuestionScore(Record, frozen=True):

@@ -1,6 +1,5 @@
 """Defines the schemas' base classes and a pinned file, and parses input with clear errors."""
 
-import json
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
-from vdrfreeze import digests, files, limits
+from vdrfreeze import digests, limits
 from vdrfreeze.errors import BadInput
 
 Digest = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}(?![\s\S])")]
@@ -58,26 +57,9 @@ class Source(Settings, frozen=True):
 def read_toml(path: Path) -> dict[str, Any]:
     """Parse a small TOML file. Raises BadInput if it is too large or not valid."""
     try:
-        return tomllib.loads(files.read(path, limits.SETTINGS_BYTES).decode("utf-8-sig"))
+        return tomllib.loads(limits.read_file(path, limits.SETTINGS_BYTES).decode("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise BadInput(f"{path} is not valid TOML: {error}", "Save it as UTF-8 TOML.") from error
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    """Parse a small file that holds one JSON object. Raises BadInput if it does not."""
-    data = files.read(path, limits.SETTINGS_BYTES).removeprefix(b"\xef\xbb\xbf")
-    try:
-        return convert(json.loads(data), dict[str, Any], path, "Restore the file.")
-    except (ValueError, RecursionError) as error:
-        raise BadInput(f"{path} is not valid JSON: {error}", "Restore the file.") from error
-
-
-def says_format(path: Path, name: str) -> bool:
-    """Say whether a file's first bytes name this format, as our JSON files' do."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return f'"{name}"'.encode() in file.read(200)
 
 
 def convert(value: object, schema: type[Parsed], name: object, advice: str) -> Parsed:
@@ -115,8 +97,3 @@ def _containers(values: Iterable[object]) -> list[object]:
 def _members(container: Any) -> Iterable[object]:
     members: Iterable[object] = container.values() if isinstance(container, dict) else container
     return members
-
-
-def pretty_json(value: object) -> bytes:
-    """Return indented JSON that ends with a newline."""
-    return msgspec.json.format(msgspec.json.encode(value), indent=2) + b"\n"

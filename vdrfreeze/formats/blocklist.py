@@ -56,7 +56,7 @@ def write(path: Path, tasks: list[TaskFingerprints]) -> None:
 def read(path: Path) -> Blocklist:
     """Read a blocklist. Raises BadInput if it is damaged, or is from a later release."""
     advice = "Make it again with `vdrfreeze leakage blocklist`."
-    data = files.read(path, limits.TABLE_BYTES).removeprefix(b"\xef\xbb\xbf")
+    data = limits.read_file(path, limits.TABLE_BYTES).removeprefix(b"\xef\xbb\xbf")
     try:
         document = msgspec.json.decode(data)
     except (ValueError, RecursionError) as error:

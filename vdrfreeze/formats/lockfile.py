@@ -5,9 +5,9 @@ from typing import Literal
 
 import msgspec
 
-from vdrfreeze import files, limits
+from vdrfreeze import limits
 from vdrfreeze.errors import BadInput
-from vdrfreeze.formats.base import Pin, Record, convert, pretty_json, require_version
+from vdrfreeze.formats.base import Pin, Record, convert, require_version
 from vdrfreeze.formats.benchmark import Counts, Group, TaskSpec
 
 SUFFIX = ".lock.json"
@@ -34,7 +34,7 @@ class Lockfile(Record, frozen=True, kw_only=True):
 def read(path: Path) -> Lockfile:
     """Read a lockfile. Raises BadInput if it is damaged, or is from a later release."""
     advice = "Restore it from version control, or delete it and fetch again."
-    data = files.read(path, limits.LOCKFILE_BYTES).removeprefix(b"\xef\xbb\xbf")
+    data = limits.read_file(path, limits.LOCKFILE_BYTES).removeprefix(b"\xef\xbb\xbf")
     try:
         document = msgspec.json.decode(data)
     except (ValueError, RecursionError) as error:
@@ -44,8 +44,3 @@ def read(path: Path) -> Lockfile:
         ) from error
     require_version(document, 1, path)
     return convert(document, Lockfile, f"{path} is not a valid lockfile", advice)
-
-
-def write(path: Path, lockfile: Lockfile) -> None:
-    """Write a lockfile atomically, as indented JSON."""
-    files.write(path, pretty_json(lockfile))

@@ -2,6 +2,8 @@
 
 from typing import Any, Literal
 
+import msgspec
+
 from vdrfreeze import canonical
 from vdrfreeze.formats.base import Count, Digest, Pin, Record
 from vdrfreeze.formats.benchmark import Counts, RenderSettings, ReportedCounts, TaskSpec
@@ -27,6 +29,12 @@ class Check(Record, frozen=True):
     def of(cls, name: str, problems: list[str], detail: str = "") -> "Check":
         """Return a check that failed with these problems, or passed if there are none."""
         return cls(name, "failed", problems) if problems else cls(name, "passed", [], detail)
+
+
+class Level(Check, frozen=True):
+    """The outcome of one depth of `verify`, or of a policy as a whole."""
+
+    name: str = msgspec.field(name="depth")
 
 
 class Digests(Record, frozen=True):

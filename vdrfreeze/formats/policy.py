@@ -11,40 +11,75 @@ from vdrfreeze.formats.base import Settings, convert, read_toml, require_version
 
 ADVICE = "docs/release-gate.md describes the policy."
 Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Positive = Annotated[int, msgspec.Meta(ge=1)]
 
 
 class Floor(Settings, frozen=True):
+    """The lowest value that a metric may have."""
+
     at_least: Fraction
     metric: str = "ndcg@10"
     task: str | None = None  # a task or an average; None: every task
     index: str = "full"
-    protocol: str | None = None  # None: every protocol
+    protocol: str | None = None  # None: the task's own; in version 1, all that the result has
+
+
+class Ceiling(Settings, frozen=True):
+    """The most bytes that an index may take for each page."""
+
+    at_most: Annotated[float, msgspec.Meta(ge=0)]
+    task: str | None = None  # a task, or each task of an average; None: every task
+    index: str = "full"
 
 
 class Baseline(Settings, frozen=True):
+    """An earlier result, and how far a new one may fall behind it."""
+
     result: str
-    max_regression: Fraction
+    max_regression: Fraction | None = None
+    significance: Fraction | None = None  # a fall with a p-value up to this one fails
     metrics: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)] = ("ndcg@10",)
+    threshold: Positive | None = None  # of its signers; None: the policy's, and 1 in version 1
+
+    def __post_init__(self) -> None:
+        if self.max_regression is None and self.significance is None:
+            raise ValueError("a baseline needs max_regression or significance")
 
 
 class Policy(Settings, frozen=True):
-    version: Literal[1] = 1
+    """All rules. Version 2 has the same keys as version 1, and strict defaults."""
+
+    version: Literal[1, 2] = 1
     depth: Depth = "metrics"
     keys: list[str] = []  # files, or the keys themselves
-    threshold: Annotated[int, msgspec.Meta(ge=1)] = 1
+    threshold: Positive = 1
     tasks: list[str] = []
     lockfiles: list[str] = []
     encoder: str | None = None
+    sample: Positive | Literal["all"] | None = None
+    max_inflation: Fraction | None = None
+    exact_vectors: bool = False
     floors: list[Floor] = []
+    ceilings: list[Ceiling] = []
     baseline: Baseline | None = None
     clean_audits: list[str] = []
+    leakage_audits: list[str] = []  # those from which `+unleaked` may be made
+    audit_threshold: Positive | None = None  # None: the policy's, and 1 in version 1
     allow_partial: bool = False
     allow_imported: bool = False
+    allow_unpinned: bool = False
+    allow_stated_encoder: bool = False
+
+    @property
+    def is_strict(self) -> bool:
+        """Whether the strict defaults of version 2 apply."""
+        return self.version >= 2
 
 
 def read(path: Path) -> Policy:
+    """Read a policy. An unknown key is an error."""
     if not path.is_file():
         raise Unavailable(f"there is no policy {path}", "Check the path after --policy.")
     document = read_toml(path)
-    require_version(document, 1, path)
+    require_version(document, 2, path)
     return convert(document, Policy, path, ADVICE)

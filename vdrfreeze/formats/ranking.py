@@ -4,12 +4,11 @@ Each is canonical JSON, one record a line, so its bytes are its logical content.
 declared in alphabetical order for that reason.
 """
 
-from collections.abc import Iterable
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import msgspec
 
-from vdrfreeze import canonical, limits
+from vdrfreeze import limits
 from vdrfreeze.formats.base import Digest, Record
 
 TOP = 100  # the pages kept for each query
@@ -47,22 +46,3 @@ class Ranking(Record, frozen=True):
     def __post_init__(self) -> None:
         if len(self.pages) != len(self.scores):
             raise ValueError("a ranking needs one score for each page")
-
-
-Line = TypeVar("Line")
-
-
-def encode(records: Iterable[Record]) -> bytes:
-    """Return the records as canonical JSON, one a line."""
-    return b"".join(_encode(record) + b"\n" for record in records)
-
-
-def decode(data: bytes, schema: type[Line]) -> list[Line]:
-    """Parse JSON Lines. Raises ValueError if a line does not fit the schema."""
-    return msgspec.json.Decoder(schema).decode_lines(data)
-
-
-def _encode(record: Record) -> bytes:
-    # msgspec is far quicker, and spells everything but floats as RFC 8785 does.
-    has_floats = isinstance(record, Ranking) and float in map(type, record.scores)
-    return canonical.encode(record) if has_floats else msgspec.json.encode(record)

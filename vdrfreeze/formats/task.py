@@ -46,6 +46,30 @@ class Query(Record, frozen=True):
     ignored: list[str] = []  # pages that are taken out of its ranking
 
 
+class Question(Record, frozen=True):
+    """A question with its reference answer, which is None if the benchmark gives none."""
+
+    id: str
+    reference: Any  # the right answer, in the form that its scorers take
+    facets: dict[str, list[str]] = {}
+    answer_format: str | None = None
+
+
+class ReferenceBlock(Record, frozen=True):
+    """One block of a page's ground truth, against which a parser is scored."""
+
+    kind: str  # OmniDocBench's category
+    content: str  # text, LaTeX or HTML
+    order: int | None  # its position in reading order
+
+
+class Prediction(Record, frozen=True):
+    """What was predicted for one question."""
+
+    answer: Any = None  # None: it is missing
+    grade: Any = None  # one that was imported: a judge's grade, or a page's CDM score
+
+
 class Task(Record, frozen=True):
     """A pool of pages with its judged queries, before any protocol is applied."""
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from PIL import Image
 
-from vdrfreeze import digests, files, limits, text
+from vdrfreeze import digests, limits, text
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import RenderSettings
@@ -116,7 +116,7 @@ class TrainingSet:
                 page = TrainingPage(name, number=number, pdf=pin)
                 yield Row(name, names=[name], queries=[], pages=[page], refers_to=[])
         else:
-            pages = _frames(pin.path, files.read(self.paths[pin], limits.DOCUMENT_BYTES))
+            pages = _frames(pin.path, limits.read_file(self.paths[pin], limits.DOCUMENT_BYTES))
             yield Row(pin.path, names=[pin.path], queries=[], pages=pages, refers_to=[])
 
     @contextmanager
@@ -195,7 +195,7 @@ class TrainingSet:
                 image_name, path = found
                 self.referred[image_name] = path
                 row.refers_to.append(image_name)
-                data = files.read(path, limits.DOCUMENT_BYTES) if load else b""
+                data = limits.read_file(path, limits.DOCUMENT_BYTES) if load else b""
                 row.pages.extend(_frames(image_name, data))
             elif IMAGE_COLUMN.fullmatch(column) and isinstance(value, str):
                 row.pages.append(TrainingPage(f"{row.place}: {name[:200]}"))  # a missing image

@@ -58,3 +58,8 @@ def robustness(manifest: Manifest) -> list[Loss]:
                 names = (task.spec.name, task.variant, score.index, score.protocol)
                 losses.append(Loss(*names, clean, simulated, clean - simulated))
     return losses
+
+
+def metric_title(metric: str) -> str:
+    """Return a metric's name as papers write it, such as nDCG@10."""
+    return metric.replace("ndcg", "nDCG").replace("map", "MAP").replace("mrr", "MRR")

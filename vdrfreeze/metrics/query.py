@@ -16,7 +16,7 @@ CUTOFFS = (1, 3, 5, 10, 20, 100)
 NAMES = tuple(f"{measure}@{k}" for measure in MEASURES for k in CUTOFFS)
 
 
-def measure(ranked: Sequence[str], grades: Mapping[str, int], protocol: Protocol) -> Metrics:
+def measure(ranked: Sequence[str | None], grades: Mapping[str, int], protocol: Protocol) -> Metrics:
     """Measure distinct page ids, best first. A page is relevant if its grade is above 0.
 
     With R relevant pages, and `found` those of them within the top k:
@@ -47,11 +47,6 @@ def measure(ranked: Sequence[str], grades: Mapping[str, int], protocol: Protocol
         metrics[f"mrr@{k}"] = 1 / found[0][0]
         metrics[f"hit@{k}"] = 1.0
     return metrics
-
-
-def title(metric: str) -> str:
-    """Return a metric's name as papers write it, such as nDCG@10."""
-    return metric.replace("ndcg", "nDCG").replace("map", "MAP").replace("mrr", "MRR")
 
 
 def _dcg(gains_by_rank: Sequence[tuple[int, int]]) -> float:

@@ -46,17 +46,6 @@ def p_value(differences: Sequence[Floats], seed: int) -> float:
     return as_extreme / (RESAMPLES + 1)
 
 
-def holm(p_values: Sequence[float]) -> list[float]:
-    """Correct p-values for multiple comparisons by Holm's step-down method, keeping their order."""
-    count = len(p_values)
-    corrected = [1.0] * count
-    running_max = 0.0
-    for rank, index in enumerate(sorted(range(count), key=p_values.__getitem__)):
-        running_max = max(running_max, min(1.0, (count - rank) * p_values[index]))
-        corrected[index] = running_max
-    return corrected
-
-
 def _batches(rows: int, width: int) -> Iterator[slice]:
     """Split rows of `width` numbers each into slices of about NUMBERS_PER_BATCH numbers."""
     step = max(1, NUMBERS_PER_BATCH // width)

@@ -15,8 +15,8 @@ from vdrfreeze.encoders import checking, families, preprocessor, tokenizer
 from vdrfreeze.encoders.base import Package
 from vdrfreeze.errors import BadInput, CheckFailed
 from vdrfreeze.formats import encoder, vectors
-from vdrfreeze.formats.base import read_json
 from vdrfreeze.formats.encoder import EncoderFile, EncoderSpec, ProbeSettings
+from vdrfreeze.formats.json_files import read_json
 from vdrfreeze.formats.manifest import Check
 from vdrfreeze.onnx_export import tracing, weights
 from vdrfreeze.onnx_export.architectures import ARCHITECTURES, Architecture
@@ -178,7 +178,7 @@ def _write_tokenizer(checkpoint: Checkpoint, spec: EncoderSpec, folder: Path) ->
     """Copy the checkpoint's tokenizer into the package."""
     path = checkpoint.require("tokenizer.json")
     tokenizer.load(path)  # which refuses a damaged file
-    document = json.loads(files.read(path, limits.TABLE_BYTES))
+    document = json.loads(limits.read_file(path, limits.TABLE_BYTES))
     if spec.family == "paligemma":  # its prompts spell out their own <bos>
         document["post_processor"] = None
     files.write(folder / "tokenizer.json", json.dumps(document, ensure_ascii=False).encode())

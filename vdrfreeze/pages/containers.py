@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from vdrfreeze import files, limits
+from vdrfreeze import limits
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.task import Location
 
@@ -42,7 +42,7 @@ def open_zip(path: Path, name: str) -> Iterator[zipfile.ZipFile]:
 def read_file(path: Path, location: Location) -> bytes:
     """Return the bytes of a loose file or a zip's member. Raises BadInput if it is too large."""
     if location.inner is None:
-        return files.read(path, limits.DOCUMENT_BYTES, location.file.path)
+        return limits.read_file(path, limits.DOCUMENT_BYTES, location.file.path)
     with open_zip(path, location.file.path) as archive:
         size = archive.getinfo(location.inner).file_size
         limits.require_at_most(describe(location), size, limits.DOCUMENT_BYTES, "bytes")

@@ -6,9 +6,10 @@ from typing import NamedTuple
 from vdrfreeze import canonical, digests, parallel, version
 from vdrfreeze.answers import scorers
 from vdrfreeze.benchmarks import predictions
-from vdrfreeze.formats.answers import Prediction, Question, QuestionScore
+from vdrfreeze.formats.answers import QuestionScore
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.findings import Finding
+from vdrfreeze.formats.task import Prediction, Question
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.store.cache import CacheKeys
 from vdrfreeze.store.home import Store

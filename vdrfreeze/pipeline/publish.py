@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from vdrfreeze import version
+from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.benchmark import Group
 from vdrfreeze.formats.manifest import Mean, RunMetadata, TaskCounts, TaskResult
 from vdrfreeze.formats.task import Task
 from vdrfreeze.metrics import means
 from vdrfreeze.pipeline.executor import Executor
+from vdrfreeze.verifier import structure
 
 
 def run_metadata(executor: Executor, rendered_pdfs: bool = False) -> RunMetadata:
@@ -42,10 +44,20 @@ def task_counts(task: Task) -> TaskCounts:
     return TaskCounts(task.counts, task.spec.official, task.spec.reported)
 
 
+def require_distinct_names(groups: Sequence[Group], tasks: Sequence[Task]) -> None:
+    """Raise BadInput if a task has the name of an average, and could pass for it."""
+    names = {task.name for task in tasks}
+    for group in groups:
+        if group.name in names and len(names.intersection(group.tasks)) > 1:
+            problem = f"{group.name} is the name of both a task and an average"
+            raise BadInput(problem, "Rename one folder, or run them separately.")
+
+
 def averages(groups: Sequence[Group], results: Sequence[TaskResult]) -> dict[str, Mean]:
     """Average each group of two or more tasks, and each of its variants, by its label.
 
-    A partial average says so in its label, and is left out if another covers the same tasks.
+    A partial average says so in its label, and is left out if another covers the same tasks. So is
+    one that `verify` would refuse, as when a lockfile has a task that its group no longer lists.
     """
     tasks = {task.name: task for task in results}
     summary: dict[str, Mean] = {}
@@ -60,5 +72,7 @@ def averages(groups: Sequence[Group], results: Sequence[TaskResult]) -> dict[str
                 if any(names == set(mean.members) for mean in summary.values()):
                     continue
             if len(names) > 1 and (scores := means.over_tasks(parts, tasks, group.protocol)):
-                summary[label] = Mean(len(names), len(group.tasks), parts, group.protocol, scores)
+                mean = Mean(len(names), len(group.tasks), parts, group.protocol, scores)
+                if not any(structure.average_mismatches(label, mean, tasks)):
+                    summary[label] = mean
     return summary

@@ -45,7 +45,7 @@ class ResultWriter:
         same, and gains our signature. Otherwise it is moved aside.
         """
         folder = self._out or self._default_folder(name, manifest.result_id)
-        payload = statement.encode(self._digests, kind.predicate_type, manifest)
+        payload = signing.encode_statement(self._digests, kind.predicate_type, manifest)
         sealed = signing.seal(payload, self._signer.key)
         limits.require_at_most("the manifest", len(sealed), limits.MANIFEST_BYTES, "bytes")
         blobs = {digest: self._store.blobs.path(digest) for digest in self._digests.values()}

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from vdrfreeze.formats.base import Record
-from vdrfreeze.metrics import uncertainty
+from vdrfreeze.metrics import significance, uncertainty
 from vdrfreeze.report.outcomes import Outcome, Scored
 
 DOMAIN_FACETS = ("doc_type", "category", "source_type", "pagetype")  # in order of preference
@@ -93,7 +93,7 @@ def differences(
         for facet, part in sorted(_by_facet(pairs).items()):
             rows.append(_difference(name, facet, [part], metric, seed))
         done(1)
-    corrected = uncertainty.holm([row.p for row in rows])
+    corrected = significance.holm([row.p for row in rows])
     return [replace(row, p_corrected=p) for row, p in zip(rows, corrected, strict=True)]
 
 

@@ -13,7 +13,7 @@ from vdrfreeze import files, text
 from vdrfreeze.attest import envelope
 from vdrfreeze.benchmarks import runs
 from vdrfreeze.catalog.mteb import MtebTask, mteb_tasks
-from vdrfreeze.formats.base import pretty_json
+from vdrfreeze.formats.json_files import pretty_json
 from vdrfreeze.formats.manifest import Manifest, Score, TaskResult
 from vdrfreeze.report.outcomes import Scored
 

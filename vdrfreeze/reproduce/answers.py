@@ -5,12 +5,13 @@ from vdrfreeze.benchmarks import references
 from vdrfreeze.formats.answers import Answers, QuestionScore
 from vdrfreeze.pipeline import grade, result_files
 from vdrfreeze.pipeline.data import reload
+from vdrfreeze.reproduce import findings
 from vdrfreeze.reproduce.context import ReproduceContext
 from vdrfreeze.verifier.mismatch import compare, require_none
 
 
 def check(context: ReproduceContext) -> str:
-    """Grade every prediction again. Returns what that showed."""
+    """Grade every prediction again."""
     result = context.result
     scratch = context.scratch
     reload.obtain(scratch, result_files.of(result).data, context.options.copies)
@@ -22,6 +23,8 @@ def check(context: ReproduceContext) -> str:
         questions = references.read(task.spec, task.files, scratch.path_of)
         job = grade.GradingJob(task.name, questions, names, task.predictions, task.cdm)
         graded = grade.grade(scratch, context.executor, job)
+        found = findings.mismatches(task.findings, graded.findings)
+        problems += [f"{task.name}: {line}" for line in found]
         for signed in task.results:
             theirs = {score.id: score for score in result.lines(signed.marks, QuestionScore)}
             ours = {score.id: score for score in graded.by_scorer[signed.scorer]}

@@ -1,13 +1,37 @@
 """The table of the deeper levels that each kind of result has."""
 
 from collections.abc import Callable
+from functools import partial
 
-from vdrfreeze.reproduce import answers, encoder, inputs, scores
+from vdrfreeze.catalog.lookup import is_within
+from vdrfreeze.errors import BadInput
+from vdrfreeze.reproduce import answers, inputs, scores
 from vdrfreeze.reproduce.context import ReproduceContext
+from vdrfreeze.reproduce.encoder import check as encoder
 from vdrfreeze.verifier import kinds
+from vdrfreeze.verifier.levels import DeepCheck
 
 DEEP_CHECKS: dict[kinds.ResultKind, dict[str, Callable[[ReproduceContext], str]]] = {
     kinds.RETRIEVAL: {"inputs": inputs.check, "scores": scores.check, "encoder": encoder.check},
     kinds.ANSWERS: {"inputs": answers.check},
     kinds.LEAKAGE: {},
 }
+
+
+def deep_checks(context: ReproduceContext) -> dict[str, DeepCheck]:
+    """Return a result's deeper checks, by depth."""
+    checks = DEEP_CHECKS[kinds.of(context.result)]
+    return {depth: partial(check, context) for depth, check in checks.items()}
+
+
+def only_tasks(context: ReproduceContext) -> list[str] | None:
+    """Return the tasks that --task leaves, or None for all. Raises BadInput for an unknown one."""
+    if not context.options.tasks:
+        return None
+    for name in context.options.tasks:
+        if not any(name == task.name or is_within(task.spec.name, name) for task in context.tasks):
+            known = [task.name for task in context.manifest.tasks]
+            problem = f"{context.result.folder} has no task {name}"
+            raise BadInput(problem, "Use one of these.", known)
+    is_part = len(context.tasks) < len(context.manifest.tasks)
+    return [task.name for task in context.tasks] if is_part else None

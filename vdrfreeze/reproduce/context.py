@@ -9,7 +9,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
+from vdrfreeze.catalog.lookup import is_within
 from vdrfreeze.formats.manifest import Manifest, Score, TaskResult
+from vdrfreeze.formats.ranking import PoolPage
+from vdrfreeze.formats.verdict import EncoderSample
 from vdrfreeze.pipeline.data import reload
 from vdrfreeze.pipeline.embed import result_vectors
 from vdrfreeze.pipeline.embed.source import TaskEmbeddings
@@ -17,8 +20,8 @@ from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.render.page_job import RenderRequest
 from vdrfreeze.pipeline.render.renderer import PageRenderer
 from vdrfreeze.store.home import Store
-from vdrfreeze.verifier.options import VerifyOptions
 from vdrfreeze.verifier.signed_result import SignedResult
+from vdrfreeze.verify_options import VerifyOptions
 
 
 class TaskCheck(NamedTuple):
@@ -44,6 +47,8 @@ class ReproduceContext:
     ) -> None:
         self.result = result
         self.options = options
+        self.matches_copies = False  # `inputs` found each task to be what --from describes
+        self.sample: EncoderSample | None = None  # what `encoder` showed, if it passed
         self._open_store = open_store
         self._open_executor = open_executor
         self._vectors: dict[str, TaskEmbeddings] = {}
@@ -52,6 +57,16 @@ class ReproduceContext:
     def manifest(self) -> Manifest:
         """The manifest, of a retrieval result."""
         return self.result.retrieval()
+
+    @cached_property
+    def tasks(self) -> list[TaskResult]:
+        """The tasks to check: those that --task names, with their variants, or else all."""
+        names = self.options.tasks
+        return [
+            task
+            for task in self.manifest.tasks
+            if not names or any(n == task.name or is_within(task.spec.name, n) for n in names)
+        ]
 
     @cached_property
     def store(self) -> Store:
@@ -71,7 +86,7 @@ class ReproduceContext:
     @cached_property
     def checks(self) -> list[TaskCheck]:
         """Each task under each of its protocols, read again from the pinned files."""
-        tasks = self.manifest.tasks
+        tasks = self.tasks
         pins = (pin for task in tasks for pin in task.spec.sourced(task.files))
         reload.obtain(self.scratch, pins, self.options.copies)
         return [
@@ -89,6 +104,10 @@ class ReproduceContext:
     def rendered_pages(self) -> list[list[RenderRequest]]:
         """The pages of each of the `checks`, which `renderer` has now rendered."""
         return self.renderer.render_tasks([check.task for check in self.checks])
+
+    def signed_pixels(self, check: TaskCheck) -> list[str | None]:
+        """Return the pixel hash that was signed for each of a task's pages."""
+        return [page.pixels for page in self.result.lines(check.scores[0].digests.pool, PoolPage)]
 
     def vectors(self, check: TaskCheck) -> TaskEmbeddings:
         """Return the vectors that were signed for a task."""

@@ -7,17 +7,18 @@ from vdrfreeze.formats import index
 from vdrfreeze.formats.manifest import Score
 from vdrfreeze.formats.ranking import Ranking
 from vdrfreeze.pipeline import indexing
-from vdrfreeze.pipeline.embed import result_vectors
+from vdrfreeze.pipeline.embed import result_vectors, source
 from vdrfreeze.pipeline.embed.source import TaskEmbeddings
 from vdrfreeze.pipeline.ranking_rules import Rankings
 from vdrfreeze.pipeline.search import Search, scoring_stage
+from vdrfreeze.reproduce import findings
 from vdrfreeze.reproduce.context import ReproduceContext, TaskCheck
 from vdrfreeze.verifier.mismatch import compare, require_none
 from vdrfreeze.verifier.signed_result import SignedResult
 
 
 def check(context: ReproduceContext) -> str:
-    """Build every index from the signed vectors, and search it again. Returns what that showed."""
+    """Build every index from the signed vectors, and search it again."""
     scratch = context.scratch
     executor = context.executor
     pages = [page for one in context.checks for page in _whole_vectors(context, one).pages]
@@ -33,6 +34,8 @@ def check(context: ReproduceContext) -> str:
             searches.append((one, score, search))
 
     problems = [f"{text} is not spelt as an index is" for text in specs if str(specs[text]) != text]
+    for one in context.checks:
+        problems += [f"{one}: {line}" for line in _finding_mismatches(one, context.vectors(one))]
     with scoring_stage(executor, (search for *_, search in searches)) as advance:
         for one, score, search in searches:
             found = [
@@ -56,6 +59,15 @@ def _whole_vectors(context: ReproduceContext, one: TaskCheck) -> TaskEmbeddings:
     if not is_whole or len(named) > 1 or len(widths) > 1:
         raise CheckFailed(f"{one}: there is not one set of vectors for each page and query")
     return vectors
+
+
+def _finding_mismatches(one: TaskCheck, vectors: TaskEmbeddings) -> Iterator[str]:
+    """Check the findings on empty pages and queries, which an original has from its first run."""
+    if one.signed.variant is None and one.scores[0] is one.signed.results[0]:
+        signed = [finding for finding in one.signed.findings if finding.kind in source.FINDINGS]
+        reads_text_layer = any(finding.kind == "no-text-layer" for finding in signed)
+        found = source.empty_findings(one.task, vectors, reads_text_layer)
+        yield from findings.mismatches(signed, found)
 
 
 def _size_mismatches(score: Score, search: Search, vectors: TaskEmbeddings) -> Iterator[str]:

@@ -60,7 +60,7 @@ class Store:
 
     def add_file(self, name: str, path: Path) -> Pin:
         """Copy a table or another text file into the store, and return its pin under `name`."""
-        data = files.read(path, limits.TABLE_BYTES)
+        data = limits.read_file(path, limits.TABLE_BYTES)
         return Pin(name, self.blobs.put([data]), len(data))
 
     def path_of(self, pin: Pin) -> Path:
@@ -186,7 +186,7 @@ def _is_reachable(path: Path) -> bool:
 
 def _require_known_format(root: Path) -> None:
     marker = root / "version"
-    if files.read(marker, limits.SETTINGS_BYTES) != VERSION:
+    if limits.read_file(marker, limits.SETTINGS_BYTES) != VERSION:
         raise BadInput(
             f"the store {root} has a format that this vdrfreeze does not know",
             f"Upgrade vdrfreeze. If {marker} is damaged, delete it.",

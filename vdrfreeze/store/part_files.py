@@ -176,6 +176,6 @@ def _read_plan(path: Path) -> _Plan | None:
     if not plan.is_file():
         return None
     try:
-        return msgspec.json.decode(files.read(plan, limits.MANIFEST_BYTES), type=_Plan)
+        return msgspec.json.decode(limits.read_file(plan, limits.MANIFEST_BYTES), type=_Plan)
     except msgspec.DecodeError:
         return None

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from vdrfreeze import files, limits
+from vdrfreeze import limits
 from vdrfreeze.errors import BadInput
 
 BYTE_ORDER_MARKS = (
@@ -31,7 +31,7 @@ def read(path: Path, name: str) -> Text:
     Every line ending becomes a line feed. Byte-order marks and trailing NUL or Ctrl-Z characters
     are dropped. Raises BadInput if the file is too large, is an archive, or has another encoding.
     """
-    data = files.read(path, limits.TABLE_BYTES, name)
+    data = limits.read_file(path, limits.TABLE_BYTES, name)
     if data.startswith(ARCHIVE_SIGNATURES):
         raise BadInput(f"{name} is a workbook or an archive, not text", ADVICE)
     try:

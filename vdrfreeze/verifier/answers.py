@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from vdrfreeze.errors import CheckFailed
 from vdrfreeze.formats.answers import Answers, QuestionScore
 from vdrfreeze.metrics.answers import over_questions, over_tasks
+from vdrfreeze.verifier import structure
 from vdrfreeze.verifier.mismatch import compare, require_none
 from vdrfreeze.verifier.signed_result import SignedResult
 
@@ -25,12 +26,19 @@ def check(result: SignedResult) -> str:
 def _mismatches(result: SignedResult, manifest: Answers) -> Iterator[str]:
     for task in manifest.tasks:
         yield from compare(f"{task.name}: counts", task.counts, task.results[0].counts)
+        yield from compare("a task's name", task.name, task.spec.name)
+        yield from structure.official_mismatches(task, task.official)
         for signed in task.results:
             scores = result.lines(signed.marks, QuestionScore)
             yield from compare(f"{task.name}: questions", len(scores), len({s.id for s in scores}))
             recomputed = over_questions(signed.scorer, scores, signed.marks)
             yield from compare(f"{task.name}:", signed, recomputed)
     tasks = {task.name: task for task in manifest.tasks}
+    if len(tasks) < len(manifest.tasks):
+        yield "two tasks have one name"
     for name, mean in manifest.summary.items():
+        group = structure.known_group(name, manifest.tasks)
+        members = group.tasks if group else set(mean.tasks)
+        yield from compare(f"{name}: tasks", sorted(mean.tasks), sorted(members))
         yield from compare(name, mean.metrics, over_tasks([tasks[member] for member in mean.tasks]))
     yield from compare("result id", manifest.result_id, manifest.identity)

@@ -1,117 +1,76 @@
-"""Runs the levels of `verify` in order, and records the outcome of each."""
+"""Runs the levels of `verify` in order, and then the policy's rules."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
-import msgspec
-
-from vdrfreeze.attest import keys
 from vdrfreeze.choices import DEPTHS
-from vdrfreeze.errors import BadInput, CheckFailed, RendererDrift, Unavailable, VdrfreezeError
-from vdrfreeze.formats.base import Record
-from vdrfreeze.formats.manifest import Check
-from vdrfreeze.verifier import kinds, signed_result
-from vdrfreeze.verifier.policy import Gate
+from vdrfreeze.errors import BadInput, CheckFailed, RendererDrift, VdrfreezeError
+from vdrfreeze.formats.manifest import Check, Level
+from vdrfreeze.verifier import kinds
+from vdrfreeze.verifier.policy.gate import Gate, Rule
 from vdrfreeze.verifier.signed_result import SignedResult
 
-# Gives a result's checks below `metrics`, by depth. Each says what it showed, or raises.
-DeepChecks = Callable[[SignedResult], Mapping[str, Callable[[], str]]]
+DeepCheck = Callable[[], str]  # it says what it showed, or raises
 
 
-class Level(Check, frozen=True):
-    """The outcome of one depth, or of the policy."""
-
-    name: str = msgspec.field(name="depth")
-
-
-class Verdict(Record, frozen=True):
-    """All that `verify` found out about one result."""
-
-    path: str
-    ok: bool  # every level that was asked for passed
-    result_id: str | None  # known only from a manifest that a trusted key signed
-    signers: list[str]
-    levels: list[Level]
-
-    @property
-    def failed(self) -> bool:
-        """Whether something is false, and not merely unchecked."""
-        return any(level.status == "failed" for level in self.levels)
-
-    def passed(self, name: str) -> bool:
-        """Say whether this depth, or the policy, was checked and holds."""
-        return any(level.name == name and level.status == "passed" for level in self.levels)
-
-    def require_ok(self) -> None:
-        """Raise CheckFailed if a level failed, and Unavailable if one could not be checked."""
-        problems = [f"{level.name}: {line}" for level in self.levels for line in level.problems]
-        if self.failed:
-            raise CheckFailed(f"{self.path} does not verify", evidence=problems)
-        if not self.ok:
-            raise Unavailable(f"{self.path} could not be checked", evidence=problems)
+def down_to(depth: str) -> Sequence[str]:
+    """Return this depth, after all those above it."""
+    return DEPTHS[: DEPTHS.index(depth) + 1]
 
 
-def verify(
-    path: Path,
-    trusted: Sequence[keys.PublicKey],
-    depth: str,
-    deep_checks: DeepChecks,
-    gate: Gate | None = None,
-) -> Verdict:
-    """Check a result down to `depth`, and then against a policy.
-
-    Raises BadInput if the result is from a later release.
-    """
-    asked = DEPTHS[: DEPTHS.index(depth) + 1]
-    try:
-        result = signed_result.read(path, trusted)
-        result_id = kinds.of(result).manifest(result).result_id
-    except (CheckFailed, Unavailable) as error:
-        return unopened(path, error)
-
+def run(result: SignedResult, depth: str, deep: Mapping[str, DeepCheck]) -> list[Level]:
+    """Return every level of a result whose signature holds. Each builds on those above it."""
+    checks = {"metrics": lambda: kinds.of(result).check_metrics(result), **deep}
     levels = [Level("signature", "passed", [], "a trusted key signed it, and no file was changed")]
-    levels += _levels(result, asked, deep_checks)
-    if gate:
-        levels.append(_run("policy", lambda: gate(result))[0])
-    ok = all(level.status == "passed" for level in levels if level.name in (*asked, "policy"))
-    return Verdict(str(result.folder), ok, result_id, result.signers, levels)
-
-
-def unopened(path: Path, error: VdrfreezeError) -> Verdict:
-    """Return the verdict on a result that `error` kept from being opened."""
-    first = _stopped("signature", error, is_failure=isinstance(error, CheckFailed))
-    rest = [Level(name, "not checked") for name in DEPTHS[1:]]
-    return Verdict(str(signed_result.folder_of(path)), False, None, [], [first, *rest])
-
-
-def _levels(result: SignedResult, asked: Sequence[str], deep_checks: DeepChecks) -> Iterator[Level]:
-    """Yield the levels below `signature`. The last two run only on inputs that hold."""
-    checks = {"metrics": lambda: kinds.of(result).check_metrics(result)}
-    if "inputs" in asked:
-        checks |= deep_checks(result)
-    has_inputs = True
-    for depth in DEPTHS[1:]:
-        if depth not in asked:
-            yield Level(depth, "not checked")
-        elif depth not in checks:
-            yield Level(depth, "not checked", ["this kind of result has no such level"])
-        elif not has_inputs:
-            yield Level(depth, "not checked", detail="it needs the inputs")
+    blocked_by = None
+    for name in DEPTHS[1:]:
+        if name not in down_to(depth):
+            levels.append(Level(name, "not checked"))
+        elif name not in checks:
+            levels.append(Level(name, "not checked", ["this kind of result has no such level"]))
+        elif blocked_by:
+            levels.append(Level(name, "not checked", detail=f"it needs the {blocked_by}"))
         else:
-            level, error = _run(depth, checks[depth])
-            yield level
-            if depth == "inputs":
-                has_inputs = error is None or isinstance(error, RendererDrift)
+            try:
+                levels.append(Level(name, "passed", [], checks[name]()))
+            except VdrfreezeError as error:
+                levels.append(stopped(name, error))
+                if not isinstance(error, RendererDrift):
+                    blocked_by = name
+    return levels
 
 
-def _run(name: str, check: Callable[[], str]) -> tuple[Level, VdrfreezeError | None]:
-    """Run one check. BadInput is a failure too: the signer said that these inputs gave a result."""
-    try:
-        return Level(name, "passed", [], check()), None
-    except VdrfreezeError as error:
-        return _stopped(name, error, is_failure=isinstance(error, CheckFailed | BadInput)), error
+def apply_policy(
+    gate: Gate, result: SignedResult, reached: Collection[str], deep_rules: Iterable[Rule]
+) -> tuple[Level, list[Check]]:
+    """Return the policy's level and its rules. It passes only if its depth was `reached`."""
+    rules = [Check(f"depth = {gate.depth}", "passed")]
+    if not set(down_to(gate.depth)) <= set(reached):
+        needs = f"the policy needs the depth {gate.depth} for every task, and that was not reached"
+        rules = [Check(rules[0].name, "not checked", [needs])]
+    if kinds.of(result) is not kinds.RETRIEVAL:
+        rules.append(Check.of("kind", ["a policy needs a result of eval or score --run"]))
+    elif "metrics" in reached:
+        rules += map(_run_rule, [*gate.rules(result), *deep_rules])
+
+    problems = [line for rule in rules for line in rule.problems]
+    if any(rule.status == "failed" for rule in rules):
+        return Level("policy", "failed", ["the policy is not met", *problems]), rules
+    if problems:
+        return Level("policy", "not checked", problems), rules
+    return Level("policy", "passed", [], "every rule is met"), rules
 
 
-def _stopped(name: str, error: VdrfreezeError, is_failure: bool) -> Level:
+def stopped(name: str, error: VdrfreezeError) -> Level:
+    """Return the level that an error ended. BadInput fails it: the signer said the input works."""
     lines = [error.problem, *error.evidence, *filter(None, [error.advice])]
+    is_failure = isinstance(error, CheckFailed | BadInput)
     return Level(name, "failed" if is_failure else "not checked", lines)
+
+
+def _run_rule(rule: Rule) -> Check:
+    name, violations = rule
+    try:
+        return Check.of(name, list(violations()))
+    except VdrfreezeError as error:
+        level = stopped(name, error)
+        return Check(name, level.status, level.problems)

@@ -12,6 +12,7 @@ from vdrfreeze.formats.protocol import PROTOCOLS, STANDARD
 from vdrfreeze.formats.ranking import Judgment, PoolPage, Ranking
 from vdrfreeze.formats.system import system_id
 from vdrfreeze.metrics import means, query
+from vdrfreeze.verifier import leakage, structure
 from vdrfreeze.verifier.mismatch import compare, require_none
 from vdrfreeze.verifier.signed_result import SignedResult
 
@@ -35,7 +36,9 @@ def _mismatches(result: SignedResult, manifest: Manifest) -> Iterator[str]:
                 yield from (f"{where}: {line}" for line in checker.mismatches(task, score))
             except CheckFailed as failure:
                 yield f"{where}: {failure.problem}"
+    yield from structure.task_mismatches(manifest)
     yield from _average_mismatches(manifest)
+    yield from leakage.unleaked_mismatches(manifest, leakage.carried_audits(result))
     try:
         expected = None if system.traits.is_imported else system_id(system.settings, system.files)
         yield from compare("encoder id", system.id, expected)
@@ -104,20 +107,17 @@ def _disorder(
 
 def _average_mismatches(manifest: Manifest) -> Iterator[str]:
     tasks = {task.name: task for task in manifest.tasks}
-    if len(tasks) < len(manifest.tasks):
-        yield "two tasks have one name"
     sound = {
         name
         for name, task in tasks.items()
-        if all(
-            s.protocol in PROTOCOLS and s.metrics.keys() == set(query.NAMES) for s in task.results
-        )
+        if all(s.protocol in PROTOCOLS and set(s.metrics) == set(query.NAMES) for s in task.results)
     }
     for label, mean in manifest.summary.items():
-        names = [name for part in mean.parts for name in part]
-        if not names or not all(mean.parts) or not sound.issuperset(names):
+        if not mean.parts or not all(mean.parts) or not sound.issuperset(mean.members):
             yield f"{label} averages tasks that the result has no scores for"
             continue
-        yield from compare(f"{label}: tasks", mean.tasks, len(set(names)))
+        if label in tasks:
+            yield f"{label} is the name of both a task and an average"
+        yield from structure.average_mismatches(label, mean, tasks)
         recomputed = means.over_tasks(mean.parts, tasks, mean.suite_protocol)
         yield from compare(label, mean.results, recomputed)

@@ -6,10 +6,10 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from vdrfreeze import digests, files, limits
+from vdrfreeze import digests, limits
 from vdrfreeze.attest import envelope, keys, statement
 from vdrfreeze.errors import BadInput, CheckFailed, Unavailable
-from vdrfreeze.formats import manifest, ranking
+from vdrfreeze.formats import manifest
 from vdrfreeze.formats.base import require_version
 from vdrfreeze.formats.manifest import Manifest
 from vdrfreeze.formats.system import SYSTEM_KINDS
@@ -46,7 +46,7 @@ class SignedResult(NamedTuple):
     def read(self, digest: str) -> bytes:
         """Return the signed file with this digest, hashing the very bytes that are returned."""
         if digest in self.files:
-            data = files.read(self.files[digest], limits.TABLE_BYTES)
+            data = limits.read_file(self.files[digest], limits.TABLE_BYTES)
             if digests.of_bytes(data) == digest:
                 return data
         raise CheckFailed(f"no signed file has the digest {digest}")
@@ -54,7 +54,7 @@ class SignedResult(NamedTuple):
     def lines(self, digest: str, schema: type[Parsed]) -> list[Parsed]:
         """Return the records in the signed JSON Lines file with this digest."""
         try:
-            return ranking.decode(self.read(digest), schema)
+            return msgspec.json.Decoder(schema).decode_lines(self.read(digest))
         except (ValueError, RecursionError) as error:
             raise CheckFailed(f"the file with the digest {digest} is not valid: {error}") from error
 
@@ -74,7 +74,7 @@ def read_envelope(given: Path) -> envelope.Envelope:
     path = folder_of(given) / manifest.FILE_NAME
     if not path.is_file():
         raise Unavailable(f"there is no {path}", "Give a result's folder.")
-    return envelope.parse(files.read(path, limits.MANIFEST_BYTES))
+    return envelope.parse(limits.read_file(path, limits.MANIFEST_BYTES))
 
 
 def read(given: Path, trusted: Sequence[keys.PublicKey] | None = None) -> SignedResult:

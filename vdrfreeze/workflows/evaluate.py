@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import asdict, replace
 
+from vdrfreeze import canonical
 from vdrfreeze.attest import keyring
 from vdrfreeze.errors import BadInput
-from vdrfreeze.formats import ranking
 from vdrfreeze.formats.benchmark import data_id
 from vdrfreeze.formats.findings import Finding
+from vdrfreeze.formats.json_files import json_lines
 from vdrfreeze.formats.manifest import (
     Costs,
     Digests,
@@ -105,6 +106,11 @@ def evaluate(
     signer = keyring.signer(key, fetcher.reporter)
     writer = ResultWriter(fetcher.store, signer, out)
     prepared = prepare_tasks(fetcher, options, system.required_files())
+    publish.require_distinct_names(prepared.groups, [task.base for task in prepared.tasks])
+    if prepared.leakage:  # so that a verifier can tell which queries the audit's id stands for
+        writer.add(
+            "leakage", canonical.encode(replace(prepared.leakage, source=None, run=None)) + b"\n"
+        )
 
     scores: dict[str, list[Score]] = defaultdict(list)
     findings: dict[str, Sequence[Finding]] = {}
@@ -143,10 +149,10 @@ def _measure(run: Run, writer: ResultWriter) -> Score:
     main, for_mrr = run.rankings
     pool = list(run.pool)
     digests = Digests(
-        pool=writer.add("pool", ranking.encode(pool)),
-        judgments=writer.add("judgments", ranking.encode(judgments)),
-        rankings=writer.add("rankings", ranking.encode(main)),
-        mrr_rankings=None if for_mrr is None else writer.add("rankings", ranking.encode(for_mrr)),
+        pool=writer.add("pool", json_lines(pool)),
+        judgments=writer.add("judgments", json_lines(judgments)),
+        rankings=writer.add("rankings", json_lines(main)),
+        mrr_rankings=None if for_mrr is None else writer.add("rankings", json_lines(for_mrr)),
     )
     score = Score(
         **asdict(means.over_queries(judgments, main, for_mrr, task.protocol)),

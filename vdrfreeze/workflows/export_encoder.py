@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from vdrfreeze import digests, extras, files, version
 from vdrfreeze.errors import BadInput, Unavailable
-from vdrfreeze.formats.base import Source, read_json
+from vdrfreeze.formats.base import Source
 from vdrfreeze.formats.encoder import EncoderSpec
+from vdrfreeze.formats.json_files import read_json
 from vdrfreeze.formats.manifest import Check
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.sources.listing import FileRequest

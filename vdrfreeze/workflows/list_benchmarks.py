@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from vdrfreeze import catalog
+from vdrfreeze.catalog import lookup
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.manifest import TaskCounts
 from vdrfreeze.pipeline.data import resolve
@@ -22,11 +22,11 @@ def catalog_entries() -> list[CatalogEntry]:
     """Return the catalog's benchmarks, and then its suites."""
     entries = [
         CatalogEntry(benchmark.name, benchmark.title, len(benchmark.tasks))
-        for family in catalog.families()
-        for benchmark in catalog.entries(family).values()
+        for family in lookup.families()
+        for benchmark in lookup.entries(family).values()
     ]
-    for name, suite in catalog.suites().items():
-        choices, _ = catalog.suite_tasks(name)
+    for name, suite in lookup.suites().items():
+        choices, _ = lookup.suite_tasks(name)
         entries.append(CatalogEntry(name, suite.title, sum(len(one.tasks) for one in choices)))
     return entries
 

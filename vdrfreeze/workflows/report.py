@@ -5,15 +5,14 @@ from pathlib import Path
 
 from vdrfreeze import files
 from vdrfreeze.formats.manifest import Manifest
+from vdrfreeze.formats.verdict import Verdict
 from vdrfreeze.pipeline import load_result
 from vdrfreeze.pipeline.data import reload
 from vdrfreeze.progress import Reporter
 from vdrfreeze.report import document, sections
 from vdrfreeze.store.home import Store
-from vdrfreeze.verifier import signed_result
-from vdrfreeze.verifier.levels import Verdict
-from vdrfreeze.verifier.options import VerifyOptions
-from vdrfreeze.workflows.verify import Verification
+from vdrfreeze.verify_options import VerifyOptions
+from vdrfreeze.workflows.verify.verification import Verification
 
 SEED = 0  # of the bootstrap, so that a result always gives the same report
 
@@ -30,9 +29,9 @@ def report(
     subjects = []
     verdicts = []
     for path in paths:
-        verdict = verification.verify(path)
-        if verdict.passed("metrics"):
-            result = load_result.LoadedResult(signed_result.read(path))
+        verdict, signed = verification.verify(path)
+        if signed and verdict.passed("metrics"):
+            result = load_result.LoadedResult(signed)
         else:
             result = load_result.load(path)
         manifest = result.manifest

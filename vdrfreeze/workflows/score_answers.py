@@ -12,11 +12,13 @@ from vdrfreeze.attest import keyring
 from vdrfreeze.benchmarks import references
 from vdrfreeze.benchmarks.layouts import locate
 from vdrfreeze.errors import BadInput, Unavailable
-from vdrfreeze.formats.answers import AnsweredTask, Answers, Declared, Mean, Question
-from vdrfreeze.formats.base import Pin, Source, says_format
+from vdrfreeze.formats.answers import AnsweredTask, Answers, Declared, Mean
+from vdrfreeze.formats.base import Pin, Source
 from vdrfreeze.formats.benchmark import Benchmark, Counts, Group, Layout, TaskSpec
+from vdrfreeze.formats.json_files import says_format
 from vdrfreeze.formats.lockfile import LockedTask
 from vdrfreeze.formats.manifest import Manifest
+from vdrfreeze.formats.task import Question
 from vdrfreeze.metrics.answers import over_questions, over_tasks
 from vdrfreeze.pipeline import grade, load_result, publish
 from vdrfreeze.pipeline.data import resolve

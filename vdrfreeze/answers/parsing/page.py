@@ -8,8 +8,8 @@ from rapidfuzz.distance import Levenshtein
 
 from vdrfreeze.answers.parsing import markdown, pairing, teds
 from vdrfreeze.answers.parsing.markdown import Block, plain_formula, plain_text
-from vdrfreeze.formats.answers import ReferenceBlock
 from vdrfreeze.formats.manifest import Metrics
+from vdrfreeze.formats.task import ReferenceBlock
 
 FORMULA = "equation_isolated"  # OmniDocBench's category for a display formula
 # Captions, footnotes, headers and the like take part in pairing, and are then left out.

@@ -8,10 +8,9 @@ import msgspec
 from msgspec.structs import replace
 
 from vdrfreeze.errors import BadInput
-from vdrfreeze.formats.answers import Question, ReferenceBlock
 from vdrfreeze.formats.base import Count, Pin, Record
 from vdrfreeze.formats.benchmark import TaskSpec
-from vdrfreeze.formats.task import Page, Query, Task
+from vdrfreeze.formats.task import Page, Query, Question, ReferenceBlock, Task
 from vdrfreeze.tables import text_file
 from vdrfreeze.tables.reader import PathOf
 

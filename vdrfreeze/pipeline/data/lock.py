@@ -14,10 +14,13 @@ from vdrfreeze.formats.lockfile import LockedTask, Lockfile
 from vdrfreeze.formats.task import Task
 from vdrfreeze.pipeline.data.plan import LockOptions, Planner
 from vdrfreeze.pipeline.data.resolve import ResolvedTask, read_lockfile, write_lockfile
-from vdrfreeze.progress import counted
+from vdrfreeze.progress import Reporter, counted
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.sources.listing import FileRequest
 from vdrfreeze.store.home import Store
+
+LOCKED_SETTINGS = ("layout", "where", "facets", "render")
+UNCHANGED = "The lockfile is unchanged. If the difference is meant, fetch --update accepts it."
 
 
 class Fetched(NamedTuple):
@@ -36,8 +39,9 @@ def fetch_tasks(
 ) -> Fetched:
     """Fetch and read tasks. Those that are pinned must match their lockfile; the rest get one.
 
-    A folder is pinned only with `options.pin_folders`. `other_files` are fetched with the rest, so
-    that one message names all that is missing. With `review`, queries also carry their answers.
+    A folder is held to its lockfile only with `options.locked` or `options.pin_folders`, and gets
+    one only with the latter. `other_files` are fetched with the rest, so that one message names
+    all that is missing. With `review`, queries also carry their answers.
     """
     store = fetcher.store
     planner = Planner(fetcher, resolved, options)
@@ -46,6 +50,8 @@ def fetch_tasks(
     pins = fetcher.fetch([*requests, *other_files])
 
     tasks = []
+    if options.locked:
+        _require_pinned_folders(planner, resolved, fetcher.reporter)
     unpinned: dict[Path, list[tuple[ResolvedTask, LockedTask]]] = defaultdict(list)
     shown_total = len(plans) if len(plans) > 1 else 0
     with fetcher.reporter.stage("Reading", shown_total, "task") as advance:
@@ -54,10 +60,10 @@ def fetch_tasks(
             task = layouts.read(spec, by_role, store.path_of, review)
             tasks.append(task)
             as_read = LockedTask(spec, by_role, task.counts)
-            if named.is_folder and options.pin_folders:
+            if named.is_folder and (options.pin_folders or options.locked):
                 pinned = planner.locked_tasks(named).get(spec.name)
             if pinned:
-                _require_same(pinned, as_read)
+                _require_same(pinned, as_read, LOCKED_SETTINGS if options.locked else ())
             elif options.pin_folders or not named.is_folder:
                 unpinned[named.lockfile].append((named, as_read))
             advance(1)
@@ -75,7 +81,24 @@ def fetch_tasks(
     return Fetched(tasks, list(dict.fromkeys(lockfiles)))
 
 
-def _require_same(pinned: LockedTask, as_read: LockedTask) -> None:
+def _require_pinned_folders(
+    planner: Planner, resolved: Sequence[ResolvedTask], reporter: Reporter
+) -> None:
+    """For --locked: a folder must have just its lockfile's tasks, and is warned of without one."""
+    for path, folder in {task.lockfile: task for task in resolved if task.is_folder}.items():
+        pinned = planner.locked_tasks(folder).keys()
+        described = {spec.name for spec in folder.benchmark.tasks}
+        name = folder.benchmark.name
+        if not pinned:
+            reporter.warn(f"{name} was never pinned, so --locked cannot check it; `fetch` pins it")
+        elif pinned != described:
+            differences = [f"{task} is pinned, and gone" for task in sorted(pinned - described)]
+            differences += [f"{task} is not pinned" for task in sorted(described - pinned)]
+            raise CheckFailed(f"{name} differs from its lockfile {path}", UNCHANGED, differences)
+
+
+def _require_same(pinned: LockedTask, as_read: LockedTask, settings: Sequence[str]) -> None:
+    """Raise CheckFailed if a task differs in its files, its counts or one of these settings."""
     before, now = _hashes(pinned), _hashes(as_read)
     differences = [
         f"{path}: pinned {before.get(path, 'nothing')}, found {now.get(path, 'nothing')}"
@@ -84,10 +107,13 @@ def _require_same(pinned: LockedTask, as_read: LockedTask) -> None:
     ]
     if pinned.counts != as_read.counts:
         differences += [f"pinned {pinned.counts}", f"read   {as_read.counts}"]
+    for setting in settings:
+        if getattr(pinned.spec, setting) != getattr(as_read.spec, setting):
+            differences.append(f"its setting `{setting}` has changed")
     if differences:
         raise CheckFailed(
             f"{as_read.spec.name} differs from its lockfile",
-            "The lockfile is unchanged. If the difference is meant, fetch --update accepts it.",
+            UNCHANGED,
             differences,
         )
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from vdrfreeze import files, limits
+from vdrfreeze import limits
 from vdrfreeze.benchmarks.layouts import locate
 from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.base import Source
@@ -142,4 +142,6 @@ class Planner:
 
     def _read_card(self, card: FileRequest) -> str:
         path = self._fetcher.store.path_of(self._fetcher.fetch([card])[card])
-        return files.read(path, limits.SETTINGS_BYTES, str(card)).decode("utf-8-sig", "replace")
+        return limits.read_file(path, limits.SETTINGS_BYTES, str(card)).decode(
+            "utf-8-sig", "replace"
+        )

@@ -8,13 +8,14 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from vdrfreeze import catalog, files, paths
+from vdrfreeze import files, paths
 from vdrfreeze.benchmarks.layouts import labels, locate
-from vdrfreeze.catalog import tree
+from vdrfreeze.catalog import lookup, search, tree
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import lockfile, protocol
 from vdrfreeze.formats.base import Source, read_toml
 from vdrfreeze.formats.benchmark import Benchmark, Group, TaskSpec
+from vdrfreeze.formats.json_files import pretty_json
 from vdrfreeze.formats.lockfile import LockedTask, Lockfile
 from vdrfreeze.progress import Reporter
 from vdrfreeze.sources import folders
@@ -105,7 +106,8 @@ def read_lockfile(path: Path) -> Lockfile:
 def write_lockfile(path: Path, locked: Lockfile) -> None:
     """Write a lockfile, with its folders relative to the file."""
     base = path.parent.resolve()
-    lockfile.write(path, _with_task_folders(locked, lambda f: Path(os.path.relpath(f, base))))
+    relative = _with_task_folders(locked, lambda folder: Path(os.path.relpath(folder, base)))
+    files.write(path, pretty_json(relative))
 
 
 def with_sources(spec: TaskSpec, change: Callable[[Source], Source]) -> TaskSpec:
@@ -117,11 +119,11 @@ def with_sources(spec: TaskSpec, change: Callable[[Source], Source]) -> TaskSpec
 def _resolve(bench: str, reporter: Reporter) -> Selection:
     """Resolve one argument. Only a suite gives groups here: the others' are their benchmark's."""
     path = Path(bench).expanduser()
-    if bench in catalog.suites():
-        choices, groups = catalog.suite_tasks(bench)
+    if bench in lookup.suites():
+        choices, groups = lookup.suite_tasks(bench)
         return Selection([task for choice in choices for task in _tasks(choice)], groups)
     means_folder = bench.endswith("/") and path.is_dir()
-    if not means_folder and (choice := catalog.choose(bench)):
+    if not means_folder and (choice := search.choose(bench)):
         if path.exists():
             reporter.note(f"{bench} is the catalog's benchmark; write ./{bench} for the folder")
         return Selection(_tasks(choice), [])
@@ -139,7 +141,7 @@ def _resolve(bench: str, reporter: Reporter) -> Selection:
         return Selection(_locked_tasks(path), [])
     raise BadInput(
         f"{bench} is not a catalog name, a lockfile or a folder",
-        catalog.suggest(bench, [*catalog.families(), *catalog.suites()], "list"),
+        search.suggest(bench, [*lookup.families(), *lookup.suites()], "list"),
     )
 
 
@@ -152,12 +154,12 @@ def _locked_tasks(path: Path) -> list[ResolvedTask]:
     return [ResolvedTask(t.spec, benchmark, pinned=t, pinned_in=path) for t in locked.tasks]
 
 
-def _tasks(choice: catalog.Choice) -> list[ResolvedTask]:
+def _tasks(choice: lookup.Choice) -> list[ResolvedTask]:
     return [ResolvedTask(spec, choice.benchmark) for spec in choice.tasks]
 
 
 def _copies_for_protocol(task: ResolvedTask, protocol_name: str) -> list[ResolvedTask]:
-    copy = catalog.copy_for(protocol_name, task.spec) if task.spec.source.hub else None
+    copy = search.copy_for(protocol_name, task.spec) if task.spec.source.hub else None
     return _tasks(copy) if copy and copy.tasks else [task]
 
 

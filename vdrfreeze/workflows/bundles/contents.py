@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from vdrfreeze import files, limits
+from vdrfreeze import limits
 from vdrfreeze.errors import BadInput, CheckFailed
 from vdrfreeze.formats import bundle, vectors
 from vdrfreeze.formats.leakage import Audit
@@ -70,7 +70,7 @@ class Contents:
 
     def add_result(self, result: SignedResult) -> None:
         """Add a result of any kind, with the data and the encoder from which it was made."""
-        sealed = files.read(result.folder / FILE_NAME, limits.MANIFEST_BYTES)
+        sealed = limits.read_file(result.folder / FILE_NAME, limits.MANIFEST_BYTES)
         self._results.add((result.folder.resolve().name, self._add_bytes(sealed)))
         for digest in result.files:
             self._add_bytes(result.read(digest))

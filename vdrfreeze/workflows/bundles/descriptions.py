@@ -10,9 +10,10 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from vdrfreeze import catalog
-from vdrfreeze.formats.base import Source, pretty_json
+from vdrfreeze.catalog import search
+from vdrfreeze.formats.base import Source
 from vdrfreeze.formats.benchmark import Group
+from vdrfreeze.formats.json_files import pretty_json
 from vdrfreeze.formats.lockfile import LockedTask, Lockfile
 from vdrfreeze.formats.manifest import Manifest
 from vdrfreeze.pipeline.data import resolve
@@ -39,7 +40,7 @@ def result_lockfiles(manifest: Manifest) -> dict[str, bytes]:
             by_benchmark[task.spec.name.partition("/")[0]].append(locked)
     lockfiles = {}
     for name, tasks in by_benchmark.items():
-        in_catalog = None if tasks[0].spec.source.folder else catalog.choose(name)
+        in_catalog = None if tasks[0].spec.source.folder else search.choose(name)
         groups = in_catalog.benchmark.groups if in_catalog else _whole_groups(manifest)
         lockfiles[name] = encode_lockfile(name, tasks, groups)
     return lockfiles

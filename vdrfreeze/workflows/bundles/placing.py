@@ -55,7 +55,7 @@ class Placer:
 
     def place_result(self, entry: bundle.Entry) -> Path:
         """Write a result's folder, and return it. Its signature is left for `verify` to check."""
-        sealed = files.read(self.blob(entry.blob), limits.MANIFEST_BYTES)
+        sealed = limits.read_file(self.blob(entry.blob), limits.MANIFEST_BYTES)
         subjects = read_result(self._store, entry).statement.subject
         if odd := [one.name for one in subjects if not seal.SUBJECT_NAME.fullmatch(one.name)]:
             problem = "a result in the bundle has files with names that vdrfreeze never gives"
@@ -91,7 +91,7 @@ class Placer:
 
 def read_result(store: Store, entry: bundle.Entry) -> SignedResult:
     """Open one of a bundle's results from the store's blobs. Its signature is not checked."""
-    sealed = files.read(store.blobs.path(entry.blob), limits.MANIFEST_BYTES)
+    sealed = limits.read_file(store.blobs.path(entry.blob), limits.MANIFEST_BYTES)
     signed = statement.decode(envelope.parse(sealed).payload_bytes())
     blobs = {one.digest.sha256: store.blobs.path(one.digest.sha256) for one in signed.subject}
     return SignedResult(Path(entry.name), signed, [], blobs)

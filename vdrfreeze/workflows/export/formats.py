@@ -31,7 +31,7 @@ class ExportOptions(NamedTuple):
 def _envelope(options: ExportOptions) -> bytes:
     """Return the envelope of a result of any kind, once its files are seen to be intact."""
     folder = signed_result.read(options.result).folder
-    return files.read(folder / manifest.FILE_NAME, limits.MANIFEST_BYTES)
+    return limits.read_file(folder / manifest.FILE_NAME, limits.MANIFEST_BYTES)
 
 
 def _top_pages(options: ExportOptions) -> TopPagesExport:

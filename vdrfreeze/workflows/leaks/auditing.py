@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from vdrfreeze.attest import keyring
 from vdrfreeze.errors import BadInput
-from vdrfreeze.formats import leakage, ranking
+from vdrfreeze.formats import leakage
 from vdrfreeze.formats.base import Pin
+from vdrfreeze.formats.json_files import json_lines
 from vdrfreeze.formats.leakage import Audit, AuditedTask, Filtered, Match, Rules, Status, Training
 from vdrfreeze.pipeline import publish, seal
 from vdrfreeze.pipeline.executor import Executor
@@ -69,7 +70,7 @@ def audit(fetcher: Fetcher, executor: Executor, options: AuditOptions) -> Signed
         statuses: list[Status] = ["leak", "candidate"] if options.candidates else ["leak"]
         removed = leakage.rows_with(statuses, matches)
         written = filtering.write_copy(executor, train, removed, options.copy)
-        copy_list = writer.add("copy", ranking.encode(_pins(written).values()))
+        copy_list = writer.add("copy", json_lines(_pins(written).values()))
         filtered = Filtered(statuses, len(removed), scanned.rows - len(removed), copy_list)
 
     manifest = Audit(
@@ -78,7 +79,7 @@ def audit(fetcher: Fetcher, executor: Executor, options: AuditOptions) -> Signed
         tasks=_audited_tasks(tests, matches),
         training=training,
         counts=leakage.tallies(matches),
-        match_list=writer.add("matches", ranking.encode(matches)),
+        match_list=writer.add("matches", json_lines(matches)),
         filtered=filtered,
         source=train.source,
         run=publish.run_metadata(executor),
@@ -97,7 +98,7 @@ def _training_record(train: TrainingSource, scanned: ScanResult, writer: ResultW
     # The audit's id covers this wording.
     unsupported = [f"{name} is of a kind that cannot be scanned" for name in train.unsupported]
     return Training(
-        files=writer.add("training", ranking.encode(pins[name] for name in sorted(pins))),
+        files=writer.add("training", json_lines(pins[name] for name in sorted(pins))),
         rows=scanned.rows,
         queries=scanned.queries,
         pages=scanned.pages,

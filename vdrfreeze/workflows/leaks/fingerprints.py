@@ -10,9 +10,9 @@ from PIL import Image
 from vdrfreeze import parallel, version
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import blocklist
-from vdrfreeze.formats.base import says_format
 from vdrfreeze.formats.benchmark import data_id
 from vdrfreeze.formats.blocklist import PageFingerprint, TaskFingerprints
+from vdrfreeze.formats.json_files import says_format
 from vdrfreeze.formats.leakage import Rules
 from vdrfreeze.formats.task import Task
 from vdrfreeze.leakage import matching, minhash, phash, training

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from vdrfreeze.attest import keys
 from vdrfreeze.cli import terminal
 from vdrfreeze.errors import VdrfreezeError
 from vdrfreeze.progress import counted
 from vdrfreeze.verifier import signed_result
 from vdrfreeze.workflows.bundles.pack import Packed
 from vdrfreeze.workflows.bundles.unpack import Unpacked
+from vdrfreeze.workflows.verify.trusted_keys import trusted_keys
 
 MAX_NAMES = 5  # for each kind of file
 
@@ -57,7 +57,7 @@ def show_unpacked(unpacked: Unpacked) -> None:
 def _is_signed_by_user(result: Path) -> bool:
     """Say whether one of the user's own keys, which `verify` trusts by default, signed a result."""
     try:
-        return bool(signed_result.read_envelope(result).trusted_signers(keys.trusted([])))
+        return bool(signed_result.read_envelope(result).trusted_signers(trusted_keys()))
     except (VdrfreezeError, OSError):
         return False
 

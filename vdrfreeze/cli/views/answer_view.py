@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from vdrfreeze.cli import data_view, terminal
+from vdrfreeze.cli import terminal
+from vdrfreeze.cli.views import data_view
 from vdrfreeze.formats.answers import Answers, ScorerResult
 from vdrfreeze.formats.manifest import Metrics
 from vdrfreeze.workflows.score_answers import Answered

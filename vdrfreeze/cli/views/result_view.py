@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from vdrfreeze.cli import data_view, terminal
+from vdrfreeze.cli import terminal
 from vdrfreeze.cli.terminal import Styled
+from vdrfreeze.cli.views import data_view
 from vdrfreeze.encoders.families import TEXT_FAMILIES
 from vdrfreeze.formats.manifest import Manifest, MeanScore, Score
 from vdrfreeze.metrics import derived, query
@@ -77,7 +78,7 @@ def _show_scores(manifest: Manifest) -> None:
     headers = ["task", "index"] if has_tasks else ["index"]
     if has_protocols:
         headers += ["protocol", ">queries"]
-    headers += [f">{query.title(metric)}" for metric in metrics]
+    headers += [f">{derived.metric_title(metric)}" for metric in metrics]
     if has_sizes:
         headers += [">bytes/page", ">GiB/million pages"]
     table: list[list[Styled] | None] = [row for t in tasks for row in rows(t.name, t.results)]

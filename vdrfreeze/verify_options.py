@@ -1,12 +1,21 @@
 """What the user of `verify` asks for, beside the results."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from vdrfreeze import limits
 from vdrfreeze.choices import DEPTHS
 from vdrfreeze.errors import BadInput
+
+SampleSize = int | Literal["all"]
+
+
+def sample_size(sample: SampleSize) -> int:
+    """Return a sample's size as a number, which for "all" is larger than any task."""
+    return sys.maxsize if sample == "all" else sample
 
 
 @dataclass(frozen=True)
@@ -17,7 +26,8 @@ class VerifyOptions:
     depth: str = "metrics"
     policy: Path | None = None
     copies: Sequence[Path] = ()
-    sample: int = 32
+    tasks: Sequence[str] = ()  # those that the deeper levels check; none: all
+    sample: SampleSize = 32
     seed: int | None = None  # None: a fresh random one
     device: str = "auto"
     kernel: str = "auto"
@@ -27,6 +37,7 @@ class VerifyOptions:
     def __post_init__(self) -> None:
         if self.depth not in DEPTHS:
             raise BadInput(f"there is no depth {self.depth!r}", f"Use one of {', '.join(DEPTHS)}.")
-        limits.require_integer("sample", self.sample, 1)
+        if self.sample != "all":
+            limits.require_integer("sample", self.sample, 1)
         if self.seed is not None:
             limits.require_integer("seed", self.seed, 0)

@@ -1,0 +1,1 @@
+"""How each command's outcome is shown in a terminal."""

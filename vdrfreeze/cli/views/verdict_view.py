@@ -1,0 +1,63 @@
+"""Shows a verdict: first what is claimed, then what was checked, and last what was not."""
+
+from vdrfreeze.cli import terminal
+from vdrfreeze.formats.verdict import EncoderSample, Verdict
+
+LABEL_WIDTH = 11
+MAX_SAMPLE_ROWS = 12
+
+
+def show(verdict: Verdict) -> None:
+    """Print one result's verdict. Warnings go to stderr, and are the caller's to show."""
+    terminal.show((verdict.path, "bold"), " claims" if verdict.claims else "")
+    for claim in verdict.claims:
+        _show_lines(*claim.split(": ", 1))
+    if verdict.claims:
+        terminal.show()
+    terminal.show_checks(verdict.levels)
+    if verdict.sample:
+        _show_sample(verdict.sample)
+    if verdict.claims:
+        terminal.show()
+    if verdict.only_tasks:
+        only = f"the deeper levels checked only {', '.join(verdict.only_tasks)}"
+        _show_lines("in part", only, style="yellow")
+    _show_lines("not signed", *verdict.extra_files, style="yellow")
+    if verdict.stated:
+        _show_lines(
+            "stated", "by the signer, and not checked:", *(f"- {w}" for w in verdict.stated)
+        )
+    if verdict.result_id:
+        _show_lines("id", verdict.result_id, style="dim")
+        _show_lines("signed by", *verdict.signers, style="dim")
+
+
+def _show_lines(label: str, *lines: str, style: str = "") -> None:
+    for number, line in enumerate(lines):
+        terminal.show((f"  {'' if number else label:<{LABEL_WIDTH}}", "dim"), (line, style))
+
+
+def _show_sample(sample: EncoderSample) -> None:
+    """Print the scores with the largest bounds, and say what a larger sample would gain."""
+    tasks = sorted(sample.tasks, key=lambda task: -task.max_inflation)[:MAX_SAMPLE_ROWS]
+    rows = [
+        [
+            str(task),
+            "{:,} of {:,}".format(*task.queries),
+            "{:,} of {:,}".format(*task.pages),
+            f"{task.signed - task.fresh:+.4f}",
+            f"{task.max_inflation:.4f}",
+        ]
+        for task in tasks
+    ]
+    terminal.show()
+    headers = ["encoded again", ">queries", ">pages", ">inflation seen", ">inflation at most"]
+    terminal.show_table(headers, rows)
+    if len(sample.tasks) > len(tasks):
+        terminal.show((f"--json has {len(sample.tasks) - len(tasks):,} more.", "dim"))
+    if any(task.max_inflation > task.max_inflation_if_pages_true for task in tasks):
+        lower = max(task.max_inflation_if_pages_true for task in sample.tasks)
+        terminal.show(
+            "A few false pages outside the sample could outrank any other. "
+            f"If there are none, the bound is {lower:.4f}. A larger --sample lowers both."
+        )

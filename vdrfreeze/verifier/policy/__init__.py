@@ -1,0 +1,5 @@
+"""The release gate. A rule that matches nothing fails, so a misspelling lets nothing through.
+
+`gate` lists the rules. `coverage` decides which tasks a name means, and has the rules on which
+tasks there are. `scores` has the rules on what they score.
+"""

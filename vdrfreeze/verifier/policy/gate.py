@@ -1,0 +1,142 @@
+"""Reads a policy, says how deep it makes `verify` go, and checks each of its rules."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+
+from vdrfreeze.attest import keys
+from vdrfreeze.choices import DEPTHS
+from vdrfreeze.errors import CheckFailed
+from vdrfreeze.formats import lockfile, policy
+from vdrfreeze.formats.benchmark import data_id
+from vdrfreeze.formats.leakage import Audit
+from vdrfreeze.formats.manifest import Manifest
+from vdrfreeze.formats.system import SystemRecord
+from vdrfreeze.verifier import leakage, retrieval, signed_result
+from vdrfreeze.verifier.policy import scores
+from vdrfreeze.verifier.policy.coverage import Coverage
+from vdrfreeze.verifier.signed_result import SignedResult
+
+KEY_PREFIXES = ("-----BEGIN", "ssh-ed25519 ", "ecdsa-sha2-")
+Rule = tuple[str, Callable[[], Iterable[str]]]  # its name, and its violations
+
+
+class Gate:
+    """A policy with its keys and lockfiles. Any mistake in it raises an error at once."""
+
+    def __init__(self, path: Path, default_keys: Callable[[], list[keys.PublicKey]]) -> None:
+        self.policy = policy.read(path)
+        self._folder = path.parent
+        self.trusted = [self._key(entry) for entry in self.policy.keys] or default_keys()
+        self._lockfiles = {n: lockfile.read(self._folder / n) for n in self.policy.lockfiles}
+        for text in [f.index for f in self.policy.floors] + [c.index for c in self.policy.ceilings]:
+            scores.index_names(text)
+
+    @property
+    def depth(self) -> str:
+        """The depth without which some rule would rest on the signer's word."""
+        rules = self.policy
+        binds_encoder = rules.is_strict and not rules.allow_stated_encoder
+        if rules.encoder is not None and binds_encoder:
+            return "encoder"
+        if rules.sample or rules.max_inflation is not None or rules.exact_vectors:
+            return "encoder"
+        return max(rules.depth, "scores" if rules.ceilings else "metrics", key=DEPTHS.index)
+
+    def rules(self, result: SignedResult) -> Iterator[Rule]:
+        """Yield the rules for a result whose metrics hold, but those on the encoder's sample."""
+        rules = self.policy
+        manifest = result.retrieval()
+        coverage = self.coverage(manifest)
+        yield f"threshold = {rules.threshold}", partial(_too_few_signers, result, rules.threshold)
+        yield from self._task_rules(coverage)
+        if not rules.allow_imported:
+            yield "not imported", partial(_imported, manifest.system)
+        if rules.encoder is not None:
+            yield "encoder", partial(_other_encoder, manifest.system, rules.encoder)
+        for floor in rules.floors:
+            name = f"floor: {floor.task or 'every task'}, {floor.index}, {floor.metric}"
+            check = partial(scores.below_floor, floor, coverage, rules.is_strict)
+            yield f"{name} >= {floor.at_least}", check
+        for ceiling in rules.ceilings:
+            name = f"ceiling: {ceiling.task or 'every task'}, {ceiling.index}"
+            check = partial(scores.above_ceiling, ceiling, coverage)
+            yield f"{name} <= {ceiling.at_most:,g} bytes a page", check
+        if rules.baseline:
+            check = partial(self._regressions, rules.baseline, result)
+            yield f"baseline: {rules.baseline.result}", check
+        for name in rules.clean_audits:
+            yield f"clean audit: {name}", partial(self._leaks, name, coverage)
+        if rules.leakage_audits or (rules.is_strict and leakage.unleaked_tasks(manifest)):
+            yield "leakage_audits", partial(self._unleaked, manifest)
+
+    def coverage(self, manifest: Manifest) -> Coverage:
+        """Return a result's tasks as this policy's lockfiles see them."""
+        return Coverage(manifest, list(self._lockfiles.values()))
+
+    def _task_rules(self, coverage: Coverage) -> Iterator[Rule]:
+        rules = self.policy
+        for name in rules.tasks:
+            yield f"tasks: {name}", partial(coverage.missing, name)
+        for name, locked in self._lockfiles.items():
+            yield f"lockfile: {name}", partial(coverage.lockfile_mismatches, locked)
+        if rules.is_strict and not rules.allow_unpinned:
+            yield "only pinned tasks", coverage.unpinned
+        if not rules.allow_partial:
+            yield "no partial run", partial(coverage.partial, rules.tasks)
+
+    def _key(self, entry: str) -> keys.PublicKey:
+        if entry.lstrip().startswith(KEY_PREFIXES):
+            return keys.parse_public(entry.encode(), "a key in the policy")
+        return keys.load_public(self._folder / entry)
+
+    def _open(self, name: str, threshold: int | None) -> SignedResult:
+        """Open a baseline or an audit. Version 2 wants as many signers as for the result."""
+        opened = signed_result.read(self._folder / name, self.trusted)
+        default = self.policy.threshold if self.policy.is_strict else 1
+        for problem in _too_few_signers(opened, threshold or default):
+            raise CheckFailed(f"{name}: {problem}")
+        return opened
+
+    def _audit(self, name: str) -> Audit:
+        return leakage.read(self._open(name, self.policy.audit_threshold))
+
+    def _regressions(self, rule: policy.Baseline, result: SignedResult) -> Iterator[str]:
+        baseline = self._open(rule.result, rule.threshold)
+        retrieval.check(baseline)
+        return scores.regressions(rule, baseline, result)
+
+    def _leaks(self, name: str, coverage: Coverage) -> Iterator[str]:
+        audit = self._audit(name)
+        covered = {task.data for task in audit.tasks}
+        for task in coverage.originals:
+            if data_id(task.spec, task.files) not in covered:
+                yield f"{name} does not cover {task.name}"
+        if rows := audit.counts["leak"].train_rows:
+            yield f"{name}: {rows:,} of the training rows leaked"
+        if audit.against == "blocklist" and (rows := audit.counts["candidate"].train_rows):
+            yield f"{name}: {rows:,} of the training rows may leak, which a blocklist cannot settle"
+        yield from (f"{name}: not checked: {line}" for line in audit.training.unread)
+
+    def _unleaked(self, manifest: Manifest) -> Iterator[str]:
+        audits = list(map(self._audit, self.policy.leakage_audits + self.policy.clean_audits))
+        if not leakage.unleaked_tasks(manifest):
+            yield "the result has no +unleaked task"
+        for name in leakage.without_audit(manifest, audits):
+            yield f"{name} was made from an audit that the policy's leakage_audits does not name"
+        yield from leakage.unleaked_mismatches(manifest, audits)
+
+
+def _too_few_signers(result: SignedResult, threshold: int) -> Iterator[str]:
+    if len(result.signers) < threshold:
+        yield f"{threshold} trusted keys must sign, and {len(result.signers)} did"
+
+
+def _imported(system: SystemRecord) -> Iterator[str]:
+    if system.traits.is_imported:
+        yield f"the result is imported ({system.kind})"
+
+
+def _other_encoder(system: SystemRecord, required: str) -> Iterator[str]:
+    if system.id != required:
+        yield f"the encoder is {system.id}, not {required or 'the empty string'}"

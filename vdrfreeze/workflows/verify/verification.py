@@ -1,0 +1,192 @@
+"""Verifies results: opens each, runs the levels and the policy, and puts the verdict together."""
+
+import dataclasses
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache, partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
+
+from msgspec.structs import replace
+
+from vdrfreeze import paths
+from vdrfreeze.choices import DEPTHS
+from vdrfreeze.errors import BadInput, CheckFailed, Unavailable, VdrfreezeError
+from vdrfreeze.formats.manifest import FILE_NAME, Level, Manifest
+from vdrfreeze.formats.verdict import Verdict
+from vdrfreeze.progress import Reporter
+from vdrfreeze.verifier import kinds, levels, signed_result
+from vdrfreeze.verifier.policy.gate import Gate, Rule
+from vdrfreeze.verifier.signed_result import SignedResult
+from vdrfreeze.verify_options import VerifyOptions, sample_size
+from vdrfreeze.workflows.verify import claims, policy_gaps, stated
+from vdrfreeze.workflows.verify.trusted_keys import trusted_keys
+
+if TYPE_CHECKING:
+    from vdrfreeze.pipeline.executor import Executor
+    from vdrfreeze.reproduce.context import ReproduceContext
+    from vdrfreeze.store.home import Store
+
+
+class Verification:
+    """Verifies results under one set of options. The store is only read, and only if needed."""
+
+    def __init__(self, options: VerifyOptions, reporter: Reporter) -> None:
+        default_keys = partial(trusted_keys, options.keys)
+        self._gate = Gate(options.policy, default_keys) if options.policy else None
+        self._trusted = self._gate.trusted if self._gate else default_keys()
+        if self._gate:
+            if self._gate.policy.keys and options.keys:
+                raise BadInput(f"{options.policy} names the trusted keys", "Leave out --key.")
+            depth = max(options.depth, self._gate.depth, key=DEPTHS.index)
+            sample = max(options.sample, self._gate.policy.sample or 1, key=sample_size)
+            options = dataclasses.replace(options, depth=depth, sample=sample)
+        if options.tasks and options.depth in DEPTHS[:2]:
+            problem = "--task limits the deeper levels, and none was asked for"
+            raise BadInput(problem, "Add --depth inputs, scores or encoder.")
+        self._options = options
+        self._reporter = reporter
+        self.open_store = cache(self._open_store)
+        self._open_executor = cache(self._make_executor)
+
+    def verify(self, path: Path) -> tuple[Verdict, SignedResult | None]:
+        """Verify a result's folder, and return the result too if it opens.
+
+        Raises BadInput if it is from a later release.
+        """
+        try:
+            result = signed_result.read(path, self._trusted)
+            kinds.of(result).manifest(result)
+        except (CheckFailed, Unavailable) as error:
+            return self._verify_untrusted(path, error)
+        return self._verify_trusted(result), result
+
+    def verify_all(self, path: Path) -> Iterator[Verdict]:
+        """Verify a result, or each result in a bundle, which is unpacked into a temporary store."""
+        is_bundle = path.is_file() and path.name != FILE_NAME
+        if not is_bundle and (path.exists() or not Path(f"{path}.001").exists()):
+            yield self.verify(path)[0]
+            return
+        try:
+            if not _is_full_program():
+                _needs_full_program()
+            from vdrfreeze.workflows.bundles.unpack import unpack
+
+            store = self.open_store()
+            folders = unpack(store, path, store.root / "unpacked").results
+        except (CheckFailed, Unavailable) as error:
+            yield unopened(path, error)
+            return
+        except BadInput as error:
+            advice = f"Give a result's folder, or a bundle. {error.advice}"
+            yield unopened(path, Unavailable(error.problem, advice, error.evidence))
+            return
+        if not folders:
+            raise BadInput(f"the bundle {path} holds no result", "Pack a result's folder.")
+        for folder in map(Path, folders):
+            yield replace(self.verify(folder)[0], path=f"{path}: {folder.name}")
+
+    def _verify_trusted(self, result: SignedResult) -> Verdict:
+        kind = kinds.of(result)
+        manifest = kind.manifest(result)
+        depth = self._options.depth
+        context = None
+        only_tasks = None
+        deep: dict[str, levels.DeepCheck] = dict.fromkeys(DEPTHS[2:], _needs_full_program)
+        if depth in DEPTHS[2:] and _is_full_program():
+            from vdrfreeze.reproduce import checks
+            from vdrfreeze.reproduce.context import ReproduceContext
+
+            context = ReproduceContext(result, self._options, self.open_store, self._open_executor)
+            only_tasks = checks.only_tasks(context)
+            deep = checks.deep_checks(context)
+
+        outcomes = levels.run(result, depth, deep)
+        passed = {level.name for level in outcomes if level.status == "passed"}
+        verdict = Verdict(
+            path=str(result.folder),
+            ok=passed.issuperset(levels.down_to(depth)),
+            result_id=manifest.result_id,
+            signers=result.signers,
+            levels=outcomes,
+            claims=claims.describe(result),
+            only_tasks=only_tasks,
+            sample=context.sample if context else None,
+            extra_files=_extra_files(result),
+        )
+        # What was shown for only some of the tasks has not been shown for the result.
+        checked_by = passed - set(DEPTHS[2:]) if only_tasks else passed
+        if context and context.matches_copies and "inputs" in checked_by:
+            checked_by.add("copy")
+        if gate := self._gate:
+            deep_rules = _sample_rules(gate, context)
+            level, rules = levels.apply_policy(gate, result, checked_by, deep_rules)
+            is_met = level.status == "passed"
+            verdict = replace(
+                verdict, ok=verdict.ok and is_met, levels=[*outcomes, level], rules=rules
+            )
+            if isinstance(manifest, Manifest) and "metrics" in passed:
+                warnings = policy_gaps.warnings(gate, manifest, "encoder" in checked_by)
+                verdict = replace(verdict, warnings=list(warnings))
+                checked_by.update(policy_gaps.vouched_for(gate, manifest) if is_met else ())
+        return replace(verdict, stated=stated.stated(kind.name, manifest, checked_by))
+
+    def _verify_untrusted(
+        self, path: Path, error: VdrfreezeError
+    ) -> tuple[Verdict, SignedResult | None]:
+        """Fail a result at `signature`, and still check its arithmetic if its files are whole."""
+        verdict = unopened(path, error)
+        with suppress(VdrfreezeError):
+            result = signed_result.read(path)
+            claimed = claims.describe(result)
+            if self._options.depth != "signature":
+                verdict.levels[1] = levels.run(result, "metrics", {})[1]
+            everything = ["everything else, by a signer who is not trusted"]
+            return replace(verdict, claims=claimed, stated=everything), result
+        return verdict, None
+
+    def _open_store(self) -> "Store":
+        from vdrfreeze.store.home import open_for_reading
+
+        return open_for_reading(paths.store_folder(), self._reporter)
+
+    def _make_executor(self) -> "Executor":
+        from vdrfreeze.pipeline.executor import Executor
+        from vdrfreeze.pipeline.machine import Machine
+
+        options = self._options
+        return Executor(Machine(self._reporter, options.threads, options.device, options.kernel))
+
+
+def unopened(path: Path, error: VdrfreezeError) -> Verdict:
+    """Return the verdict on a result that `error` kept from being opened."""
+    first = levels.stopped("signature", error)
+    if not isinstance(error, CheckFailed):
+        first = replace(first, status="not checked")
+    rest = [Level(name, "not checked") for name in DEPTHS[1:]]
+    return Verdict(str(signed_result.folder_of(path)), False, None, [], [first, *rest])
+
+
+def _sample_rules(gate: Gate, context: "ReproduceContext | None") -> list[Rule]:
+    """Return the policy's rules on the encoder's sample, if the deeper levels ran."""
+    if context is None:
+        return []
+    from vdrfreeze.reproduce.encoder.rules import sample_rules
+
+    return list(sample_rules(gate.policy, context.sample))
+
+
+def _extra_files(result: SignedResult) -> list[str]:
+    signed = {FILE_NAME, *(subject.name for subject in result.statement.subject)}
+    return sorted(path.name for path in result.folder.iterdir() if path.name not in signed)
+
+
+def _is_full_program() -> bool:
+    """Say whether the deeper levels are here. The binary vdrfreeze-verify leaves them out."""
+    return find_spec("vdrfreeze.reproduce") is not None
+
+
+def _needs_full_program() -> NoReturn:
+    problem = "vdrfreeze-verify checks only the signature and the metrics of a result's folder"
+    raise Unavailable(problem, "Use `vdrfreeze verify` for a bundle, or for the deeper levels.")
