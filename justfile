@@ -13,6 +13,10 @@ lint:
 test *arguments:
     uv run --locked pytest {{ arguments }}
 
+# The tests that are too long for the quick set
+test-slow *arguments:
+    uv run --locked pytest -m slow {{ arguments }}
+
 # Export every family and compare it with PyTorch. Add `-m real` for the two real models
 test-export *arguments: export-env
     .venv-export/bin/pytest --override-ini addopts=-ra --numprocesses=2 -m "not real" tests/export {{ arguments }}
@@ -28,7 +32,7 @@ bench: export-env
 
 # The long form of the crash tests
 crash:
-    VDRFREEZE_KILLS=200 uv run --locked pytest tests/test_crashes.py
+    VDRFREEZE_KILLS=200 uv run --locked pytest tests/storage/test_crashes.py
 
 # The repository's own release gate
 verify:

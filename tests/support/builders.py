@@ -12,9 +12,11 @@ import pytest
 
 from support import toy
 
-CATALOG = Path(__file__).parents[2] / "vdrfreeze" / "catalog" / "families"
+ROOT = Path(__file__).parents[2]
+SAMPLES = ROOT / "tests" / "samples"
+CATALOG = ROOT / "vdrfreeze" / "catalog" / "families"
 DEMO = CATALOG.parents[1] / "benchmarks" / "demo"
-SHARED = Path(__file__).parents[3] / "shared" / "data"
+SHARED = ROOT.parent / "shared" / "data"
 QUESTIONS = "query,document,pages\nred barn,a.pdf,1\nblue sky,a.pdf,2-3\ngreen hill,b.pdf,2\n"
 
 

@@ -123,3 +123,11 @@ class Forger:
             self.claims["result_id"] = manifest.result_id(claims.system, claims.tasks)
         sealed = signing.seal(json.dumps(self.statement).encode(), self._key)
         (self.folder / manifest.FILE_NAME).write_bytes(sealed)
+
+
+def leaves(value, path):
+    if isinstance(value, dict | list) and value:
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(inner, (*path, key))
+    else:
+        yield path, value

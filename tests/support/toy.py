@@ -84,3 +84,22 @@ def score(query, key):
     page = colours(key).transpose(2, 0, 1).ravel() / 127.5 - 1
     asked = sum(TABLE[ALPHABET.index(c) if c in ALPHABET else 0] for c in query)
     return float(page @ asked / np.linalg.norm(page) / np.linalg.norm(asked))
+
+
+class Mine:
+    """The toy package, in Python. It fails once it has encoded `lasts` pages."""
+
+    batch_size = 2
+
+    def __init__(self, prefix="", shade=0.0, lasts=100):
+        self.prefix, self.shade, self.lasts = prefix, shade, lasts
+
+    def encode_pages(self, images):
+        self.lasts -= len(images)
+        if self.lasts < 0:
+            raise KeyboardInterrupt
+        squares = [np.asarray(image.resize((2, 2), Image.Resampling.BOX)) for image in images]
+        return [square.transpose(2, 0, 1).ravel() / 127.5 - 1 + self.shade for square in squares]
+
+    def encode_queries(self, texts):
+        return [sum(TABLE[ALPHABET.index(c)] for c in self.prefix + t) for t in texts]

@@ -1,16 +1,16 @@
 """The table of extras follows pyproject.toml, and `doctor` reports on each of them."""
 
 import tomllib
-from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
 
+from support import builders
 from support.command import ask, run
 from vdrfreeze import extras, version
 from vdrfreeze.answers import scorers
 
-PYPROJECT = Path(__file__).parents[1] / "pyproject.toml"
+PYPROJECT = builders.ROOT / "pyproject.toml"
 
 
 def test_the_table_has_every_extra_and_library_of_pyproject():

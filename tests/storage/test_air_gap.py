@@ -127,7 +127,7 @@ def test_the_users_own_key_needs_no_flag(encoder):
 
 
 def test_each_kind_of_result_has_its_own_deepest_level(new_home):
-    shutil.copytree(Path(__file__).parent / "samples" / "1", ".", dirs_exist_ok=True)
+    shutil.copytree(builders.SAMPLES / "1", ".", dirs_exist_ok=True)
     run("eval", "imported", "--embeddings", "imported-vectors", "--out", "imported-made")
     shutil.copy("answerable.csv", "documents/questions.csv")
     run("score", "documents", "--answers", "answers.csv", "--scorer", "tokens", "--out", "answered")

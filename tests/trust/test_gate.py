@@ -17,7 +17,7 @@ from support.command import ask, run
 from support.results import Forger
 from vdrfreeze.formats.manifest import Manifest
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = builders.ROOT / "docs"
 
 
 @pytest.fixture

@@ -191,7 +191,7 @@ def test_an_audit_of_unreadable_images_has_the_id_that_the_first_release_gave():
     """The id covers the wording of `unread`."""
     table = '{"image": "gone.png"}\n{"image": "data:image/png;base64,AAAA"}\n'
     builders.write("train", {"t.jsonl": table, "text.png": "no image", "more.tar": "x"})
-    bench = Path(__file__).parent / "samples" / "1" / "imported"
+    bench = builders.SAMPLES / "1" / "imported"
     audit = ask("leakage", "scan", bench, "--train", "train", code=3)
     assert len(audit["training"]["unread"]) == 4
     released = "sha256:268697de006d21c8faa1924e96b999a265c83feac41a1a1106ad7030044c0191"

@@ -8,7 +8,7 @@ import pytest
 from support import builders, toy
 from support.command import ask, run
 
-SAMPLES = Path(__file__).parent / "samples" / "1"
+SAMPLES = builders.SAMPLES / "1"
 
 
 @pytest.fixture(autouse=True)

@@ -4,14 +4,13 @@ import json
 from pathlib import Path
 
 import pytest
+from answers.test_parsing import truth
 from hypothesis import given
 from hypothesis import strategies as st
-from test_depths import leaves
-from test_parsing import truth
 
 from support import builders, toy
 from support.command import ask, run
-from support.results import Forger
+from support.results import Forger, leaves
 
 ODD = st.sampled_from(
     [None, -1, 0, 2**70, 1.5, "", "x", "../x", "\0", [], {}, [[]], {"a": 1}, True]

@@ -4,30 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
 
 import vdrfreeze
-from support import builders, results, toy
+from support import builders, results
 from support.command import ask, run
-
-
-class Mine:
-    """The toy package, in Python. It fails once it has encoded `lasts` pages."""
-
-    batch_size = 2
-
-    def __init__(self, prefix="", shade=0.0, lasts=100):
-        self.prefix, self.shade, self.lasts = prefix, shade, lasts
-
-    def encode_pages(self, images):
-        self.lasts -= len(images)
-        if self.lasts < 0:
-            raise KeyboardInterrupt
-        squares = [np.asarray(image.resize((2, 2), Image.Resampling.BOX)) for image in images]
-        return [square.transpose(2, 0, 1).ravel() / 127.5 - 1 + self.shade for square in squares]
-
-    def encode_queries(self, texts):
-        return [sum(toy.TABLE[toy.ALPHABET.index(c)] for c in self.prefix + t) for t in texts]
+from support.toy import Mine
 
 
 def encoded(model):

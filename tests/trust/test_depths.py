@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 from scipy.stats import hypergeom
-from test_api import Mine
 
 import vdrfreeze
 from support import builders
 from support.command import ask, run
-from support.results import Forger
+from support.results import Forger, leaves
+from support.toy import Mine
 from vdrfreeze import version
 from vdrfreeze.choices import DEPTHS
 from vdrfreeze.encoders.siglip import SiglipEncoder
@@ -118,14 +118,6 @@ def test_a_cached_search_is_not_trusted(encoder, key, monkeypatch):
         patch.setattr(exhaustive_search, "search", reversed_scan)
         evaluate(encoder)
     assert verify(code=1)[0] == "scores"
-
-
-def leaves(value, path):
-    if isinstance(value, dict | list) and value:
-        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from leaves(inner, (*path, key))
-    else:
-        yield path, value
 
 
 def altered(value):

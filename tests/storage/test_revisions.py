@@ -4,7 +4,6 @@ import base64
 import hashlib
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,7 +17,7 @@ from vdrfreeze.pipeline import ranking_rules
 from vdrfreeze.retrieval import compress, fixed, maxsim, top
 from vdrfreeze.store import cache
 
-SAMPLES = Path(__file__).parent / "samples" / "1"
+SAMPLES = builders.SAMPLES / "1"
 
 
 def computed(*arguments):
