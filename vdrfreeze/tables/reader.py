@@ -67,7 +67,7 @@ def read(pins: Sequence[Pin], path_of: PathOf, columns: Columns) -> Table:
         content, guessed = text_file.read(path_of(pin), pin.path)
         if guessed:
             table.guessed_encoding.append(pin.path)
-        if pin.path.lower().endswith((".json", ".jsonl")):
+        if text_file.extension(pin.path) in ("json", "jsonl"):
             table.rows.extend(_json_rows(pin, content, columns))
         else:
             table.rows.extend(_delimited_rows(pin, content, columns))

@@ -1,7 +1,10 @@
 """Reads text files in the encodings that people save them in."""
 
 import codecs
+import gzip
+import io
 import re
+import zlib
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +17,8 @@ BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-ARCHIVE_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")  # zip or xlsx, xls, gzip
+ARCHIVE_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # zip or xlsx, xls
+GZIP_SIGNATURE = b"\x1f\x8b"
 ADVICE = 'Save it as UTF-8 (in Excel: "CSV UTF-8").'
 
 
@@ -31,7 +35,7 @@ def read(path: Path, name: str) -> Text:
     Every line ending becomes a line feed. Byte-order marks and trailing NUL or Ctrl-Z characters
     are dropped. Raises BadInput if the file is too large, is an archive, or has another encoding.
     """
-    data = limits.read_file(path, limits.TABLE_BYTES, name)
+    data = read_bytes(path, name)
     if data.startswith(ARCHIVE_SIGNATURES):
         raise BadInput(f"{name} is a workbook or an archive, not text", ADVICE)
     try:
@@ -42,6 +46,30 @@ def read(path: Path, name: str) -> Text:
         raise BadInput(problem, ADVICE) from error
     content = content.replace("\ufeff", "").rstrip("\0\x1a")
     return Text(re.sub(r"\r+\n?", "\n", content), guessed)
+
+
+def read_bytes(path: Path, name: str) -> bytes:
+    """Return a file's bytes, unpacked if it is gzipped. Raises BadInput if they are too many."""
+    data = limits.read_file(path, limits.TABLE_BYTES, name)
+    if not data.startswith(GZIP_SIGNATURE):
+        return data
+    try:
+        with gzip.open(io.BytesIO(data)) as packed:
+            size = packed.seek(limits.TABLE_BYTES + 1)  # counts the bytes without keeping them
+        if size > limits.TABLE_BYTES:
+            raise BadInput(
+                f"{name} unpacks to more than {limits.TABLE_BYTES:,} bytes, which is the limit",
+                "Check that it is the right file, or split it.",
+            )
+        return gzip.decompress(data)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        problem = f"{name} is a damaged or incomplete gzip file: {error}"
+        raise BadInput(problem, "Copy or download it again.") from error
+
+
+def extension(name: str) -> str:
+    """Return the extension that gives a file's format: "csv" for a.csv and for A.CSV.gz."""
+    return name.lower().removesuffix(".gz").rpartition(".")[2]
 
 
 def _decode(data: bytes) -> Text:

@@ -18,7 +18,7 @@ ROLES: dict[Layout, tuple[str, ...]] = {
 }
 
 # Globs of file extensions, in the syntax of `matching`.
-TABLE = "{parquet,csv,tsv,json,jsonl,txt}"
+TABLE = "{parquet,csv,tsv,json,jsonl,txt}{,.gz}"
 IMAGE = "{" + ",".join(suffix[1:] for suffix in SUFFIXES) + "}"
 DOCUMENT = "{pdf,zip," + IMAGE[1:]
 SHARD = re.compile(r"(.*)-(\d+)-of-(\d+)(?:-\w+)?\.parquet")
@@ -48,7 +48,12 @@ PATTERNS = {
 LAST_RESORTS = {
     "questions": ["*.{csv,tsv,json,jsonl}"],
     "rows": ["<config>/*.parquet", "{data/,}*.parquet"],
-    "table": [f"<config>/*.{TABLE}", f"<config>/**.{IMAGE}", "<config>.{trec,qrels}", "<config>"],
+    "table": [
+        f"<config>/*.{TABLE}",
+        f"<config>/**.{IMAGE}",
+        "<config>.{trec,qrels}{,.gz}",
+        "<config>{,.gz}",
+    ],
 }
 
 MAX_PATHS_SHOWN = 12
