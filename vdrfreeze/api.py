@@ -39,6 +39,7 @@ def evaluate(
     threads: int | None = None,
     key: Name | None = None,
     out: Name | None = None,
+    name: str | None = None,
     offline: bool = False,
     locked: bool = False,
     progress: bool = True,
@@ -54,7 +55,10 @@ def evaluate(
     fetcher = Fetcher(Store(paths.store_folder(), reporter), reporter, offline)
     chosen = evaluation.SystemOptions(encoder, indexes=_names(indexes))
     system = evaluation.choose_system(fetcher, executor, chosen, locked)
-    return evaluation.evaluate(fetcher, executor, system, options, _path(key), _path(out)).as_json()
+    published = evaluation.evaluate(
+        fetcher, executor, system, options, _path(key), _path(out), name
+    )
+    return published.as_json()
 
 
 def verify(

@@ -97,6 +97,25 @@ signing_key = click.option(
 result_folder = click.option(
     "--out", type=PATH, metavar="DIR", help="The result's folder. Default: one in manifests/."
 )
+result_name = click.option(
+    "--name", metavar="NAME", help="What `show` and `report` call the result, and its folder."
+)
+
+
+def _known_metrics(_context: click.Context, _option: object, given: tuple[str, ...]) -> list[str]:
+    from vdrfreeze.metrics import derived
+
+    return [derived.metric_named(text) for text in given]
+
+
+metrics = click.option(
+    "--metric",
+    "metrics",
+    multiple=True,
+    metavar="METRIC",
+    callback=_known_metrics,
+    help="A metric to print, such as recall@5. Repeat for several. All are signed.",
+)
 
 
 def store() -> "Store":

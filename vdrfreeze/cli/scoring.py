@@ -12,7 +12,7 @@ from vdrfreeze.errors import BadInput
 if TYPE_CHECKING:
     from vdrfreeze.formats.answers import Declared
 
-FOR_RUNS = ("protocols", "variants", "corrections", "verdicts", "leakage")
+FOR_RUNS = ("protocols", "variants", "corrections", "verdicts", "leakage", "name", "metrics")
 FOR_ANSWERS = ("scorers", "retrieval", "cdm", "generator", "prompt", "decoding", "extractor")
 DECLARED = ("generator", "prompt", "decoding", "extractor", "judge")
 
@@ -51,6 +51,8 @@ DECLARED = ("generator", "prompt", "decoding", "extractor", "judge")
 @options.kernel
 @options.threads
 @click.option("--ray", metavar="ADDRESS", help="Spread the work over a Ray cluster; or local.")
+@options.result_name
+@options.metrics
 @options.signing_key
 @options.result_folder
 @options.offline
@@ -65,6 +67,8 @@ def evaluate(
     kernel: str,
     threads: int | None,
     ray: str | None,
+    name: str | None,
+    metrics: list[str],
     key: Path | None,
     out: Path | None,
     offline: bool,
@@ -91,8 +95,8 @@ def evaluate(
     with joining as cluster:
         executor = Executor(machine, cluster)
         system = workflow.choose_system(fetcher, executor, system_options, eval_options.locked)
-        published = workflow.evaluate(fetcher, executor, system, eval_options, key, out)
-    result_view.show(published, as_json, costs=bool(indexes))
+        published = workflow.evaluate(fetcher, executor, system, eval_options, key, out, name)
+    result_view.show(published, as_json, costs=bool(indexes), metrics=metrics)
 
 
 @click.command()
@@ -120,6 +124,8 @@ def evaluate(
 @click.option("--decoding", multiple=True, metavar="KEY=VALUE")
 @click.option("--extractor", metavar="NAME", help="What shortened the replies to answers.")
 @options.judge
+@options.result_name
+@options.metrics
 @options.signing_key
 @options.result_folder
 @options.offline
@@ -140,7 +146,7 @@ def score(
     """
     if bool(run) == bool(answers):
         raise BadInput("score takes either --run or --answers", "Give one of them.")
-    unfit = [name for name in (FOR_ANSWERS if run else FOR_RUNS) if chosen.pop(name)]
+    unfit = [word for word in (FOR_ANSWERS if run else FOR_RUNS) if chosen.pop(word)]
     if unfit:
         flag = next(option.opts[0] for option in score.params if option.name in unfit)
         problem = f"{flag} does not go with {'--run' if run else '--answers'}"
@@ -154,12 +160,14 @@ def score(
     fetcher = options.fetcher(offline)
     executor = options.executor()
     if run:
+        name = chosen.pop("name")
+        metrics = chosen.pop("metrics")
         published = workflow.evaluate(
-            fetcher, executor, RunFile(run), EvalOptions(**chosen), key, out
+            fetcher, executor, RunFile(run), EvalOptions(**chosen), key, out, name
         )
-        result_view.show(published, as_json)
+        result_view.show(published, as_json, metrics=metrics)
     elif answers:
-        declared = _declared(**{name: chosen.pop(name) for name in DECLARED})
+        declared = _declared(**{word: chosen.pop(word) for word in DECLARED})
         answer_options = score_answers.AnswerOptions(
             predictions=answers, declared=declared, key=key, out=out, **chosen
         )

@@ -156,6 +156,7 @@ class RunMetadata(Record, frozen=True):
     devices: list[str] = []
     costs: dict[str, dict[str, Costs]] = {}  # by task, then by index
     history: dict[str, History] = {}  # by task
+    name: str | None = None  # what the signer calls the result
 
 
 class Manifest(Record, frozen=True, kw_only=True, rename={"system": "encoder"}):

@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
+from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import scenes
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.manifest import Manifest, Score, TaskResult
+from vdrfreeze.metrics import query
 
 GIB_PER_MILLION = 1e6 / 2**30  # times the bytes of one page gives GiB for a million pages
 
@@ -58,6 +60,17 @@ def robustness(manifest: Manifest) -> list[Loss]:
                 names = (task.spec.name, task.variant, score.index, score.protocol)
                 losses.append(Loss(*names, clean, simulated, clean - simulated))
     return losses
+
+
+def metric_named(text: str) -> str:
+    """Return the metric that a user typed, in any case. Raises BadInput if there is none."""
+    metric = text.strip().lower()
+    if metric not in query.NAMES:
+        measures = ", ".join(query.MEASURES)
+        cutoffs = ", ".join(map(str, query.CUTOFFS))
+        advice = f"Use one such as ndcg@10: any of {measures} at any of {cutoffs}."
+        raise BadInput(f"there is no metric {metric}", advice)
+    return metric
 
 
 def metric_title(metric: str) -> str:

@@ -19,14 +19,20 @@ from vdrfreeze.verifier.kinds import AnyManifest, ResultKind
 from vdrfreeze.verifier.signed_result import SignedResult
 
 SUBJECT_NAME = re.compile(r"[a-z][a-z-]{0,30}-[0-9a-f]{16}\.(jsonl|txt)")
+SURROGATE = re.compile("[\ud800-\udfff]")  # stands for a byte of an argument that is not UTF-8
+NAME_LENGTH = 200
 LOCK_WAIT_SECONDS = 120
 
 
 class ResultWriter:
     """Collects a result's files in the store as they are made, and then signs and writes them."""
 
-    def __init__(self, store: Store, signer: Signer, out: Path | None) -> None:
+    def __init__(
+        self, store: Store, signer: Signer, out: Path | None, name: str | None = None
+    ) -> None:
         require_folder(out)
+        require_name(name)
+        self._name = name
         self._store = store
         self._signer = signer
         self._out = out
@@ -38,13 +44,13 @@ class ResultWriter:
         self._digests[f"{kind}-{digest[:16]}.{suffix}"] = digest
         return digest
 
-    def seal(self, kind: ResultKind, manifest: AnyManifest, name: str) -> Path:
-        """Sign the manifest, and return its folder: `out`, or else one that starts with `name`.
+    def seal(self, kind: ResultKind, manifest: AnyManifest, task: str) -> Path:
+        """Sign the manifest, and return its folder: `out`, or one named for the result or `task`.
 
         If someone else has signed the result that lies there, it stays in place when it is the
         same, and gains our signature. Otherwise it is moved aside.
         """
-        folder = self._out or self._default_folder(name, manifest.result_id)
+        folder = self._out or self._default_folder(task, manifest.result_id)
         payload = signing.encode_statement(self._digests, kind.predicate_type, manifest)
         sealed = signing.seal(payload, self._signer.key)
         limits.require_at_most("the manifest", len(sealed), limits.MANIFEST_BYTES, "bytes")
@@ -58,10 +64,17 @@ class ResultWriter:
         self._store.keep(folder)
         return folder
 
-    def _default_folder(self, name: str, result_id: str) -> Path:
-        """Return the first folder for this result that nobody else has signed."""
-        stem = f"{files.safe_name(name.partition('/')[0])}-{_short(result_id)}"
-        folders = numbered(paths.RESULTS, stem)
+    def _default_folder(self, task: str, result_id: str) -> Path:
+        """Return the first folder for this result that nobody else has signed.
+
+        A name may be used again for another result, which then gets a folder of its own.
+        """
+        if self._name:
+            named = numbered(paths.RESULTS, files.safe_name(self._name))
+            folders: Iterator[Path] = (one for one in named if _is_free_for(result_id, one))
+        else:
+            stem = f"{files.safe_name(task.partition('/')[0])}-{_short(result_id)}"
+            folders = numbered(paths.RESULTS, stem)
         return next(folder for folder in folders if not self._has_other_signers(folder))
 
     def _has_other_signers(self, folder: Path) -> bool:
@@ -104,6 +117,15 @@ def require_folder(out: Path | None) -> None:
         raise BadInput(f"{out} is a file, and a result is a folder", "Give --out a folder.")
 
 
+def require_name(name: str | None) -> None:
+    """Raise BadInput if a result's name is blank, too long, or not text."""
+    if name is None:
+        return
+    if not name.strip() or len(name) > NAME_LENGTH or SURROGATE.search(name):
+        problem = f"a result's name must be UTF-8 text of 1 to {NAME_LENGTH} characters"
+        raise BadInput(problem, "Give --name one such as bm25 or checkpoint-500.")
+
+
 def numbered(parent: Path, stem: str) -> Iterator[Path]:
     """Yield STEM, STEM-2, STEM-3 and so on, within `parent`."""
     return (parent / (f"{stem}-{number}" if number > 1 else stem) for number in count(1))
@@ -130,6 +152,20 @@ def envelope_lock(folder: Path) -> Iterator[None]:
     except Timeout as error:
         advice = f"If nobody is, delete {path} and run again."
         raise Unavailable(f"someone else is signing {folder}", advice) from error
+
+
+def _is_free_for(result_id: str, folder: Path) -> bool:
+    """Say whether a folder is absent, has no more than an unfinished result, or has this one."""
+    if not folder.is_dir():
+        return not folder.exists()
+    if not signed_result.is_signed(folder):
+        names = (path.name for path in folder.iterdir() if not path.name.startswith("."))
+        return all(map(SUBJECT_NAME.fullmatch, names))
+    try:
+        there = signed_result.read(folder)
+        return kinds.of(there).manifest(there).result_id == result_id
+    except VdrfreezeError:
+        return False
 
 
 def _require_verifiable(kind: ResultKind, result: SignedResult) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Record
-from vdrfreeze.metrics import query
+from vdrfreeze.metrics import derived
 from vdrfreeze.pipeline import load_result
 from vdrfreeze.pipeline.load_result import LoadedResult
 from vdrfreeze.progress import Reporter
@@ -58,9 +58,7 @@ def compare(
     Raises BadInput if they share no query, or if their data or protocols differ and
     `options.allow_different` is not set.
     """
-    metric = options.metric.lower()
-    if metric not in query.NAMES:
-        raise BadInput(f"there is no metric {metric}", "Use one such as ndcg@10 or recall@5.")
+    metric = derived.metric_named(options.metric)
     a = load_result.load(path_a)
     b = a if path_b is None or path_b.resolve() == path_a.resolve() else load_result.load(path_b)
     side_a, side_b = _choose_sides(a, b, options)

@@ -100,11 +100,15 @@ def evaluate(
     options: EvalOptions,
     key: Path | None = None,
     out: Path | None = None,
+    name: str | None = None,
 ) -> Published:
-    """Score a system on the tasks that `options` names, and sign the result with `key`."""
+    """Score a system on the tasks that `options` names, and sign the result with `key`.
+
+    `name` is signed with the result, and names its folder unless `out` does.
+    """
     system.check(options)
     signer = keyring.signer(key, fetcher.reporter)
-    writer = ResultWriter(fetcher.store, signer, out)
+    writer = ResultWriter(fetcher.store, signer, out, name)
     prepared = prepare_tasks(fetcher, options, system.required_files())
     publish.require_distinct_names(prepared.groups, [task.base for task in prepared.tasks])
     if prepared.leakage:  # so that a verifier can tell which queries the audit's id stands for
@@ -116,11 +120,11 @@ def evaluate(
     findings: dict[str, Sequence[Finding]] = {}
     costs: dict[str, dict[str, Costs]] = defaultdict(dict)
     for run in system.retrieve(prepared.tasks):
-        name = run.task.base.name
-        scores[name].append(_measure(run, writer))
-        findings.setdefault(name, run.findings)
+        task_name = run.task.base.name
+        scores[task_name].append(_measure(run, writer))
+        findings.setdefault(task_name, run.findings)
         if run.costs:
-            costs[name][run.label] = run.costs
+            costs[task_name][run.label] = run.costs
 
     record, provider, kernel = system.describe()
     tasks = {task.base.name: task.base for task in prepared.tasks}
@@ -131,6 +135,7 @@ def evaluate(
         kernel=kernel,
         costs=dict(costs),
         history=_record_history(fetcher.store, record, results),
+        name=name,
     )
     manifest = Manifest(
         result_id=result_id(record, results),

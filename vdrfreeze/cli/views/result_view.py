@@ -11,14 +11,19 @@ from vdrfreeze.metrics import derived, query
 from vdrfreeze.workflows.evaluate import Published
 
 
-def show(published: Published, as_json: bool, costs: bool = False) -> None:
-    """Print a result. With `costs`, a second table gives each index's time and memory."""
+def show(
+    published: Published, as_json: bool, costs: bool = False, metrics: Sequence[str] = ()
+) -> None:
+    """Print a result. With `costs`, a second table gives each index's time and memory.
+
+    The columns are `metrics`, or else the tasks' own, nDCG@10 and recall@10.
+    """
     manifest, path, signer = published
     if as_json:
         terminal.show_json(published.as_json())
         return
     terminal.show()
-    _show_scores(manifest)
+    _show_scores(manifest, metrics)
     if losses := derived.robustness(manifest):
         terminal.show()
         _show_losses(losses)
@@ -52,12 +57,12 @@ def _show_losses(losses: Sequence[derived.Loss]) -> None:
     terminal.show_table([*varied, "scene", "index", ">clean nDCG@10", ">simulated", ">loss"], rows)
 
 
-def _show_scores(manifest: Manifest) -> None:
+def _show_scores(manifest: Manifest, chosen: Sequence[str]) -> None:
     """Print the scores and then the averages, with only the columns that tell rows apart."""
     tasks = manifest.tasks
     scores = [score for task in tasks for score in task.results]
     headlines = [task.spec.metric for task in tasks if task.spec.metric in query.NAMES]
-    metrics = list(dict.fromkeys([*headlines, "ndcg@10", "recall@10"]))
+    metrics = list(dict.fromkeys(chosen or [*headlines, "ndcg@10", "recall@10"]))
     has_tasks = len(tasks) > 1
     has_protocols = any(score.protocol != "standard" for score in scores)
     has_sizes = scores[0].bytes_per_page is not None

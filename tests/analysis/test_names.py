@@ -1,0 +1,48 @@
+"""`--name` and `--metric` on `eval` and `score`."""
+
+from pathlib import Path
+
+import pytest
+
+from support import builders
+from support.command import ask, run
+
+
+@pytest.fixture
+def evaluation():
+    return builders.random_vectors()
+
+
+def test_a_name_is_signed_lies_outside_the_id_and_names_the_folder(evaluation):
+    unnamed = ask(*evaluation)
+    named = ask(*evaluation, "--name", "late")
+    assert (named["run"]["name"], named["path"]) == ("late", "manifests/late")
+    assert named["result_id"] == unnamed["result_id"]
+    run("verify", "manifests/late")
+
+
+def test_a_name_that_is_used_again_replaces_no_other_result_or_file(evaluation):
+    builders.write("manifests/late", {"notes.txt": "mine"})
+    paths = [
+        ask(*evaluation, "--name", "late", "--index", index)["path"]
+        for index in ("full", "full:bits=8", "full")
+    ]
+    assert paths == ["manifests/late-2", "manifests/late-3", "manifests/late-2"]
+
+
+def test_a_name_cannot_lead_out_of_the_results_folder(evaluation):
+    named = ask(*evaluation, "--name", "../../<b>up</b>")
+    assert named["run"]["name"] == "../../<b>up</b>"
+    assert Path(named["path"]) == Path("manifests/b-up-b")
+
+
+@pytest.mark.parametrize("name", [" ", "x" * 201, "\udcff"])
+def test_a_name_that_is_not_short_text_is_refused(evaluation, name):
+    assert "1 to 200 characters" in run(*evaluation, "--name", name, code=2).err
+
+
+def test_metric_chooses_the_columns_and_a_wrong_one_is_refused_before_any_work(evaluation):
+    assert "no metric ndcg@7" in run(*evaluation, "--metric", "ndcg@7", code=2).err
+    assert not Path("manifests").exists()
+    shown = run(*evaluation, "--metric", "MRR@5", "--metric", "hit@1").out
+    assert shown.split()[:4] == ["index", "MRR@5", "hit@1", "bytes/page"]
