@@ -1,21 +1,24 @@
-# `uv run just` lists these.
+run := "uv run --locked --group dev"
+venv := env("UV_PROJECT_ENVIRONMENT", ".venv")
+
+# `uv run --group dev just` lists these.
 default:
     @just --list
 
 # Ruff, mypy and the import rules
 lint:
-    uv run --locked ruff check .
-    uv run --locked ruff format --check .
-    uv run --locked mypy
-    uv run --locked lint-imports
+    {{ run }} ruff check .
+    {{ run }} ruff format --check .
+    {{ run }} mypy
+    {{ run }} lint-imports
 
 # The tests that need neither torch nor a GPU
 test *arguments:
-    uv run --locked pytest {{ arguments }}
+    {{ run }} pytest {{ arguments }}
 
 # The tests that are too long for the quick set
 test-slow *arguments:
-    uv run --locked pytest -m slow {{ arguments }}
+    {{ run }} pytest -m slow {{ arguments }}
 
 # Export every family and compare it with PyTorch. Add `-m real` for the two real models
 test-export *arguments: export-env
@@ -23,8 +26,8 @@ test-export *arguments: export-env
 
 # The Ray tests, in a network namespace that has only loopback
 test-ray *arguments:
-    uv sync --quiet --locked --inexact --extra ray
-    scripts/isolated.sh .venv/bin/pytest --override-ini addopts=-ra tests/cluster {{ arguments }}
+    uv sync --quiet --locked --inexact --group dev --extra ray
+    scripts/isolated.sh {{ venv }}/bin/pytest --override-ini addopts=-ra tests/cluster {{ arguments }}
 
 # Our kernels beside the peers, as ratios
 bench: export-env
@@ -32,11 +35,11 @@ bench: export-env
 
 # The long form of the crash tests
 crash:
-    VDRFREEZE_KILLS=200 uv run --locked pytest tests/storage/test_crashes.py
+    VDRFREEZE_KILLS=200 {{ run }} pytest tests/storage/test_crashes.py
 
 # The repository's own release gate
 verify:
-    uv run --locked vdrfreeze verify manifests/demo --policy manifests/policy.toml
+    {{ run }} vdrfreeze verify manifests/demo --policy manifests/policy.toml
 
 # dist/vdrfreeze, which can use a GPU, and the smaller dist/vdrfreeze-cpu
 binary:
@@ -50,6 +53,6 @@ test-binary: binary
 export-env:
     test -d .venv-export || uv venv --seed .venv-export
     .venv-export/bin/pip install --quiet torch==2.13.0
-    uv export --locked --quiet --extra export --group oracles --prune torch --no-hashes \
+    uv export --locked --quiet --extra export --group dev --group oracles --prune torch --no-hashes \
         | uv pip install --quiet --python .venv-export --no-deps --requirements -
     uv pip install --quiet --python .venv-export --no-deps colpali-engine==0.3.18

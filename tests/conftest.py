@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 
 import pytest
@@ -7,10 +8,10 @@ from hypothesis import HealthCheck, settings
 
 from support import toy
 from support.command import ask, run_apart
+from support.environment import USERS_ENVIRONMENT
 from support.hub import Hub
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-USERS_ENVIRONMENT = dict(os.environ)
+NO_NETWORK = re.compile(r"error: (cannot fetch\s+http|offline, and)")
 
 settings.register_profile(
     "quick",
@@ -65,7 +66,7 @@ def downloaded_home(tmp_path_factory):
         if not (folder / "manifests").exists():
             arguments = ["eval", "demo", "--encoder", "text-minilm"]
             outcome = run_apart(*arguments, code=None, cwd=folder, env=environment)
-            if outcome.code == 3:
+            if outcome.code == 3 and NO_NETWORK.search(outcome.err):
                 pytest.skip(f"MiniLM cannot be downloaded: {outcome.err}")
             assert outcome.code == 0, outcome.err
     return folder / "home"

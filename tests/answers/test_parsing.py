@@ -9,29 +9,12 @@ from rapidfuzz.distance import Levenshtein
 
 from support import builders
 from support.command import ask, run
+from support.parsed_page import FORMULA, TABLE, TEXT, TITLE, truth
 from support.results import metrics
 from vdrfreeze.answers import scorers
 from vdrfreeze.answers.parsing import page, pairing
 from vdrfreeze.formats.task import ReferenceBlock
 
-ELEMENTS = [
-    {"category_type": "header", "text": "Running head"},
-    {"category_type": "title", "text": "Harbour fees", "order": 1},
-    {"category_type": "text_block", "text": "Boats pay by their", "order": 2, "anno_id": 7},
-    {"category_type": "text_block", "text": "length $ \\alpha $.", "order": 3, "anno_id": 8},
-    {"category_type": "equation_isolated", "latex": "$$\n\\mathbf{f} = 2 l\n$$", "order": 4},
-    {
-        "category_type": "table",
-        "html": "<table><thead><tr><th>ab</th><th>c</th></tr></thead></table>",
-    },
-]
-CUT = {"source_anno_id": 7, "target_anno_id": 8, "relation_type": "truncated"}
-TITLE, TEXT, FORMULA, TABLE = (
-    "# Harbour fees",
-    "Boats pay by their length α.",
-    "\\[ {f}=2l \\]",
-    "| ab | c |\n|---|---|",
-)
 PERFECT = {
     "text_edit": 0,
     "formula_edit": 0,
@@ -39,15 +22,6 @@ PERFECT = {
     "teds": 1,
     "teds_structure": 1,
 }
-
-
-def truth(*names):
-    info = [
-        {"image_path": f"{name}.jpg", "page_attribute": {"data_source": name}} for name in names
-    ]
-    return json.dumps(
-        [{"layout_dets": ELEMENTS, "page_info": i, "extra": {"relation": [CUT]}} for i in info]
-    )
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,8 @@
 """A lone file is a benchmark for `score --answers`, and its content decides its layout."""
 
-from test_parsing import TITLE, truth
-
 from support import builders
 from support.command import ask
+from support.parsed_page import TITLE, truth
 
 
 def test_parsing_ground_truth_is_recognised_under_any_name():

@@ -13,12 +13,12 @@ import pymupdf
 import pytest
 import torch
 import transformers as hf
-from conftest import USERS_ENVIRONMENT
 from PIL import Image
 
 from support import builders, results
 from support.colpali import engine
 from support.command import run, run_apart
+from support.environment import USERS_ENVIRONMENT
 
 pytestmark = pytest.mark.real
 WITHOUT_TORCH = Path(__file__).parents[2] / ".venv" / "bin" / "vdrfreeze"

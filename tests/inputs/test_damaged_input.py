@@ -4,12 +4,12 @@ import json
 from pathlib import Path
 
 import pytest
-from answers.test_parsing import truth
 from hypothesis import given
 from hypothesis import strategies as st
 
 from support import builders, toy
 from support.command import ask, run
+from support.parsed_page import truth
 from support.results import Forger, leaves
 
 ODD = st.sampled_from(

@@ -34,7 +34,7 @@ def install_all_but(monkeypatch, absent):
 
 
 @pytest.mark.parametrize(
-    ("extra", "library"), [("export", "safetensors"), ("parsing", "lxml"), ("ray", "ray")]
+    ("extra", "library"), [("export", "transformers"), ("parsing", "lxml"), ("ray", "ray")]
 )
 def test_doctor_names_the_missing_library_and_its_extra(monkeypatch, extra, library):
     install_all_but(monkeypatch, library)
@@ -46,6 +46,6 @@ def test_doctor_names_the_missing_library_and_its_extra(monkeypatch, extra, libr
 
 
 def test_exporting_an_encoder_names_the_missing_library(monkeypatch):
-    install_all_but(monkeypatch, "safetensors")
+    install_all_but(monkeypatch, "transformers")
     outcome = run("encoder", "export", "checkpoint", "--out", "package", code=3)
-    assert "exporting needs safetensors" in outcome.err
+    assert "exporting needs transformers" in outcome.err

@@ -9,14 +9,11 @@ import pytest
 import vdrfreeze
 from support import builders, results
 from support.command import ask, run
+from support.gpu import needs_gpu, needs_no_gpu
 from vdrfreeze.encoders.running import Runner
 from vdrfreeze.progress import Reporter
 from vdrfreeze.runtime import devices
 from vdrfreeze.runtime.graph import OutOfMemory
-
-HAS_GPU = devices.driver() is not None
-needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="this machine has no NVIDIA GPU")
-needs_no_gpu = pytest.mark.skipif(HAS_GPU, reason="this machine has an NVIDIA GPU")
 
 
 @needs_no_gpu

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from test_devices import needs_gpu
 
 from support import builders, results
 from support.command import ask, run
+from support.gpu import needs_gpu
 from vdrfreeze.formats import vectors
 from vdrfreeze.progress import Reporter
 from vdrfreeze.retrieval import fixed, kernels, maxsim, native, on_device, positions, ward

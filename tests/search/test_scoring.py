@@ -7,20 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support import builders, results
+from support import builders
 from support.command import ask, run
+from support.one_query import ranking
 from vdrfreeze.pipeline import ranking_rules
 from vdrfreeze.retrieval import fixed, top
-
-UNIT = 32767**2
-
-
-def ranking(pages, query, index="full", positions=None):
-    command = builders.with_vectors(pages, {"q": query}, {"q": {min(pages): 1}}, positions)
-    result = ask(*command, "--index", index)
-    (line,) = results.lines(result, "rankings")
-    scores = [None if score is None else score / UNIT for score in line["scores"]]
-    return dict(zip(line["pages"], scores, strict=True)), result["tasks"][0]["results"][0]
 
 
 def test_padding_never_wins_the_maximum():
