@@ -1,15 +1,12 @@
 """A release policy: what `verify --policy` demands. Paths are relative to the policy's file."""
 
-from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
 
 from vdrfreeze.choices import Depth
-from vdrfreeze.errors import Unavailable
-from vdrfreeze.formats.base import Settings, convert, read_toml, require_version
+from vdrfreeze.formats.base import Settings
 
-ADVICE = "docs/release-gate.md describes the policy."
 Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Positive = Annotated[int, msgspec.Meta(ge=1)]
 
@@ -74,12 +71,3 @@ class Policy(Settings, frozen=True):
     def is_strict(self) -> bool:
         """Whether the strict defaults of version 2 apply."""
         return self.version >= 2
-
-
-def read(path: Path) -> Policy:
-    """Read a policy. An unknown key is an error."""
-    if not path.is_file():
-        raise Unavailable(f"there is no policy {path}", "Check the path after --policy.")
-    document = read_toml(path)
-    require_version(document, 2, path)
-    return convert(document, Policy, path, ADVICE)

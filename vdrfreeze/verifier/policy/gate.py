@@ -1,36 +1,34 @@
-"""Reads a policy, says how deep it makes `verify` go, and checks each of its rules."""
+"""Says how deep a policy makes `verify` go, and checks each of its rules."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from vdrfreeze.attest import keys
 from vdrfreeze.choices import DEPTHS
 from vdrfreeze.errors import CheckFailed
-from vdrfreeze.formats import lockfile, policy
 from vdrfreeze.formats.benchmark import data_id
 from vdrfreeze.formats.leakage import Audit
+from vdrfreeze.formats.lockfile import Lockfile
 from vdrfreeze.formats.manifest import Manifest
+from vdrfreeze.formats.policy import Baseline, Policy
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.verifier import leakage, retrieval, signed_result
 from vdrfreeze.verifier.policy import scores
 from vdrfreeze.verifier.policy.coverage import Coverage
 from vdrfreeze.verifier.signed_result import SignedResult
 
-KEY_PREFIXES = ("-----BEGIN", "ssh-ed25519 ", "ecdsa-sha2-")
 Rule = tuple[str, Callable[[], Iterable[str]]]  # its name, and its violations
 
 
-class Gate:
-    """A policy with its keys and lockfiles. Any mistake in it raises an error at once."""
+class Gate(NamedTuple):
+    """A policy with its keys and lockfiles. The baseline and audits lie relative to `folder`."""
 
-    def __init__(self, path: Path, default_keys: Callable[[], list[keys.PublicKey]]) -> None:
-        self.policy = policy.read(path)
-        self._folder = path.parent
-        self.trusted = [self._key(entry) for entry in self.policy.keys] or default_keys()
-        self._lockfiles = {n: lockfile.read(self._folder / n) for n in self.policy.lockfiles}
-        for text in [f.index for f in self.policy.floors] + [c.index for c in self.policy.ceilings]:
-            scores.index_names(text)
+    policy: Policy
+    trusted: list[keys.PublicKey]
+    lockfiles: dict[str, Lockfile]
+    folder: Path
 
     @property
     def depth(self) -> str:
@@ -72,27 +70,22 @@ class Gate:
 
     def coverage(self, manifest: Manifest) -> Coverage:
         """Return a result's tasks as this policy's lockfiles see them."""
-        return Coverage(manifest, list(self._lockfiles.values()))
+        return Coverage(manifest, list(self.lockfiles.values()))
 
     def _task_rules(self, coverage: Coverage) -> Iterator[Rule]:
         rules = self.policy
         for name in rules.tasks:
             yield f"tasks: {name}", partial(coverage.missing, name)
-        for name, locked in self._lockfiles.items():
+        for name, locked in self.lockfiles.items():
             yield f"lockfile: {name}", partial(coverage.lockfile_mismatches, locked)
         if rules.is_strict and not rules.allow_unpinned:
             yield "only pinned tasks", coverage.unpinned
         if not rules.allow_partial:
             yield "no partial run", partial(coverage.partial, rules.tasks)
 
-    def _key(self, entry: str) -> keys.PublicKey:
-        if entry.lstrip().startswith(KEY_PREFIXES):
-            return keys.parse_public(entry.encode(), "a key in the policy")
-        return keys.load_public(self._folder / entry)
-
     def _open(self, name: str, threshold: int | None) -> SignedResult:
         """Open a baseline or an audit. Version 2 wants as many signers as for the result."""
-        opened = signed_result.read(self._folder / name, self.trusted)
+        opened = signed_result.read(self.folder / name, self.trusted)
         default = self.policy.threshold if self.policy.is_strict else 1
         for problem in _too_few_signers(opened, threshold or default):
             raise CheckFailed(f"{name}: {problem}")
@@ -101,7 +94,7 @@ class Gate:
     def _audit(self, name: str) -> Audit:
         return leakage.read(self._open(name, self.policy.audit_threshold))
 
-    def _regressions(self, rule: policy.Baseline, result: SignedResult) -> Iterator[str]:
+    def _regressions(self, rule: Baseline, result: SignedResult) -> Iterator[str]:
         baseline = self._open(rule.result, rule.threshold)
         retrieval.check(baseline)
         return scores.regressions(rule, baseline, result)

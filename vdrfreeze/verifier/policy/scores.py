@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from vdrfreeze.formats import index
 from vdrfreeze.formats.manifest import MeanScore, Score
 from vdrfreeze.formats.policy import Baseline, Ceiling, Floor
 from vdrfreeze.formats.protocol import named
@@ -10,11 +9,6 @@ from vdrfreeze.formats.ranking import Judgment, Ranking
 from vdrfreeze.metrics import means, query, significance
 from vdrfreeze.verifier.policy.coverage import Coverage
 from vdrfreeze.verifier.signed_result import SignedResult
-
-
-def index_names(text: str) -> list[str]:
-    """Return the names that a result gives to the index, or the sweep, that a rule names."""
-    return [text] if text == index.IMPORTED else [str(spec) for spec in index.parse(text)]
 
 
 def below_floor(floor: Floor, coverage: Coverage, own_protocol: bool) -> Iterator[str]:
@@ -25,18 +19,17 @@ def below_floor(floor: Floor, coverage: Coverage, own_protocol: bool) -> Iterato
     """
     for name, scores, own in _floor_subjects(floor, coverage):
         protocol = own if floor.protocol is None and own_protocol else floor.protocol
-        for index_name in index_names(floor.index):
-            values = [
-                score.metrics[floor.metric]
-                for score in scores
-                if score.index == index_name and protocol in (None, score.protocol)
-                if floor.metric in score.metrics
-            ]
-            if not values:
-                under = "" if protocol is None else f" under the protocol {protocol}"
-                yield f"{name} has no {floor.metric} for {index_name}{under}"
-            elif not min(values) >= floor.at_least:
-                yield f"{name}, {index_name}: {floor.metric} {min(values):.4f} < {floor.at_least}"
+        values = [
+            score.metrics[floor.metric]
+            for score in scores
+            if score.index == floor.index and protocol in (None, score.protocol)
+            if floor.metric in score.metrics
+        ]
+        if not values:
+            under = "" if protocol is None else f" under the protocol {protocol}"
+            yield f"{name} has no {floor.metric} for {floor.index}{under}"
+        elif not min(values) >= floor.at_least:
+            yield f"{name}, {floor.index}: {floor.metric} {min(values):.4f} < {floor.at_least}"
 
 
 def above_ceiling(ceiling: Ceiling, coverage: Coverage) -> Iterator[str]:
@@ -46,12 +39,11 @@ def above_ceiling(ceiling: Ceiling, coverage: Coverage) -> Iterator[str]:
         group = coverage.average(ceiling.task)
         tasks = [coverage.task(name) for name in (group.tasks if group else [ceiling.task])]
     for task in tasks:
-        for name in index_names(ceiling.index):
-            sizes = [s.bytes_per_page for s in task.results if s.index == name]
-            if not sizes or None in sizes:
-                yield f"{task.name} has no size for {name}"
-            elif not (size := max(size or 0 for size in sizes)) <= ceiling.at_most:
-                yield f"{task.name}, {name}: {size:,.0f} bytes a page > {ceiling.at_most:,g}"
+        sizes = [score.bytes_per_page for score in task.results if score.index == ceiling.index]
+        if not sizes or None in sizes:
+            yield f"{task.name} has no size for {ceiling.index}"
+        elif not (size := max(size or 0 for size in sizes)) <= ceiling.at_most:
+            yield f"{task.name}, {ceiling.index}: {size:,.0f} bytes a page > {ceiling.at_most:,g}"
 
 
 def regressions(rule: Baseline, baseline: SignedResult, result: SignedResult) -> Iterator[str]:

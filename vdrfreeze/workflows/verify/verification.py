@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
@@ -20,7 +20,7 @@ from vdrfreeze.verifier import kinds, levels, signed_result
 from vdrfreeze.verifier.policy.gate import Gate, Rule
 from vdrfreeze.verifier.signed_result import SignedResult
 from vdrfreeze.verify_options import VerifyOptions, sample_size
-from vdrfreeze.workflows.verify import claims, policy_gaps, stated
+from vdrfreeze.workflows.verify import claims, policy_file, policy_gaps, stated
 from vdrfreeze.workflows.verify.trusted_keys import trusted_keys
 
 if TYPE_CHECKING:
@@ -33,12 +33,9 @@ class Verification:
     """Verifies results under one set of options. The store is only read, and only if needed."""
 
     def __init__(self, options: VerifyOptions, reporter: Reporter) -> None:
-        default_keys = partial(trusted_keys, options.keys)
-        self._gate = Gate(options.policy, default_keys) if options.policy else None
-        self._trusted = self._gate.trusted if self._gate else default_keys()
+        self._gate = policy_file.read(options.policy, options.keys) if options.policy else None
+        self._trusted = self._gate.trusted if self._gate else trusted_keys(options.keys)
         if self._gate:
-            if self._gate.policy.keys and options.keys:
-                raise BadInput(f"{options.policy} names the trusted keys", "Leave out --key.")
             depth = max(options.depth, self._gate.depth, key=DEPTHS.index)
             sample = max(options.sample, self._gate.policy.sample or 1, key=sample_size)
             options = dataclasses.replace(options, depth=depth, sample=sample)

@@ -1,0 +1,52 @@
+"""Reads a policy with the keys and lockfiles that it names. Any mistake raises an error at once."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from vdrfreeze.attest import keys
+from vdrfreeze.errors import BadInput, Unavailable
+from vdrfreeze.formats import index, lockfile
+from vdrfreeze.formats.base import convert, read_toml, require_version
+from vdrfreeze.formats.policy import Ceiling, Floor, Policy
+from vdrfreeze.verifier.policy.gate import Gate
+from vdrfreeze.workflows.verify.trusted_keys import trusted_keys
+
+ADVICE = "docs/release-gate.md describes the policy."
+KEY_PREFIXES = ("-----BEGIN", "ssh-ed25519 ", "ecdsa-sha2-")
+IndexRule = TypeVar("IndexRule", Floor, Ceiling)
+
+
+def read(path: Path, given_keys: Sequence[Path] = ()) -> Gate:
+    """Return a policy's gate. It trusts the keys that it names, or else `trusted_keys`."""
+    if not path.is_file():
+        raise Unavailable(f"there is no policy {path}", "Check the path after --policy.")
+    document = read_toml(path)
+    require_version(document, 2, path)
+    policy = convert(document, Policy, path, ADVICE)
+    if policy.keys and given_keys:
+        raise BadInput(f"{path} names the trusted keys", "Leave out --key.")
+    folder = path.parent
+    return Gate(
+        replace(policy, floors=_by_index(policy.floors), ceilings=_by_index(policy.ceilings)),
+        [_key(entry, folder) for entry in policy.keys] or trusted_keys(given_keys),
+        {name: lockfile.read(folder / name) for name in policy.lockfiles},
+        folder,
+    )
+
+
+def _key(entry: str, folder: Path) -> keys.PublicKey:
+    if entry.lstrip().startswith(KEY_PREFIXES):
+        return keys.parse_public(entry.encode(), "a key in the policy")
+    return keys.load_public(folder / entry)
+
+
+def _by_index(rules: Sequence[IndexRule]) -> list[IndexRule]:
+    """Make a rule for each index of a sweep, and spell each index as results do."""
+    return [
+        replace(rule, index=str(spec))
+        for rule in rules
+        for spec in ([index.IMPORTED] if rule.index == index.IMPORTED else index.parse(rule.index))
+    ]
