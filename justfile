@@ -41,13 +41,13 @@ crash:
 verify:
     {{ run }} vdrfreeze verify manifests/demo --policy manifests/policy.toml
 
-# dist/vdrfreeze, which can use a GPU, and the smaller dist/vdrfreeze-cpu
-binary:
-    scripts/binary/build.sh
+# dist/vdrfreeze, which can use a GPU, dist/vdrfreeze-cpu and dist/vdrfreeze-verify, or those named
+binary *names:
+    scripts/binary/build.sh {{ names }}
 
-# The air-gap job, with the binary alone and no network
-test-binary: binary
-    scripts/binary/check.sh dist/vdrfreeze-cpu
+# The air-gap job and an audit of its result, with the binaries alone and no network
+test-binary: (binary "vdrfreeze-cpu" "vdrfreeze-verify")
+    scripts/binary/check.sh dist/vdrfreeze-cpu dist/vdrfreeze-verify
 
 # An environment with torch, kept apart so that the main one proves that it needs none
 export-env:

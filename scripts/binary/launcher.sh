@@ -12,8 +12,13 @@ whole() {
 
 if [ ! -d "$tree" ]; then
     whole
-    mkdir -p "$cache" && new=$(mktemp -d "$cache/.XXXXXXXX") ||
-        fail 3 "cannot write to $cache. Set VDRFREEZE_HOME."
+    if ! { mkdir -p "$cache" && new=$(mktemp -d "$cache/.XXXXXXXX"); } 2>/dev/null; then
+        # The home is read-only. Use a temporary folder, which goes when this process has ended.
+        cache=$(mktemp -d) || fail 3 "cannot write to the home or to TMPDIR. Set VDRFREEZE_HOME."
+        (trap '' HUP INT TERM; tail --pid=$$ -s 0.2 -f /dev/null; rm -rf "$cache") >/dev/null 2>&1 &
+        tree=$cache/$VDRFREEZE_PAYLOAD
+        new=$(mktemp -d "$cache/.XXXXXXXX")
+    fi
     trap 'rm -rf "$new"' EXIT
     trap 'exit 130' INT TERM
     payload | tar -xzC "$new" --no-same-owner || fail 3 "cannot unpack into $cache. Free some space."

@@ -1,4 +1,4 @@
-"""Print the licence notices of everything that is installed, for the binary."""
+"""Print the licence notices of everything that is installed, after those in the given file."""
 
 import re
 import sys
@@ -6,7 +6,7 @@ import sysconfig
 from importlib import metadata
 from pathlib import Path
 
-print(Path(__file__).with_name("notice.txt").read_text())
+print(Path(sys.argv[1]).read_text())
 print(f"==== Python {sysconfig.get_python_version()}\n")
 print(Path(sysconfig.get_path("stdlib"), "LICENSE.txt").read_text())
 for distribution in sorted(metadata.distributions(), key=lambda found: found.name.lower()):

@@ -1,4 +1,4 @@
-# PyInstaller's recipe. It leaves out whatever names the folder of the build.
+# PyInstaller's recipe for vdrfreeze and vdrfreeze-cpu. It leaves out whatever names the folder of the build.
 import re
 from importlib import metadata
 
@@ -9,11 +9,14 @@ for distribution in metadata.distributions():  # for their versions and their li
     if not re.match("pyinstaller|altgraph|setuptools", distribution.name):
         datas += hooks.copy_metadata(distribution.name)
 
+# These serve extras that the binary does not hold. `cluster.connect` stays, to say so.
+NEEDS_AN_EXTRA = re.compile(r"vdrfreeze\.(onnx_export|pipeline\.cluster\.(dispatch|driver|worker))")
+
 a = Analysis(
     ["entry.py"],
     datas=datas,
     binaries=hooks.collect_dynamic_libs("vdrfreeze", search_patterns=["_kernels*.so"]),
-    hiddenimports=hooks.collect_submodules("vdrfreeze", lambda name: not re.search("onnx_export|cluster.[dw]", name))
+    hiddenimports=hooks.collect_submodules("vdrfreeze", lambda name: not NEEDS_AN_EXTRA.match(name))
     + hooks.collect_submodules("rapidocr.inference_engine.onnxruntime")
     + ["rapidocr.main", "huggingface_hub.utils", "huggingface_hub.constants", "tomli_w"],
     excludes=["readline", "tkinter", "setuptools", "torch", "transformers", "onnx", "ray"],
