@@ -86,6 +86,7 @@ class Task(Record, frozen=True):
     # Paired rows that the standard protocol leaves out, and other protocols do not:
     blank_queries: list[Query] = []
     repeated_pages: list[Page] = []
+    reader_fixes: list[str] = []  # what the first release's readers did otherwise with its files
 
     @property
     def name(self) -> str:

@@ -18,6 +18,7 @@ from vdrfreeze.verifier import structure
 def run_metadata(executor: Executor, rendered_pdfs: bool = False) -> RunMetadata:
     """Describe when, where and with which libraries a command ran, and what it computed."""
     versions = {"vdrfreeze": version.VERSION, "python": platform.python_version()}
+    versions["readers"] = version.READERS
     if rendered_pdfs:
         from vdrfreeze.pages.pdf import MUPDF_VERSION
 

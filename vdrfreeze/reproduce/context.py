@@ -19,7 +19,9 @@ from vdrfreeze.pipeline.embed.source import TaskEmbeddings
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.render.page_job import RenderRequest
 from vdrfreeze.pipeline.render.renderer import PageRenderer
+from vdrfreeze.reproduce.earlier_readers import Readers
 from vdrfreeze.store.home import Store
+from vdrfreeze.verifier import kinds
 from vdrfreeze.verifier.signed_result import SignedResult
 from vdrfreeze.verify_options import VerifyOptions
 
@@ -49,6 +51,7 @@ class ReproduceContext:
         self.options = options
         self.matches_copies = False  # `inputs` found each task to be what --from describes
         self.sample: EncoderSample | None = None  # what `encoder` showed, if it passed
+        self.readers = Readers(kinds.of(result).manifest(result).run)
         self._open_store = open_store
         self._open_executor = open_executor
         self._vectors: dict[str, TaskEmbeddings] = {}
@@ -89,11 +92,12 @@ class ReproduceContext:
         tasks = self.tasks
         pins = (pin for task in tasks for pin in task.spec.sourced(task.files))
         reload.obtain(self.scratch, pins, self.options.copies)
-        return [
-            TaskCheck(signed, task, [score for score in signed.results if score.protocol == name])
-            for signed in tasks
-            for name, task in reload.protocol_tasks(self.scratch, signed).items()
-        ]
+        with self.readers.rereading():
+            return [
+                TaskCheck(signed, task, [one for one in signed.results if one.protocol == name])
+                for signed in tasks
+                for name, task in reload.protocol_tasks(self.scratch, signed).items()
+            ]
 
     @cached_property
     def renderer(self) -> PageRenderer:

@@ -1,6 +1,7 @@
 """The `inputs` depth: pools, judgments, counts, findings and pixels follow from the files."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from vdrfreeze.formats.task import count
 from vdrfreeze.pipeline.embed import precomputed, source
 from vdrfreeze.pipeline.render import bundled_pages, renderer
 from vdrfreeze.pipeline.render.page_job import RenderRequest
-from vdrfreeze.reproduce import copies, findings
+from vdrfreeze.reproduce import copies, earlier_readers, findings
 from vdrfreeze.reproduce.context import ReproduceContext, TaskCheck
 from vdrfreeze.systems import run_file
 from vdrfreeze.verifier.mismatch import compare, require_none
@@ -25,16 +26,17 @@ def check(context: ReproduceContext) -> str:
     """Read every task again, and render its pages if the system did.
 
     Raises RendererDrift if all else holds, and another version of the renderer gives other pixels.
+    Raises Unavailable if a correction to our readers may explain what differs.
     """
     manifest = context.manifest
-    problems = [f"{one}: {line}" for one in context.checks for line in _mismatches(context, one)]
+    problems = [f"{one}: {line}" for one in context.checks for line in _settings(context, one)]
     originals = [task for task in manifest.tasks if not task.variant and task in context.tasks]
     compared = 0
     for task in originals:
         comparison = copies.compare_task(manifest, task, context.options.copies)
         problems += [f"{task.name}: {line}" for line in comparison.mismatches]
         compared += comparison.is_complete
-    require_none(NOT_AS_SIGNED, problems)
+    _require_same_reading(context, problems)
 
     traits = manifest.system.traits
     if traits.renders:
@@ -57,7 +59,28 @@ def renderer_drift(context: ReproduceContext) -> list[str]:
     return [f"{n} {theirs.get(n)} there, {ours[n]} here" for n in ours if theirs.get(n) != ours[n]]
 
 
-def _mismatches(context: ReproduceContext, one: TaskCheck) -> Iterator[str]:
+def _require_same_reading(context: ReproduceContext, problems: list[str]) -> None:
+    """Fail for these problems, and for any task that does not read as it was signed."""
+    readings = {
+        str(one): [f"{one}: {line}" for line in _reading(context, one)] for one in context.checks
+    }
+    misread = [line for lines in readings.values() for line in lines]
+    if context.readers.are_earlier and not problems:
+        fixes = [_reader_fixes(context, one) for one in context.checks if readings[str(one)]]
+        if all(fixes):
+            context.readers.blame(chain.from_iterable(fixes), misread)
+    require_none(NOT_AS_SIGNED, problems + misread)
+
+
+def _reader_fixes(context: ReproduceContext, one: TaskCheck) -> list[str]:
+    """Return the corrections to our readers that concern a task's files."""
+    pins = chain.from_iterable(one.signed.files.values())
+    tables = earlier_readers.table_corrections(pins, context.scratch.path_of)
+    return one.task.base.reader_fixes or list(tables)
+
+
+def _settings(context: ReproduceContext, one: TaskCheck) -> Iterator[str]:
+    """Yield the mismatches in what does not depend on how the files are read."""
     signed, task, scores = one
     base = task.base
     traits = context.manifest.system.traits
@@ -65,21 +88,28 @@ def _mismatches(context: ReproduceContext, one: TaskCheck) -> Iterator[str]:
     yield from compare("change", signed.change, base.change)
     roles = {*locate.ROLES[base.spec.layout], variants.FILE_ROLES.get(base.variant or "")}
     yield from (f"nothing reads the {role} files" for role in signed.files.keys() - roles)
-    yield from compare("local counts", signed.counts.local, base.counts)
     render = base.spec.render if traits.renders and base.has_pdfs else None
     yield from compare("render", signed.render, render)
     for score in scores:
-        yield from compare("counts", score.counts, count(task.pages, task.queries))
         yield from compare(
             "image rules", score.images, task.protocol.images if traits.renders else None
         )
 
+
+def _reading(context: ReproduceContext, one: TaskCheck) -> Iterator[str]:
+    """Yield the mismatches in a task's counts, findings, pool and judgments."""
+    signed, task, scores = one
+    base = task.base
+    traits = context.manifest.system.traits
+    yield from compare("local counts", signed.counts.local, base.counts)
+    for score in scores:
+        yield from compare("counts", score.counts, count(task.pages, task.queries))
+
     # Rendering and the `scores` depth check their own findings. Nothing can check an import's.
     from_the_run = set(source.FINDINGS) if traits.has_vectors else set(run_file.FINDINGS)
     from_the_run.update(renderer.FINDINGS if traits.renders else precomputed.FINDINGS)
-    yield from findings.mismatches(
-        signed.findings, base.findings, () if base.variant else from_the_run
-    )
+    known = context.readers.known(signed.name, signed.findings, base.findings)
+    yield from findings.mismatches(signed.findings, known, () if base.variant else from_the_run)
 
     for digest in dict.fromkeys(score.digests.pool for score in scores):
         pool = context.result.lines(digest, PoolPage)
@@ -110,7 +140,7 @@ def _render_finding_mismatches(context: ReproduceContext) -> Iterator[str]:
     originals = {one.signed.name: one for one in context.checks if not one.signed.variant}
     for name, one in originals.items():
         signed = [finding for finding in one.signed.findings if finding.kind in renderer.FINDINGS]
-        found = context.renderer.findings(one.task.base)
+        found = context.readers.known(name, signed, context.renderer.findings(one.task.base))
         yield from (f"{name}: {line}" for line in findings.mismatches(signed, found, ignored))
 
 

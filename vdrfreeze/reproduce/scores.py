@@ -35,7 +35,7 @@ def check(context: ReproduceContext) -> str:
 
     problems = [f"{text} is not spelt as an index is" for text in specs if str(specs[text]) != text]
     for one in context.checks:
-        problems += [f"{one}: {line}" for line in _finding_mismatches(one, context.vectors(one))]
+        problems += [f"{one}: {line}" for line in _finding_mismatches(context, one)]
     with scoring_stage(executor, (search for *_, search in searches)) as advance:
         for one, score, search in searches:
             found = [
@@ -61,13 +61,14 @@ def _whole_vectors(context: ReproduceContext, one: TaskCheck) -> TaskEmbeddings:
     return vectors
 
 
-def _finding_mismatches(one: TaskCheck, vectors: TaskEmbeddings) -> Iterator[str]:
+def _finding_mismatches(context: ReproduceContext, one: TaskCheck) -> Iterator[str]:
     """Check the findings on empty pages and queries, which an original has from its first run."""
     if one.signed.variant is None and one.scores[0] is one.signed.results[0]:
         signed = [finding for finding in one.signed.findings if finding.kind in source.FINDINGS]
         reads_text_layer = any(finding.kind == "no-text-layer" for finding in signed)
-        found = source.empty_findings(one.task, vectors, reads_text_layer)
-        yield from findings.mismatches(signed, found)
+        found = source.empty_findings(one.task, context.vectors(one), reads_text_layer)
+        known = context.readers.known(one.signed.name, signed, found)
+        yield from findings.mismatches(signed, known)
 
 
 def _size_mismatches(score: Score, search: Search, vectors: TaskEmbeddings) -> Iterator[str]:

@@ -110,6 +110,7 @@ class Verification:
             claims=claims.describe(result),
             only_tasks=only_tasks,
             sample=context.sample if context else None,
+            warnings=context.readers.warnings if context else [],
             extra_files=_extra_files(result),
         )
         # What was shown for only some of the tasks has not been shown for the result.
@@ -125,7 +126,7 @@ class Verification:
             )
             if isinstance(manifest, Manifest) and "metrics" in passed:
                 warnings = policy_gaps.warnings(gate, manifest, "encoder" in checked_by)
-                verdict = replace(verdict, warnings=list(warnings))
+                verdict = replace(verdict, warnings=[*verdict.warnings, *warnings])
                 checked_by.update(policy_gaps.vouched_for(gate, manifest) if is_met else ())
         return replace(verdict, stated=stated.stated(kind.name, manifest, checked_by))
 
