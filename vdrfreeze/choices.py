@@ -8,5 +8,8 @@ DEPTHS: tuple[Depth, ...] = get_args(Depth)  # shallowest first
 KernelName = Literal["auto", "numpy", "native", "onnx"]
 KERNELS: tuple[KernelName, ...] = get_args(KernelName)
 
+TextMode = Literal["provided", "layer", "ocr", "auto"]
+TEXT_MODES: tuple[TextMode, ...] = get_args(TextMode)
+
 ExportFormat = Literal["trec", "mteb", "csv", "parquet", "sigstore", "contexts", "unjudged"]
 EXPORT_FORMATS: tuple[ExportFormat, ...] = get_args(ExportFormat)

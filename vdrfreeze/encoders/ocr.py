@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -12,6 +12,7 @@ from vdrfreeze.encoders.base import Package
 from vdrfreeze.encoders.text import TextEncoder, TextSettings
 from vdrfreeze.formats.task import Word
 from vdrfreeze.formats.vectors import Embedding
+from vdrfreeze.runtime.graph import Graph
 
 MIN_SIDE = 64
 MAX_ASPECT_RATIO = 3  # the detector enlarges the short side, so a thin strip is padded first
@@ -29,8 +30,8 @@ class OcrEncoder:
 
     def __init__(self, package: Package, settings: OcrSettings) -> None:
         self._text = TextEncoder(package, settings)
-        self._long_side = settings.long_side
-        self._engine = _start_engine(package, settings)
+        graphs = package.graph("detector"), package.graph("recogniser")
+        self._reader = LineReader(*graphs, settings.long_side, settings.least_confidence)
 
     def encode_pages(self, prepared: Sequence[Sequence[Word]]) -> list[Embedding]:
         """Encode the words that `prepare` read from each page."""
@@ -42,6 +43,29 @@ class OcrEncoder:
 
     def prepare(self, page: Image.Image) -> list[Word]:
         """Read a page's words by OCR, each with the centre of its box as x and y in 0..1."""
+        return [word for line in self._reader.lines(page) for word in line.words]
+
+
+class OcrLine(NamedTuple):
+    """One line of text, as OCR read it."""
+
+    words: list[Word]
+    confidence: float
+    width: float  # of its box, in pixels
+    height: float
+
+
+class LineReader:
+    """Reads the lines of a page as it lies, with PP-OCR. Any number of threads may use it."""
+
+    def __init__(
+        self, detector: Graph, recogniser: Graph, long_side: int, least_confidence: float
+    ) -> None:
+        self._long_side = long_side
+        self._engine = _start_engine(detector, recogniser, long_side, least_confidence)
+
+    def lines(self, page: Image.Image) -> list[OcrLine]:
+        """Return a page's lines from the top down. A word has the centre of its box, in 0..1."""
         scale = min(1, self._long_side / max(page.size))
         width, height = (max(1, round(side * scale)) for side in page.size)
         min_side = max(MIN_SIDE, max(width, height) // MAX_ASPECT_RATIO)
@@ -50,12 +74,15 @@ class OcrEncoder:
         reading = self._engine(canvas)
         if not getattr(reading, "txts", None):
             return []
-        words = []
-        for line, pieces in zip(reading.txts, reading.word_results, strict=True):
+        lines = []
+        found = zip(reading.txts, reading.word_results, reading.scores, reading.boxes, strict=True)
+        for line, pieces, confidence, box in found:
+            words = []
             for text, corners in words_of_line(line, pieces):
                 x, y = np.clip(np.mean(corners, axis=0) / (width, height), 0, 1)
                 words.append(Word(text, x, y))
-        return words
+            lines.append(OcrLine(words, confidence, *np.ptp(box, axis=0).tolist()))
+        return lines
 
 
 def words_of_line(line: str, pieces: Sequence[Any]) -> Iterator[tuple[str, list[Any]]]:
@@ -86,10 +113,10 @@ def _is_wide(character: str) -> bool:
     return unicodedata.east_asian_width(character) == "W"
 
 
-def _start_engine(package: Package, settings: OcrSettings) -> Any:
+def _start_engine(
+    detector: Graph, recogniser: Graph, long_side: int, least_confidence: float
+) -> Any:
     """Start RapidOCR on our own sessions, so that it downloads nothing and picks no device."""
-    detector = package.graph("detector")
-    recogniser = package.graph("recogniser")
     # RapidOCR imports onnxruntime, which loading the graphs has now done with telemetry off.
     from omegaconf import flag_override
     from rapidocr import RapidOCR
@@ -97,9 +124,9 @@ def _start_engine(package: Package, settings: OcrSettings) -> Any:
     engine = RapidOCR(
         params={
             "Global.log_level": "critical",
-            "Global.max_side_len": settings.long_side,
+            "Global.max_side_len": long_side,
             "Global.return_word_box": True,
-            "Global.text_score": settings.least_confidence,
+            "Global.text_score": least_confidence,
             "Global.use_cls": False,
             "Rec.rec_batch_num": 1,  # in a batch, a line's reading depends on its neighbours
         }

@@ -4,16 +4,18 @@ Each is canonical JSON, one record a line, so its bytes are its logical content.
 declared in alphabetical order for that reason.
 """
 
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import msgspec
 
 from vdrfreeze import limits
-from vdrfreeze.formats.base import Digest, Record
+from vdrfreeze.choices import TextMode
+from vdrfreeze.formats.base import Count, Digest, Record
 
 TOP = 100  # the pages kept for each query
 
 Grade = Annotated[int, msgspec.Meta(ge=-limits.GRADE, le=limits.GRADE)]
+TextSource = Literal["provided", "layer", "ocr", "none"]  # none: the page has no text
 
 
 class PoolPage(Record, frozen=True):
@@ -22,6 +24,15 @@ class PoolPage(Record, frozen=True):
     id: str
     pixels: Digest | None  # None: vectors or a run were imported, and no page was rendered
     vectors: Digest | None  # None: a run was imported
+
+
+class TextRecord(Record, frozen=True):
+    """Names the file of a pool's text. The file stays in the store, outside the result."""
+
+    mode: TextMode  # as --text gave it
+    sha256: Digest
+    pages: dict[TextSource, Count]  # how many have their text from each source
+    ocr: dict[str, Any] | None  # its settings and its models' digests; None: it read no page
 
 
 class Judgment(Record, frozen=True):

@@ -24,6 +24,9 @@ LOCK_WAIT_SECONDS = 120
 # alter that work's output, so that no store serves the old output. The names are stored in keys.
 REVISIONS = {
     "draw": 1,  # rendering, decoding and degrading a page
+    "text layer": 1,
+    "ocr": 1,
+    "task text": 1,  # all pages' text in one file. Raise it with either of the two above
     "encode page": 1,
     "encode query": 1,
     "encode page outside": 1,  # with a caller's Python object

@@ -95,6 +95,12 @@ class PageRenderer:
         """Yield a call that gives each rendered page's pixels. Give the pages in reading order."""
         return page_content.image_loaders(self._store, requests, self.rendered)
 
+    def for_worker(self, request: RenderRequest) -> RenderInfo:
+        """Describe a rendered page, without its blob if that is gone, so that the PDF is sent."""
+        info = self.rendered[request]
+        is_stored = info.blob and self._store.blobs.path(info.blob).exists()
+        return info if is_stored else replace(info, blob=None)
+
     def _run_stage(
         self, title: str, requests: Sequence[RenderRequest], keys: dict[RenderRequest, bytes]
     ) -> None:
