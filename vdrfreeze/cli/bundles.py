@@ -1,29 +1,15 @@
 """The commands that carry work across an air gap."""
 
-import re
 from pathlib import Path
 from typing import Any
 
 import click
 
 from vdrfreeze.cli import options
-from vdrfreeze.errors import BadInput
-
-MIN_PART_BYTES = 1000
 
 
 def _parse_size(_: click.Context, __: click.Parameter, text: str | None) -> int | None:
-    """Return the bytes in a size such as 700MB or 4GiB."""
-    if text is None:
-        return None
-    size = 0
-    if match := re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([kmgt]?)(i?)b?", text.lower()):
-        number, prefix, is_binary = match.groups()
-        power = ["", "k", "m", "g", "t"].index(prefix)
-        size = int(float(number) * (1024 if is_binary else 1000) ** power)
-    if size < MIN_PART_BYTES:
-        raise BadInput(f"{text!r} is not a size of 1 kB or more", "Write it as in 700MB or 4GiB.")
-    return size
+    return None if text is None else options.parse_size(text, "1 kB", "700MB or 4GiB")
 
 
 @click.command()

@@ -13,6 +13,7 @@ from vdrfreeze.cli import (
     leaks,
     program,
     scoring,
+    show,
     store,
     verify,
 )
@@ -21,7 +22,13 @@ from vdrfreeze.version import VERSION
 JOBS: dict[str, list[click.Command]] = {
     "Score a model": [scoring.evaluate, scoring.score],
     "Check a result": [verify.verify, keys.sign, keys.keygen],
-    "See why": [analysis.compare, analysis.explain, verify.report, analysis.export],
+    "Choose, and see why": [
+        show.show,
+        verify.report,
+        analysis.compare,
+        analysis.explain,
+        analysis.export,
+    ],
     "Prepare a benchmark": [data.catalog, data.fetch, data.inspect, data.render, data.sample],
     "Keep the test set a test set": [leaks.leakage],
     "Prepare a model": [encoders.encoder, encoders.doctor],

@@ -1,11 +1,13 @@
 """The arguments that several commands share, and the services that those arguments open."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from vdrfreeze import choices, limits, paths
+from vdrfreeze.errors import BadInput
 
 if TYPE_CHECKING:
     from vdrfreeze.pipeline.executor import Executor
@@ -116,6 +118,26 @@ metrics = click.option(
     callback=_known_metrics,
     help="A metric to print, such as recall@5. Repeat for several. All are signed.",
 )
+
+
+def parse_size(text: str, smallest: str, example: str) -> int:
+    """Return the bytes in a size such as 700MB or 4GiB. Raises BadInput if below `smallest`."""
+    size = _bytes_in(text)
+    if size < _bytes_in(smallest):
+        raise BadInput(
+            f"{text!r} is not a size of {smallest} or more", f"Write it as in {example}."
+        )
+    return size
+
+
+def _bytes_in(text: str) -> int:
+    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([kmgt]?)(i?)b?", text.lower())
+    if not match:
+        return 0
+    number, prefix, is_binary = match.groups()
+    power = ["", "k", "m", "g", "t"].index(prefix)
+    unit: int = (1024 if is_binary else 1000) ** power
+    return round(float(number) * unit)
 
 
 def store() -> "Store":

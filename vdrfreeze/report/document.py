@@ -68,7 +68,12 @@ def as_html(title: str, blocks: Sequence[Block]) -> str:
 
 def as_markdown(title: str, blocks: Sequence[Block]) -> str:
     """Return the blocks as GitHub-flavoured Markdown, without the figures."""
-    parts = [_markdown_block(block) for block in (Heading(title, 1), *blocks)]
+    return markdown_blocks([Heading(title, 1), *blocks])
+
+
+def markdown_blocks(blocks: Sequence[Block]) -> str:
+    """Return blocks as Markdown that has no title, and may be pasted into a document."""
+    parts = [_markdown_block(block) for block in blocks]
     return "\n\n".join(part for part in parts if part) + "\n"
 
 

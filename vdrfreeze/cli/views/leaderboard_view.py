@@ -1,0 +1,70 @@
+"""Shows tables of systems, each followed by the choice. `eval`, `run` and `show` end with it."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from vdrfreeze.cli import terminal
+from vdrfreeze.cli.terminal import Styled
+from vdrfreeze.progress import Reporter
+from vdrfreeze.report.document import Table
+from vdrfreeze.report.leaderboard import tables
+from vdrfreeze.report.leaderboard.board import Board
+from vdrfreeze.report.leaderboard.tables import Standing
+from vdrfreeze.workflows import show as workflow
+
+GAP = 2  # the characters between two columns
+FIGURE_WIDTH = 6
+
+
+def show_results(folders: Sequence[Path], metrics: Sequence[str] = ()) -> None:
+    """Print the table of results that were just made, for each of `metrics` or for the usual."""
+    chosen: Sequence[str | None] = metrics or [None]
+    for metric in chosen:
+        terminal.show()
+        show(workflow.show(folders, workflow.ShowOptions(None, metric), Reporter()).standings)
+
+
+def show(standings: Sequence[Standing]) -> None:
+    """Print each table, its tasks if it has several, and its choice."""
+    for number, (board, choice) in enumerate(standings):
+        if number:
+            terminal.show()
+        _show_wrapped((tables.title(board), "bold"))
+        terminal.show()
+        chosen = [row is choice.row for row in board.rows]
+        _show_table(tables.ranking(board), chosen)
+        for sentence in tables.legend(board):
+            _show_wrapped((sentence, "dim"))
+        for tasks in _tasks_that_fit(board) if len(board.values) > 1 else ():
+            terminal.show()
+            _show_table(tables.by_task(board, tasks), chosen)
+        terminal.show()
+        _show_wrapped((choice.headline, "bold"), *(f" {reason}" for reason in choice.reasons))
+
+
+def _show_table(table: Table, chosen: Sequence[bool]) -> None:
+    styles = ["bold" if is_chosen else "" for is_chosen in chosen]
+    rows = [[(cell, style) for cell in row] for row, style in zip(table.rows, styles, strict=True)]
+    terminal.show_table(table.headers, rows)
+
+
+def _show_wrapped(*pieces: Styled) -> None:
+    terminal.console().print(terminal.text(*pieces))
+
+
+def _tasks_that_fit(board: Board) -> Iterator[list[str]]:
+    """Split the tasks into runs whose columns fit the terminal beside the systems' names."""
+    width = terminal.console().width
+    names = max(len(row.name) for row in board.rows) + max(len(row.index) for row in board.rows)
+    room = width - min(names + GAP, width // 2)
+    run: list[str] = []
+    used = 0
+    for task, header in tables.short_task_names(board).items():
+        needed = max(FIGURE_WIDTH, *map(len, header.split())) + GAP
+        if run and used + needed > room:
+            yield run
+            run = []
+            used = 0
+        run.append(task)
+        used += needed
+    yield run

@@ -1,0 +1,134 @@
+"""Ranks one group of entries, with intervals, paired differences and tests."""
+
+from collections import Counter
+from collections.abc import Sequence
+from math import fsum, inf
+from typing import NamedTuple
+
+import numpy as np
+
+from vdrfreeze.formats.base import Record
+from vdrfreeze.metrics import query, significance, uncertainty
+from vdrfreeze.metrics.uncertainty import Values
+from vdrfreeze.report.leaderboard import entries
+from vdrfreeze.report.leaderboard.entries import Entry, Group
+
+SEED = 0  # of all resampling, so that the same results always give the same table
+DEFAULT_METRIC = "ndcg@10"
+ALPHA = 1 - uncertainty.CONFIDENCE
+
+
+class Row(Record, frozen=True):
+    """One system and index. It is a row of `show --json`."""
+
+    name: str
+    index: str
+    protocol: str
+    metric: str
+    value: float
+    interval: tuple[float, float]
+    bytes_per_page: float | None
+    result_id: str
+    path: str
+    table: int  # from 1; only the rows of one table may be compared
+    benchmark: str
+    queries: int
+    difference: float  # from the baseline, or else from the best
+    difference_interval: tuple[float, float]
+    p_corrected: float  # of that difference, allowing for all rows of the table
+    tied_with_best: bool  # it is the best, or the paired test cannot tell it from the best
+    trusted: bool
+    tasks: dict[str, float]  # the metric on each
+
+
+class Board(NamedTuple):
+    """A table of systems, best first. Rows, entries and all arrays' columns have that order."""
+
+    group: Group
+    metric: str
+    rows: list[Row]
+    baseline: Row | None
+    values: list[Values]  # for each task, a row for each query
+    resampled: Values  # a row of means for each bootstrap resample
+
+    @property
+    def queries(self) -> int:
+        """The number of queries in all tasks."""
+        return self.rows[0].queries
+
+    def label(self, row: Row) -> str:
+        """Name a row in a sentence: by its system, and by its index if the system has several."""
+        has_several = sum(other.name == row.name for other in self.rows) > 1
+        return f"{row.name} with {row.index}" if has_several else row.name
+
+
+def own_metric(group: Group) -> str:
+    """Return the metric that the makers of all these tasks report first, or else nDCG@10."""
+    metrics = {task.spec.metric for entry in group.entries for task, _ in entry.scores}
+    return metrics.pop() if len(metrics) == 1 and metrics < set(query.NAMES) else DEFAULT_METRIC
+
+
+def rank(group: Group, metric: str, number: int, baseline: Entry | None = None) -> Board:
+    """Rank a group as the table with this `number`. Of equal scores, the smaller index leads."""
+
+    def mean(entry: Entry) -> float:
+        scores = zip(entry.scores, group.weights, strict=True)
+        return fsum(weight * score.metrics[metric] for (_, score), weight in scores)
+
+    ranked = sorted(group.entries, key=lambda entry: (-mean(entry), entry.bytes_per_page or inf))
+    values = [
+        np.column_stack(
+            [entries.per_query(e.result.signed, e.scores[task].score, metric) for e in ranked]
+        )
+        for task in range(len(group.tasks))
+    ]
+    reference = next((place for place, entry in enumerate(ranked) if entry is baseline), 0)
+    resampled = uncertainty.bootstrap(values, SEED, group.weights)
+    intervals = uncertainty.percentiles(resampled)
+    differences = uncertainty.percentiles(resampled - resampled[:, [reference]])
+    against_best = _corrected_p(values, 0, group.weights)
+    p_values = _corrected_p(values, reference, group.weights) if reference else against_best
+    rows = [
+        Row(
+            name=name,
+            index=entry.index,
+            protocol=group.protocol,
+            metric=metric,
+            value=mean(entry),
+            interval=intervals[place],
+            bytes_per_page=entry.bytes_per_page,
+            result_id=entry.result.manifest.result_id,
+            path=str(entry.result.signed.folder),
+            table=number,
+            benchmark=group.title,
+            queries=sum(map(len, values)),
+            difference=mean(entry) - mean(ranked[reference]),
+            difference_interval=differences[place],
+            p_corrected=p_values[place],
+            tied_with_best=against_best[place] >= ALPHA,
+            trusted=entry.result.is_trusted,
+            tasks={
+                task: score.metrics[metric]
+                for task, (_, score) in zip(group.task_names, entry.scores, strict=True)
+            },
+        )
+        for place, (entry, name) in enumerate(zip(ranked, _distinct_names(ranked), strict=True))
+    ]
+    chosen = rows[reference] if baseline else None
+    return Board(group._replace(entries=ranked), metric, rows, chosen, values, resampled)
+
+
+def _corrected_p(values: Sequence[Values], reference: int, weights: Sequence[float]) -> list[float]:
+    """Test every other column against one, and correct for their number by Holm's method."""
+    differences = [np.delete(task - task[:, [reference]], reference, axis=1) for task in values]
+    corrected = significance.holm(uncertainty.p_values(differences, SEED, weights))
+    corrected.insert(reference, 1.0)
+    return corrected
+
+
+def _distinct_names(ranked: Sequence[Entry]) -> list[str]:
+    """Return the entries' names, with the folder where one system and index was run twice."""
+    runs = Counter((entry.result.name, entry.index) for entry in ranked)
+    repeated = {name for (name, _), count in runs.items() if count > 1}
+    results = [entry.result for entry in ranked]
+    return [f"{r.name} ({r.signed.folder})" if r.name in repeated else r.name for r in results]

@@ -1,0 +1,203 @@
+"""Sorts the scores of many results into the groups that may be ranked together."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache
+from math import fsum
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from vdrfreeze import canonical
+from vdrfreeze.catalog import identity
+from vdrfreeze.errors import CheckFailed
+from vdrfreeze.formats import protocol
+from vdrfreeze.formats.base import Record
+from vdrfreeze.formats.benchmark import data_id
+from vdrfreeze.formats.manifest import Manifest, Score, TaskResult
+from vdrfreeze.formats.ranking import Judgment
+from vdrfreeze.metrics import query
+from vdrfreeze.metrics.uncertainty import Values
+from vdrfreeze.verifier import structure
+from vdrfreeze.verifier.signed_result import SignedResult
+
+
+class FalseScore(CheckFailed):
+    """The result in `folder` states a score that its own files do not give."""
+
+    folder: Path
+
+    @classmethod
+    def of(cls, folder: Path) -> "FalseScore":
+        """Return the error for the result in this folder."""
+        problem = f"the scores of {folder} do not follow from its rankings"
+        error = cls(problem, "`vdrfreeze verify` lists what differs.")
+        error.folder = folder
+        return error
+
+
+class Result(NamedTuple):
+    """A retrieval result whose files are as they were signed."""
+
+    signed: SignedResult
+    manifest: Manifest
+    is_trusted: bool  # False: no key that the user trusts has signed it
+    name: str = ""  # tells it from the other results that are shown
+
+
+class TaskScore(NamedTuple):
+    """One task of a result, with one of its scores."""
+
+    task: TaskResult
+    score: Score
+
+
+class Entry(Record, frozen=True):
+    """One index of one result, with its score on each of a group's tasks."""
+
+    result: Result
+    index: str
+    scores: list[TaskScore]
+
+    @property
+    def bytes_per_page(self) -> float | None:
+        """The index's size over all of the tasks, if the result gives one."""
+        sizes = [score.bytes for _, score in self.scores if score.bytes is not None]
+        if len(sizes) < len(self.scores):
+            return None
+        return sum(sizes) / sum(score.counts.pages for _, score in self.scores)
+
+
+class Group(NamedTuple):
+    """Entries with the same data, judgments and protocol. Their tasks are in the same order."""
+
+    title: str
+    protocol: str
+    variant: str | None
+    task_names: list[str]  # as they are shown
+    weights: list[float]  # of the tasks in the mean; they sum to 1
+    entries: list[Entry]
+
+    @property
+    def tasks(self) -> list[TaskScore]:
+        """The first entry's tasks and scores, which stand for what all entries share."""
+        return self.entries[0].scores
+
+
+class _RankedPages(Record, frozen=True):
+    """A line of a result's rankings, without the scores, which take long to parse."""
+
+    pages: list[str]
+    query: str
+
+
+def groups(results: Sequence[Result]) -> list[Group]:
+    """Return a group for each set of tasks, variant and protocol, with the originals first.
+
+    A result that has more tasks than a group joins that group too.
+    """
+    offers = [offer for result in results for offer in _offers(result)]
+    wanted: dict[frozenset[str], list[str]] = {}
+    for _, _, by_data in offers:
+        wanted.setdefault(frozenset(by_data), list(by_data))
+    found = []
+    for data, in_order in wanted.items():
+        entries = [
+            Entry(result, index, [by_data[key] for key in in_order])
+            for result, index, by_data in offers
+            if data.issubset(by_data)
+        ]
+        found.append(_group(entries))
+    return sorted(found, key=lambda group: (group.variant or "", -len(group.tasks)))
+
+
+def require_scores(signed: SignedResult, manifest: Manifest) -> None:
+    """Raise FalseScore unless there are scores, each with every metric, a protocol and pages."""
+    scores = [score for task in manifest.tasks for score in task.results]
+    if not scores or not all(
+        set(s.metrics) == set(query.NAMES) and s.protocol in protocol.PROTOCOLS and s.counts.pages
+        for s in scores
+    ):
+        raise FalseScore.of(signed.folder)
+
+
+def per_query(signed: SignedResult, score: Score, metric: str) -> Values:
+    """Measure each judged query, in order. Raises FalseScore unless that gives the signed mean."""
+    measure, _, cutoff = metric.partition("@")
+    digest = (measure == "mrr" and score.digests.mrr_rankings) or score.digests.rankings
+    try:
+        top = {line.query: line.pages[: int(cutoff)] for line in signed.lines(digest, _RankedPages)}
+        judgments = signed.lines(score.digests.judgments, Judgment)
+    except CheckFailed as error:
+        raise FalseScore.of(signed.folder) from error
+    values = []
+    for judgment in judgments:
+        grades = dict(judgment.grades)
+        judged = tuple(sorted(grades.values()))
+        # A grade is taken out as it is found, so that a page that is ranked twice counts once.
+        found = tuple(grades.pop(page, 0) for page in top.get(judgment.query, ()))
+        values.append(_measure(found, judged, score.protocol, metric))
+    if not values or fsum(values) / len(values) != score.metrics.get(metric):
+        raise FalseScore.of(signed.folder)
+    return np.array(values)
+
+
+@cache
+def _measure(found: tuple[int, ...], judged: tuple[int, ...], rules: str, metric: str) -> float:
+    """Measure a query by the grades of its top pages and of its judged pages, which many share."""
+    missed = list(judged)
+    for grade in filter(None, found):
+        missed.remove(grade)
+    grades = {str(rank): grade for rank, grade in enumerate([*found, *missed])}
+    return query.measure(list(grades)[: len(found)], grades, protocol.named(rules))[metric]
+
+
+def _offers(result: Result) -> Iterator[tuple[Result, str, dict[str, TaskScore]]]:
+    """Yield each index's scores under one variant and protocol, by a digest of what was asked."""
+    by_setting: dict[tuple[str | None, str, str], dict[str, TaskScore]] = defaultdict(dict)
+    for task in result.manifest.tasks:
+        data = data_id(task.spec, task.files)
+        for score in task.results:
+            asked = [data, task.variant, task.change, score.protocol, score.digests.judgments]
+            scores = by_setting[task.variant, score.protocol, score.index]
+            key = canonical.digest([*asked, score.counts])
+            # Two tasks of one result may be copies of each other, and both count.
+            scores[f"{key} {task.name}" if key in scores else key] = TaskScore(task, score)
+    for (_, _, index), by_data in by_setting.items():
+        yield result, index, by_data
+
+
+def _group(entries: list[Entry]) -> Group:
+    scores = entries[0].scores
+    tasks = [task for task, _ in scores]
+    names = [identity.shown_name(task.name, task) for task in tasks]
+    rules = scores[0].score.protocol
+    title, weights = names[0], [1.0]
+    if len(tasks) > 1:
+        title, weights = _average(entries[0].result.manifest, tasks, rules)
+    return Group(title, rules, tasks[0].variant, names, weights, entries)
+
+
+def _average(
+    manifest: Manifest, tasks: Sequence[TaskResult], rules: str
+) -> tuple[str, list[float]]:
+    """Name the mean of some tasks, and weigh them as their benchmark does, or else alike.
+
+    The signer's weights are taken only where the catalog or the tasks' names confirm them.
+    """
+    by_name = {task.name: task for task in tasks}
+    alike = [1 / len(tasks)] * len(tasks)
+    for label, mean in manifest.summary.items():
+        if (
+            set(mean.members) == by_name.keys()
+            and mean.suite_protocol in (None, rules)
+            and structure.known_group(structure.group_name(label, tasks[0]), tasks)
+            and not any(structure.average_mismatches(label, mean, by_name))
+        ):
+            title = f"mean of {identity.shown_name(label, *tasks)}"
+            if mean.suite_protocol is None and protocol.named(rules).family_mean == "by-pool":
+                return title, alike
+            weights = {n: 1 / len(mean.parts) / len(part) for part in mean.parts for n in part}
+            return title, [weights[name] for name in by_name]
+    return f"plain mean of {len(tasks)} tasks{structure.suffix(tasks[0])}", alike

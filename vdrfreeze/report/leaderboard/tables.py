@@ -1,0 +1,189 @@
+"""Lays out a table of systems in words and figures, and writes it as CSV, Markdown or LaTeX."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import asdict
+
+from vdrfreeze import text
+from vdrfreeze.metrics.derived import metric_title
+from vdrfreeze.progress import counted
+from vdrfreeze.report import document
+from vdrfreeze.report.document import Block, Heading, Paragraph, Table
+from vdrfreeze.report.leaderboard.board import ALPHA, Board, Row
+from vdrfreeze.report.leaderboard.choice import Choice, size
+
+TIE_MARK = "*"
+UNTRUSTED_MARK = "(untrusted)"
+LATEX_SPECIALS = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "±": r"\textpm{}",
+    **{character: f"\\{character}" for character in "{}$&#_%"},
+    **{character: f"{{{character}}}" for character in "[]*"},  # which \\ would take as its own
+}
+
+
+class Standing(NamedTuple):
+    """A table of systems, with the choice that follows from it."""
+
+    board: Board
+    choice: Choice
+
+
+def title(board: Board) -> str:
+    """Say what a table ranks: the data, its size and the protocol."""
+    group = board.group
+    pages = sum(score.counts.pages for _, score in group.tasks)
+    counts = f"{counted(board.queries, 'query')}, {counted(pages, 'page')}"
+    return f"{group.title}: {counts}, {group.protocol} protocol"
+
+
+def ranking(board: Board) -> Table:
+    """Return a row for each system and index, without the columns that would say nothing."""
+    reference = board.baseline or board.rows[0]
+    has_rivals = len(board.rows) > 1
+    columns = _names(board)
+    columns[f">{metric_title(board.metric)}"] = [
+        f"{TIE_MARK if row.tied_with_best and has_rivals else ''}{row.value:.4f}"
+        for row in board.rows
+    ]
+    columns[">95% interval"] = ["{:.3f}-{:.3f}".format(*row.interval) for row in board.rows]
+    if has_rivals:
+        word = "baseline" if board.baseline else "best"
+        columns[f">vs {word}"] = [
+            word if row is reference else _difference(row) for row in board.rows
+        ]
+    if board.baseline:
+        columns[">p"] = ["" if row is reference else _p(row.p_corrected) for row in board.rows]
+    if any(row.bytes_per_page for row in board.rows):
+        columns[">size/page"] = [
+            size(row.bytes_per_page) if row.bytes_per_page else "-" for row in board.rows
+        ]
+    return _table(columns)
+
+
+def by_task(board: Board, tasks: Sequence[str] = ()) -> Table:
+    """Return systems by tasks, for these tasks or for all."""
+    short = short_task_names(board)
+    return _table(
+        _names(board)
+        | {
+            f">{short[task]}": [f"{row.tasks[task]:.4f}" for row in board.rows]
+            for task in tasks or board.group.task_names
+        }
+    )
+
+
+def short_task_names(board: Board) -> dict[str, str]:
+    """Return each task's name without the family, if all tasks have the same one."""
+    names = board.group.task_names
+    families = {name.partition("/")[0] if "/" in name else None for name in names}
+    has_one = len(families) == 1 and None not in families
+    return {name: name.partition("/")[2] if has_one else name for name in names}
+
+
+def legend(board: Board) -> Iterator[str]:
+    """Yield a sentence for each mark in the table."""
+    if len(board.rows) > 1:
+        yield (
+            f"{TIE_MARK} The best, and all that cannot be told from it (paired test at "
+            f"{ALPHA:.0%}, corrected for the number of rows). ± is the 95% interval of the "
+            "paired difference."
+        )
+    if not all(row.trusted for row in board.rows):
+        yield f"{UNTRUSTED_MARK} No key that you trust signed this result; see --key."
+
+
+def as_csv(standings: Sequence[Standing]) -> str:
+    """Return all rows as one table of unrounded numbers, with a column for each task."""
+    records = [_record(row, choice) for board, choice in standings for row in board.rows]
+    out = io.StringIO()
+    columns = list(dict.fromkeys(column for record in records for column in record))
+    writer = csv.DictWriter(out, columns, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(records)
+    return out.getvalue()
+
+
+def as_markdown(standings: Sequence[Standing]) -> str:
+    """Return each table under a heading, followed by its legend and the choice."""
+    blocks: list[Block] = []
+    for board, choice in standings:
+        blocks += [Heading(title(board), 3), _whole(board), *map(Paragraph, legend(board))]
+        blocks.append(Paragraph(" ".join([choice.headline, *choice.reasons])))
+    return document.markdown_blocks(blocks)
+
+
+def as_latex(standings: Sequence[Standing]) -> str:
+    """Return a `table` for each, with the legend and the choice as its caption."""
+    parts = []
+    for board, choice in standings:
+        table = _whole(board)
+        caption = " ".join([f"{title(board)}.", *legend(board), choice.headline, *choice.reasons])
+        alignment = "".join("r" if header.startswith(">") else "l" for header in table.headers)
+        head = [header.removeprefix(">") for header in table.headers]
+        head_line, *lines = (" & ".join(map(_latex, row)) + r" \\" for row in (head, *table.rows))
+        parts += [r"\begin{table}", r"\centering", rf"\caption{{{_latex(caption)}}}"]
+        parts += [rf"\begin{{tabular}}{{{alignment}}}", r"\hline", head_line, r"\hline", *lines]
+        parts += [r"\hline", r"\end{tabular}", r"\end{table}", ""]
+    return "\n".join(parts)
+
+
+def _whole(board: Board) -> Table:
+    """Return the ranking with a column for each of several tasks, where width is no limit."""
+    table = ranking(board)
+    if len(board.values) == 1:
+        return table
+    tasks = by_task(board)
+    first = len(_names(board))
+    rows = [[*row, *more[first:]] for row, more in zip(table.rows, tasks.rows, strict=True)]
+    return Table([*table.headers, *tasks.headers[first:]], rows)
+
+
+def _names(board: Board) -> dict[str, list[str]]:
+    """Return the columns that name the rows. The index is left out if it is just "imported"."""
+    names = [row.name if row.trusted else f"{row.name} {UNTRUSTED_MARK}" for row in board.rows]
+    indexes = [row.index for row in board.rows]
+    if len(set(indexes)) == 1 and not board.rows[0].bytes_per_page:
+        return {"system": names}
+    return {"system": names, "index": indexes}
+
+
+def _table(columns: dict[str, list[str]]) -> Table:
+    return Table(list(columns), list(zip(*columns.values(), strict=True)))
+
+
+def _difference(row: Row) -> str:
+    """Write a difference with the longer arm of its interval."""
+    arm = max(abs(end - row.difference) for end in row.difference_interval)
+    return f"{row.difference:+.3f} ±{arm:.3f}"
+
+
+def _p(p_value: float) -> str:
+    return "<.001" if p_value < 0.001 else f"{p_value:.3f}"
+
+
+def _record(row: Row, choice: Choice) -> dict[str, object]:
+    record: dict[str, object] = {}
+    for column, value in asdict(row).items():
+        if isinstance(value, tuple):
+            record[f"{column}_low"], record[f"{column}_high"] = value
+        elif column != "tasks":
+            record[column] = text.cell(value) if isinstance(value, str) else value
+    record["chosen"] = row is choice.row
+    if len(row.tasks) > 1:
+        record |= {text.cell(f"task {name}"): value for name, value in row.tasks.items()}
+    return record
+
+
+def _latex(words: str) -> str:
+    escaped = "".join(LATEX_SPECIALS.get(one, one) for one in text.visible(words).strip())
+    return re.sub(r"-(?=-)", "-{}", escaped)  # or two hyphens would become a dash
