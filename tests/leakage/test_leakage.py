@@ -247,7 +247,7 @@ def test_the_score_without_leaks_stands_beside_the_original_and_the_gate_demands
         return run("verify", result["path"], "--policy", "policy.toml", code=code).out
 
     gate("clean", 0)
-    assert "1 training row leaked" in gate("dirty", 1)
+    assert "1 of the training rows leaked" in gate("dirty", 1)
     run("leakage", "scan", "demo", "--train", "clean.csv", "--out", "other", "--key", key)
     assert "does not cover" in gate("other", 1)
     forger = Forger("dirty", key)

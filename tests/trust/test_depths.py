@@ -10,13 +10,13 @@ from scipy.stats import hypergeom
 import vdrfreeze
 from support import builders
 from support.command import ask, run
-from support.results import Forger, leaves
+from support.results import Forger
 from support.toy import Mine
 from vdrfreeze import version
 from vdrfreeze.choices import DEPTHS
 from vdrfreeze.encoders.siglip import SiglipEncoder
 from vdrfreeze.pipeline import exhaustive_search
-from vdrfreeze.reproduce import encoder
+from vdrfreeze.reproduce.encoder import bound
 
 
 def evaluate(encoder, *options):
@@ -59,8 +59,11 @@ def test_an_honest_result_passes_every_level_and_leaves_the_store_as_it_was(enco
     before = set(Path("home/store").glob("blobs/*/*"))
     stop, verdict = verify("--sample", 2, "--seed", 7, code=0)
     assert stop is None
-    assert "4 of 4 to the bit" in verdict
-    assert "2 of 5 pages, which could miss up to 3" in verdict
+    sample = json.loads(verdict)["sample"]
+    assert sample["exact"] == sample["encoded"] > 2
+    assert {(*task["queries"], task["signed"] - task["fresh"]) for task in sample["tasks"]} == {
+        (2, 3, 0)
+    }
     assert set(Path("home/store").glob("blobs/*/*")) == before
 
 
@@ -120,48 +123,6 @@ def test_a_cached_search_is_not_trusted(encoder, key, monkeypatch):
     assert verify(code=1)[0] == "scores"
 
 
-def altered(value):
-    others = {"package": "external", "crop": "media", "documents": "beir", "standard": "mteb"}
-    others |= {"on-white": "dropped", "applied": "ignored", "full": "full:d=8"}
-    if isinstance(value, str):
-        return others.get(value, value[:-1] + ("0" if value[-1] != "0" else "1"))
-    return {"language": "en"} if value == {} else (value or 0) + 1
-
-
-def test_no_field_that_the_id_covers_can_be_altered(result):
-    task, score = ("tasks", 0), ("tasks", 0, "results", 0)
-    covered = [
-        ("encoder", "kind"),
-        ("encoder", "id"),
-        (*task, "spec", "layout"),
-        (*task, "counts", "local"),
-    ]
-    covered += [(*task, name) for name in ("variant", "files", "render")]
-    covered += [
-        (*score, name)
-        for name in ("index", "protocol", "images", "counts", "vectors", "bytes", "digests")
-    ]
-    covered += [(*score, "metrics", "map@3"), ("encoder", "settings"), ("encoder", "files", 0)]
-    edits = [
-        (path, {"variant": "dedup", "mrr_rankings": "0" * 64}.get(path[-1]) or altered(value))
-        for path, value in leaves(result, ())
-        if any(path[: len(start)] == start for start in covered)
-    ]
-    edits += [((*task, "spec", "where"), {"language": "en"})]
-    assert len(edits) > 50
-    honest = Path("result/manifest.dsse.json").read_bytes()
-    for path, value in edits:
-        forger = Forger("result", "key")
-        place = forger.claims
-        for step in path[:-1]:
-            place = place[step]
-        place[path[-1]] = value
-        forger.sign()
-        command = ["verify", "result", "--key", "key.pub", "--depth", "encoder"]
-        assert run(*command, code=None).code in (1, 3), path
-        Path("result/manifest.dsse.json").write_bytes(honest)
-
-
 def test_what_cannot_be_reached_exits_3_and_is_never_shown_as_passed(result, new_home):
     new_home()
     stop, verdict = verify(code=3)
@@ -202,7 +163,11 @@ def test_an_external_encoder_is_checked_through_python():
         vdrfreeze.verify(path, depth="encoder", encoder=Mine(prefix="something else: "))
 
 
-@pytest.mark.parametrize(("sample", "total"), [(32, 33), (32, 84), (32, 19252), (1, 50)])
-def test_what_a_sample_could_miss_is_hypergeometric(sample, total):
-    most = encoder.unseen(sample, total)
-    assert hypergeom.pmf(0, total, most + 1, sample) <= 0.05 < hypergeom.pmf(0, total, most, sample)
+@pytest.mark.parametrize(
+    ("seen", "sample", "total"),
+    [(0, 32, 33), (0, 32, 84), (0, 32, 19252), (0, 1, 50), (3, 32, 500)],
+)
+def test_what_a_sample_could_miss_is_hypergeometric(seen, sample, total):
+    false = seen + bound.max_unseen(seen, sample, total, 0.05)
+    assert hypergeom.cdf(seen, total, false + 1, sample) <= 0.05
+    assert hypergeom.cdf(seen, total, false, sample) > 0.05

@@ -53,7 +53,7 @@ def test_a_policy_that_is_met(result):
         ('encoder = "sha256:00"', "not sha256:00"),
         ("floors = [{ at_least = 0.999 }]", "< 0.999"),
         ('floors = [{ at_least = 0, metric = "ndgc@10" }]', "has no ndgc@10"),
-        ('floors = [{ at_least = 0, task = "other" }]', "other has no"),
+        ('floors = [{ at_least = 0, task = "other" }]', "the task other is missing"),
         ('floors = [{ at_least = 0, index = "mean" }]', "for mean"),
     ],
 )
@@ -61,7 +61,7 @@ def test_each_rule_can_fail(result, rule, cause):
     assert cause in gate(rule, 1)
 
 
-@pytest.mark.parametrize("rule", ["treshold = 2", "floors = [{ at_least = 60 }]", "version = 2"])
+@pytest.mark.parametrize("rule", ["treshold = 2", "floors = [{ at_least = 60 }]", "version = 3"])
 def test_a_mistaken_policy_is_refused(result, rule):
     assert "policy.toml" in gate(rule, 2)
 

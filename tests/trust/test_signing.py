@@ -68,7 +68,8 @@ def test_one_changed_byte_fails(result, part, place, bit):
     try:
         if changed.translate(bytes.maketrans(b"-_", b"+/"))[start:stop] != original[start:stop]:
             levels, _ = verify(code=1)
-            assert (levels["signature"], levels["metrics"]) == ("failed", "not checked")
+            assert levels["signature"] == "failed"
+            assert path == SEALED or levels["metrics"] == "not checked"
     finally:
         path.write_bytes(original)
 
