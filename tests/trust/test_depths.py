@@ -9,7 +9,7 @@ from scipy.stats import hypergeom
 
 import vdrfreeze
 from support import builders
-from support.command import ask, run
+from support.command import ask
 from support.results import Forger
 from support.toy import Mine
 from vdrfreeze import version

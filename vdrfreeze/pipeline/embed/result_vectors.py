@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from vdrfreeze import digests
-from vdrfreeze.errors import CheckFailed, Unavailable
+from vdrfreeze.errors import Unavailable
 from vdrfreeze.formats.manifest import Manifest, Score
 from vdrfreeze.formats.ranking import PoolPage
 from vdrfreeze.pipeline.embed.source import TaskEmbeddings
@@ -35,13 +35,12 @@ def named_by(store: Store, result: SignedResult, score: Score) -> tuple[list[str
     listed = score.digests.query_vectors
     if listed is None:
         raise Unavailable("the rankings were imported, so there are no vectors")
-    if listed in result.files or not store.blobs.holds(listed):
-        try:
-            queries = result.read(listed)
-        except CheckFailed as error:
-            raise Unavailable("the result does not list its queries' vectors", ADVICE) from error
-    else:  # some results leave this list to the store
+    if any(path.name.startswith("query-vectors-") for path in result.files.values()):
+        queries = result.read(listed)
+    elif store.blobs.holds(listed):  # some results leave this list to the store
         queries = store.blobs.path(listed).read_bytes()
+    else:
+        raise Unavailable("the result does not list its queries' vectors", ADVICE)
     pages = [page.vectors for page in result.lines(score.digests.pool, PoolPage) if page.vectors]
     return pages, queries.decode(errors="replace").split()
 

@@ -59,6 +59,8 @@ def _model(context: ReproduceContext) -> tuple[Model, Tolerances]:
     if record.traits.is_imported:
         raise Unavailable("the result was imported, so it names no encoder")
     if not record.traits.is_package:
+        if "roles" in record.settings:
+            raise CheckFailed(f"it is signed as {record.kind}, and has a package's settings")
         if context.options.encoder is None:
             raise Unavailable("the encoder is a Python object", "Pass it to vdrfreeze.verify.")
         model = ObjectModel(context.options.encoder)
