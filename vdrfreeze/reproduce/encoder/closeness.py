@@ -14,7 +14,7 @@ STRAY_COSINE = 0.7  # a token with no closer match than this is another token
 class Tolerance(NamedTuple):
     """What rounding, or another device, can do to one page's or query's vectors."""
 
-    cosine: float  # of every token; or, with `stray_share`, on average
+    cosine: float  # of every token; or, with `stray_share`, on average of all but the strays
     noise: float  # a generous distance between a typical token's two unit vectors
     stray_share: float = 0  # of the tokens, which may be added, dropped or replaced
     stray_tokens: int = 0  # beyond that share
@@ -69,7 +69,8 @@ def fault(signed: Embedding, fresh: Embedding, tolerance: Tolerance) -> str | No
         strays = max(int((side < STRAY_COSINE).sum()) for side in best)
         if strays > allowed:
             return f"{strays:,} of its tokens match no other, and {allowed} may"
-        cosine = float(min(side.mean() for side in best))
+        # The strays are left out, or one misread word would fail a page that has few.
+        cosine = min(float(np.mean(side[side >= STRAY_COSINE].tolist() or 0)) for side in best)
     if not cosine >= tolerance.cosine:
         kind = "lowest" if tolerance.is_aligned else "mean"
         return f"its {kind} token cosine is {cosine:.6f}, and {tolerance.cosine} is needed"

@@ -1,0 +1,175 @@
+"""The depth `encoder` against a signer who edits vectors, and against honest rounding noise."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from support import builders, lies, results
+from support.command import ask, run
+from vdrfreeze.formats.vectors import Embedding
+from vdrfreeze.pipeline.embed.encode import EncoderSource
+from vdrfreeze.reproduce.encoder import closeness
+from vdrfreeze.retrieval import fixed
+
+# The root mean square distance between a token's two unit vectors; docs/auditing.md has them.
+FLOAT16_NOISE = 0.0015
+PROCESSOR_NOISE = 1e-4  # enough to change the last bit of some numbers
+TOLERANCES = {
+    "float32": closeness.Tolerances(closeness.FLOAT32, closeness.FLOAT32),
+    "float16": closeness.Tolerances(closeness.FLOAT16, closeness.FLOAT16),
+    "ocr": closeness.Tolerances(closeness.OCR_PAGE, closeness.FLOAT32),
+    "external": closeness.Tolerances(closeness.EXTERNAL, closeness.EXTERNAL),
+}
+
+
+@pytest.fixture(autouse=True)
+def bench(key):
+    lies.write_package()
+    return builders.write("bench", lies.benchmark_files())
+
+
+@pytest.fixture
+def tolerate(monkeypatch):
+    """Call it to hold the test's encoder to the tolerances of another kind of encoder."""
+    return lambda kind: monkeypatch.setattr(closeness, "tolerances", lambda *_: TOLERANCES[kind])
+
+
+def sign(lie=lambda task: None, *benches):
+    """Sign the result, and return its last task's nDCG@10."""
+    options = ["--encoder", "words", "--index", "full", "--dpi", 8, "--key", "key"]
+    with lies.editing(lie):
+        signed = ask("eval", *benches, "./bench", *options, "--out", "result")
+    return results.metrics(signed, task=-1)["ndcg@10"]
+
+
+def verify(*options, code, seed=0):
+    command = ["verify", "result", "--key", "key.pub", "--depth", "encoder", "--seed", seed]
+    (verdict,) = ask(*command, *options, code=code)["results"]
+    assert [level["status"] for level in verdict["levels"][:4]] == ["passed"] * 4
+    return verdict
+
+
+def problems(verdict):
+    return "\n".join(line for level in verdict["levels"] for line in level["problems"])
+
+
+def answer(task, rows):
+    """Replace these queries by their relevant pages' own tokens."""
+    for row in rows:
+        task.queries[row] = task.pages[task.relevant[row][0]][-len(task.queries[row]) :]
+
+
+ALL_ROLES = ("queries", "relevant", "rivals")
+
+
+@pytest.mark.parametrize(
+    ("kind", "cosine", "roles"),
+    [
+        ("float32", 0.999, ALL_ROLES),
+        *(("float32", 0.99991, [role]) for role in ALL_ROLES),
+        *(
+            pytest.param(kind, 0.9991, [role], marks=pytest.mark.slow)
+            for kind in ("float16", "external")
+            for role in ALL_ROLES
+        ),
+    ],
+)
+def test_nudged_vectors_fail_even_within_the_cosine_tolerance(kind, cosine, roles, tolerate):
+    tolerate(kind)
+    sign(lambda task: lies.nudge(task, cosine, roles))
+    expected = "lowest token cosine" if cosine == 0.999 else "favour the judgments"
+    assert expected in problems(verify(code=1))
+
+
+def test_a_filler_task_does_not_dilute_the_sample():
+    builders.write("filler", lies.benchmark_files(pages=4, queries=400, seed=1))
+    assert sign(lambda task: answer(task, range(40 * (task.name == "bench"))), "./filler") > 0.95
+    assert "bench: query" in problems(verify("--sample", 2, code=1))
+    verdict = verify("--sample", 2, "--task", "filler", code=0)
+    assert verdict["only_tasks"] == ["filler"]
+    assert "which system made the vectors" in verdict["stated"]
+
+
+@pytest.mark.parametrize(("repeats", "cause"), [(20, "have the shape"), (0, "noise gives at most")])
+def test_a_querys_tokens_cannot_hide_in_a_page(repeats, cause, tolerate):
+    def hide(task):
+        for query, (row,) in zip(task.queries, task.relevant, strict=True):
+            task.pages[row] = np.concatenate([*[task.pages[row]] * (repeats + 1), query[:1]])
+
+    tolerate("ocr")
+    assert sign() + 0.1 < sign(hide)
+    assert cause in problems(verify(code=1))
+
+
+def test_sample_all_compares_the_metrics_and_finds_a_single_lie():
+    honest = sign()
+    verdict = verify("--sample", "all", code=0)
+    (task,) = verdict["sample"]["tasks"]
+    assert (task["queries"], task["pages"], task["max_inflation"]) == ([40, 40], [60, 60], 0)
+    assert task["signed"] == task["fresh"] == pytest.approx(honest)
+    assert f"{honest:.4f} as signed and {honest:.4f} anew" in verdict["levels"][4]["detail"]
+    sign(lambda task: answer(task, [7]))
+    assert "query 7 differs" in problems(verify("--sample", "all", code=1))
+
+
+def test_a_lie_that_escapes_the_sample_is_within_the_printed_bound():
+    def answer_the_worst(task):
+        scored = zip(map(task.scores, range(40)), task.relevant, strict=True)
+        ranks = [(scores > scores[row]).sum() for scores, (row,) in scored]
+        answer(task, np.argsort(ranks)[-2:])
+
+    gain = -sign() + sign(answer_the_worst)
+    command = ["verify", "result", "--key", "key.pub", "--depth", "encoder", "--sample", 8]
+    outcomes = (run(*command, "--seed", seed, code=None) for seed in range(20))
+    shown = next(outcome.out for outcome in outcomes if outcome.code == 0)
+    bound = float(shown.partition("inflated by at most ")[2].split()[0])
+    assert 0.02 < gain <= bound
+    assert "at 95% confidence" in shown
+
+
+@pytest.mark.parametrize("distance", [FLOAT16_NOISE, PROCESSOR_NOISE])
+def test_rounding_noise_passes_but_is_not_exact(distance):
+    sign(lambda task: lies.add_noise(task, distance, seed=0))
+    sample = verify(code=0)["sample"]
+    assert sample["exact"] < sample["encoded"]
+    rules = 'version = 2\nkeys = ["key.pub"]\nallow_unpinned = true\nexact_vectors = true'
+    Path("policy.toml").write_text(rules)
+    assert "not equal to the bit" in run("verify", "result", "--policy", "policy.toml", code=1).out
+
+
+def test_one_misread_word_does_not_fail_a_short_page(tolerate):
+    def misread(task):
+        for page in task.pages[::5]:
+            page[-1] = page[-1, ::-1]
+
+    tolerate("ocr")
+    sign(misread)
+    verify(code=0)
+
+
+@pytest.mark.parametrize("runs", [2, pytest.param(200, marks=pytest.mark.slow)])
+def test_rounding_noise_on_both_sides_raises_no_false_alarm(runs, monkeypatch):
+    """The signer's vectors have float16's noise, and each run adds its own to the auditor's."""
+    sign(lambda task: lies.add_noise(task, FLOAT16_NOISE, seed=runs))
+    auditor = lies.Auditor("result")
+    encode = {name: getattr(EncoderSource, name) for name in ("encode_pages", "encode_queries")}
+
+    def noisy(name, seed, source, *arguments):
+        refs = encode[name](source, *arguments)
+        store = source._store.vectors
+        items = [store.load(ref) for ref in refs.values()]
+        moved = lies.Vectors("", [fixed.unit(item.vectors) for item in items], [], [])
+        lies.add_noise(moved, (FLOAT16_NOISE, PROCESSOR_NOISE)[seed % 2], (seed, len(name)))
+        fresh = map(Embedding, moved.pages, (item.positions for item in items))
+        return dict(zip(refs, lies.save(store, fresh), strict=True))
+
+    alarms = []
+    for seed in range(runs):
+        for name in encode:
+            method = partial(noisy, name, seed)
+            monkeypatch.setattr(EncoderSource, name, lambda *given, run=method: run(*given))
+        if auditor.sample(seed) is None:
+            alarms.append(seed)
+    assert alarms == []
