@@ -22,6 +22,7 @@ from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.store.home import Store
 from vdrfreeze.verify_options import VerifyOptions
 from vdrfreeze.workflows import evaluate as evaluation
+from vdrfreeze.workflows import line_up
 from vdrfreeze.workflows.verify.verification import Verification
 
 Name = str | os.PathLike[str]
@@ -33,6 +34,8 @@ def evaluate(
     encoder: object = None,
     *,
     indexes: Names = (),
+    fuse: str | None = None,
+    weights: Iterable[float] = (),
     protocols: Names = (),
     dpi: int | None = None,
     device: str = "auto",
@@ -47,18 +50,17 @@ def evaluate(
     """Do what `vdrfreeze eval` does, and return what its --json prints.
 
     `encoder` is a built-in name, a package's folder, or any object with the methods
-    `encode_pages(images)` and `encode_queries(texts)`.
+    `encode_pages(images)` and `encode_queries(texts)`. A list of them gives a result each.
     """
     options = EvalOptions(_names(benchmark), _names(protocols), dpi=dpi, locked=locked)
     reporter = TerminalReporter() if progress else Reporter()
     executor = Executor(Machine(reporter, threads, device))
     fetcher = Fetcher(Store(paths.store_folder(), reporter), reporter, offline)
-    chosen = evaluation.SystemOptions(encoder, indexes=_names(indexes))
-    system = evaluation.choose_system(fetcher, executor, chosen, locked)
-    published = evaluation.evaluate(
-        fetcher, executor, system, options, _path(key), _path(out), name
-    )
-    return published.as_json()
+    encoders = list(encoder) if isinstance(encoder, list | tuple) else [encoder]
+    shared = evaluation.SystemOptions(indexes=_names(indexes))
+    systems = line_up.LineUp(encoders, shared, fuse, list(weights), name, _path(out))
+    entries = line_up.entries(fetcher, executor, systems, locked)
+    return evaluation.as_json(evaluation.evaluate(fetcher, entries, options, _path(key)))
 
 
 def verify(

@@ -120,7 +120,9 @@ class Forger:
     def sign(self, mend_id=True):
         if mend_id:
             claims = msgspec.convert(self.claims, manifest.Manifest)
-            self.claims["result_id"] = manifest.result_id(claims.system, claims.tasks)
+            self.claims["result_id"] = manifest.result_id(
+                claims.system, claims.tasks, claims.parents
+            )
         sealed = signing.seal(json.dumps(self.statement).encode(), self._key)
         (self.folder / manifest.FILE_NAME).write_bytes(sealed)
 

@@ -82,6 +82,13 @@ def with_run(pages):
     return ask("score", "bench", "--run", "toy.trec")
 
 
+def with_fusion(pages):
+    """Min-max scaling keeps a ranking, ties and all, that both parents give."""
+    encoders = [toy.write_package(Path("toy")), ToyObject()]
+    line_up = vdrfreeze.evaluate("bench", encoders, indexes="full", fuse="minmax", progress=False)
+    return line_up["results"][-1]
+
+
 class System(NamedTuple):
     evaluate: Callable  # scores the folder "bench", given its pages, and returns the result
     deepest: str  # the last level of `verify` that its kind allows
@@ -94,6 +101,7 @@ SYSTEMS = {
     "external": System(with_object, "encoder", "Encoding pages", ToyObject()),
     "imported-vectors": System(with_vectors, "scores", "Importing"),
     "imported-run": System(with_run, "inputs", None),
+    "fusion": System(with_fusion, "encoder", None, ToyObject()),
 }
 every_kind = pytest.mark.parametrize("kind", SYSTEMS)
 

@@ -43,5 +43,6 @@ def test_a_new_field_is_noticed_even_inside_a_checked_one():
     class Later(Manifest, frozen=True, kw_only=True):
         result_id: dict[str, Id | None]
         novelty: int
+        parents: list[int]
 
     assert unlisted("retrieval", Later) == ["novelty", "result_id.more"]

@@ -17,12 +17,19 @@ FOR_ANSWERS = ("scorers", "retrieval", "cdm", "generator", "prompt", "decoding",
 DECLARED = ("generator", "prompt", "decoding", "extractor", "judge")
 
 
+def _numbers(context: click.Context, option: click.Parameter, text: str | None) -> list[float]:
+    return [click.FLOAT(word, option, context) for word in text.split(",")] if text else []
+
+
 @click.command("eval")
 @options.benches
 @click.option(
     "--encoder",
-    metavar="NAME|DIR",
-    help="A package, or a name from `encoder list`. Default: ocr-minilm, a text baseline.",
+    "encoders",
+    multiple=True,
+    metavar="MODEL",
+    help="A package, or a name from `encoder list`. Repeat for several. "
+    "Default: ocr-minilm, a text baseline.",
 )
 @options.encoder_settings
 @click.option("--embeddings", type=options.PATH, metavar="DIR", help="Use any model's vectors.")
@@ -32,6 +39,14 @@ DECLARED = ("generator", "prompt", "decoding", "extractor", "judge")
     multiple=True,
     metavar="SPEC",
     help="Such as full:bits=8, or the sweep hac:d=64/128,k=32/64. Default: full and hac:k=32.",
+)
+@click.option(
+    "--fuse",
+    type=click.Choice(["rrf", "minmax"]),
+    help="Also score the fusion of the encoders, each by its first index.",
+)
+@click.option(
+    "--weights", callback=_numbers, metavar="W,W...", help="For the fusion. Default: equal ones."
 )
 @options.protocols
 @options.variants
@@ -59,7 +74,9 @@ DECLARED = ("generator", "prompt", "decoding", "extractor", "judge")
 @options.locked
 @options.as_json
 def evaluate(
-    encoder: str | None,
+    encoders: tuple[str, ...],
+    fuse: str | None,
+    weights: list[float],
     settings: tuple[str, ...],
     embeddings: Path | None,
     indexes: tuple[str, ...],
@@ -84,8 +101,10 @@ def evaluate(
     from vdrfreeze.pipeline.data.prepare import EvalOptions
     from vdrfreeze.pipeline.executor import Executor
     from vdrfreeze.workflows import evaluate as workflow
+    from vdrfreeze.workflows import line_up
 
-    system_options = workflow.SystemOptions(encoder, settings, embeddings, indexes)
+    shared = workflow.SystemOptions(None, settings, embeddings, indexes)
+    systems = line_up.LineUp(list(dict.fromkeys(encoders)), shared, fuse, weights, name, out)
     eval_options = EvalOptions(**chosen)
     machine = options.machine(threads, "cpu" if ray else device, kernel)
     fetcher = options.fetcher(offline)
@@ -93,10 +112,9 @@ def evaluate(
         connect.connected(fetcher.store, machine, ray, device, kernel) if ray else nullcontext()
     )
     with joining as cluster:
-        executor = Executor(machine, cluster)
-        system = workflow.choose_system(fetcher, executor, system_options, eval_options.locked)
-        published = workflow.evaluate(fetcher, executor, system, eval_options, key, out, name)
-    result_view.show(published, as_json, costs=bool(indexes), metrics=metrics)
+        entries = line_up.entries(fetcher, Executor(machine, cluster), systems, eval_options.locked)
+        results = workflow.evaluate(fetcher, entries, eval_options, key)
+    result_view.show_all(results, as_json, costs=bool(indexes), metrics=metrics)
 
 
 @click.command()
@@ -162,9 +180,8 @@ def score(
     if run:
         name = chosen.pop("name")
         metrics = chosen.pop("metrics")
-        published = workflow.evaluate(
-            fetcher, executor, RunFile(run), EvalOptions(**chosen), key, out, name
-        )
+        entry = workflow.Entry(RunFile(run), executor, name, out)
+        (published,) = workflow.evaluate(fetcher, [entry], EvalOptions(**chosen), key)
         result_view.show(published, as_json, metrics=metrics)
     elif answers:
         declared = _declared(**{word: chosen.pop(word) for word in DECLARED})

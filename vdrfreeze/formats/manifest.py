@@ -1,5 +1,6 @@
 """Defines the manifest, which holds all that a retrieval result states, and the result's id."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -168,9 +169,12 @@ class Manifest(Record, frozen=True, kw_only=True, rename={"system": "encoder"}):
     summary: dict[str, Mean]  # by the average's label
     tasks: list[TaskResult]
     run: RunMetadata
+    parents: list["Manifest"] = []  # of a derived result, whose folder holds their files too
 
 
-def result_id(system: SystemRecord, tasks: list[TaskResult]) -> str:
+def result_id(
+    system: SystemRecord, tasks: list[TaskResult], parents: Sequence[Manifest] = ()
+) -> str:
     """Return a retrieval result's id. This function is the full list of what the id covers.
 
     Names are left out, because a folder's name is not part of its content.
@@ -178,6 +182,7 @@ def result_id(system: SystemRecord, tasks: list[TaskResult]) -> str:
     covered = {
         "version": 1,
         "encoder": {"kind": system.kind, "id": system.id},
+        **({"parents": [parent.result_id for parent in parents]} if parents else {}),
         "tasks": [
             {
                 "layout": task.spec.layout,

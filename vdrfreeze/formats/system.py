@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 from vdrfreeze import canonical
 from vdrfreeze.formats.base import Pin, Record
 
-KindName = Literal["package", "external", "imported-vectors", "imported-run"]
+KindName = Literal["package", "external", "imported-vectors", "imported-run", "fusion"]
 
 
 class SystemKind(NamedTuple):
@@ -17,6 +17,7 @@ class SystemKind(NamedTuple):
     has_vectors: bool = True  # its rankings follow from stored vectors, by MaxSim
     is_imported: bool = False  # it ran elsewhere, so it has no id and cannot be run again
     is_package: bool = False  # the store holds its files, and it can be rebuilt from them
+    is_derived: bool = False  # it ranks from the rankings of other results, its parents
 
 
 SYSTEM_KINDS: dict[KindName, SystemKind] = {
@@ -24,6 +25,7 @@ SYSTEM_KINDS: dict[KindName, SystemKind] = {
     "external": SystemKind("an external encoder", renders=True),
     "imported-vectors": SystemKind("imported vectors", is_imported=True),
     "imported-run": SystemKind("an imported run", has_vectors=False, is_imported=True),
+    "fusion": SystemKind("a fusion", has_vectors=False, is_derived=True),
 }
 
 
@@ -38,8 +40,9 @@ class SystemRecord(Record, frozen=True):
 
     @property
     def traits(self) -> SystemKind:
-        """This system's row in the table of kinds."""
-        return SYSTEM_KINDS[self.kind]
+        """This system's row in the table of kinds. One derived from an import is imported too."""
+        kind = SYSTEM_KINDS[self.kind]
+        return kind._replace(is_imported=self.id is None) if kind.is_derived else kind
 
     @property
     def history_key(self) -> str | list[str]:

@@ -60,7 +60,7 @@ class Cluster(Protocol):
 
 
 class Executor:
-    """Runs the stages of one command. A result's metadata reports `seconds` and `computed`."""
+    """Runs the stages of one result. A result's metadata reports `seconds` and `computed`."""
 
     def __init__(self, machine: Machine, cluster: Cluster | None = None) -> None:
         self.machine = machine
@@ -68,6 +68,10 @@ class Executor:
         self._cluster = cluster
         self.seconds: dict[str, float] = {}  # by stage
         self.computed: Counter[str] = Counter()  # by stage: the units that were not in the cache
+
+    def fresh(self) -> "Executor":
+        """Return an executor on the same hardware that has recorded nothing, for another result."""
+        return Executor(self.machine, self._cluster)
 
     @property
     def provider(self) -> str:

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from vdrfreeze.formats.answers import Answers
 from vdrfreeze.formats.benchmark import SourcedPin
-from vdrfreeze.formats.manifest import Score
+from vdrfreeze.formats.manifest import Manifest, Score
 from vdrfreeze.pipeline.embed import find_package, result_vectors
 from vdrfreeze.verifier import kinds
 from vdrfreeze.verifier.signed_result import SignedResult
 
 
 class ResultFiles(NamedTuple):
-    """What the store took in, or made, for one result."""
+    """What the store took in, or made, for one result and its parents."""
 
     data: list[SourcedPin]  # the benchmark's files, and any predictions
     encoder: list[SourcedPin]
@@ -24,11 +24,19 @@ def of(result: SignedResult) -> ResultFiles:
     return _BY_KIND[kinds.of(result)](result)
 
 
+def lineage(manifest: Manifest) -> list[Manifest]:
+    """Return a result's manifest, and those of all results from which it is derived."""
+    return [manifest, *(older for parent in manifest.parents for older in lineage(parent))]
+
+
 def _retrieval_files(result: SignedResult) -> ResultFiles:
-    manifest = result.retrieval()
-    data = [pin for task in manifest.tasks for pin in task.spec.sourced(task.files)]
-    scores = result_vectors.distinct_scores(manifest) if manifest.system.traits.has_vectors else []
-    return ResultFiles(data, find_package.sourced_files(manifest.system), scores)
+    needed = ResultFiles([], [], [])
+    for manifest in lineage(result.retrieval()):
+        needed.data.extend(pin for task in manifest.tasks for pin in task.spec.sourced(task.files))
+        needed.encoder.extend(find_package.sourced_files(manifest.system))
+        if manifest.system.traits.has_vectors:
+            needed.with_vectors.extend(result_vectors.distinct_scores(manifest))
+    return needed
 
 
 def _answer_files(result: SignedResult) -> ResultFiles:

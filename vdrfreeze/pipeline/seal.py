@@ -44,6 +44,13 @@ class ResultWriter:
         self._digests[f"{kind}-{digest[:16]}.{suffix}"] = digest
         return digest
 
+    def carry(self, parent: SignedResult) -> None:
+        """Add all files of a result from which this one is derived."""
+        for subject in parent.statement.subject:
+            self._digests[subject.name] = self._store.blobs.put(
+                [parent.read(subject.digest.sha256)]
+            )
+
     def seal(self, kind: ResultKind, manifest: AnyManifest, task: str) -> Path:
         """Sign the manifest, and return its folder: `out`, or one named for the result or `task`.
 
@@ -187,9 +194,14 @@ def _is_same(ours: SignedResult, theirs: SignedResult, by_id: bool) -> bool:
     if by_id:
         return len({kinds.of(one).manifest(one).result_id for one in (ours, theirs)}) == 1
     return all(
-        path[:2] == ("predicate", "run") or path[-2:] == ("source", "folder")
+        _is_in_run(path[1:]) or path[-2:] == ("source", "folder")
         for path, _, _ in differences.between(ours.statement, theirs.statement)
     )
+
+
+def _is_in_run(path: tuple[object, ...]) -> bool:
+    """Say whether a path in a manifest leads into its run's metadata, or a parent's."""
+    return _is_in_run(path[2:]) if path[:1] == ("parents",) else path[:1] == ("run",)
 
 
 def _short(result_id: str) -> str:

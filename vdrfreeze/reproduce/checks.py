@@ -5,22 +5,38 @@ from functools import partial
 
 from vdrfreeze.catalog.lookup import is_within
 from vdrfreeze.errors import BadInput
-from vdrfreeze.reproduce import answers, inputs, scores
+from vdrfreeze.formats.system import KindName
+from vdrfreeze.reproduce import answers, derived, fusion, inputs, scores
 from vdrfreeze.reproduce.context import ReproduceContext
 from vdrfreeze.reproduce.encoder import check as encoder
 from vdrfreeze.verifier import kinds
 from vdrfreeze.verifier.levels import DeepCheck
 
-DEEP_CHECKS: dict[kinds.ResultKind, dict[str, Callable[[ReproduceContext], str]]] = {
+Checks = dict[str, Callable[[ReproduceContext], str]]  # by depth
+
+DEEP_CHECKS: dict[kinds.ResultKind, Checks] = {
     kinds.RETRIEVAL: {"inputs": inputs.check, "scores": scores.check, "encoder": encoder.check},
     kinds.ANSWERS: {"inputs": answers.check},
     kinds.LEAKAGE: {},
+}
+# Those of a retrieval result whose system does not rank by MaxSim
+BY_SYSTEM: dict[KindName, Checks] = {
+    "fusion": {"scores": fusion.scores, "encoder": fusion.encoder},
 }
 
 
 def deep_checks(context: ReproduceContext) -> dict[str, DeepCheck]:
     """Return a result's deeper checks, by depth."""
-    checks = DEEP_CHECKS[kinds.of(context.result)]
+    kind = kinds.of(context.result)
+    checks = DEEP_CHECKS[kind]
+    if kind is kinds.RETRIEVAL:
+        checks = checks | BY_SYSTEM.get(context.manifest.system.kind, {})
+        if context.parents:
+            parents = [(one.manifest.system.name, deep_checks(one)) for one in context.parents]
+            return {
+                depth: partial(derived.after_parents, depth, parents, partial(check, context))
+                for depth, check in checks.items()
+            }
     return {depth: partial(check, context) for depth, check in checks.items()}
 
 

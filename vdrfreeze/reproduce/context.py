@@ -4,6 +4,8 @@ All work is done again in a scratch store, whose cache starts empty. Only blobs 
 taken from the user's store, and each is hashed first.
 """
 
+import dataclasses
+import secrets
 from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
@@ -11,7 +13,7 @@ from typing import NamedTuple
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.catalog.lookup import is_within
 from vdrfreeze.formats.manifest import Manifest, Score, TaskResult
-from vdrfreeze.formats.ranking import PoolPage
+from vdrfreeze.formats.ranking import PoolPage, Ranking
 from vdrfreeze.formats.verdict import EncoderSample
 from vdrfreeze.pipeline.data import reload
 from vdrfreeze.pipeline.embed import result_vectors
@@ -38,7 +40,7 @@ class TaskCheck(NamedTuple):
 
 
 class ReproduceContext:
-    """Redoes each step once, when a level first needs it."""
+    """Redoes each step once, when a level first needs it. A parent shares its `child`'s work."""
 
     def __init__(
         self,
@@ -46,13 +48,18 @@ class ReproduceContext:
         options: VerifyOptions,
         open_store: Callable[[], Store],
         open_executor: Callable[[], Executor],
+        child: "ReproduceContext | None" = None,
     ) -> None:
         self.result = result
         self.options = options
+        self.seed = secrets.randbelow(2**32) if options.seed is None else options.seed
         self.matches_copies = False  # `inputs` found each task to be what --from describes
         self.sample: EncoderSample | None = None  # what `encoder` showed, if it passed
+        # What `encoder` ranked for its sampled queries: by task and protocol, and then by row
+        self.fresh_rankings: dict[str, dict[int, Ranking]] = {}
         self.readers = Readers(kinds.of(result).manifest(result).run)
         self._open_store = open_store
+        self._child = child
         self._open_executor = open_executor
         self._vectors: dict[str, TaskEmbeddings] = {}
 
@@ -60,6 +67,15 @@ class ReproduceContext:
     def manifest(self) -> Manifest:
         """The manifest, of a retrieval result."""
         return self.result.retrieval()
+
+    @cached_property
+    def parents(self) -> list["ReproduceContext"]:
+        """The contexts of a derived result's parents, which all sample the same queries."""
+        options = dataclasses.replace(self.options, seed=self.seed)
+        return [
+            ReproduceContext(parent, options, self._open_store, self._open_executor, self)
+            for parent in self.result.parents()
+        ]
 
     @cached_property
     def tasks(self) -> list[TaskResult]:
@@ -79,7 +95,7 @@ class ReproduceContext:
     @cached_property
     def scratch(self) -> Store:
         """A store with the user's blobs, and no cached work."""
-        return self.store.scratch()
+        return self._child.scratch if self._child else self.store.scratch()
 
     @cached_property
     def executor(self) -> Executor:

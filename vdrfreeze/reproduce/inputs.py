@@ -43,6 +43,8 @@ def check(context: ReproduceContext) -> str:
         _require_same_pixels(context)
         require_none(NOT_AS_SIGNED, _render_finding_mismatches(context))
         detail = "pools, judgments, counts, findings and pixels follow from the pinned files"
+    elif traits.is_derived:
+        detail = "its pools, judgments and counts, and its parents', follow from the pinned files"
     else:
         imported = "the imported vectors' files" if traits.has_vectors else "the run file"
         detail = f"pools, judgments and counts follow from the pinned files, without {imported}"
@@ -109,7 +111,8 @@ def _reading(context: ReproduceContext, one: TaskCheck) -> Iterator[str]:
     from_the_run = set(source.FINDINGS) if traits.has_vectors else set(run_file.FINDINGS)
     from_the_run.update(renderer.FINDINGS if traits.renders else precomputed.FINDINGS)
     known = context.readers.known(signed.name, signed.findings, base.findings)
-    yield from findings.mismatches(signed.findings, known, () if base.variant else from_the_run)
+    had_a_run = not base.variant and not traits.is_derived
+    yield from findings.mismatches(signed.findings, known, from_the_run if had_a_run else ())
 
     for digest in dict.fromkeys(score.digests.pool for score in scores):
         pool = context.result.lines(digest, PoolPage)

@@ -34,6 +34,7 @@ class Run(NamedTuple):
     findings: Sequence[Finding]
     facts: IndexFacts | None = None
     costs: Costs | None = None
+    size: int | None = None  # in bytes, of an index that has no `facts`
 
 
 class Description(NamedTuple):

@@ -6,6 +6,7 @@ The signer is trusted to be who they are, and for nothing else. The order of the
 1. `signed_result`: a trusted key signed the manifest, and every file has its signed hash.
 2. `retrieval`, `answers` or `leakage`, by `kinds`: every figure follows from those files,
    and `structure` holds the names, official counts and averages to the catalog.
+   `parents` holds a derived result, such as a fusion, to the results that it carries.
 3. The deeper levels, which `levels` is handed from `vdrfreeze.reproduce`. Only they can tell
    whether the files follow from the benchmark and the model.
 4. `policy`: the result meets the user's rules.

@@ -12,7 +12,7 @@ from vdrfreeze.formats.protocol import PROTOCOLS, STANDARD
 from vdrfreeze.formats.ranking import Judgment, PoolPage, Ranking
 from vdrfreeze.formats.system import system_id
 from vdrfreeze.metrics import means, query
-from vdrfreeze.verifier import leakage, structure
+from vdrfreeze.verifier import leakage, parents, structure
 from vdrfreeze.verifier.mismatch import compare, require_none
 from vdrfreeze.verifier.signed_result import SignedResult
 
@@ -21,6 +21,8 @@ def check(result: SignedResult) -> str:
     """Recompute every metric, average and id. Returns what that showed."""
     manifest = result.retrieval()
     require_none("the manifest does not follow from its own files", _mismatches(result, manifest))
+    if manifest.system.kind == "fusion":
+        return "the rankings follow from the parents', and every metric from the rankings"
     return "every metric follows from the rankings and judgments"
 
 
@@ -36,13 +38,17 @@ def _mismatches(result: SignedResult, manifest: Manifest) -> Iterator[str]:
                 yield from (f"{where}: {line}" for line in checker.mismatches(task, score))
             except CheckFailed as failure:
                 yield f"{where}: {failure.problem}"
+    for parent, signed in zip(result.parents(), manifest.parents, strict=True):
+        yield from (f"parent {signed.system.name}: {line}" for line in _mismatches(parent, signed))
+    yield from parents.mismatches(result, manifest)
     yield from structure.task_mismatches(manifest)
     yield from _average_mismatches(manifest)
     yield from leakage.unleaked_mismatches(manifest, leakage.carried_audits(result))
     try:
         expected = None if system.traits.is_imported else system_id(system.settings, system.files)
         yield from compare("encoder id", system.id, expected)
-        yield from compare("result id", manifest.result_id, result_id(system, manifest.tasks))
+        expected = result_id(system, manifest.tasks, manifest.parents)
+        yield from compare("result id", manifest.result_id, expected)
     except ValueError as error:
         yield f"the result id cannot be worked out: {error}"
 

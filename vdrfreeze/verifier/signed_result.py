@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from vdrfreeze import digests, limits
 from vdrfreeze.attest import envelope, keys, statement
@@ -42,6 +43,11 @@ class SignedResult(NamedTuple):
                 problem = f"{self.folder} is a result of a kind of system that is unknown: {system}"
                 raise BadInput(problem, "Upgrade vdrfreeze.")
         return self.manifest(Manifest)
+
+    def parents(self) -> list["SignedResult"]:
+        """Return the results from which a retrieval result is derived, as its signer signed."""
+        manifests = self.statement.predicate.get("parents", [])
+        return [self._replace(statement=replace(self.statement, predicate=m)) for m in manifests]
 
     def read(self, digest: str) -> bytes:
         """Return the signed file with this digest, hashing the very bytes that are returned."""

@@ -27,7 +27,7 @@ from vdrfreeze.formats.manifest import (
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.formats.task import Task, count
 from vdrfreeze.metrics import derived, means
-from vdrfreeze.pipeline import publish
+from vdrfreeze.pipeline import publish, seal
 from vdrfreeze.pipeline.data.prepare import EvalOptions, prepare_tasks
 from vdrfreeze.pipeline.embed import find_package
 from vdrfreeze.pipeline.embed.encode import EncoderSource, Model
@@ -39,8 +39,9 @@ from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.store import history
 from vdrfreeze.store.home import Store
 from vdrfreeze.systems.base import Run, System
+from vdrfreeze.systems.derived import DerivedSystem
 from vdrfreeze.systems.late_interaction import LateInteraction
-from vdrfreeze.verifier import kinds
+from vdrfreeze.verifier import kinds, signed_result
 
 
 class SystemOptions(NamedTuple):
@@ -74,6 +75,12 @@ class Published(NamedTuple):
         }
 
 
+def as_json(results: Sequence[Published]) -> dict[str, Any]:
+    """Return what `eval --json` prints: the one result, or all of them under "results"."""
+    documents = [result.as_json() for result in results]
+    return documents[0] if len(documents) == 1 else {"results": documents}
+
+
 def choose_system(
     fetcher: Fetcher, executor: Executor, chosen: SystemOptions, locked: bool = False
 ) -> System:
@@ -93,58 +100,95 @@ def choose_system(
     return LateInteraction(store, executor, EncoderSource(store, executor, model), chosen.indexes)
 
 
+class Entry(NamedTuple):
+    """A system to evaluate. `name` is signed, and names the result's folder unless `out` does."""
+
+    system: System
+    executor: Executor  # which the system works with, and no other system does
+    name: str | None = None
+    out: Path | None = None
+    parents: Sequence[int] = ()  # of a derived system: the numbers of earlier entries
+
+
 def evaluate(
-    fetcher: Fetcher,
-    executor: Executor,
-    system: System,
-    options: EvalOptions,
-    key: Path | None = None,
-    out: Path | None = None,
-    name: str | None = None,
-) -> Published:
-    """Score a system on the tasks that `options` names, and sign the result with `key`.
+    fetcher: Fetcher, entries: list[Entry], options: EvalOptions, key: Path | None = None
+) -> list[Published]:
+    """Score each system on the tasks that `options` names, and sign its result with `key`.
 
-    `name` is signed with the result, and names its folder unless `out` does.
+    It empties `entries` as it goes, so that only one model is in memory at a time.
     """
-    system.check(options)
-    signer = keyring.signer(key, fetcher.reporter)
-    writer = ResultWriter(fetcher.store, signer, out, name)
-    prepared = prepare_tasks(fetcher, options, system.required_files())
-    publish.require_distinct_names(prepared.groups, [task.base for task in prepared.tasks])
-    if prepared.leakage:  # so that a verifier can tell which queries the audit's id stands for
-        writer.add(
-            "leakage", canonical.encode(replace(prepared.leakage, source=None, run=None)) + b"\n"
+    evaluation = Evaluation(fetcher, entries, options, key)
+    results: list[Published] = []
+    while entries:
+        entry = entries.pop(0)
+        results.append(evaluation.run(entry, [results[number] for number in entry.parents]))
+    return results
+
+
+class Evaluation:
+    """Scores systems on the same tasks. It checks all `entries`, and fetches, before any runs."""
+
+    def __init__(
+        self, fetcher: Fetcher, entries: Sequence[Entry], options: EvalOptions, key: Path | None
+    ) -> None:
+        for entry in entries:
+            entry.system.check(options)
+            seal.require_folder(entry.out)
+            seal.require_name(entry.name)
+        self._store = fetcher.store
+        self._signer = keyring.signer(key, fetcher.reporter)
+        files = [file for entry in entries for file in entry.system.required_files()]
+        self._prepared = prepare_tasks(fetcher, options, list(dict.fromkeys(files)))
+        tasks = [task.base for task in self._prepared.tasks]
+        publish.require_distinct_names(self._prepared.groups, tasks)
+
+    def run(self, entry: Entry, parents: Sequence[Published] = ()) -> Published:
+        """Have one system rank every task, and measure and sign its runs."""
+        system = entry.system
+        prepared = self._prepared
+        writer = ResultWriter(self._store, self._signer, entry.out, entry.name)
+        if prepared.leakage:  # so that a verifier can tell which queries the audit's id stands for
+            audit = replace(prepared.leakage, source=None, run=None)
+            writer.add("leakage", canonical.encode(audit) + b"\n")
+        carried = [signed_result.read(parent.path) for parent in parents]
+        for parent in carried:
+            writer.carry(parent)
+        if isinstance(system, DerivedSystem):
+            system.derive_from(carried)
+
+        scores: dict[str, list[Score]] = defaultdict(list)
+        findings: dict[str, Sequence[Finding]] = {}
+        costs: dict[str, dict[str, Costs]] = defaultdict(dict)
+        for run in system.retrieve(prepared.tasks):
+            name = run.task.base.name
+            scores[name].append(_measure(run, writer))
+            findings.setdefault(name, run.findings)
+            if run.costs:
+                costs[name][run.label] = run.costs
+
+        record, provider, kernel = system.describe()
+        tasks = {task.base.name: task.base for task in prepared.tasks}
+        results = [_task_result(task, scores[n], findings[n], record) for n, task in tasks.items()]
+        rendered_pdfs = any(task.render for task in results)
+        metadata = replace(
+            publish.run_metadata(entry.executor, rendered_pdfs),
+            provider=provider,
+            kernel=kernel,
+            costs=dict(costs),
+            history=_record_history(self._store, record, results),
+            name=entry.name,
         )
-
-    scores: dict[str, list[Score]] = defaultdict(list)
-    findings: dict[str, Sequence[Finding]] = {}
-    costs: dict[str, dict[str, Costs]] = defaultdict(dict)
-    for run in system.retrieve(prepared.tasks):
-        task_name = run.task.base.name
-        scores[task_name].append(_measure(run, writer))
-        findings.setdefault(task_name, run.findings)
-        if run.costs:
-            costs[task_name][run.label] = run.costs
-
-    record, provider, kernel = system.describe()
-    tasks = {task.base.name: task.base for task in prepared.tasks}
-    results = [_task_result(task, scores[n], findings[n], record) for n, task in tasks.items()]
-    metadata = replace(
-        publish.run_metadata(executor, rendered_pdfs=any(task.render for task in results)),
-        provider=provider,
-        kernel=kernel,
-        costs=dict(costs),
-        history=_record_history(fetcher.store, record, results),
-        name=name,
-    )
-    manifest = Manifest(
-        result_id=result_id(record, results),
-        system=record,
-        summary=publish.averages(prepared.groups, results),
-        tasks=results,
-        run=metadata,
-    )
-    return Published(manifest, writer.seal(kinds.RETRIEVAL, manifest, results[0].name), signer)
+        parent_manifests = [parent.retrieval() for parent in carried]
+        manifest = Manifest(
+            result_id=result_id(record, results, parent_manifests),
+            system=record,
+            summary=publish.averages(prepared.groups, results),
+            tasks=results,
+            run=metadata,
+            parents=parent_manifests,
+        )
+        path = writer.seal(kinds.RETRIEVAL, manifest, results[0].name)
+        return Published(manifest, path, self._signer)
 
 
 def _measure(run: Run, writer: ResultWriter) -> Score:
@@ -168,7 +212,8 @@ def _measure(run: Run, writer: ResultWriter) -> Score:
         images=task.protocol.images if pool[0].pixels else None,
     )
     if run.facts is None:
-        return score
+        per_page = None if run.size is None else run.size / len(pool)
+        return replace(score, bytes=run.size, bytes_per_page=per_page)
     query_vectors = writer.add("query-vectors", run.facts.query_vectors, "txt")
     return replace(
         score,

@@ -8,7 +8,20 @@ from vdrfreeze.cli.views import data_view
 from vdrfreeze.encoders.families import TEXT_FAMILIES
 from vdrfreeze.formats.manifest import Manifest, MeanScore, Score
 from vdrfreeze.metrics import derived, query
+from vdrfreeze.workflows import evaluate
 from vdrfreeze.workflows.evaluate import Published
+
+
+def show_all(
+    results: Sequence[Published], as_json: bool, costs: bool = False, metrics: Sequence[str] = ()
+) -> None:
+    """Print the results of one `eval`. Several end with one table of them all."""
+    if as_json:
+        terminal.show_json(evaluate.as_json(results))
+    elif len(results) == 1:
+        show(results[0], as_json, costs, metrics)
+    else:
+        _show_several(results, costs, metrics)
 
 
 def show(
@@ -31,12 +44,7 @@ def show(
         terminal.show()
         _show_costs(manifest)
     terminal.show()
-    if len(manifest.tasks) == 1:
-        terminal.show_field("Task", manifest.tasks[0].name)
-        terminal.show_field("Counts", data_view.in_words(manifest.tasks[0].counts))
-    else:
-        data_view.show_counts([(task.name, task.counts) for task in manifest.tasks])
-        terminal.show()
+    _show_tasks(manifest)
     terminal.show_field("Encoder", _describe_system(manifest))
     data_view.show_findings([(task.name, task.findings) for task in manifest.tasks], examples=0)
     for note in dict.fromkeys(_notes(manifest)):
@@ -46,6 +54,49 @@ def show(
         tried = f"{history.encoders:,} encoders in {history.settings:,} settings"
         terminal.show_field("History", f"this store has scored {tried} on the same test set")
     terminal.show_signed(manifest.result_id, path, signer.public_path)
+
+
+def _show_several(results: Sequence[Published], costs: bool, metrics: Sequence[str]) -> None:
+    """Print what the results share, then each with what is its own, and last their table."""
+    from vdrfreeze.cli.views import leaderboard_view
+
+    first = results[0].manifest
+    shared = [
+        [finding for finding in same[0].findings if all(finding in t.findings for t in same)]
+        for same in zip(*(result.manifest.tasks for result in results), strict=True)
+    ]
+    terminal.show()
+    _show_tasks(first)
+    names = [task.name for task in first.tasks]
+    data_view.show_findings(list(zip(names, shared, strict=True)), examples=0)
+    for manifest, path, _ in results:
+        terminal.show()
+        terminal.show_field("System", _describe_system(manifest))
+        own = [
+            (task.name, [finding for finding in task.findings if finding not in shown])
+            for task, shown in zip(manifest.tasks, shared, strict=True)
+        ]
+        data_view.show_findings(own, examples=0)
+        for note in dict.fromkeys(_notes(manifest)):
+            terminal.show_field("Note", note)
+        terminal.show_field("Result", str(path))
+        if costs and manifest.run.costs:
+            terminal.show()
+            _show_costs(manifest)
+    key = results[0].signer.public_path
+    arguments = [*(result.path for result in results), *(["--key", key] if key else [])]
+    terminal.show()
+    terminal.show_field("Verify", terminal.command("verify", *arguments))
+    leaderboard_view.show_results([result.path for result in results], metrics)
+
+
+def _show_tasks(manifest: Manifest) -> None:
+    if len(manifest.tasks) == 1:
+        terminal.show_field("Task", manifest.tasks[0].name)
+        terminal.show_field("Counts", data_view.in_words(manifest.tasks[0].counts))
+    else:
+        data_view.show_counts([(task.name, task.counts) for task in manifest.tasks])
+        terminal.show()
 
 
 def _show_losses(losses: Sequence[derived.Loss]) -> None:

@@ -120,6 +120,7 @@ class SampledTask:
             list(self._fresh_queries.values()),
         )
         fresh = dict(zip(rows, search.rank(lambda _: None).main, strict=True))
+        self._context.fresh_rankings.setdefault(str(self._one), fresh)  # of the first index
         as_signed = {row: bound.ndcg(task, row, signed[row].pages) for row in rows}
         as_fresh = {row: bound.ndcg(task, row, fresh[row].pages) for row in rows}
         self._gains[score.index] = {row: as_signed[row] - as_fresh[row] for row in rows}

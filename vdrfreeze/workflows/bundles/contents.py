@@ -83,7 +83,8 @@ class Contents:
     def add_vectors(self, result: SignedResult) -> None:
         """Add a retrieval result's vectors. Raises Unavailable if the store lacks any."""
         if kinds.of(result) is kinds.RETRIEVAL:
-            for score in result_vectors.distinct_scores(result.retrieval()):
+            own = result_vectors.distinct_scores(result.retrieval())
+            for score in result_files.of(result).with_vectors if result.parents() else own:
                 found = result_vectors.find(self._store, result, score)
                 self._vectors |= {ref.digest: ref for ref in (*found.pages, *found.queries)}
 
@@ -147,8 +148,9 @@ class Contents:
                 if not signed.variant:
                     by_protocol = reload.protocol_tasks(self._scratch, signed)
                     self._tasks.append(next(iter(by_protocol.values())).base)
-            if manifest.system.traits.is_package:
-                self.add_encoder(find_package.recorded(self._scratch, manifest.system))
+            for system in (one.system for one in result_files.lineage(manifest)):
+                if system.traits.is_package:
+                    self.add_encoder(find_package.recorded(self._scratch, system))
 
     def _write_shards(self) -> Iterator[str]:
         """Write the vectors to new shards in order of digest: the store's own depend on timing."""

@@ -75,10 +75,11 @@ class _Restorer:
         manifest = result.retrieval()
         for encoded in descriptions.result_lockfiles(manifest).values():
             self._take_bytes(encoded)
-        if manifest.system.traits.is_package:
-            with suppress(Unavailable):  # the bundle came without the encoder's files
-                model = find_package.recorded(self._store, manifest.system)
-                self._take_bytes(descriptions.encode_encoder(model))
+        for system in (one.system for one in result_files.lineage(manifest)):
+            if system.traits.is_package:
+                with suppress(Unavailable):  # the bundle came without the encoder's files
+                    model = find_package.recorded(self._store, system)
+                    self._take_bytes(descriptions.encode_encoder(model))
 
     def _take_bytes(self, data: bytes) -> None:
         if digests.of_bytes(data) in self._wanted:

@@ -4,10 +4,12 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from vdrfreeze.choices import Depth
+from vdrfreeze.choices import DEPTHS, Depth
 from vdrfreeze.errors import CheckFailed, Unavailable, VdrfreezeError
 from vdrfreeze.formats import bundle, vectors
 from vdrfreeze.formats.base import Record
+from vdrfreeze.formats.system import SystemKind
+from vdrfreeze.pipeline import result_files
 from vdrfreeze.pipeline.render import bundled_pages
 from vdrfreeze.progress import counted
 from vdrfreeze.store import archive, vector_store
@@ -67,12 +69,22 @@ def _deepest_level(result: SignedResult, index: bundle.Index) -> Depth:
     """Return the deepest level at which a result can be verified from its bundle alone."""
     try:
         kind = kinds.of(result)
-        system = result.retrieval().system.traits if kind is kinds.RETRIEVAL else None
+        manifest = result.retrieval() if kind is kinds.RETRIEVAL else None
     except VdrfreezeError:  # `verify` will say what is wrong with it
         return "metrics"
     if not index.has_data or kind is kinds.LEAKAGE:
         return "metrics"
-    if system is None or not system.has_vectors or not index.shards:
+    if manifest is None:
+        return "inputs"
+    systems = [one.system.traits for one in result_files.lineage(manifest)]
+    return min((_deepest_for(system, index) for system in systems), key=DEPTHS.index)
+
+
+def _deepest_for(system: SystemKind, index: bundle.Index) -> Depth:
+    """Return the deepest level that one of a result's systems allows, given the bundle's data."""
+    if system.is_derived:
+        return "encoder"
+    if not system.has_vectors or not index.shards:
         return "inputs"
     return "encoder" if system.is_package else "scores"
 
