@@ -146,7 +146,7 @@ def nudge(task, cosine, roles, rows=None):
         query = task.queries[row]
         sides = {"relevant": (task.relevant[row], 1), "rivals": (task.rivals(row), -1)}
         for role, (pages, sign) in sides.items():
-            for page in pages:
+            for page in (page for page in pages if len(task.pages[page])):
                 best = (query @ task.pages[page].T).argmax(axis=1)
                 if "queries" in roles:
                     query_pulls[row] += sign * task.pages[page][best] / len(pages)
