@@ -15,6 +15,7 @@ DOCUMENT_BYTES = 2048 * MIB  # one image, or one member of a zip
 
 DOCUMENT_PAGES = 100_000
 PAGE_PIXELS = 700_000_000  # real pages reach 25,000 pixels a side
+PAGE_SECONDS = 30  # of processor time, to draw a PDF page; real pages reach 2
 DPI = 1200
 THREADS = 1024
 SWEEP = 1000  # indexes from one --index

@@ -10,7 +10,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
 from itertools import islice
+from multiprocessing import resource_tracker
 from multiprocessing.context import SpawnContext, SpawnProcess
 from typing import TypeVar
 
@@ -67,7 +69,7 @@ def in_processes(
     if workers == 1:
         yield from map(work, items)
         return
-    pool = ProcessPoolExecutor(workers, _WorkerContext(), _start_worker)
+    pool = ProcessPoolExecutor(workers, _WorkerContext(), start_worker)
     try:
         yield from _in_order(pool, work, items, 2 * workers)
     except BrokenProcessPool as error:
@@ -93,7 +95,7 @@ def _in_order(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-class _WorkerProcess(SpawnProcess):
+class WorkerProcess(SpawnProcess):
     """Starts a worker that does not run the caller's script again.
 
     A spawned process first imports its parent's `__main__`. So a script that calls
@@ -109,7 +111,7 @@ class _WorkerProcess(SpawnProcess):
 
     def start(self) -> None:
         # Without the lock, a second thread could save the stand-in, and restore that for good.
-        with _MAIN_MODULE_LOCK:
+        with _MAIN_MODULE_LOCK, _holding_back_ctrl_c():
             script = sys.modules["__main__"]
             sys.modules["__main__"] = types.ModuleType("__main__")
             try:
@@ -118,19 +120,42 @@ class _WorkerProcess(SpawnProcess):
                 sys.modules["__main__"] = script
 
 
+@contextmanager
+def _holding_back_ctrl_c() -> Iterator[None]:
+    """Block SIGINT, so that a process which starts meanwhile prints no traceback for it."""
+    if sys.platform == "win32":
+        yield
+        return
+    resource_tracker.ensure_running()  # whose own start would unblock it
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 class _WorkerContext(SpawnContext):
-    """Makes a process pool start its workers as `_WorkerProcess`."""
+    """Makes a process pool start its workers as `WorkerProcess`."""
 
-    Process = _WorkerProcess
+    Process = WorkerProcess
 
 
-def _start_worker() -> None:
+def start_worker() -> None:
     """Leave Ctrl-C to the parent, and end when the parent does, however it ends."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    parent = multiprocessing.parent_process()
+    if parent is None:
+        return
+    if sys.platform == "linux":
+        # The thread below cannot run while C code holds the interpreter. So the kernel is asked
+        # for SIGIO, which is fatal, when the parent's end of the pipe closes.
+        import fcntl
+
+        fcntl.fcntl(parent.sentinel, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(parent.sentinel, fcntl.F_SETFL, os.O_ASYNC)
 
     def end_with_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
+        parent.join()
+        os._exit(1)
 
     threading.Thread(target=end_with_parent, daemon=True).start()

@@ -4,10 +4,12 @@ import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from numbers import Real
+from typing import Literal, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL.PngImagePlugin import PngImageFile
 
 from vdrfreeze import limits
 from vdrfreeze.errors import BadInput
@@ -27,6 +29,17 @@ EXIF_TRANSPOSES = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+QUARTER_TURNS = {EXIF_TRANSPOSES[orientation] for orientation in (5, 6, 7, 8)}
+
+# Resolutions that differ by less are rounding, and by more are a writer's mistake. A fax has 2.08.
+MIN_STRETCH = 1.02
+MAX_STRETCH = 5
+# Pillow scales these PNG samples to 8 bits, and leaves the transparent colour as it was stored.
+PNG_SAMPLE_MAXIMA = {"L;2": 3, "L;4": 15, "RGB;16B": 65535}
+NOT_A_PAGE = 0b101  # in a TIFF's NewSubfileType: a reduced copy, or a transparency mask
+
+# Its pixels are not square; its transparent colour is not of 8 bits; its file has several frames.
+Trait = Literal["stretched", "scaled-key", "frames"]
 
 Image.MAX_IMAGE_PIXELS = None  # Pillow's limit refuses real pages; ours is checked below
 warnings.filterwarnings("ignore", module=r"PIL\.")
@@ -36,7 +49,8 @@ class Decoded(NamedTuple):
     """Holds an RGB image, and whether other ImageRules could have given other pixels."""
 
     image: Image.Image
-    rules_matter: bool  # it has transparency or an orientation, so other rules may differ
+    rules_matter: bool  # it has transparency or an orientation, or is stretched
+    traits: tuple[Trait, ...] = ()
 
 
 def decode(data: bytes, frame: int, rules: ImageRules, name: str) -> Decoded:
@@ -46,10 +60,21 @@ def decode(data: bytes, frame: int, rules: ImageRules, name: str) -> Decoded:
     format.
     """
     with _opened(data, name) as image:
+        traits: list[Trait] = ["frames"] if getattr(image, "is_animated", False) else []
         image.seek(frame)
-        limits.require_at_most(name, image.width * image.height, limits.PAGE_PIXELS, "pixels")
+        size = _true_size(image)
+        limits.require_at_most(name, size[0] * size[1], limits.PAGE_PIXELS, "pixels")
+        if _scale_transparent_colour(image):
+            traits.append("scaled-key")
+        if size != image.size:
+            traits.append("stretched")
         image.load()
-        return to_rgb(image, rules)
+        is_turned = _exif_transpose(image) in QUARTER_TURNS
+        rgb, rules_matter, _ = to_rgb(image, rules)
+    # The other protocols' evaluators take the pixels as they are.
+    if "stretched" in traits and rules == ImageRules():
+        rgb = rgb.resize(size[::-1] if is_turned else size, Image.Resampling.BILINEAR)
+    return Decoded(rgb, rules_matter or "stretched" in traits, tuple(traits))
 
 
 def to_rgb(image: Image.Image, rules: ImageRules) -> Decoded:
@@ -61,10 +86,29 @@ def to_rgb(image: Image.Image, rules: ImageRules) -> Decoded:
     return Decoded(rgb, image.has_transparency_data or transpose is not None)
 
 
+def is_tiff(name: str) -> bool:
+    """Say whether a file's name is that of a TIFF."""
+    return name.lower().endswith((".tif", ".tiff"))
+
+
 def count_frames(data: bytes, name: str) -> int:
     """Return the number of frames in an image file, such as the pages of a TIFF."""
     with _opened(data, name) as image:
         return int(getattr(image, "n_frames", 1))
+
+
+def page_frames(data: bytes, name: str) -> tuple[list[int], list[int]]:
+    """Return the frames of a TIFF that are pages, and then its thumbnails and masks, from 0."""
+    pages: list[int] = []
+    others: list[int] = []
+    with _opened(data, name) as image:
+        for frame in range(getattr(image, "n_frames", 1)):
+            image.seek(frame)
+            tags = getattr(image, "tag_v2", {})
+            is_reduced = tags.get(ExifTags.Base.SubfileType) == 2  # the tag's older form
+            is_other = is_reduced or tags.get(ExifTags.Base.NewSubfileType, 0) & NOT_A_PAGE
+            (others if is_other else pages).append(frame)
+    return (pages, others) if pages else (others, [])
 
 
 @contextmanager
@@ -89,9 +133,43 @@ def _exif_transpose(image: Image.Image) -> Image.Transpose | None:
         return None
 
 
+def _true_size(image: Image.Image) -> tuple[int, int]:
+    """Return the size at which the pixels of an image, not yet loaded, would be square."""
+    info = image.info
+    across, down = info.get("jfif_density") or info.get("dpi") or info.get("aspect") or (1, 1)
+    if tags := getattr(image, "tag_v2", None):
+        across = tags.get(ExifTags.Base.XResolution, 0)
+        down = tags.get(ExifTags.Base.YResolution, 0)
+        if EXIF_TRANSPOSES.get(tags.get(ExifTags.Base.Orientation)) in QUARTER_TURNS:
+            across, down = down, across  # Pillow itself turns a TIFF upright
+    if not all(isinstance(density, Real) and float(density) > 0 for density in (across, down)):
+        return image.size
+    finest = float(max(across, down))
+    if not MIN_STRETCH < finest / float(min(across, down)) <= MAX_STRETCH:
+        return image.size
+    return round(image.width * finest / float(across)), round(image.height * finest / float(down))
+
+
+def _scale_transparent_colour(image: Image.Image) -> bool:
+    """Scale a PNG's transparent colour as its samples will be. Says whether it is not of 8 bits."""
+    colour = image.info.get("transparency")
+    if colour is None or not isinstance(image, PngImageFile):
+        return False
+    maximum = PNG_SAMPLE_MAXIMA.get(str(image.tile[0].args))
+    if maximum and isinstance(colour, tuple):
+        image.info["transparency"] = tuple(sample >> 8 for sample in colour)
+    elif maximum and colour <= maximum:
+        image.info["transparency"] = colour * 255 // maximum
+    return bool(maximum) or image.mode.startswith("I")
+
+
 def _to_rgb(image: Image.Image, rules: ImageRules) -> Image.Image:
     if image.mode.startswith("I") or image.mode == "F":
-        image = _to_8_bits(image)
+        grey = _to_8_bits(image)
+        if "transparency" in image.info:
+            is_opaque = np.asarray(image) != image.info["transparency"]
+            grey.putalpha(Image.fromarray(is_opaque))
+        image = grey
     if image.has_transparency_data and rules.alpha == "on-white":
         background = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(background, image.convert("RGBA"))

@@ -1,135 +1,105 @@
-"""Renders PDFs and reads their text layers, through PyMuPDF.
+"""Renders PDFs and reads their text layers, in a worker process and within a time limit."""
 
-PyMuPDF is not thread-safe: use processes to render in parallel.
-"""
-
-import io
-import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import os
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
-import pymupdf
 from PIL import Image
 
 from vdrfreeze import limits
-from vdrfreeze.errors import BadInput
+from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.benchmark import RenderSettings
 from vdrfreeze.formats.task import Location, Word
-from vdrfreeze.pages import containers
+from vdrfreeze.pages import containers, mupdf, worker
+from vdrfreeze.pages.mupdf import Document
 
-MUPDF_VERSION: str = pymupdf.mupdf_version
-WORD_FLAGS = pymupdf.TEXTFLAGS_WORDS & ~pymupdf.TEXT_PRESERVE_LIGATURES
-DAMAGE_ADVICE = "Replace it with a good copy, or take it and its questions out of the benchmark."
+Outcome = TypeVar("Outcome")
 
-# MuPDF would print to stdout, which belongs to --json. Its messages are collected instead.
-pymupdf.TOOLS.mupdf_display_errors(False)
-pymupdf.TOOLS.mupdf_display_warnings(False)
+MUPDF_VERSION = mupdf.VERSION
+SECONDS_VARIABLE = "VDRFREEZE_PAGE_SECONDS"
+SLOW_ADVICE = (
+    f"Lower --dpi, allow more seconds with {SECONDS_VARIABLE}, "
+    "or replace the page with an image of it."
+)
+
+_open = lru_cache(1)(Document)  # in a worker: the PDF that it is working on
+
+
+class TooSlow(BadInput):
+    """A page took longer than the limit, which on a faster machine it might not."""
 
 
 class Pdf:
-    """Holds an open PDF. Pages count from 0, by position: printed page labels play no part.
+    """Holds an open PDF, for one thread. Several may be at work at once, each in its own process.
 
-    Opening raises BadInput if the file is damaged, cut off, password-protected or too long, and any
-    method does if it meets damage. `repaired` says whether MuPDF had to rebuild the file's index.
+    `mupdf.Document` describes the methods and their errors. Work on a page also raises TooSlow.
     """
 
     def __init__(self, path: Path, location: Location) -> None:
+        self._file = (path.absolute(), location)
         self._name = containers.describe(location)
-        data = containers.read_file(path, location)
-        with self._damage_as_bad_input():
-            self._document: Any = pymupdf.open(stream=data, filetype="pdf")
-            if self._document.needs_pass:
-                raise BadInput(
-                    f"{self._name} is password-protected",
-                    "Save a copy without the password, for example with qpdf --decrypt.",
-                )
-            self.pages: int = self._document.page_count
-        self.repaired = bool(self._document.is_repaired)
-        if not self._document.is_pdf or self.pages == 0:
-            raise BadInput(f"{self._name} is damaged or not a PDF: it has no pages", DAMAGE_ADVICE)
-        if self.repaired and b"%%EOF" not in data[-4096:]:
-            raise BadInput(f"{self._name} is damaged: its end is cut off", DAMAGE_ADVICE)
-        limits.require_at_most(self._name, self.pages, limits.DOCUMENT_PAGES, "pages")
+        self._worker = worker.Worker.hire()
+        try:
+            self.facts = self._call(self._name, 0, Document.facts)
+        except BadInput:
+            self._worker.release()
+            raise
+        self.pages = self.facts.pages
+        self.repaired = self.facts.repaired
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self._document.close()
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        if error is None or issubclass(error, BadInput):
+            self._worker.call(0, _close)
+            self._worker.release()
+        else:
+            self._worker.stop()
 
     def render(self, index: int, settings: RenderSettings) -> tuple[Image.Image, list[str]]:
-        """Render a page to RGB, and return it with MuPDF's distinct warnings about it.
-
-        Raises BadInput if the page would have too many pixels.
-        """
-        pymupdf.TOOLS.reset_mupdf_warnings()
-        with self._damage_as_bad_input():
-            page = self._page(index, settings)
-            pixels = math.ceil(page.rect.width * page.rect.height * (settings.dpi / 72) ** 2)
-            where = f"{self._name}, page {index + 1} at {settings.dpi} dpi,"
-            limits.require_at_most(where, pixels, limits.PAGE_PIXELS, "pixels")
-            pixmap = page.get_pixmap(dpi=settings.dpi, colorspace=pymupdf.csRGB, alpha=False)
-            image = Image.frombytes("RGB", (pixmap.width, pixmap.height), pixmap.samples_mv)
-            if settings.jpeg_quality:
-                jpeg = io.BytesIO()
-                image.save(jpeg, "JPEG", quality=settings.jpeg_quality)
-                image = Image.open(jpeg).convert("RGB")
-        warnings = pymupdf.TOOLS.mupdf_warnings().encode(errors="replace").decode()
-        return image, list(dict.fromkeys(warnings.splitlines()))
+        """Render a page to RGB, and return it with MuPDF's distinct warnings about it."""
+        return self.on_page(Document.render, index, settings)
 
     def words(self, index: int, settings: RenderSettings) -> list[Word]:
-        """Return the words of a page's text layer, in the layer's own order.
-
-        Each has its centre on the rendered page, as x and y in 0..1. Words whose centre lies off
-        the page are left out.
-        """
-        with self._damage_as_bad_input():
-            page = self._page(index, settings)
-            rotation = page.rotation_matrix
-            width = page.rect.width
-            height = page.rect.height
-            words = []
-            for left, top, right, bottom, text, *_ in page.get_text("words", flags=WORD_FLAGS):
-                x, y = pymupdf.Point((left + right) / 2, (top + bottom) / 2) * rotation
-                if 0 <= x <= width and 0 <= y <= height:
-                    text = text.encode(errors="replace").decode()  # lone surrogates occur
-                    words.append(Word(text, x / width, y / height))
-            return words
+        """Return the words of a page's text layer, in the layer's own order."""
+        return self.on_page(Document.words, index, settings)
 
     def only(self, kept: Sequence[bool], blank_the_rest: bool) -> bytes:
-        """Return a new PDF of the pages for which `kept` is true, with nothing of the others.
+        """Return a new PDF of the pages for which `kept` is true, with nothing of the others."""
+        return self._call(self._name, 0, Document.only, kept, blank_the_rest)
 
-        With `blank_the_rest`, a blank page replaces each of the others, so page numbers stay.
-        """
-        with self._damage_as_bad_input(), pymupdf.open() as new:
-            for index, keep in enumerate(kept):
-                if keep:
-                    new.insert_pdf(
-                        self._document, from_page=index, to_page=index, links=False, final=False
-                    )
-                elif blank_the_rest:
-                    new.new_page()
-            for page in new:
-                page.clean_contents()  # which drops the resources that only other pages use
-            return bytes(new.tobytes(garbage=4, deflate=True, no_new_id=True))
+    def on_page(self, work: Callable[..., Outcome], index: int, *arguments: Any) -> Outcome:
+        """Return `work(document, index, *arguments)`, as the worker computes it."""
+        page = f"{self._name}, page {index + 1},"
+        return self._call(page, _seconds_a_page(), work, index, *arguments)
 
-    def _page(self, index: int, settings: RenderSettings) -> Any:
-        """Return a page. If the settings ask for its media box, its crop box is widened to that."""
-        page = self._document[index]
-        if settings.box == "media":
-            _, box = self._document.xref_get_key(page.xref, "MediaBox")
-            if not box.startswith("["):  # inherited, or an indirect object
-                box = "[{:f} {:f} {:f} {:f}]".format(*page.mediabox)
-            self._document.xref_set_key(page.xref, "CropBox", box)
-        return page
-
-    @contextmanager
-    def _damage_as_bad_input(self) -> Iterator[None]:
+    def _call(self, what: str, seconds: int, work: Callable[..., Outcome], *rest: Any) -> Outcome:
         try:
-            yield
-        except (RuntimeError, ValueError, IndexError, pymupdf.mupdf.FzErrorBase) as error:
-            raise BadInput(
-                f"{self._name} is damaged or not a PDF ({error})", DAMAGE_ADVICE
+            return self._worker.call(seconds, partial(_with_document, self._file, work, rest))
+        except worker.OutOfTime as error:
+            problem = f"{what} is too slow to draw: it takes more than {seconds:,} s"
+            raise TooSlow(problem, SLOW_ADVICE) from error
+        except (worker.Died, MemoryError) as error:
+            raise Unavailable(
+                f"{what} ended the process that was reading it, perhaps for lack of memory",
+                "Finished work is kept. Lower --dpi, or run again with fewer --threads.",
             ) from error
+
+
+def _seconds_a_page() -> int:
+    text = os.environ.get(SECONDS_VARIABLE) or str(limits.PAGE_SECONDS)
+    limits.require_integer(SECONDS_VARIABLE, int(text) if text.isdecimal() else text, 1, 10**6)
+    return int(text)
+
+
+def _with_document(
+    file: tuple[Path, Location], work: Callable[..., Outcome], arguments: Sequence[Any]
+) -> Outcome:
+    return work(_open(*file), *arguments)
+
+
+def _close() -> None:
+    _open.cache_clear()

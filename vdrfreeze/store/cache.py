@@ -23,7 +23,9 @@ LOCK_WAIT_SECONDS = 120
 # The revision of our own code for each kind of cached work. Raise one with any change that can
 # alter that work's output, so that no store serves the old output. The names are stored in keys.
 REVISIONS = {
-    "draw": 1,  # rendering, decoding and degrading a page
+    "draw": 1,  # rendering and degrading a PDF page
+    "decode": 1,  # and degrading, a stored image
+    "page thumbnail": 1,
     "text layer": 1,
     "ocr": 1,
     "task text": 1,  # all pages' text in one file. Raise it with either of the two above

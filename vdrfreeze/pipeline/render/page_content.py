@@ -64,8 +64,10 @@ def _compressed_pixels(store: Store, pdf: Path, request: RenderRequest, info: Re
     """Return a PDF page's pixels from the store, or render them again if they are gone."""
     if info.blob and store.blobs.holds(info.blob):
         return store.blobs.path(info.blob).read_bytes()
-    (again,) = page_job.render_pdf_pages((pdf, [request]))
-    if isinstance(again, BadInput) or again.info.pixels != info.pixels:
+    (again,) = page_job.render_pdf_pages(pdf, [request], [])
+    if isinstance(again, BadInput):
+        raise again
+    if again.info.pixels != info.pixels:
         raise CheckFailed(
             f"{containers.describe(request.location)} no longer renders as it did",
             f"Delete {store.cache.path}, which is only a cache.",

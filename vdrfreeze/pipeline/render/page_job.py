@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from PIL import Image
 
@@ -14,12 +14,16 @@ from vdrfreeze.formats.benchmark import RenderSettings
 from vdrfreeze.formats.protocol import ImageRules
 from vdrfreeze.formats.scenes import Degradation
 from vdrfreeze.formats.task import Location, Page, Task
-from vdrfreeze.pages import containers, degrading, images, pixels
+from vdrfreeze.pages import containers, degrading, images, pixels, worker
 from vdrfreeze.pipeline.executor import Job
 from vdrfreeze.pipeline.machine import Machine
 from vdrfreeze.store.home import Store
 
+if TYPE_CHECKING:
+    from vdrfreeze.pages.mupdf import Document
+
 PAGES_PER_JOB = 12
+MAX_SLOW_PAGES = 2  # of one PDF
 
 
 class RenderRequest(NamedTuple):
@@ -71,6 +75,7 @@ class RenderInfo(Record, frozen=True):
     warnings: list[str] = []
     rules_matter: bool = False  # other image rules would give other pixels
     blob: str | None = None  # holds a PDF page's pixels
+    traits: tuple[images.Trait, ...] = ()
 
 
 class Rendered(NamedTuple):
@@ -94,8 +99,12 @@ class RenderJob(Job[RenderRequest, Rendered | BadInput]):
                 for batch in parallel.batches(requests, PAGES_PER_JOB)
             ]
             workers = parallel.processes_for(len(items), machine.threads)
-            for outputs in parallel.in_processes(render_pdf_pages, batches, workers):
+            slow: list[Path] = []
+            for outputs in parallel.in_threads(
+                lambda batch: render_pdf_pages(*batch, slow), batches, workers
+            ):
                 yield from outputs
+            worker.stop_idle(keep=1)
         else:
             encoded = (
                 pair
@@ -151,27 +160,33 @@ def decode_image(request: RenderRequest, data: bytes) -> images.Decoded:
     location = request.location
     frame = location.index if location.kind == "image" else 0
     rules = request.settings if isinstance(request.settings, ImageRules) else ImageRules()
-    image, rules_matter = images.decode(data, frame, rules, containers.describe(location))
-    return images.Decoded(request.apply_degradation(image), rules_matter)
+    decoded = images.decode(data, frame, rules, containers.describe(location))
+    return decoded._replace(image=request.apply_degradation(decoded.image))
 
 
-def render_pdf_pages(batch: tuple[Path, list[RenderRequest]]) -> list[Rendered | BadInput]:
-    """Render some pages of one PDF. A page that cannot be rendered gives its error."""
-    from vdrfreeze.pages.pdf import Pdf
+def render_pdf_pages(
+    path: Path, requests: Sequence[RenderRequest], slow: list[Path]
+) -> list[Rendered | BadInput]:
+    """Render some pages of one PDF. A page that cannot be rendered gives its error.
 
-    path, requests = batch
-    first = requests[0]
-    settings = first.settings if isinstance(first.settings, RenderSettings) else RenderSettings()
+    `slow` gains the path for each page that is too slow. After a few, the PDF is given up.
+    """
+    from vdrfreeze.pages import pdf
+
+    location = requests[0].location
     outputs: list[Rendered | BadInput] = []
-    with Pdf(path, first.location) as pdf:
+    with pdf.Pdf(path, location) as document:
         for request in requests:
+            if slow.count(path) >= MAX_SLOW_PAGES:
+                problem = f"{containers.describe(location)} has further pages, which were not tried"
+                outputs.append(pdf.TooSlow(problem, pdf.SLOW_ADVICE))
+                continue
             try:
-                image, warnings = pdf.render(request.location.index, settings)
-                image = request.apply_degradation(image)
-                info = RenderInfo(pixels.digest(image), *image.size, warnings)
-                outputs.append(Rendered(info, pixels.compress(image)))
+                outputs.append(document.on_page(_render_page, request.location.index, request))
             except BadInput as error:
                 outputs.append(error)
+                if isinstance(error, pdf.TooSlow):
+                    slow.append(path)
     return outputs
 
 
@@ -186,12 +201,22 @@ def _file_key(request: RenderRequest) -> tuple[str, ...]:
     return file.path, file.sha256, request.location.inner or "", settings
 
 
+def _render_page(document: "Document", index: int, request: RenderRequest) -> Rendered:
+    settings = request.settings
+    image, warnings = document.render(
+        index, settings if isinstance(settings, RenderSettings) else RenderSettings()
+    )
+    image = request.apply_degradation(image)
+    return Rendered(RenderInfo(pixels.digest(image), *image.size, warnings), pixels.compress(image))
+
+
 def _hash_image(encoded: tuple[RenderRequest, bytes]) -> Rendered | BadInput:
     try:
-        image, rules_matter = decode_image(*encoded)
+        image, rules_matter, traits = decode_image(*encoded)
     except BadInput as error:
         return error
-    return Rendered(RenderInfo(pixels.digest(image), *image.size, rules_matter=rules_matter))
+    info = RenderInfo(pixels.digest(image), *image.size, rules_matter=rules_matter, traits=traits)
+    return Rendered(info)
 
 
 def _matches_its_hash(output: Rendered | BadInput) -> bool:

@@ -13,8 +13,9 @@ from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.findings import Finding, Findings
 from vdrfreeze.formats.task import Task
+from vdrfreeze.pages import images
 from vdrfreeze.pipeline.executor import Executor
-from vdrfreeze.pipeline.render import page_content, page_job
+from vdrfreeze.pipeline.render import page_content, page_job, two_forms
 from vdrfreeze.pipeline.render.page_job import Rendered, RenderInfo, RenderJob, RenderRequest
 from vdrfreeze.store.cache import CacheKeys
 from vdrfreeze.store.home import Store
@@ -22,6 +23,9 @@ from vdrfreeze.store.home import Store
 FINDINGS = {
     "undecodable-pages": "pages that cannot be rendered or decoded",
     "identical-pages": "pages with an earlier one's pixels, kept in the pool",
+    "pages-in-two-forms": "pages that look like one in a file of another type, kept in the pool",
+    "stretched-pages": "images whose pixels are not square, stretched under the standard protocol",
+    "unused-frames": "images with several frames, of which only the first is a page",
     "render-warnings": "pages rendered with a warning from MuPDF",
 }
 
@@ -32,7 +36,9 @@ class PageRenderer:
     def __init__(self, store: Store, executor: Executor) -> None:
         self._store = store
         self._executor = executor
-        self._keys = CacheKeys("draw", version.installed(*version.RENDERERS))
+        libraries = version.installed(*version.RENDERERS)
+        self._pdf_keys = CacheKeys("draw", libraries)
+        self._image_keys = CacheKeys("decode", libraries)
         self.rendered: dict[RenderRequest, RenderInfo] = {}
         self.errors: dict[RenderRequest, BadInput] = {}
 
@@ -60,7 +66,11 @@ class PageRenderer:
 
     def render(self, requests: Iterable[RenderRequest]) -> None:
         """Render those of these pages that the cache does not know."""
-        keys = {r: self._keys.key(*r.cache_inputs) for r in requests if r not in self.rendered}
+        keys = {
+            r: (self._pdf_keys if r.is_pdf else self._image_keys).key(*r.cache_inputs)
+            for r in requests
+            if r not in self.rendered
+        }
         cached = self._store.cache.get(keys.values(), RenderInfo)
         self.rendered |= {request: cached[key] for request, key in keys.items() if key in cached}
         missing = page_job.in_reading_order(r for r in keys if r not in self.rendered)
@@ -76,6 +86,7 @@ class PageRenderer:
         """Return what rendering showed about a task's pages, which must have been requested."""
         findings = Findings(FINDINGS)
         first_with_pixels: dict[str, str] = {}
+        distinct: dict[str, RenderRequest] = {}
         for page in task.pages:
             request = RenderRequest.of(page, task)
             if request in self.errors:
@@ -85,8 +96,18 @@ class PageRenderer:
             first = first_with_pixels.setdefault(info.pixels, page.id)
             if first != page.id:
                 findings.add("identical-pages", f"{page.id} repeats {first}")
+            else:
+                distinct[page.id] = request
+            if "stretched" in info.traits:
+                findings.add("stretched-pages", page.id)
+            # A TIFF among documents has a page for each frame, and its reader names the others.
+            is_paged = task.spec.layout == "documents" and images.is_tiff(page.document or "")
+            if "frames" in info.traits and not is_paged:
+                findings.add("unused-frames", page.id)
             if info.warnings:
                 findings.add("render-warnings", f"{page.id}: {info.warnings[0]}")
+        for page_id, twin in two_forms.find(self._store, distinct, self.rendered):
+            findings.add("pages-in-two-forms", f"{page_id} looks like {twin}")
         return findings.summarise()
 
     def image_loaders(

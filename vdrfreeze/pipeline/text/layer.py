@@ -6,6 +6,7 @@ from pathlib import Path
 from vdrfreeze import parallel
 from vdrfreeze.formats.benchmark import RenderSettings
 from vdrfreeze.formats.task import Location
+from vdrfreeze.pages import worker
 from vdrfreeze.pages.text import PageText
 from vdrfreeze.pipeline.executor import Job
 from vdrfreeze.pipeline.machine import Machine
@@ -29,8 +30,9 @@ class ReadLayers(Job[RenderRequest, PageText]):
             for batch in parallel.batches(requests, PAGES_PER_JOB)
         ]
         workers = min(machine.threads, len(items) // (2 * PAGES_PER_JOB) + 1)
-        for texts in parallel.in_processes(_read_pages, batches, workers):
+        for texts in parallel.in_threads(_read_pages, batches, workers):
             yield from texts
+        worker.stop_idle(keep=1)
 
     def blobs(self, items: Sequence[RenderRequest]) -> Iterable[str]:
         return (request.location.file.sha256 for request in items)
