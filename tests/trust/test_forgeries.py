@@ -92,6 +92,21 @@ def test_a_folder_that_borrows_a_catalog_name(impostor, rule):
     assert "is not the catalog's task" in gate(rule, 1, version=1)
 
 
+def test_a_borrowed_name_is_marked_wherever_it_is_shown(impostor):
+    marked = "vidore-v3/hr/en (not the catalog's)"
+    assert impostor["tasks"][0]["borrowed_name"]
+    evaluate = ["eval", "./small", *gates.SIGNING, "--index=mean", "--out", "result"]
+    for command in (evaluate, ["compare", "result"], ["verify", "result", "--key", "key.pub"]):
+        assert marked in run(*command).out
+    assert ask("compare", "result")["borrowed_names"] == ["vidore-v3/hr/en"]
+    for command in ("list", "inspect", "fetch"):
+        assert marked in run(command, "./small").out
+        assert ask(command, "./small")["tasks"][0]["borrowed_name"]
+    assert not ask("list", "vidore-v3/hr/en")["tasks"][0]["borrowed_name"]
+    run("export", "result", "--format", "mteb", "--out", "mteb")
+    assert {"not-the-catalogs" in path.name for path in Path("mteb").rglob("*.json")} == {True}
+
+
 def test_a_floor_that_is_met_only_under_the_protocol_that_the_signer_chose(acme):
     gates.sign("./acme", "--protocol", "mteb")
     floor = 'floors = [{ at_least = 0.1, task = "acme" }]'

@@ -63,7 +63,7 @@ def fetch(dry_run: bool, offline: bool, as_json: bool, **flags: Any) -> None:
     if as_json:
         terminal.show_json(pinned)
         return
-    data_view.show_counts([(task.name, task.counts) for task in pinned.tasks])
+    data_view.show_counts([(task.shown_name, task.counts) for task in pinned.tasks])
     terminal.show()
     data_view.show_findings([(task.name, task.findings) for task in pinned.tasks], examples=0)
     for path in pinned.lockfiles:
@@ -153,10 +153,10 @@ def _show_facts(facts: "Facts", as_json: bool) -> None:
     if as_json:
         terminal.show_json(facts)
         return
-    counts = [(task.name, task.counts) for task in facts.tasks]
-    counts += [(f"all of {total.name}", total.counts) for total in facts.totals]
+    counts = [(task.shown_name, task.counts) for task in facts.tasks]
+    counts += [(f"all of {total.shown_name}", total.counts) for total in facts.totals]
     data_view.show_counts(counts, reported=True)
-    data_view.show_findings([(task.name, task.findings) for task in facts.tasks], EXAMPLES)
+    data_view.show_findings([(task.shown_name, task.findings) for task in facts.tasks], EXAMPLES)
 
 
 def _show_needed(files: "list[NeededFile]", as_json: bool) -> None:

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from vdrfreeze import files, text
 from vdrfreeze.attest import envelope
 from vdrfreeze.benchmarks import runs
+from vdrfreeze.catalog import identity
 from vdrfreeze.catalog.mteb import MtebTask, mteb_tasks
 from vdrfreeze.formats.json_files import pretty_json
 from vdrfreeze.formats.manifest import Manifest, Score, TaskResult
@@ -121,11 +122,12 @@ def _mteb_task(task: TaskResult, score: Score, known: Mapping[str, MtebTask]) ->
     """Choose the MTEB task under which a score is exported.
 
     It is MTEB's own only if the score follows MTEB's protocol, on MTEB's data. Any other gets a
-    name that starts with "vdrfreeze-".
+    name that starts with "vdrfreeze-", and says so if it is borrowed from the catalog.
     """
-    if score.protocol == "mteb" and task.name in known and task.spec.source.hub:
+    if score.protocol == "mteb" and task.name in known and identity.entry_for(task):
         return known[task.name]
-    name = "-".join(map(files.safe_name, ("vdrfreeze", task.name, score.protocol)))
+    mark = ["not-the-catalogs"] if identity.borrows_name(task) else []
+    name = "-".join(map(files.safe_name, ("vdrfreeze", task.name, *mark, score.protocol)))
     return MtebTask(name, task.spec.split, "default", _mteb_key(task.spec.metric), "")
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from vdrfreeze.catalog import identity
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Record
 from vdrfreeze.metrics import derived
@@ -48,6 +49,7 @@ class Compared(Record, frozen=True):
     differences: list[Difference]
     moved: list[Move]  # the queries that changed most
     damage: Damage
+    borrowed_names: list[str]  # the tasks that bear a catalog name, and are not the catalog's
 
 
 def compare(
@@ -88,7 +90,11 @@ def compare(
         rows = comparison.differences(tasks, list(originals), metric, options.seed, advance)
     moved = [move for move in comparison.moves(originals or tasks, metric) if move.difference]
     damage = comparison.damage(originals or tasks, metric)
-    return Compared(side_a, side_b, metric, options.seed, changes, rows, moved[:MAX_MOVES], damage)
+    borrowed = {one.task.name for one in scored_a + scored_b if identity.borrows_name(one.task)}
+    most_moved = moved[:MAX_MOVES]
+    return Compared(
+        side_a, side_b, metric, options.seed, changes, rows, most_moved, damage, sorted(borrowed)
+    )
 
 
 def _choose_sides(a: LoadedResult, b: LoadedResult, options: CompareOptions) -> tuple[Side, Side]:

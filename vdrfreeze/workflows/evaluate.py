@@ -11,6 +11,7 @@ from msgspec.structs import asdict, replace
 
 from vdrfreeze import canonical
 from vdrfreeze.attest import keyring
+from vdrfreeze.catalog import identity
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.benchmark import data_id
 from vdrfreeze.formats.findings import Finding
@@ -64,6 +65,7 @@ class Published(NamedTuple):
         """Return what --json prints: the manifest, where it lies, and the derived figures."""
         document: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self.manifest))
         for task, shown in zip(self.manifest.tasks, document["tasks"], strict=True):
+            shown["borrowed_name"] = identity.borrows_name(task)
             for score, figures in zip(task.results, shown["results"], strict=True):
                 figures |= derived.trade_off(task, score)._asdict()
         return {

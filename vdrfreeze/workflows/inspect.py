@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from vdrfreeze.catalog import identity
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.benchmark import Counts, Group
 from vdrfreeze.formats.findings import Finding
@@ -24,13 +25,20 @@ class TaskFacts(Record, frozen=True):
     license: str | None
     counts: TaskCounts
     findings: list[Finding] = []
+    borrowed_name: bool = False  # it bears a catalog name, and is not the catalog's
+
+    @property
+    def shown_name(self) -> str:
+        """The name, marked if it is borrowed."""
+        return f"{self.name} ({identity.BORROWED})" if self.borrowed_name else self.name
 
     @classmethod
     def of(cls, task: Task, page_findings: Sequence[Finding] = ()) -> "TaskFacts":
         """Describe a task that was read, adding any findings from rendering its pages."""
         findings = [*task.findings, *page_findings]
         counts = publish.task_counts(task)
-        return cls(task.name, task.spec.layout, task.spec.license, counts, findings)
+        is_borrowed = identity.borrows_name(task)
+        return cls(task.name, task.spec.layout, task.spec.license, counts, findings, is_borrowed)
 
 
 class Facts(Record, frozen=True):
@@ -73,5 +81,7 @@ def group_totals(groups: Sequence[Group], tasks: Sequence[TaskFacts]) -> list[Ta
             qrels=sum(counts.qrels for counts in local),
         )
         counts = TaskCounts(total if len(local) == len(members) else None, group.official)
-        totals.append(TaskFacts(group.name, members[0].layout, members[0].license, counts))
+        first = members[0]
+        is_borrowed = any(task.borrowed_name for task in members)
+        totals.append(TaskFacts(group.name, first.layout, first.license, counts, [], is_borrowed))
     return totals

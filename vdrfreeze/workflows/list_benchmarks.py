@@ -1,9 +1,11 @@
 """`list`: tells what the catalog and the lockfiles know, without fetching or reading any data."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from vdrfreeze.catalog import lookup
-from vdrfreeze.formats.base import Record
+from vdrfreeze.catalog import identity, lookup
+from vdrfreeze.formats.base import Pin, Record
+from vdrfreeze.formats.benchmark import TaskSpec
 from vdrfreeze.formats.manifest import TaskCounts
 from vdrfreeze.pipeline.data import resolve
 from vdrfreeze.progress import Reporter
@@ -16,6 +18,11 @@ class CatalogEntry(Record, frozen=True):
     name: str
     title: str
     pools: int  # one for each of its tasks
+
+
+class _Listed(NamedTuple):
+    spec: TaskSpec
+    files: dict[str, list[Pin]]  # those that a lockfile pins, if any
 
 
 def catalog_entries() -> list[CatalogEntry]:
@@ -46,5 +53,6 @@ def describe(benches: Sequence[str], reporter: Reporter) -> Facts:
         spec = task.spec
         pinned = task.pinned or locked.get(spec.name)
         counts = TaskCounts(pinned.counts if pinned else None, spec.official, spec.reported)
-        facts.append(TaskFacts(spec.name, spec.layout, spec.license, counts))
+        is_borrowed = identity.borrows_name(_Listed(spec, pinned.files if pinned else {}))
+        facts.append(TaskFacts(spec.name, spec.layout, spec.license, counts, [], is_borrowed))
     return Facts(facts, group_totals(groups, facts))

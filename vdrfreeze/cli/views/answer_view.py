@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from vdrfreeze.catalog import identity
 from vdrfreeze.cli import terminal
 from vdrfreeze.cli.views import data_view
 from vdrfreeze.formats.answers import Answers, ScorerResult
@@ -30,8 +31,10 @@ def show(answered: Answered, as_json: bool) -> None:
     """Print the metrics, the counts and the findings, and how to verify the result."""
     manifest, path, signer = answered
     if as_json:
-        signed = {"path": str(path), "signer": signer.fingerprint}
-        terminal.show_json(signed | msgspec.to_builtins(manifest))
+        document = msgspec.to_builtins(manifest)
+        for task, shown in zip(manifest.tasks, document["tasks"], strict=True):
+            shown["borrowed_name"] = identity.borrows_name(task)
+        terminal.show_json({"path": str(path), "signer": signer.fingerprint} | document)
         return
     terminal.show()
     _show_metrics(manifest)
@@ -56,15 +59,15 @@ def _show_metrics(manifest: Answers) -> None:
     """Print a row for each task and scorer, the first scorer's facets if few, and the means."""
     rows = []
     for task in manifest.tasks:
+        name = identity.shown_name(task.name, task)
         for result in task.results:
-            rows.append(
-                _Row(task.name, result.scorer, f"{result.counts.expected:,}", result.metrics)
-            )
+            rows.append(_Row(name, result.scorer, f"{result.counts.expected:,}", result.metrics))
             facet_rows = _facet_rows(result) if result is task.results[0] else []
             if len(facet_rows) * len(manifest.tasks) <= MAX_FACET_ROWS:
                 rows += facet_rows
     for name, mean in manifest.summary.items():
-        rows.append(_Row((f"mean of {name}", "bold"), "", "", mean.metrics))
+        shown = identity.shown_name(name, *(t for t in manifest.tasks if t.name in mean.tasks))
+        rows.append(_Row((f"mean of {shown}", "bold"), "", "", mean.metrics))
 
     names = [name for name in SHOWN_METRICS if any(name in row.metrics for row in rows)]
     headers = ["task", "scorer", ">expected", *(f">{name.replace('_', ' ')}" for name in names)]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from vdrfreeze.catalog import identity
 from vdrfreeze.cli import terminal
 from vdrfreeze.cli.terminal import Styled
 
@@ -19,6 +20,8 @@ def show(compared: "Compared") -> None:
     """Print which inputs differ, the differences with their tests, and the queries that moved."""
     for label, side in (("A", compared.a), ("B", compared.b)):
         terminal.show_field(label, f"{side.path}  {side.index}  {side.protocol}")
+    for number, name in enumerate(compared.borrowed_names):
+        terminal.show_field("" if number else "Task", f"{name} ({identity.BORROWED})")
     changes = [str(change) for change in compared.inputs] or ["nothing in the inputs"]
     for number, change in enumerate(changes):
         terminal.show_field("" if number else "Differs", change)

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+from vdrfreeze.catalog import identity
 from vdrfreeze.cli import terminal
 from vdrfreeze.cli.terminal import Styled
 from vdrfreeze.cli.views import data_view
 from vdrfreeze.encoders.families import TEXT_FAMILIES
-from vdrfreeze.formats.manifest import Manifest, MeanScore, Score
+from vdrfreeze.formats.manifest import Manifest, MeanScore, Score, TaskResult
 from vdrfreeze.metrics import derived, query
 from vdrfreeze.workflows import evaluate
 from vdrfreeze.workflows.evaluate import Published
@@ -92,10 +93,10 @@ def _show_several(results: Sequence[Published], costs: bool, metrics: Sequence[s
 
 def _show_tasks(manifest: Manifest) -> None:
     if len(manifest.tasks) == 1:
-        terminal.show_field("Task", manifest.tasks[0].name)
+        terminal.show_field("Task", _shown_name(manifest.tasks[0]))
         terminal.show_field("Counts", data_view.in_words(manifest.tasks[0].counts))
     else:
-        data_view.show_counts([(task.name, task.counts) for task in manifest.tasks])
+        data_view.show_counts([(_shown_name(task), task.counts) for task in manifest.tasks])
         terminal.show()
 
 
@@ -137,12 +138,19 @@ def _show_scores(manifest: Manifest, chosen: Sequence[str]) -> None:
     headers += [f">{derived.metric_title(metric)}" for metric in metrics]
     if has_sizes:
         headers += [">bytes/page", ">GiB/million pages"]
-    table: list[list[Styled] | None] = [row for t in tasks for row in rows(t.name, t.results)]
+    table: list[list[Styled] | None] = [
+        row for t in tasks for row in rows(_shown_name(t), t.results)
+    ]
     if manifest.summary:
         table.append(None)
     for name, mean in manifest.summary.items():
-        table += rows((f"mean of {name}", "bold"), mean.results)
+        shown = identity.shown_name(name, *(task for task in tasks if task.name in mean.members))
+        table += rows((f"mean of {shown}", "bold"), mean.results)
     terminal.show_table(headers, table)
+
+
+def _shown_name(task: TaskResult) -> str:
+    return identity.shown_name(task.name, task)
 
 
 def _sizes(score: Score | None) -> list[Styled]:
@@ -166,7 +174,7 @@ def _show_costs(manifest: Manifest) -> None:
             memory = [costs.memory_bytes, *filter(None, [costs.gpu_memory_bytes])]
             rows.append(
                 [
-                    task.name,
+                    _shown_name(task),
                     score.index,
                     shown(trade_off.ratio_to_full, ".2%"),
                     shown(trade_off.ndcg_kept, ".1%"),
