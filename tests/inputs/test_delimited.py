@@ -1,10 +1,13 @@
-"""Long CSV cells are read, and the csv module's process-wide limit is left as it was."""
+"""CSV cells are read unchanged, however long, and the csv module's limit is left as it was."""
 
 import csv
+import io
 import subprocess
 import sys
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from vdrfreeze.errors import BadInput
 from vdrfreeze.tables import delimited
@@ -20,7 +23,8 @@ def host_limit():
 
 
 def parse(text):
-    return delimited.parse(text, "corpus.csv", lambda row: row.count("id"))
+    header = delimited.find_header(text, "corpus.csv", lambda row: row.count("id"))
+    return [(row.line, row.cells) for row in delimited.parse(text, "corpus.csv", header).rows]
 
 
 def test_importing_the_reader_leaves_the_limit_alone():
@@ -34,7 +38,7 @@ def test_importing_the_reader_leaves_the_limit_alone():
 @pytest.mark.parametrize("delimiter", [",", "\t"])
 def test_a_long_cell_is_read_and_the_limit_is_restored(host_limit, delimiter):
     cell = "x" * 200_000  # more than the csv module's default too
-    assert parse(f"id{delimiter}text\n1{delimiter}{cell}\n").rows == [(2, ["1", cell])]
+    assert parse(f"id{delimiter}text\n1{delimiter}{cell}\n") == [(2, ["1", cell])]
     assert csv.field_size_limit() == HOST_LIMIT
 
 
@@ -52,7 +56,23 @@ def test_a_cell_over_our_limit_is_refused_as_too_long(delimiter):
 
 
 def test_a_stray_quote_in_a_tsv_is_text():
-    assert parse('id\ttext\n1\tplain\n2\t"open\n').rows == [
+    assert parse('id\ttext\n1\tplain\n2\t"open\n') == [
         (2, ["1", "plain"]),
         (3, ["2", '"open']),
     ]
+
+
+@given(
+    st.lists(st.lists(st.text('a", ;\t=\r\n\u200b0', max_size=8), min_size=2, max_size=2)),
+    st.sampled_from(",;\t"),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_whatever_the_csv_module_writes_is_read_back_unchanged(cells, delimiter, quoting):
+    rows = [[str(number), *row] for number, row in enumerate(cells)]
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter, quoting=quoting).writerows([["id", "a", "b"], *rows])
+    assert [row for _, row in parse(text.getvalue())] == rows
+
+
+def test_spaces_outside_quotes_are_not_part_of_a_cell():
+    assert parse('id,text\n1, "a "" , b" \n') == [(2, ["1", 'a " , b'])]

@@ -26,7 +26,7 @@ FINDINGS = {
     "missing-predictions": "questions with no prediction, which count as wrong",
     "unknown-predictions": "predictions for no question of this task, ignored",
     "no-gold": "questions that the benchmark has no answer for, left out",
-    "guessed-encoding": "files that are not Unicode, read as Windows-1252",
+    **reader.FINDINGS,
 }
 
 
@@ -100,7 +100,7 @@ class Reader:
             if page_id in texts:
                 problem = f"{pin.path} is a second prediction for {page_id}"
                 raise BadInput(problem, "Keep one file for each page.")
-            content, guessed = text_file.read(self._path_of(pin), pin.path)
+            content, _, guessed = text_file.read(self._path_of(pin), pin.path)
             limits.require_at_most(
                 pin.path, len(content), limits.PREDICTION_CHARACTERS, "characters"
             )
@@ -111,9 +111,7 @@ class Reader:
 
     def _rows(self, pins: Sequence[Pin], columns: Columns) -> Iterator[tuple[str, Row]]:
         """Yield this task's rows, each with its question's id. An unknown id becomes a finding."""
-        table = reader.read(pins, self._path_of, columns)
-        self._findings.add("guessed-encoding", *table.guessed_encoding)
-        for row in table.rows:
+        for row in reader.read(pins, self._path_of, columns).report(self._findings):
             if cells.text(row, "task") not in (None, self._task):
                 continue
             typed = cells.identifier(row, "id")

@@ -35,7 +35,7 @@ def read(spec: TaskSpec, files: Files, path_of: PathOf) -> list[Question]:
     required = {"query": cells.QUERY_TEXT, **cells.filter_columns(spec)}
     optional = {**documents.OPTIONAL, **ANSWER, **cells.side_columns(spec, review=False)}
     question_files = files[ROLES[spec.layout][0]]
-    rows = reader.read(question_files, path_of, Columns(required, optional)).rows
+    rows = reader.read(question_files, path_of, Columns(required, optional), spec.encoding).rows
     elsewhere = _answers_elsewhere(files, path_of)
     questions: dict[str, Question] = {}
     for number, row in enumerate(rows):

@@ -49,6 +49,7 @@ class TaskSpec(Settings, frozen=True):
     sha256: dict[str, Digest] = {}  # path -> a hash that is known before the first fetch
     where: dict[str, str] = {}  # column -> value: the paired rows, or the queries, to keep
     facets: dict[str, str] = {}  # facet -> the column that holds it
+    encoding: str | None = None  # of text tables that are not UTF-8
     render: RenderSettings = RenderSettings()
     protocol: str | None = None  # the default, for a copy of the data that one protocol uses
     metric: str = "ndcg@10"  # the metric that the benchmark's makers report first

@@ -102,9 +102,12 @@ def _read_delimited(
     path: Path, name: str, known: IsKnownColumn
 ) -> tuple[list[str], list[list[str]]]:
     """Read a whole CSV or TSV file, and return its header and its rows."""
-    content = text_file.read(path, name).content
-    sheet = delimited.parse(content, name, lambda row: sum(known(reader.plain(c)) for c in row))
-    return sheet.header, [row for _, row in sheet.rows]
+    content = text_file.read_verbatim(path, name).content
+    header = delimited.find_header(
+        content, name, lambda row: sum(known(reader.plain(c)) for c in row)
+    )
+    sheet = delimited.parse(content, name, header)
+    return sheet.header, [row.cells for row in sheet.rows]
 
 
 def _json_records(path: Path, name: str) -> Iterator[tuple[Any, str]]:

@@ -22,7 +22,7 @@ from vdrfreeze.sources import folders
 from vdrfreeze.verifier import structure
 from vdrfreeze.verifier.mismatch import compare
 
-SETTINGS = ("layout", "where", "facets", "official", "reported")
+SETTINGS = ("layout", "where", "facets", "encoding", "official", "reported")
 
 
 class Comparison(NamedTuple):

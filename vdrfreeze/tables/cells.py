@@ -33,7 +33,7 @@ PREVIEW_CHARACTERS = 300
 NO_PAGE = {"", "none", "null", "nan", "na", "n/a", "#n/a", "-", "\u2013", "\u2014"}
 BOOLEAN_GRADES = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 # 2, 2.0 or 2.00E+00, but not 2.000, which is two thousand in some locales.
-WHOLE_NUMBER = re.compile(r"([+-]?\d{1,9})([.,]0{1,2}|([.,]0+)?[eE][+-]?0+)?")
+WHOLE_NUMBER = re.compile(r"([+-]?\d{1,9})([.,]0{1,2}|[.,]0{4,}|([.,]0+)?[eE][+-]?0+)?")
 
 
 def side_columns(spec: TaskSpec, review: bool) -> dict[str, list[str]]:

@@ -1,63 +1,76 @@
-"""Parses CSV and TSV as spreadsheets and scripts write them, finding delimiter and header."""
+"""Parses CSV and TSV strictly, finding the delimiter and the header. No cell is changed."""
 
 import csv
-import io
 import re
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from typing import NamedTuple
 
 from vdrfreeze import limits
 from vdrfreeze.errors import BadInput
+from vdrfreeze.tables import sheet
+from vdrfreeze.tables.sheet import KnownColumns, Record, Sheet
 
 DELIMITERS = ",;\t|"
-MAX_HEADER_ROW = 30  # the header must be among this many rows; titles may stand above it
 MAX_CELL_CHARACTERS = 16 * limits.MIB  # the csv module's default is only 131,072
-
-NumberedRow = tuple[int, list[str]]  # the number of a row's last line, from 1, and its cells
 
 _FIELD_LIMIT_LOCK = threading.RLock()
 
 
-class Sheet(NamedTuple):
-    """A parsed table: its column names, and the rows below them that are not blank."""
+class Header(NamedTuple):
+    """The row that names a table's columns, with the delimiter that splits it."""
 
-    header: list[str]
-    rows: list[NumberedRow]
-
-
-class _Header(NamedTuple):
-    line: int
+    record: Record
     delimiter: str
-    cells: list[str]
+    known: int  # how many of its cells are names that the caller expects
 
 
-def parse(text: str, name: str, known_columns: Callable[[Sequence[str]], int]) -> Sheet:
-    """Split CSV or TSV text into its header and its rows. Errors call the file `name`.
+def find_header(text: str, name: str, known_columns: KnownColumns) -> Header:
+    """Return the early row that names the most known columns, trying every delimiter.
 
-    `known_columns` counts how many of a row's cells are column names that the caller expects,
-    which is how the header and the delimiter are found. A row may be shorter than the header.
-    Raises BadInput if the text is empty, a quote is not closed, a cell is too long, or a row has
-    too many cells.
+    Raises BadInput if the text is empty. Errors call the file `name`.
     """
     with _allowing_long_cells():
-        header = _find_header(text, name, known_columns)
-        delimiter = header.delimiter
-        body = "\n".join(text.split("\n")[header.line :])
-        body_rows = _split_strictly(body, delimiter, name, header.line)
-    rows = []
-    for line, cells in body_rows:
-        if _overflows(cells, header.cells):
+        candidates = [
+            (sheet.header_rank(record, known_columns), record, delimiter)
+            for delimiter in DELIMITERS
+            for record in islice(_split(text[: limits.MIB], delimiter), sheet.MAX_HEADER_ROW)
+        ]
+    if not candidates:
+        raise BadInput(f"{name} is empty", "Add a header row, and a row for each record.")
+    rank, record, delimiter = max(candidates, key=lambda candidate: candidate[0])
+    return Header(record, delimiter, rank[0])
+
+
+def parse(text: str, name: str, header: Header) -> Sheet:
+    """Split CSV or TSV text into the rows below its header. A row may be shorter than that.
+
+    Raises BadInput if a quote is not closed, a cell is too long, or a row has too many cells.
+    """
+    delimiter = header.delimiter
+    text_lines = lines(text)
+    above = "".join(text_lines[: header.record.line])
+    body = "".join(text_lines[header.record.line :])
+    with _allowing_long_cells():
+        # Excel's line "sep=;" says how to read the file, and is no title.
+        titles = [row for row in _split(above, delimiter) if "sep=" not in row.cells[0][:5]]
+        records = _split_strictly(body, name, header)
+    table = sheet.below(header.record, titles + records)
+    for row in table.rows:
+        if _overflows(row.cells, table.header):
             raise BadInput(
-                f"{name}, line {line}: the row has more cells than the header has names",
+                f"{name}, line {row.line}: the row has more cells than the header has names",
                 f'Put quotes around a cell that holds {delimiter!r}, as in "3{delimiter}4".',
-                [delimiter.join(cells)[:200]],
+                [delimiter.join(row.cells)[:200]],
             )
-        if cells != header.cells:  # files that were concatenated repeat the header
-            rows.append((line, cells))
-    return Sheet(header.cells, rows)
+    return table
+
+
+def lines(text: str) -> list[str]:
+    """Split text into the lines that a record's `line` counts, each with its own ending."""
+    return re.findall(r"[^\r\n]*(?:\r*\n|\r)|[^\r\n]+", text)
 
 
 @contextmanager
@@ -75,47 +88,33 @@ def _allowing_long_cells() -> Iterator[None]:
             csv.field_size_limit(previous)
 
 
-def _find_header(text: str, name: str, known_columns: Callable[[Sequence[str]], int]) -> _Header:
-    """Return the early row that names the most known columns, trying every delimiter.
-
-    A tie goes to the earlier row, and then to the delimiter that gives more cells.
-    """
-    candidates = [
-        _Header(line, delimiter, cells)
-        for delimiter in DELIMITERS
-        for line, cells in islice(_split(text[: limits.MIB], delimiter), MAX_HEADER_ROW)
-    ]
-    if not candidates:
-        raise BadInput(f"{name} is empty", "Add a header row, and a row for each record.")
-    return max(candidates, key=lambda row: (known_columns(row.cells), -row.line, len(row.cells)))
-
-
 def _overflows(cells: Sequence[str], header: Sequence[str]) -> bool:
     """Return whether a row has content beyond the header's columns.
 
     A number under an unnamed last column counts too: it is the rest of an unquoted list.
     """
-    if any(cells[len(header) :]):
+    if any(map(sheet.bare, cells[len(header) :])):
         return True
     last_named = max(index for index, title in enumerate(header) if title)
-    return any(re.fullmatch(r"\d+[\])]?", cell) for cell in cells[last_named + 1 :])
+    return any(re.fullmatch(r"\d+[\])]?", cell.strip()) for cell in cells[last_named + 1 :])
 
 
-def _split_strictly(text: str, delimiter: str, name: str, lines_above: int) -> list[NumberedRow]:
-    """Split text into rows, refusing a stray quote, which would swallow the rows after it."""
-    rows: list[NumberedRow] = []
-    # Strict parsing would also refuse harmless spaces after a closing quote.
-    tidy = re.sub(rf'" +(?={re.escape(delimiter)}|$)', '"', text, flags=re.MULTILINE)
+def _split_strictly(text: str, name: str, header: Header) -> list[Record]:
+    """Split the text below a header, refusing a stray quote, which would swallow other rows."""
+    rows: list[Record] = []
+    above = header.record.line
+    # A header such as "id, query" shows that a space is part of this file's delimiter.
+    padded = all(cell.startswith(" ") for cell in header.record.cells[1:] or [""])
     try:
         try:
-            rows.extend(_split(tidy, delimiter, lines_above, strict=True))
+            rows.extend(_split(text, header.delimiter, above, padded, strict=True))
         except csv.Error:
-            if delimiter != "\t":
+            if header.delimiter != "\t":
                 raise
             rows.clear()  # scripts write tabs with no quoting at all
-            rows.extend(_split(text, delimiter, lines_above, quoted=False))
+            rows.extend(_split(text, header.delimiter, above, padded, quoted=False))
     except csv.Error as error:
-        where = f"{name}, after line {rows[-1][0] if rows else lines_above}"
+        where = f"{name}, after line {rows[-1].line if rows else above}"
         if "field limit" in str(error):  # the csv module has only one class of error
             raise BadInput(
                 f"{where}: a cell has more than {MAX_CELL_CHARACTERS:,} characters",
@@ -129,20 +128,34 @@ def _split_strictly(text: str, delimiter: str, name: str, lines_above: int) -> l
 
 
 def _split(
-    text: str, delimiter: str, lines_above: int = 0, strict: bool = False, quoted: bool = True
-) -> Iterator[NumberedRow]:
-    """Yield the rows that are not blank, each with the number of its last line.
-
-    Cells lose surrounding spaces, and the ="..." that keeps a spreadsheet from converting them.
-    """
+    text: str,
+    delimiter: str,
+    lines_above: int = 0,
+    padded: bool = False,
+    strict: bool = False,
+    quoted: bool = True,
+) -> Iterator[Record]:
+    """Yield the rows that are not blank. Trailing NUL and Ctrl-Z characters end the text."""
+    text = text.rstrip("\0\x1a")
     reader = csv.reader(
-        io.StringIO(text),
+        lines(_unpad_quotes(text, delimiter) if quoted else text),
         delimiter=delimiter,
-        skipinitialspace=True,
+        skipinitialspace=padded,
         strict=strict,
         quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
     )
-    for row in reader:
-        cells = [re.sub(r'^="(.*)"$', r"\1", cell.strip().strip("\u200b")) for cell in row]
-        if any(cells):
-            yield lines_above + reader.line_num, cells
+    previous = 0
+    for cells in reader:
+        record = Record(lines_above + reader.line_num, cells, reader.line_num - previous)
+        previous = reader.line_num
+        if not sheet.is_blank(record):
+            yield record
+
+
+def _unpad_quotes(text: str, delimiter: str) -> str:
+    """Drop the spaces and byte-order marks outside a quoted cell, which valid CSV never has.
+
+    Each quoted cell is matched whole, so nothing inside one is touched.
+    """
+    content = rf"[^{re.escape(delimiter)}\r\n]"
+    return re.sub(rf'(?<!{content})[ \ufeff]*+("(?:[^"]++|"")*+") *+(?!{content})', r"\1", text)

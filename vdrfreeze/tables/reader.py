@@ -1,8 +1,8 @@
-"""Reads questions, queries, qrels and corpora as rows, from Parquet, CSV, TSV or JSON."""
+"""Reads questions, queries, qrels and corpora as rows, from Parquet, CSV, JSON or workbooks."""
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,11 +10,23 @@ import pyarrow as pa
 
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
+from vdrfreeze.formats.findings import Findings
 from vdrfreeze.pages.containers import open_parquet
-from vdrfreeze.tables import delimited, text_file
+from vdrfreeze.tables import delimited, sheet, text_file, workbook
+from vdrfreeze.tables.sheet import Sheet
 
 Spellings = Mapping[str, Sequence[str]]  # our name for a column -> what files call it, best first
 PathOf = Callable[[Pin], Path]  # gives the path at which a pinned file's bytes can be read
+
+FINDINGS = {
+    "guessed-encoding": "files that are not Unicode, read as Windows-1252 (see `encoding`)",
+    "not-table-rows": "titles, comments and repeated headers, which are not rows of a table",
+    **workbook.FINDINGS,
+}
+# These cells are given exactly as written. Spaces around an id, a name or a number mean nothing.
+VERBATIM = ("query", "text")
+# Names so general that a more exact one wins even from within a nested object.
+GENERAL_NAMES = ("source", "path", "text", "image", "page")
 
 
 class Columns(NamedTuple):
@@ -22,8 +34,14 @@ class Columns(NamedTuple):
 
     required: Spellings
     optional: Spellings
-    # Turns a text file that has no header, or JSON that is no list, into records, if it can.
+    # Turns a JSON object that wraps no list into records, if it can.
     other_form: Callable[[Any], list[dict[str, Any]] | None] = lambda content: None
+    # Reads text that has no header, given with its file's name, if it can.
+    headerless: Callable[[str, str], Sheet | None] = lambda content, name: None
+
+    def known(self, header: Sequence[str]) -> int:
+        """Count the required columns that a header has."""
+        return len(_match_columns(header, self.required))
 
 
 class Embedded(NamedTuple):
@@ -50,28 +68,50 @@ class Table(NamedTuple):
     """The rows of one or more files, in the order of the files."""
 
     rows: list[Row]
-    guessed_encoding: list[str]  # the files that were read as Windows-1252
+    cases: list[workbook.Case]  # of the FINDINGS
+
+    def report(self, findings: Findings) -> list[Row]:
+        """Add what was found in reading to `findings`, which has our kinds, and return the rows."""
+        for kind, example in self.cases:
+            findings.add(kind, example)
+        return self.rows
 
 
-def read(pins: Sequence[Pin], path_of: PathOf, columns: Columns) -> Table:
+def read(
+    pins: Sequence[Pin], path_of: PathOf, columns: Columns, encoding: str | None = None
+) -> Table:
     """Read the given columns of several files as one table. An extension gives a file's format.
 
-    A row has no cell for an optional column that its file lacks, and a blank CSV or TSV cell is
-    None. Raises BadInput if a file cannot be parsed, lacks a required column or repeats a column.
+    A row has no cell for an optional column that its file lacks, and a blank cell of a CSV file or
+    a workbook is None. `encoding` is that of text which is not UTF-8. Raises BadInput if a file
+    cannot be parsed, lacks a required column or repeats a column.
     """
     table = Table([], [])
     for pin in pins:
-        if is_parquet(pin):
-            table.rows.extend(_parquet_rows(pin, path_of(pin), columns))
-            continue
-        content, guessed = text_file.read(path_of(pin), pin.path)
-        if guessed:
-            table.guessed_encoding.append(pin.path)
-        if text_file.extension(pin.path) in ("json", "jsonl"):
-            table.rows.extend(_json_rows(pin, content, columns))
-        else:
-            table.rows.extend(_delimited_rows(pin, content, columns))
+        table.rows.extend(_rows(pin, path_of(pin), columns, encoding, table.cases))
     return table
+
+
+def _rows(
+    pin: Pin, path: Path, columns: Columns, encoding: str | None, cases: list[workbook.Case]
+) -> Iterator[Row]:
+    """Return one file's rows, and add what was found in reading it to `cases`."""
+    extension = text_file.extension(pin.path)
+    if is_parquet(pin):
+        return _parquet_rows(pin, path, columns)
+    if extension in workbook.EXTENSIONS:
+        table, found = workbook.read(path, pin.path, columns.known, len(columns.required))
+        cases += found
+    else:
+        is_json = extension in ("json", "jsonl")
+        text = (text_file.read if is_json else text_file.read_verbatim)(path, pin.path, encoding)
+        if text.guessed:
+            cases.append(("guessed-encoding", pin.path))
+        if is_json:
+            return _json_rows(pin, text.content, columns)
+        table = _parse_text(text.content, pin.path, columns)
+    cases += [("not-table-rows", f"{pin.path}, line {line}") for line in table.skipped]
+    return _sheet_rows(pin, table, columns)
 
 
 def is_parquet(pin: Pin) -> bool:
@@ -88,7 +128,7 @@ def _parquet_rows(pin: Pin, path: Path, columns: Columns) -> Iterator[Row]:
     """Yield a Parquet file's rows. Columns of bytes are not loaded: their cells are `Embedded`."""
     with open_parquet(path, pin.path) as file:
         schema = file.schema_arrow
-        found = _require_columns(pin, schema.names, columns)
+        found = _require_columns(pin.path, schema.names, columns)
         embedded = {
             key: Embedded(name) for key, name in found.items() if _holds_bytes(schema.field(name))
         }
@@ -106,20 +146,26 @@ def _holds_bytes(field: Any) -> bool:
     return bool(pa.types.is_binary(field.type) or pa.types.is_large_binary(field.type))
 
 
-def _delimited_rows(pin: Pin, content: str, columns: Columns) -> Iterator[Row]:
-    """Yield the rows of CSV or TSV text, or of text that `columns.other_form` can read."""
-    if records := columns.other_form(content):
-        yield from _record_rows(pin, records, columns)
-        return
-    sheet = delimited.parse(
-        content, pin.path, lambda row: len(_match_columns(row, columns.required))
-    )
-    found = _require_columns(pin, sheet.header, columns)
-    indexes = {key: sheet.header.index(name) for key, name in found.items()}
-    for line, row in sheet.rows:
-        padded = row + [""] * (len(sheet.header) - len(row))
-        cells = {key: padded[index] or None for key, index in indexes.items()}
-        yield Row(pin, "line", line, cells)
+def _parse_text(content: str, name: str, columns: Columns) -> Sheet:
+    """Parse CSV or TSV, or else, if no header names the columns, what `headerless` can read."""
+    header = delimited.find_header(content, name, columns.known)
+    if header.known < len(columns.required) and (table := columns.headerless(content, name)):
+        return table
+    _require_columns(name, list(map(sheet.bare, header.record.cells)), columns)
+    return delimited.parse(content, name, header)
+
+
+def _sheet_rows(pin: Pin, table: Sheet, columns: Columns) -> Iterator[Row]:
+    """Yield the rows of a text table or a worksheet."""
+    found = _require_columns(pin.path, table.header, columns)
+    indexes = {key: table.header.index(name) for key, name in found.items()}
+    for record in table.rows:
+        written = record.cells + [""] * (len(table.header) - len(record.cells))
+        cells = {}
+        for key, index in indexes.items():
+            value = sheet.bare(written[index]) or None
+            cells[key] = written[index] if value and key in VERBATIM else value
+        yield Row(pin, "line", record.line, cells)
 
 
 def _json_rows(pin: Pin, content: str, columns: Columns) -> Iterator[Row]:
@@ -141,7 +187,7 @@ def _records_in(document: Any, columns: Columns) -> list[Any]:
         return document
     if not isinstance(document, dict):
         return [document]
-    if len(_match_columns(list(document), columns.required)) == len(columns.required):
+    if columns.known(list(document)) == len(columns.required):
         return [document]
     lists = [
         value
@@ -168,11 +214,19 @@ def _json_documents(pin: Pin, content: str) -> Iterator[Any]:
         raise BadInput(problem, "Correct the file, and save it as UTF-8 JSON.") from error
 
 
-def _record_rows(pin: Pin, records: Iterable[dict[str, Any]], columns: Columns) -> Iterator[Row]:
-    """Yield a row for each record. The header is every key that any record has."""
+def _record_rows(pin: Pin, records: Sequence[dict[str, Any]], columns: Columns) -> Iterator[Row]:
+    """Yield a row for each record. The header is every key that any record has.
+
+    A record's own key wins over a nested one, even if that has the better name for the column.
+    """
     flat_records = [_flatten(record) for record in records]
     header = list(dict.fromkeys(key for record in flat_records for key in record))
-    found = _require_columns(pin, header, columns)
+    own_keys = dict.fromkeys(
+        key for record in records for key, value in record.items() if not isinstance(value, dict)
+    )
+    own_header = [key for key in own_keys if plain(key) not in GENERAL_NAMES]
+    found = _require_columns(pin.path, header, columns)
+    found |= _match_columns(own_header, {**columns.optional, **columns.required})
     for number, record in enumerate(flat_records):
         yield Row(pin, "row", number, {key: record.get(name) for key, name in found.items()})
 
@@ -198,19 +252,19 @@ def _match_columns(header: Sequence[str], spellings: Spellings) -> dict[str, str
     return found
 
 
-def _require_columns(pin: Pin, header: Sequence[str], columns: Columns) -> dict[str, str]:
+def _require_columns(file: str, header: Sequence[str], columns: Columns) -> dict[str, str]:
     """Match the columns to a header, refusing a missing required one or a repeated one."""
     found = _match_columns(header, {**columns.optional, **columns.required})
     if missing := [key for key in columns.required if key not in found]:
         raise BadInput(
-            f"{pin.path} has no column for: {', '.join(missing)}",
-            "Rename the columns to match.",
+            f"{file} has no column for: {', '.join(missing)}",
+            "Name the columns in a header row, as follows.",
             [f"expected {' or '.join(columns.required[key][:6])}" for key in missing]
             + [f"found {', '.join(name[:40] for name in header[:30])}"],
         )
     for name in found.values():
         if sum(plain(other) == plain(name) for other in header) > 1:
             raise BadInput(
-                f"{pin.path} has several columns named {name}", "Rename or remove all but one."
+                f"{file} has several columns named {name}", "Rename or remove all but one."
             )
     return found

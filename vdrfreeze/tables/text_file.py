@@ -1,51 +1,72 @@
-"""Reads text files in the encodings that people save them in."""
+"""Reads text files, which may be gzipped, in the encodings that people save them in."""
 
-import codecs
 import gzip
 import io
 import re
 import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+
+import charset_normalizer
 
 from vdrfreeze import limits
 from vdrfreeze.errors import BadInput
 
-BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16, whose mark it begins with
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+# Offered every encoding that it knows, charset-normalizer misreads short files.
+DETECTED = ["cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
+MAX_NOISE = 0.5  # its default of 0.2 refuses a short Western file with several accents
 ARCHIVE_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # zip or xlsx, xls
 GZIP_SIGNATURE = b"\x1f\x8b"
-ADVICE = 'Save it as UTF-8 (in Excel: "CSV UTF-8").'
+ADVICE = (
+    'Save it as UTF-8 (in Excel: "CSV UTF-8"). For a benchmark\'s own tables, benchmark.toml can '
+    'name the encoding instead, as in encoding = "gb18030".'
+)
 
 
 class Text(NamedTuple):
-    """A file's decoded content, and whether its encoding had to be guessed."""
+    """A file's decoded content, and how it was decoded."""
 
     content: str
-    guessed: bool  # it is not Unicode, and was read as Windows-1252
+    encoding: str
+    guessed: bool = False  # it is not Unicode, and was taken to be Windows-1252
 
 
-def read(path: Path, name: str) -> Text:
-    """Read a whole text file in UTF-8, UTF-16, UTF-32 or Windows-1252. Errors call it `name`.
+def read(path: Path, name: str, encoding: str | None = None) -> Text:
+    """Read a whole text file as `read_verbatim` does, and drop what editors add to it.
 
     Every line ending becomes a line feed. Byte-order marks and trailing NUL or Ctrl-Z characters
-    are dropped. Raises BadInput if the file is too large, is an archive, or has another encoding.
+    are dropped.
+    """
+    text = read_verbatim(path, name, encoding)
+    content = text.content.replace("\ufeff", "").rstrip("\0\x1a")
+    return text._replace(content=re.sub(r"\r+\n?", "\n", content))
+
+
+def read_verbatim(path: Path, name: str, encoding: str | None = None) -> Text:
+    """Read a whole text file, and change no character of it. Errors call it `name`.
+
+    A file that is not UTF-8 is read in `encoding`, or else as UTF-16, UTF-32 or Windows-1252.
+    Raises BadInput if the file is too large, is an archive, or has another encoding.
     """
     data = read_bytes(path, name)
     if data.startswith(ARCHIVE_SIGNATURES):
-        raise BadInput(f"{name} is a workbook or an archive, not text", ADVICE)
-    try:
-        content, guessed = _decode(data)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        problem = f"{name}, line {line}: the text is not UTF-8, and its encoding is ambiguous"
-        raise BadInput(problem, ADVICE) from error
-    content = content.replace("\ufeff", "").rstrip("\0\x1a")
-    return Text(re.sub(r"\r+\n?", "\n", content), guessed)
+        raise BadInput(
+            f"{name} is a workbook or an archive, not text",
+            "Unpack an archive. Save a workbook as .xlsx or .ods, with that ending, or as CSV.",
+        )
+    # Valid UTF-8 is never left to a guess, which takes some short files for Windows-1252.
+    if b"\0" not in data[:4]:  # ASCII text in UTF-16 is valid UTF-8 too
+        with suppress(UnicodeDecodeError):
+            return Text(data.decode(), "utf_8")
+    if encoding:
+        return Text(_decode_as(encoding, data, name), encoding)
+    best = charset_normalizer.from_bytes(
+        data, cp_isolation=DETECTED, threshold=MAX_NOISE, preemptive_behaviour=False
+    ).best()
+    if best is None:
+        raise BadInput(f"{name} is not text in UTF-8, UTF-16, UTF-32 or Windows-1252", ADVICE)
+    return Text(str(best), best.encoding, guessed=best.encoding == "cp1252")
 
 
 def read_bytes(path: Path, name: str) -> bytes:
@@ -72,30 +93,11 @@ def extension(name: str) -> str:
     return name.lower().removesuffix(".gz").rpartition(".")[2]
 
 
-def _decode(data: bytes) -> Text:
-    """Decode bytes as Unicode, or else as Windows-1252 if they look like Western text."""
-    encoding = _detect_encoding(data)
+def _decode_as(encoding: str, data: bytes, name: str) -> str:
     try:
-        return Text(data.decode(encoding), guessed=False)
-    except UnicodeDecodeError:
-        if encoding != "utf-8" or not _looks_western(data):
-            raise
-        return Text(data.decode("cp1252"), guessed=True)
-
-
-def _detect_encoding(data: bytes) -> str:
-    """Return the encoding that a byte-order mark or an early NUL byte shows, or else UTF-8."""
-    for byte_order_mark, encoding in BYTE_ORDER_MARKS:
-        if data.startswith(byte_order_mark):
-            return encoding
-    if b"\0" in data[:2]:
-        return "utf-16-le" if data[0] else "utf-16-be"
-    return "utf-8"
-
-
-def _looks_western(data: bytes) -> bool:
-    """Return whether bytes that are not valid UTF-8 can safely be read as Windows-1252.
-
-    Western text has isolated accents. Runs of high bytes mean another script, or partial UTF-8.
-    """
-    return not re.search(rb"[\x80-\xff]{4}|[\xc2\xc3][\x80-\xbf]|\xe2\x80[\x80-\xbf]", data)
+        return data.decode(encoding)
+    except LookupError as error:
+        advice = 'Give one of Python\'s names for it, such as "gb18030", "shift_jis" or "cp1251".'
+        raise BadInput(f"there is no text encoding {encoding!r}", advice) from error
+    except UnicodeError as error:
+        raise BadInput(f"{name} is not text in {encoding}: {error}", ADVICE) from error

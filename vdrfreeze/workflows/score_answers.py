@@ -29,7 +29,7 @@ from vdrfreeze.pipeline.seal import ResultWriter
 from vdrfreeze.sources import folders
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.store.home import Store
-from vdrfreeze.tables import reader, text_file
+from vdrfreeze.tables import reader, text_file, workbook
 from vdrfreeze.verifier import kinds
 
 SCORERS_BY_LAYOUT = {"counting": ["unicbench", "unicbench-lenient"], "parsing": ["omnidocbench"]}
@@ -140,7 +140,7 @@ def _select(store: Store, benches: Sequence[str]) -> Selection:
 
 def _is_parsing_truth(store: Store, pin: Pin) -> bool:
     """Say whether a file has OmniDocBench's form: a JSON list of pages with `layout_dets`."""
-    if reader.is_parquet(pin):
+    if reader.is_parquet(pin) or text_file.extension(pin.path) in workbook.EXTENSIONS:
         return False
     try:
         document = json.loads(text_file.read(store.path_of(pin), pin.path).content)

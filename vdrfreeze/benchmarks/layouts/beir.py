@@ -3,7 +3,6 @@
 Ids are compared as strings.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import PurePosixPath
@@ -15,7 +14,7 @@ from vdrfreeze.formats.benchmark import TaskSpec
 from vdrfreeze.formats.findings import Findings
 from vdrfreeze.formats.task import Location, Page, Query, Task
 from vdrfreeze.pages.images import SUFFIXES
-from vdrfreeze.tables import cells, names, reader
+from vdrfreeze.tables import cells, headerless, names, reader
 from vdrfreeze.tables.reader import Columns, Embedded, PathOf, Row
 
 PAGE_ID = ("corpus-id", "page-id", "_id", "id", "doc-id", "document-id")
@@ -29,7 +28,6 @@ QRELS = {
     "corpus-id": (*PAGE_ID[:2], "doc-id", "document-id", "docno", "did", "pid", "page", "document"),
 }
 GRADE = {"grade": ("score", "relevance", "grade", "rel", "label", "relevant", "judgment", "rating")}
-TREC_QREL = re.compile(r"\s*(\S+)\s+(?:Q?0\s+)?(\S+)\s+(-?\d+)\s*")
 FINDINGS = {
     "unjudged-queries": "queries with no qrels, left out",
     "no-relevant-page": "queries with no grade above 0, which score 0",
@@ -38,7 +36,7 @@ FINDINGS = {
     "dangling-qrels": "qrels of a page that the corpus lacks, which still count",
     "no-grades": "qrels files with no score column, whose every row has grade 1",
     "repeated-qrels": "repeated qrels, of which the last grade holds",
-    "guessed-encoding": "files that are not Unicode, read as Windows-1252",
+    **reader.FINDINGS,
 }
 
 
@@ -50,9 +48,7 @@ def read(spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf, review: b
     findings = Findings(FINDINGS)
 
     def read_rows(pins: Sequence[Pin], columns: Columns) -> list[Row]:
-        table = reader.read(pins, path_of, columns)
-        findings.add("guessed-encoding", *table.guessed_encoding)
-        return table.rows
+        return reader.read(pins, path_of, columns, spec.encoding).report(findings)
 
     review_columns = cells.review_columns(review)
     if _are_images(files["corpus"]):
@@ -62,15 +58,16 @@ def read(spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf, review: b
         corpus_columns = {**CORPUS, **review_columns}
         if review:
             corpus_columns["review:text"] = ["text"]
-        corpus = _rows_by_id(read_rows(files["corpus"], Columns({"id": PAGE_ID}, corpus_columns)))
+        columns = Columns({"id": PAGE_ID}, corpus_columns, headerless=headerless.texts)
+        corpus = _rows_by_id(read_rows(files["corpus"], columns))
         pages = _corpus_pages(corpus, _image_locations(files.get("images", []), path_of))
 
     required = {"query": cells.QUERY_TEXT, **cells.filter_columns(spec)}
     optional = {"id": cells.QUERY_ID, **cells.side_columns(spec, review)}
-    query_rows = _rows_by_id(read_rows(files["queries"], Columns(required, optional)))
-    qrels = read_rows(
-        files["qrels"], Columns(QRELS, {**GRADE, **review_columns}, _headerless_qrels)
-    )
+    columns = Columns(required, optional, headerless=headerless.texts)
+    query_rows = _rows_by_id(read_rows(files["queries"], columns))
+    columns = Columns(QRELS, {**GRADE, **review_columns}, _nested_qrels, headerless.qrels)
+    qrels = read_rows(files["qrels"], columns)
     findings.add("no-grades", *sorted({row.file.path for row in qrels if "grade" not in row.cells}))
     wanted = {query_id for query_id, row in query_rows.items() if cells.passes_filter(row, spec)}
     judged = _judgments(qrels, set(query_rows), wanted, {page.id for page in pages}, findings)
@@ -198,24 +195,12 @@ def _loose_page(pin: Pin) -> Page:
     return Page("/".join(parts[1:] or parts), Location("image", pin))
 
 
-def _headerless_qrels(content: Any) -> list[dict[str, Any]] | None:
-    """Read qrels that name no columns as records, or return None if they have another form.
-
-    `content` is parsed JSON of {query: {page: grade}}, or TREC's lines of "query 0 page grade".
-    """
-    records = []
-    if isinstance(content, dict):
-        for query, grades in content.items():
-            if not isinstance(grades, dict):
-                return None
-            for page, grade in grades.items():
-                records.append({"query-id": query, "corpus-id": page, "score": grade})
-        return records
-    for line in content.split("\n"):
-        if not line.strip():
-            continue
-        match = TREC_QREL.fullmatch(line)
-        if match is None:
-            return None
-        records.append({"query-id": match[1], "corpus-id": match[2], "score": match[3]})
-    return records
+def _nested_qrels(content: dict[str, Any]) -> list[dict[str, Any]] | None:
+    """Read JSON of {query: {page: grade}} as records, or return None if it has another form."""
+    if not all(isinstance(grades, dict) for grades in content.values()):
+        return None
+    return [
+        {"query-id": query, "corpus-id": page, "score": grade}
+        for query, grades in content.items()
+        for page, grade in grades.items()
+    ]

@@ -48,7 +48,7 @@ FINDINGS = {
     "repeated-evidence-pages": "questions that cite a page twice, which counts once",
     "not-a-document": "files that are neither PDFs nor images, not in the pool",
     "repaired-pdfs": "damaged PDFs, read as MuPDF repaired them",
-    "guessed-encoding": "files that are not Unicode, read as Windows-1252",
+    **reader.FINDINGS,
 }
 
 
@@ -59,8 +59,8 @@ def read(spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf, review: b
     """
     findings = Findings(FINDINGS)
     documents = _read_documents(files["documents"], path_of, findings)
-    table = reader.read(files["questions"], path_of, columns(spec, review))
-    findings.add("guessed-encoding", *table.guessed_encoding)
+    table = reader.read(files["questions"], path_of, columns(spec, review), spec.encoding)
+    table.report(findings)
     numbered = [
         (number, row) for number, row in enumerate(table.rows) if cells.passes_filter(row, spec)
     ]

@@ -19,6 +19,7 @@ ROLES: dict[Layout, tuple[str, ...]] = {
 
 # Globs of file extensions, in the syntax of `matching`.
 TABLE = "{parquet,csv,tsv,json,jsonl,txt}{,.gz}"
+WORKBOOK = "{xlsx,xlsm,ods}"  # tried after TABLE, since a CSV file beside one is its export
 IMAGE = "{" + ",".join(suffix[1:] for suffix in SUFFIXES) + "}"
 DOCUMENT = "{pdf,zip," + IMAGE[1:]
 SHARD = re.compile(r"(.*)-(\d+)-of-(\d+)(?:-\w+)?\.parquet")
@@ -33,6 +34,7 @@ PATTERNS = {
         "data/samples.json",
         "data/<split>-*.parquet",
         f"queries.{TABLE}",
+        f"{{questions,question,queries}}.{WORKBOOK}",
     ],
     "documents": ["documents/**", "data/documents/**", f"**.{DOCUMENT}"],
     "rows": ["<config>/<split>{-*,/*,}.parquet", "{data/,}<split>{-*,/*,}.parquet"],
@@ -42,17 +44,19 @@ PATTERNS = {
         f"{{data/,}}<config>/<split>{{-*,/*,}}.{TABLE}",
         f"{{data/,}}<config>.{TABLE}",
         "{data/,}<config>-*.parquet",
+        f"{{data/,}}<config>{{/<split>,}}.{WORKBOOK}",
     ],
 }
 # For a folder that names no split. These never take another split's files beside the wanted one.
 LAST_RESORTS = {
-    "questions": ["*.{csv,tsv,json,jsonl}"],
+    "questions": ["*.{csv,tsv,json,jsonl}{,.gz}", f"*.{WORKBOOK}"],
     "rows": ["<config>/*.parquet", "{data/,}*.parquet"],
     "table": [
         f"<config>/*.{TABLE}",
         f"<config>/**.{IMAGE}",
         "<config>.{trec,qrels}{,.gz}",
         "<config>{,.gz}",
+        f"<config>.*.{TABLE}",  # such as MS MARCO's qrels.dev.small.tsv
     ],
 }
 
@@ -115,6 +119,8 @@ def files_for(
     explicit = spec.files.get(role, [])
     usual = fill_in(PATTERNS[kind])
     last_resorts = fill_in(LAST_RESORTS.get(kind, []))
+    if role == "corpus":
+        last_resorts.append(f"collection.{TABLE}")  # MS MARCO's name
     if role == "rows" and config != "default":  # another language's rows must not stand in
         usual = usual[:1]
         last_resorts = last_resorts[:1]
@@ -127,10 +133,10 @@ def files_for(
     source = spec.source_of(role)
     if not found:
         tried = [*explicit, *usual, *last_resorts]
-        workbooks = matching("*.{xlsx,xls,ods,numbers}", paths)
+        workbooks = matching("*.{xls,xlsb,numbers}", paths)
         raise BadInput(
             f"{source} has no {role} file for {spec.name}",
-            f"Save {workbooks[0]} as CSV UTF-8." if workbooks else FOLDER_ADVICE,
+            f"Save {workbooks[0]} as .xlsx or as CSV UTF-8." if workbooks else FOLDER_ADVICE,
             [f"expected {' or '.join(tried)}", *_describe_found(paths)],
         )
     _require_complete(f"{source}: the {role}", role, found)
@@ -199,7 +205,11 @@ def _require_complete(what: str, role: str, paths: Sequence[str]) -> None:
                 "Add the missing shards, or remove those of another copy.",
                 _describe_found(paths),
             )
-    tables = matching(f"**.{TABLE}", paths) if role != "documents" else []
+    tables = (
+        matching(f"**.{TABLE}", paths) + matching(f"**.{WORKBOOK}", paths)
+        if role != "documents"
+        else []
+    )
     extensions = {path.rpartition(".")[2].lower() for path in tables}
     needs_one_file = role in ("questions", "truth") and not shards
     if len(extensions) > 1 or (needs_one_file and len(tables) > 1):

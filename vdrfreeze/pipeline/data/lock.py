@@ -19,7 +19,7 @@ from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.sources.listing import FileRequest
 from vdrfreeze.store.home import Store
 
-LOCKED_SETTINGS = ("layout", "where", "facets", "render")
+LOCKED_SETTINGS = ("layout", "where", "facets", "encoding", "render")
 UNCHANGED = "The lockfile is unchanged. If the difference is meant, fetch --update accepts it."
 
 

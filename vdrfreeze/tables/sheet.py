@@ -1,0 +1,59 @@
+"""Finds the header among the rows of a CSV file or a worksheet, and the records below it."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+MAX_HEADER_ROW = 30  # the header must be among this many rows; titles may stand above it
+
+# Counts how many of a row's cells are column names that the caller expects.
+KnownColumns = Callable[[Sequence[str]], int]
+
+
+class Record(NamedTuple):
+    """One row of cells, exactly as they were written. Lines count from 1."""
+
+    line: int  # its last
+    cells: list[str]
+    height: int = 1  # the number of lines that it takes
+
+
+class Sheet(NamedTuple):
+    """A parsed table: its column names, and the rows below them that are not blank."""
+
+    header: list[str]
+    rows: list[Record]
+    skipped: Sequence[int] = ()  # the lines of titles, comments and repeated headers
+
+
+def bare(cell: str) -> str:
+    """Return a cell without the spaces around it, or the ="..." that keeps 007 from becoming 7."""
+    value = cell.strip().strip("\u200b\ufeff")
+    guarded = value.startswith('="') and re.fullmatch(r'="(.*)"', value)
+    return guarded[1] if guarded else value
+
+
+def is_blank(record: Record) -> bool:
+    """Say whether none of a row's cells holds anything."""
+    return not any(map(bare, record.cells))
+
+
+def header_rank(record: Record, known_columns: KnownColumns) -> tuple[int, int, int]:
+    """Rate a row as the header: by its known columns, then by how early and how wide it is."""
+    return known_columns(list(map(bare, record.cells))), -record.line, len(record.cells)
+
+
+def below(header: Record, records: Iterable[Record]) -> Sheet:
+    """Return the table that starts at `header`. Files that were joined may repeat the header."""
+    names = list(map(bare, header.cells))
+    rows = []
+    skipped = []
+    for record in records:
+        if record.line == header.line:
+            continue
+        is_repeat = bare(record.cells[0]) == names[0] and list(map(bare, record.cells)) == names
+        if record.line < header.line or is_repeat:
+            skipped.append(record.line)
+        else:
+            rows.append(record)
+    return Sheet(names, rows, skipped)
