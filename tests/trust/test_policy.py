@@ -1,12 +1,18 @@
 """Each rule of a policy of version 2, and the warnings of version 1."""
 
+import re
+import shlex
+import shutil
+import tomllib
 from pathlib import Path
 
+import msgspec
 import pytest
 
-from support import builders, gates
+from support import builders, gates, toy
 from support.command import ask, run
 from support.gates import LOCKED, gate
+from vdrfreeze.formats.policy import Policy
 
 
 @pytest.fixture
@@ -117,3 +123,28 @@ def test_the_repositorys_own_policy_is_met():
     assert "version = 2" in Path(manifests, "policy.toml").read_text()
     done = run("verify", manifests / "demo", "--policy", manifests / "policy.toml", code=None)
     assert done.code == 0 or "renderer drift" in done.out, done.out
+
+
+def documented(language):
+    page = (builders.ROOT / "docs" / "release-gate.md").read_text()
+    return re.search(f"```{language}\n(.*?)```", page, re.DOTALL)[1]
+
+
+def test_the_documented_policy_has_every_rule():
+    document = tomllib.loads(documented("toml"))
+    assert msgspec.convert(document, Policy).is_strict
+    assert set(document) == set(Policy.__struct_fields__)
+
+
+def test_the_documented_workflow_passes_on_two_machines(key, new_home, monkeypatch):
+    toy.write_package(Path("model"))
+    run("fetch", builders.documents("acme"))
+    rules = f'version = 2\nkeys = ["key.pub"]\nsample = 32\n{LOCKED}'
+    builders.write(".", {"policy.toml": rules})
+    monkeypatch.setenv("VDRFREEZE_SIGNING_KEY", Path(key).read_text())
+    for job, steps in enumerate(documented("yaml").split("  gate:\n")):
+        new_home(f"machine-{job}")
+        shutil.rmtree("candidate", ignore_errors=True)
+        for command in re.findall(r"run: vdrfreeze (.*)", steps):
+            run(*shlex.split(command.replace("$GITHUB_STEP_SUMMARY", "summary.md")))
+    assert "everything was encoded again" in Path("summary.md").read_text()

@@ -1,4 +1,4 @@
-"""What version 1 of each format stored must open in every release. Never rewrite the samples."""
+"""What each version of each format stored must open in every release. Never rewrite the samples."""
 
 import shutil
 from pathlib import Path
@@ -53,6 +53,26 @@ def test_a_bundle_with_every_kind_of_variant_still_passes_its_policy(new_home):
     }
     assert unpassed.pop("inputs", ["renderer drift"])[0].startswith("renderer drift")
     assert unpassed == {"encoder": []}
+
+
+def test_a_bundle_without_data_still_meets_a_policy_of_version_2(new_home):
+    new_home()
+    gate = builders.SAMPLES / "2" / "gate"
+    command = ["verify", gate / "no-data.tar.zst", "--policy", gate / "policy.toml"]
+    assert "the store lacks 3 files" in run(*command, code=3).out
+    done = run(*command, "--from", "documents", "--from", "encoder", code=None)
+    assert done.code == 0 or "renderer drift" in done.out, done.out
+
+
+@pytest.mark.parametrize(
+    ("result", "depth"), [("result", "encoder"), ("imported-result", "scores")]
+)
+def test_the_results_still_verify_as_deep_as_they_can(result, depth):
+    # These results leave the list of their queries' vectors to the store, where eval puts it.
+    run("eval", "imported", "--embeddings", "imported-vectors")
+    run("eval", "documents", "--encoder", "encoder")
+    done = run("verify", result, "--key", "signer.pub", "--depth", depth, code=None)
+    assert done.code == 0 or "renderer drift" in done.out, done.out
 
 
 def test_a_blocklist_an_audit_and_marked_answers_still_hold():

@@ -33,6 +33,11 @@ class Pair(NamedTuple):
     fresh: Embedding
 
     @property
+    def is_exact(self) -> bool:
+        """Whether both have the same bits."""
+        return np.array_equal(self.signed.vectors, self.fresh.vectors)
+
+    @property
     def distance(self) -> float:
         """The longest difference between a token's two unit vectors."""
         lengths = closeness.max_distance(*self), closeness.max_distance(self.fresh, self.signed)
@@ -87,7 +92,8 @@ class Effects:
         """
         self._queries += 1
         others = [page for page in pages if page not in contest.relevant]
-        if not contest.relevant or not others:
+        is_exact = all(pair.is_exact for pair in (query, *pages.values()))
+        if is_exact or not contest.relevant or not others:
             return
         moved = shifts(query, pages)
         rivals = contest.rivals or others
@@ -122,7 +128,7 @@ class Effects:
             yield from self._unexplained
 
     def _record(self, role: str, item: str, pair: Pair, widening: float) -> None:
-        if np.array_equal(pair.signed.vectors, pair.fresh.vectors):
+        if pair.is_exact:
             return
         if (role, item) not in self._distances:
             self._distances[role, item] = pair.distance

@@ -30,7 +30,7 @@ class Sample(NamedTuple):
 
 
 def choose(task: ProtocolTask, by_index: Sequence[list[Ranking]], size: int, seed: int) -> Sample:
-    """Choose `size` queries with their contests, and `size` more pages.
+    """Choose `size` queries with their contests, and `size` more pages, or the few that are left.
 
     `by_index` has the signed rankings of each index. The order comes from hashes of the seed and
     the ids, so a task's protocols and variants mostly share one sample.
@@ -42,6 +42,8 @@ def choose(task: ProtocolTask, by_index: Sequence[list[Ranking]], size: int, see
     }
     contested = {page for one in contests.values() for page in (*one.relevant, *one.rivals)}
     others = _shuffled({page.id for page in task.pages} - contested, seed)
+    if len(others[size:]) <= (len(contested) + size) // 2:
+        size = len(others)  # for half as much work again, no page is left to doubt
     return Sample(contests, others[:size], len(others[size:]), contested.union(others[:size]))
 
 
