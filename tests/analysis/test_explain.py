@@ -30,10 +30,10 @@ def centre(mask):
 @pytest.mark.parametrize(
     ("encoder_name", "rotation", "crop"),
     [
-        ("text-minilm", 0, None),
-        ("text-minilm", 90, None),
+        pytest.param("text-minilm", 0, None, marks=pytest.mark.slow),
+        pytest.param("text-minilm", 90, None, marks=pytest.mark.slow),
         ("text-minilm", 270, (50, 100, 400, 260)),
-        ("ocr-minilm", 0, (50, 100, 400, 260)),
+        pytest.param("ocr-minilm", 0, (50, 100, 400, 260), marks=pytest.mark.slow),
     ],
 )
 def test_the_hottest_region_lies_on_the_matching_word(minilm, encoder_name, rotation, crop):
