@@ -1,6 +1,6 @@
 """Lie about an encoder's vectors in several ways, and see what gets past `verify --depth encoder`.
 
-Usage: measure_inflation.py BENCH [SEEDS]
+Usage: measure_inflation.py BENCH
 
 It signs with the key in VDRFREEZE_HOME, and leaves false vectors in that store, so give it a
 home of its own. docs/auditing.md has the figures for five documents of MMLongBench-Doc.
@@ -116,23 +116,26 @@ def pick_clusters(task):
                 task.pages[row] = drawn
 
 
+# A name, an index, the lie, and how many samples to draw. A lie that seldom passes needs many.
 LIES = [
-    ("honest", "full", honest),
-    ("float16's noise", "full", rounding),
-    ("all aimed, cosine 0.999", "full", partial(nudge_all, cosine=0.999)),
-    ("all aimed, cosine 0.99999", "full", partial(nudge_all, cosine=0.99999)),
-    ("close calls", "full", win_close_calls),
-    *((f"close calls, {n} answered", "full", partial(answer_worst, count=n)) for n in (1, 2, 3)),
-    ("honest", CLUSTERED, honest),
-    ("float16's noise", CLUSTERED, rounding),
-    ("picked clusters", CLUSTERED, pick_clusters),
+    ("honest", "full", honest, 20),
+    ("float16's noise", "full", rounding, 20),
+    ("all aimed, cosine 0.999", "full", partial(nudge_all, cosine=0.999), 20),
+    ("all aimed, cosine 0.99999", "full", partial(nudge_all, cosine=0.99999), 20),
+    ("close calls", "full", win_close_calls, 20),
+    ("close calls, 1 answered", "full", partial(answer_worst, count=1), 400),
+    ("close calls, 2 answered", "full", partial(answer_worst, count=2), 400),
+    ("close calls, 3 answered", "full", partial(answer_worst, count=3), 400),
+    ("honest", CLUSTERED, honest, 1),
+    ("float16's noise", CLUSTERED, rounding, 20),
+    ("picked clusters", CLUSTERED, pick_clusters, 20),
 ]
 
 
-def main(bench, seeds="40"):
+def main(bench):
     """Print each lie's gain, how often it passed, and the bounds that `verify` then printed."""
     true_scores = {}
-    for name, spec, lie in LIES:
+    for name, spec, lie, seeds in LIES:
         with tempfile.TemporaryDirectory() as folder:
             with lies.editing(lie):
                 result = vdrfreeze.evaluate(
@@ -141,7 +144,7 @@ def main(bench, seeds="40"):
             score = result["tasks"][0]["results"][0]["metrics"]["ndcg@10"]
             gain = score - true_scores.setdefault(spec, score)
             auditor = lies.Auditor(folder, reuse_vectors=True)
-            samples = [auditor.sample(seed) for seed in range(int(seeds))]
+            samples = [auditor.sample(seed) for seed in range(seeds)]
         bounds = [sample.tasks[0].max_inflation for sample in samples if sample]
         line = f"{spec}, {name}: {score:.4f}, gain {gain:+.4f}, passed {len(bounds)} of {seeds}"
         if bounds:

@@ -1,9 +1,11 @@
 """`fields.toml` says of every field of every manifest what vouches for it."""
 
+import re
+
 import msgspec
 import pytest
 
-from support import fields
+from support import builders, fields
 from vdrfreeze.formats.manifest import Manifest
 from vdrfreeze.verifier import kinds
 from vdrfreeze.workflows.verify.stated import field_groups
@@ -46,3 +48,16 @@ def test_a_new_field_is_noticed_even_inside_a_checked_one():
         parents: list[int]
 
     assert unlisted("retrieval", Later) == ["novelty", "result_id.more"]
+
+
+def test_the_table_in_the_docs_is_the_same():
+    def checks(group):
+        return ", ".join(f"`{name}`" for name in group.checked_by) or "nothing"
+
+    page = (builders.ROOT / "docs" / "auditing.md").read_text()
+    documented = re.findall(rf"^\| (?:{'|'.join(fields.SCHEMAS)}) \|.*", page, re.MULTILINE)
+    assert documented == [
+        f"| {kind} | {group.words} | {checks(group)} |"
+        for kind in fields.SCHEMAS
+        for group in field_groups(kind)
+    ]
