@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat
 from filelock import FileLock
 
 from vdrfreeze import files, paths
-from vdrfreeze.attest import keys
+from vdrfreeze.attest import key_files, keys
 from vdrfreeze.errors import BadInput
 from vdrfreeze.progress import Reporter
 
@@ -92,11 +92,11 @@ def write_public(path: Path, key: keys.PublicKey) -> None:
 
 def load_private(path: Path) -> PrivateKey:
     """Read a PEM or OpenSSH private key, and ask for its passphrase if it has one."""
-    return _parse_private(keys.read_key_file(path), path)
+    return _parse_private(key_files.read_key_file(path), path)
 
 
 def _parse_private(data: bytes, name: object) -> PrivateKey:
-    data = keys.normalise(data)
+    data = key_files.normalise(data)
     is_ssh = b"OPENSSH PRIVATE KEY" in data
     load = serialization.load_ssh_private_key if is_ssh else serialization.load_pem_private_key
     try:
@@ -104,13 +104,13 @@ def _parse_private(data: bytes, name: object) -> PrivateKey:
     except TypeError:  # it is encrypted
         try:
             key = load(data, passphrase().encode())
-        except keys.UNREADABLE as error:
+        except key_files.UNREADABLE as error:
             advice = f"Type it in a terminal, or set {PASSPHRASE_VARIABLE}."
             raise BadInput(f"the passphrase of {name} is missing or wrong", advice) from error
-    except keys.UNREADABLE as error:
-        raise BadInput(f"{name} is not a private key that can be read", keys.ADVICE) from error
-    if not isinstance(key, PrivateKey) or not keys.is_supported(key.public_key()):
-        raise BadInput(f"{name} is another kind of key", keys.ADVICE)
+    except key_files.UNREADABLE as error:
+        raise BadInput(f"{name} is not a private key that can be read", key_files.ADVICE) from error
+    if not isinstance(key, PrivateKey) or not key_files.is_supported(key.public_key()):
+        raise BadInput(f"{name} is another kind of key", key_files.ADVICE)
     return key
 
 

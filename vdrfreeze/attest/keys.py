@@ -1,41 +1,15 @@
-"""Public keys: Ed25519 and ECDSA P-256, as PEM or in OpenSSH's format."""
+"""Public keys, Ed25519 and ECDSA P-256: their ids, and whether they signed a message."""
 
 import base64
 import hashlib
-from pathlib import Path
 
-from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
-from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
-from vdrfreeze import limits
-from vdrfreeze.errors import BadInput, Unavailable
-
 PublicKey = Ed25519PublicKey | ec.EllipticCurvePublicKey
-UNREADABLE = (ValueError, TypeError, UnsupportedAlgorithm)
-ADVICE = "Use an Ed25519 or P-256 key, such as `vdrfreeze keygen` writes."
-
-
-def load_public(path: Path) -> PublicKey:
-    """Read a public key from a file."""
-    return parse_public(read_key_file(path), path)
-
-
-def parse_public(data: bytes, name: object) -> PublicKey:
-    """Parse a public key. Errors call it `name`."""
-    data = normalise(data)
-    is_pem = b"-----BEGIN" in data
-    load = serialization.load_pem_public_key if is_pem else serialization.load_ssh_public_key
-    try:
-        key = load(data)
-    except UNREADABLE as error:
-        advice = "Give the signer's public key: the file that ends in .pub."
-        raise BadInput(f"{name} is not a public key", advice) from error
-    if not isinstance(key, PublicKey) or not is_supported(key):
-        raise BadInput(f"{name} is another kind of key", ADVICE)
-    return key
 
 
 def fingerprint(key: PublicKey) -> str:
@@ -54,23 +28,3 @@ def has_signed(key: PublicKey, message: bytes, signature: bytes) -> bool:
     except InvalidSignature:
         return False
     return True
-
-
-def is_supported(key: PublicKey) -> bool:
-    """Say whether a key is Ed25519, or on the one elliptic curve that we accept."""
-    return isinstance(key, Ed25519PublicKey) or isinstance(key.curve, ec.SECP256R1)
-
-
-def read_key_file(path: Path) -> bytes:
-    """Return the bytes of a key file. Raises Unavailable if there is none."""
-    if not path.is_file():
-        raise Unavailable(f"there is no key file {path}", "Check the path, or run keygen.")
-    return limits.read_file(path, limits.SETTINGS_BYTES)
-
-
-def normalise(data: bytes) -> bytes:
-    """Undo what Windows editors and CI variables do to a key's text."""
-    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
-        data = data.decode("utf-16", "replace").encode()
-    data = data.removeprefix(b"\xef\xbb\xbf").replace(b"\\n", b"\n").replace(b"\r", b"")
-    return data.strip() + b"\n"

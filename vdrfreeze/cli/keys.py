@@ -42,12 +42,12 @@ def sign(result: Path, key: Path | None, as_json: bool) -> None:
 @options.as_json
 def keygen(path: Path, kind: str, encrypt: bool, public_of: Path | None, as_json: bool) -> None:
     """Write a new private key to PATH, and its public key to PATH.pub."""
-    from vdrfreeze.attest import keyring, keys
+    from vdrfreeze.attest import key_files, keyring, keys
     from vdrfreeze.cli import terminal
 
     if public_of:
         keyring.require_new(path)
-        key = keys.load_public(public_of)
+        key = key_files.load_public(public_of)
         keyring.write_public(path, key)
     else:
         key = keyring.generate(path, kind, _new_passphrase() if encrypt else None).public_key()

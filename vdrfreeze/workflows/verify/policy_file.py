@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from vdrfreeze.attest import keys
+from vdrfreeze.attest import key_files, keys
 from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats import index, lockfile
 from vdrfreeze.formats.base import convert, read_toml, require_version
@@ -39,8 +39,8 @@ def read(path: Path, given_keys: Sequence[Path] = ()) -> Gate:
 
 def _key(entry: str, folder: Path) -> keys.PublicKey:
     if entry.lstrip().startswith(KEY_PREFIXES):
-        return keys.parse_public(entry.encode(), "a key in the policy")
-    return keys.load_public(folder / entry)
+        return key_files.parse_public(entry.encode(), "a key in the policy")
+    return key_files.load_public(folder / entry)
 
 
 def _by_index(rules: Sequence[IndexRule]) -> list[IndexRule]:
