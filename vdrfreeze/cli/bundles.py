@@ -13,7 +13,7 @@ def _parse_size(_: click.Context, __: click.Parameter, text: str | None) -> int 
 
 
 @click.command()
-@click.argument("names", metavar="BENCH|RESULT...", nargs=-1, required=True)
+@click.argument("names", metavar="BENCH|RESULT|EXPERIMENT...", nargs=-1, required=True)
 @click.option(
     "--out", type=options.PATH, metavar="FILE", required=True, help="Such as bundle.tar.zst."
 )
@@ -44,7 +44,10 @@ def _parse_size(_: click.Context, __: click.Parameter, text: str | None) -> int 
 @options.locked
 @options.as_json
 def pack(out: Path, offline: bool, as_json: bool, **chosen: Any) -> None:
-    """Put benchmarks, encoders and results into one bundle."""
+    """Put benchmarks, encoders and results into one bundle.
+
+    An experiment's file stands for its benchmarks and encoders.
+    """
     from vdrfreeze.cli import terminal
     from vdrfreeze.cli.views import bundle_view
     from vdrfreeze.workflows.bundles.pack import PackOptions, pack

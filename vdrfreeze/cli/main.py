@@ -9,6 +9,7 @@ from vdrfreeze.cli import (
     bundles,
     data,
     encoders,
+    experiments,
     keys,
     leaks,
     program,
@@ -20,7 +21,7 @@ from vdrfreeze.cli import (
 from vdrfreeze.version import VERSION
 
 JOBS: dict[str, list[click.Command]] = {
-    "Score a model": [scoring.evaluate, scoring.score],
+    "Score a model": [scoring.evaluate, experiments.run, scoring.score],
     "Check a result": [verify.verify, keys.sign, keys.keygen],
     "Choose, and see why": [
         show.show,

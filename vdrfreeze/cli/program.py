@@ -72,14 +72,14 @@ def _exit_code(command: click.Command, name: str) -> int:
     except Exception as error:  # noqa: BLE001 - uncaught, it would exit 1, as a failed check does
         from vdrfreeze.cli import terminal
 
-        explained = _explain(error, name)
+        explained = explain(error, name)
         terminal.show_error(explained)
         if _asks_for_json(command, sys.argv[1:]):
             terminal.show_json(terminal.error_document(explained))
         return explained.exit_code
 
 
-def _explain(error: Exception, program: str) -> VdrfreezeError:
+def explain(error: Exception, program: str = "vdrfreeze") -> VdrfreezeError:
     """Turn any exception into one of ours, with a cause and a next step."""
     if isinstance(error, VdrfreezeError):
         return error

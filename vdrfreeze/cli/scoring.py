@@ -1,12 +1,11 @@
 """The commands that make a result."""
 
-from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from vdrfreeze.cli import options
+from vdrfreeze.cli import cluster, options
 from vdrfreeze.errors import BadInput
 
 if TYPE_CHECKING:
@@ -65,7 +64,7 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
 @options.device
 @options.kernel
 @options.threads
-@click.option("--ray", metavar="ADDRESS", help="Spread the work over a Ray cluster; or local.")
+@cluster.ray
 @options.result_name
 @options.metrics
 @options.signing_key
@@ -97,22 +96,16 @@ def evaluate(
     BENCH is a catalog name (see `list`), a suite, a lockfile or a folder.
     """
     from vdrfreeze.cli.views import result_view
-    from vdrfreeze.pipeline.cluster import connect
     from vdrfreeze.pipeline.data.prepare import EvalOptions
-    from vdrfreeze.pipeline.executor import Executor
     from vdrfreeze.workflows import evaluate as workflow
     from vdrfreeze.workflows import line_up
 
     shared = workflow.SystemOptions(None, settings, embeddings, indexes)
     systems = line_up.LineUp(list(dict.fromkeys(encoders)), shared, fuse, weights, name, out)
     eval_options = EvalOptions(**chosen)
-    machine = options.machine(threads, "cpu" if ray else device, kernel)
     fetcher = options.fetcher(offline)
-    joining = (
-        connect.connected(fetcher.store, machine, ray, device, kernel) if ray else nullcontext()
-    )
-    with joining as cluster:
-        entries = line_up.entries(fetcher, Executor(machine, cluster), systems, eval_options.locked)
+    with cluster.executor(fetcher.store, ray, threads, device, kernel) as executor:
+        entries = line_up.entries(fetcher, executor, systems, eval_options.locked)
         results = workflow.evaluate(fetcher, entries, eval_options, key)
     result_view.show_all(results, as_json, costs=bool(indexes), metrics=metrics)
 

@@ -158,6 +158,8 @@ class RunMetadata(Record, frozen=True):
     costs: dict[str, dict[str, Costs]] = {}  # by task, then by index
     history: dict[str, History] = {}  # by task
     name: str | None = None  # what the signer calls the result
+    command: list[str] = []  # the command line's arguments; none from Python
+    git_commit: str | None = None  # of the working folder
 
 
 class Manifest(Record, frozen=True, kw_only=True, rename={"system": "encoder"}):

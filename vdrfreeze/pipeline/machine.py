@@ -1,5 +1,6 @@
 """What this process computes with: its threads, its device and its MaxSim kernel."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 from vdrfreeze import limits, parallel
@@ -18,10 +19,12 @@ class Machine:
         threads: int | None = None,
         device: str = "cpu",
         kernel: str = "auto",
+        command: Sequence[str] = (),
     ) -> None:
         if threads is not None:
             limits.require_integer("threads", threads, 1, limits.THREADS)
         self.reporter = reporter
+        self.command = command  # the arguments of the command line, if that is what runs
         self.threads = threads or parallel.cores()
         self.device = devices.choose(device, reporter)
         self.loaded_encoders: dict[str, Runner] = {}  # so that each is loaded and checked once

@@ -11,6 +11,7 @@ from vdrfreeze.formats.benchmark import Group
 from vdrfreeze.formats.manifest import Mean, RunMetadata, TaskCounts, TaskResult
 from vdrfreeze.formats.task import Task
 from vdrfreeze.metrics import means
+from vdrfreeze.pipeline import provenance
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.verifier import structure
 
@@ -35,6 +36,8 @@ def run_metadata(executor: Executor, rendered_pdfs: bool = False) -> RunMetadata
         versions=versions | version.installed(*version.LIBRARIES),
         seconds=executor.seconds,
         computed={"encoding_pages": 0, "encoding_queries": 0} | executor.computed,
+        command=list(provenance.without_secrets(executor.machine.command)),
+        git_commit=provenance.git_commit(),
     )
 
 

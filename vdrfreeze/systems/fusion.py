@@ -24,7 +24,7 @@ class FusedSystems(DerivedSystem):
         if method not in METHODS:
             raise BadInput(f"there is no fusion {method!r}", f"Use {' or '.join(METHODS)}.")
         if count < 2:
-            raise BadInput("a fusion needs two or more systems", "Add another --encoder.")
+            raise BadInput("a fusion needs two or more systems", "Add another encoder.")
         settings = {"method": method, "weights": _shares(weights or [1] * count, count)}
         self._fusion = msgspec.convert(settings, Fusion)
 

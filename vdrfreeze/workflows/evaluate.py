@@ -37,6 +37,7 @@ from vdrfreeze.pipeline.embed.python_object import ObjectModel
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.seal import ResultWriter
 from vdrfreeze.sources.fetcher import Fetcher
+from vdrfreeze.sources.listing import FileRequest
 from vdrfreeze.store import history
 from vdrfreeze.store.home import Store
 from vdrfreeze.systems.base import Run, System
@@ -111,36 +112,41 @@ class Entry(NamedTuple):
     out: Path | None = None
     parents: Sequence[int] = ()  # of a derived system: the numbers of earlier entries
 
+    def check(self, options: EvalOptions) -> None:
+        """Raise an error for whatever can fail on the arguments alone."""
+        self.system.check(options)
+        seal.require_folder(self.out)
+        seal.require_name(self.name)
+
 
 def evaluate(
-    fetcher: Fetcher, entries: list[Entry], options: EvalOptions, key: Path | None = None
+    fetcher: Fetcher, entries: Sequence[Entry], options: EvalOptions, key: Path | None = None
 ) -> list[Published]:
-    """Score each system on the tasks that `options` names, and sign its result with `key`.
-
-    It empties `entries` as it goes, so that only one model is in memory at a time.
-    """
-    evaluation = Evaluation(fetcher, entries, options, key)
+    """Score each system on the tasks that `options` names, and sign its result with `key`."""
+    for entry in entries:
+        entry.check(options)
+    files = [file for entry in entries for file in entry.system.required_files()]
+    evaluation = Evaluation(fetcher, options, keyring.signer(key, fetcher.reporter), files)
     results: list[Published] = []
-    while entries:
-        entry = entries.pop(0)
+    for entry in entries:
         results.append(evaluation.run(entry, [results[number] for number in entry.parents]))
     return results
 
 
 class Evaluation:
-    """Scores systems on the same tasks. It checks all `entries`, and fetches, before any runs."""
+    """Scores systems on the same tasks, which it fetches, with `other_files`, and reads once."""
 
     def __init__(
-        self, fetcher: Fetcher, entries: Sequence[Entry], options: EvalOptions, key: Path | None
+        self,
+        fetcher: Fetcher,
+        options: EvalOptions,
+        signer: keyring.Signer,
+        other_files: Sequence[FileRequest] = (),
     ) -> None:
-        for entry in entries:
-            entry.system.check(options)
-            seal.require_folder(entry.out)
-            seal.require_name(entry.name)
+        self._fetcher = fetcher
         self._store = fetcher.store
-        self._signer = keyring.signer(key, fetcher.reporter)
-        files = [file for entry in entries for file in entry.system.required_files()]
-        self._prepared = prepare_tasks(fetcher, options, list(dict.fromkeys(files)))
+        self._signer = signer
+        self._prepared = prepare_tasks(fetcher, options, other_files)
         tasks = [task.base for task in self._prepared.tasks]
         publish.require_distinct_names(self._prepared.groups, tasks)
 
@@ -148,6 +154,8 @@ class Evaluation:
         """Have one system rank every task, and measure and sign its runs."""
         system = entry.system
         prepared = self._prepared
+        entry.executor.machine.loaded_encoders.clear()  # one model in memory at a time
+        self._fetcher.fetch(system.required_files())
         writer = ResultWriter(self._store, self._signer, entry.out, entry.name)
         if prepared.leakage:  # so that a verifier can tell which queries the audit's id stands for
             audit = replace(prepared.leakage, source=None, run=None)

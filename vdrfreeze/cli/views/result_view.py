@@ -22,7 +22,10 @@ def show_all(
     elif len(results) == 1:
         show(results[0], as_json, costs, metrics)
     else:
-        _show_several(results, costs, metrics)
+        from vdrfreeze.cli.views import leaderboard_view
+
+        show_several(results, costs)
+        leaderboard_view.show_results([result.path for result in results], metrics)
 
 
 def show(
@@ -57,10 +60,8 @@ def show(
     terminal.show_signed(manifest.result_id, path, signer.public_path)
 
 
-def _show_several(results: Sequence[Published], costs: bool, metrics: Sequence[str]) -> None:
-    """Print what the results share, then each with what is its own, and last their table."""
-    from vdrfreeze.cli.views import leaderboard_view
-
+def show_several(results: Sequence[Published], costs: bool = False) -> None:
+    """Print what the results share, and then each with what is its own."""
     first = results[0].manifest
     shared = [
         [finding for finding in same[0].findings if all(finding in t.findings for t in same)]
@@ -88,7 +89,6 @@ def _show_several(results: Sequence[Published], costs: bool, metrics: Sequence[s
     arguments = [*(result.path for result in results), *(["--key", key] if key else [])]
     terminal.show()
     terminal.show_field("Verify", terminal.command("verify", *arguments))
-    leaderboard_view.show_results([result.path for result in results], metrics)
 
 
 def _show_tasks(manifest: Manifest) -> None:

@@ -10,19 +10,20 @@ from vdrfreeze.formats import bundle
 from vdrfreeze.formats.base import Record
 from vdrfreeze.pipeline.embed import find_package
 from vdrfreeze.pipeline.executor import Executor
-from vdrfreeze.progress import Advance
+from vdrfreeze.progress import Advance, Reporter
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.store import archive
 from vdrfreeze.store.blobs import Blobs
 from vdrfreeze.verifier import signed_result
 from vdrfreeze.workflows.bundles.contents import Contents
 from vdrfreeze.workflows.bundles.inventory import CarriedFiles
+from vdrfreeze.workflows.experiment import plan as planning
 
 
 class PackOptions(NamedTuple):
     """What to pack. The fields mirror the flags."""
 
-    names: Sequence[str]  # benchmarks and results
+    names: Sequence[str]  # benchmarks, results and experiments
     encoders: Sequence[str] = ()
     protocols: Sequence[str] = ()
     pages: bool = False
@@ -49,6 +50,7 @@ class Packed(Record, frozen=True):
 
 def pack(fetcher: Fetcher, executor: Executor, options: PackOptions, out: Path) -> Packed:
     """Write a bundle to `out`, or to its numbered parts, in place of any earlier one."""
+    options = _with_experiments(options, fetcher.reporter)
     results = [Path(name) for name in options.names if signed_result.is_signed(Path(name))]
     files.refuse_folder(out, "a bundle", "bundle.tar.zst")
     if options.vectors and not results:
@@ -81,6 +83,26 @@ def pack(fetcher: Fetcher, executor: Executor, options: PackOptions, out: Path) 
         page_bytes=sum(index.blobs.get(digest, 0) for digest in set(index.pages.values())),
         vector_bytes=sum(index.blobs.get(digest, 0) for digest in index.shards),
     )
+
+
+def _with_experiments(options: PackOptions, reporter: Reporter) -> PackOptions:
+    """Put the benchmarks, protocols and encoders of each experiment in the place of its file."""
+    names = []
+    for name in options.names:
+        if not planning.is_experiment(Path(name)):
+            names.append(name)
+            continue
+        plan = planning.read(Path(name), reporter)
+        names += plan.options.benches
+        encoders = [system.encoder for system in plan.systems.values() if system.encoder]
+        options = options._replace(
+            encoders=list(dict.fromkeys([*options.encoders, *encoders])),
+            protocols=[*options.protocols, *plan.options.protocols],
+        )
+        imports = [system.embeddings or system.run for system in plan.systems.values()]
+        own_files = ", ".join(map(str, filter(None, [name, plan.policy, *imports])))
+        reporter.note(f"the bundle has what {name} fetches or pins; carry {own_files} beside it")
+    return options._replace(names=names)
 
 
 def _collect(

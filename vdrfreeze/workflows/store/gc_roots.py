@@ -69,6 +69,7 @@ def _nearby() -> list[Path]:
         *paths.LOCKFILES.glob(f"*{lockfile.SUFFIX}"),
         *paths.PINNED_ENCODERS.glob(f"*/{encoder.FILE_NAME}"),
         *paths.RESULTS.glob("*/"),
+        *paths.RESULTS.glob("*/*/"),  # an experiment's
     ]
     return [path.resolve() for path in found]
 

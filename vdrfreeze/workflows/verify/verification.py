@@ -1,7 +1,7 @@
 """Verifies results: opens each, runs the levels and the policy, and puts the verdict together."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NoReturn
 from msgspec.structs import replace
 
 from vdrfreeze import paths
+from vdrfreeze.attest.keys import PublicKey
 from vdrfreeze.choices import DEPTHS
 from vdrfreeze.errors import BadInput, CheckFailed, Unavailable, VdrfreezeError
 from vdrfreeze.formats.manifest import FILE_NAME, Level, Manifest
@@ -32,9 +33,14 @@ if TYPE_CHECKING:
 class Verification:
     """Verifies results under one set of options. The store is only read, and only if needed."""
 
-    def __init__(self, options: VerifyOptions, reporter: Reporter) -> None:
+    def __init__(
+        self, options: VerifyOptions, reporter: Reporter, own_keys: Sequence[PublicKey] = ()
+    ) -> None:
+        """`own_keys` are trusted too, unless a policy names the keys."""
         self._gate = policy_file.read(options.policy, options.keys) if options.policy else None
         self._trusted = self._gate.trusted if self._gate else trusted_keys(options.keys)
+        if not (self._gate and self._gate.policy.keys):
+            self._trusted.extend(own_keys)
         if self._gate:
             depth = max(options.depth, self._gate.depth, key=DEPTHS.index)
             sample = max(options.sample, self._gate.policy.sample or 1, key=sample_size)

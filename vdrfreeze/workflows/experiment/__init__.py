@@ -1,0 +1,1 @@
+"""Experiments: `plan` reads and checks the file, and `run` scores its systems."""

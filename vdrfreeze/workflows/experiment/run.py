@@ -1,0 +1,100 @@
+"""`run`: scores an experiment's systems, goes on past one that fails, and applies its policy."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from vdrfreeze import files, paths
+from vdrfreeze.attest import keyring
+from vdrfreeze.errors import BadInput, Unavailable, VdrfreezeError
+from vdrfreeze.formats.experiment import SystemEntry
+from vdrfreeze.formats.verdict import Verdict
+from vdrfreeze.pipeline import seal
+from vdrfreeze.pipeline.executor import Executor
+from vdrfreeze.progress import Reporter
+from vdrfreeze.sources.fetcher import Fetcher
+from vdrfreeze.systems.base import System
+from vdrfreeze.systems.fusion import FusedSystems
+from vdrfreeze.systems.run_file import RunFile
+from vdrfreeze.verify_options import VerifyOptions
+from vdrfreeze.workflows.evaluate import Entry, Evaluation, Published, SystemOptions, choose_system
+from vdrfreeze.workflows.experiment.plan import Mistakes, Plan
+from vdrfreeze.workflows.verify.verification import Verification
+
+
+class Outcome(NamedTuple):
+    """What came of one system: its result, or the error that stopped it."""
+
+    name: str
+    result: Published | None = None
+    error: Exception | None = None
+
+
+def entries(
+    fetcher: Fetcher, executor: Executor, plan: Plan, flags: SystemOptions, out: Path | None
+) -> dict[str, Entry | VdrfreezeError]:
+    """Return each system by its name, or the error that stands in its way, as a download's may.
+
+    `flags` has what only the command line may say. Raises BadInput for mistakes in the file.
+    """
+    out = out or paths.RESULTS / files.safe_name(plan.path.stem)
+    seal.require_folder(out)
+    mistakes = Mistakes(plan.path)
+    found: dict[str, Entry | VdrfreezeError] = {}
+    for name, described in plan.systems.items():
+        own = executor.fresh()
+        try:
+            with mistakes.noting(f"[systems.{name}]", BadInput):
+                system = _system(fetcher, own, described, flags, plan.options.locked)
+                found[name] = entry = Entry(system, own, name, out / files.safe_name(name))
+                entry.check(plan.options)
+        except VdrfreezeError as error:
+            found[name] = error
+    mistakes.require_none()
+    return found
+
+
+def run(
+    fetcher: Fetcher, plan: Plan, systems: dict[str, Entry | VdrfreezeError], signer: keyring.Signer
+) -> Iterator[Outcome]:
+    """Score the systems one by one. Those that are made from one that failed are not run."""
+    evaluation = Evaluation(fetcher, plan.options, signer)
+    results: dict[str, Published] = {}
+    for number, (name, entry) in enumerate(systems.items(), 1):
+        fetcher.reporter.note(f"system {number} of {len(systems)}: {name}")
+        parents = plan.systems[name].parents
+        try:
+            if isinstance(entry, VdrfreezeError):
+                raise entry
+            if lacking := [parent for parent in parents if parent not in results]:
+                raise Unavailable(f"it is made from {lacking[0]}, which failed")
+            results[name] = evaluation.run(entry, [results[parent] for parent in parents])
+        except Exception as error:  # noqa: BLE001 - whatever stops one system, the others still run
+            yield Outcome(name, error=error)
+        else:
+            yield Outcome(name, results[name])
+
+
+def apply_policy(
+    options: VerifyOptions, results: list[Published], reporter: Reporter
+) -> list[Verdict]:
+    """Verify each result under a policy. If that names no keys, it trusts the one that signed."""
+    own_keys = [result.signer.key.public_key() for result in results[:1]]
+    verification = Verification(options, reporter, own_keys)
+    return [verification.verify(result.path)[0] for result in results]
+
+
+def _system(
+    fetcher: Fetcher, executor: Executor, entry: SystemEntry, flags: SystemOptions, locked: bool
+) -> System:
+    if entry.fuse is not None:
+        return FusedSystems(entry.method or "rrf", len(entry.fuse), entry.weights or ())
+    if entry.run is not None:
+        return RunFile(Path(entry.run))
+    chosen = flags._replace(
+        encoder=entry.encoder,
+        settings=entry.assignments,
+        embeddings=None if entry.embeddings is None else Path(entry.embeddings),
+        indexes=entry.indexes or (),
+    )
+    return choose_system(fetcher, executor, chosen, locked)
