@@ -1,8 +1,8 @@
-"""Reads a page's bytes from the file, zip or Parquet table that holds it, without unpacking."""
+"""Opens the file, zip or Parquet table that holds a page, without unpacking."""
 
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,6 @@ import pyarrow.parquet as pq
 from vdrfreeze import limits
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.task import Location
-
-ROWS_PER_BATCH = 8
 
 
 def describe(location: Location) -> str:
@@ -63,33 +61,3 @@ def open_parquet(path: Path, name: str) -> Iterator[Any]:
             f"{name} cannot be read as Parquet ({error})",
             "Use a whole copy. A file of about 130 bytes is a Git LFS pointer: run git lfs pull.",
         ) from error
-
-
-def read_rows(path: Path, locations: Sequence[Location]) -> Iterator[bytes]:
-    """Yield the image of each row, reading only the row groups that hold one.
-
-    The locations are of one file and column, in rising order. A null image gives no bytes.
-    """
-    rows = (location.index for location in locations)
-    wanted = next(rows, None)
-    with open_parquet(path, locations[0].file.path) as file:
-        end = 0
-        for group in range(file.num_row_groups):
-            start = end
-            end += file.metadata.row_group(group).num_rows
-            if wanted is None or wanted >= end:
-                continue
-            columns = [locations[0].inner]
-            for batch in file.iter_batches(ROWS_PER_BATCH, [group], columns, use_threads=False):
-                while wanted is not None and wanted < start + len(batch):
-                    yield _image_bytes(batch[0][wanted - start].as_py())
-                    wanted = next(rows, None)
-                start += len(batch)
-                if wanted is None or wanted >= end:
-                    break
-
-
-def _image_bytes(cell: Any) -> bytes:
-    """Return an image cell's bytes. It is binary, or Hugging Face's struct of bytes and path."""
-    data = cell.get("bytes") if isinstance(cell, dict) else cell
-    return data or b""

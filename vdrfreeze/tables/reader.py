@@ -11,7 +11,7 @@ import pyarrow as pa
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.findings import Findings
-from vdrfreeze.pages.containers import open_parquet
+from vdrfreeze.pages import columnar
 from vdrfreeze.tables import delimited, sheet, text_file, workbook
 from vdrfreeze.tables.sheet import Sheet
 
@@ -29,6 +29,10 @@ VERBATIM = ("query", "text")
 GENERAL_NAMES = ("source", "path", "text", "image", "page")
 
 
+class OtherTable(BadInput):
+    """A file does not have the columns that were asked for, so it may hold something else."""
+
+
 class Columns(NamedTuple):
     """The columns to read from a table, each with the names that a file may give it."""
 
@@ -41,7 +45,7 @@ class Columns(NamedTuple):
 
     def known(self, header: Sequence[str]) -> int:
         """Count the required columns that a header has."""
-        return len(_match_columns(header, self.required))
+        return len(match_columns(header, self.required))
 
 
 class Embedded(NamedTuple):
@@ -64,11 +68,22 @@ class Row(NamedTuple):
         return f"{self.file.path}, {self.unit} {self.number}"
 
 
+class Header(NamedTuple):
+    """The columns that one file has."""
+
+    found: dict[str, str]  # our name for each that was read -> the file's
+    others: list[str]
+
+
+Headers = dict[str, Header]  # by the file's path
+
+
 class Table(NamedTuple):
     """The rows of one or more files, in the order of the files."""
 
     rows: list[Row]
     cases: list[workbook.Case]  # of the FINDINGS
+    headers: Headers
 
     def report(self, findings: Findings) -> list[Row]:
         """Add what was found in reading to `findings`, which has our kinds, and return the rows."""
@@ -86,19 +101,20 @@ def read(
     a workbook is None. `encoding` is that of text which is not UTF-8. Raises BadInput if a file
     cannot be parsed, lacks a required column or repeats a column.
     """
-    table = Table([], [])
+    table = Table([], [], {})
     for pin in pins:
-        table.rows.extend(_rows(pin, path_of(pin), columns, encoding, table.cases))
+        table.rows.extend(_rows(pin, path_of(pin), columns, encoding, table))
     return table
 
 
 def _rows(
-    pin: Pin, path: Path, columns: Columns, encoding: str | None, cases: list[workbook.Case]
+    pin: Pin, path: Path, columns: Columns, encoding: str | None, whole: Table
 ) -> Iterator[Row]:
-    """Return one file's rows, and add what was found in reading it to `cases`."""
+    """Return one file's rows, and add its header and what was found in reading it to `whole`."""
+    _, cases, headers = whole
     extension = text_file.extension(pin.path)
     if is_parquet(pin):
-        return _parquet_rows(pin, path, columns)
+        return _parquet_rows(pin, path, columns, headers)
     if extension in workbook.EXTENSIONS:
         table, found = workbook.read(path, pin.path, columns.known, len(columns.required))
         cases += found
@@ -108,15 +124,15 @@ def _rows(
         if text.guessed:
             cases.append(("guessed-encoding", pin.path))
         if is_json:
-            return _json_rows(pin, text.content, columns)
+            return _json_rows(pin, text.content, columns, headers)
         table = _parse_text(text.content, pin.path, columns)
     cases += [("not-table-rows", f"{pin.path}, line {line}") for line in table.skipped]
-    return _sheet_rows(pin, table, columns)
+    return _sheet_rows(pin, table, columns, headers)
 
 
 def is_parquet(pin: Pin) -> bool:
-    """Return whether a file's extension says that it is Parquet."""
-    return pin.path.lower().endswith(".parquet")
+    """Say whether a file's extension shows that it is Parquet, or Arrow, which is read alike."""
+    return columnar.is_columnar(pin.path)
 
 
 def plain(header: str) -> str:
@@ -124,19 +140,25 @@ def plain(header: str) -> str:
     return re.sub(r"[\W_]+", "", header.casefold())
 
 
-def _parquet_rows(pin: Pin, path: Path, columns: Columns) -> Iterator[Row]:
-    """Yield a Parquet file's rows. Columns of bytes are not loaded: their cells are `Embedded`."""
-    with open_parquet(path, pin.path) as file:
-        schema = file.schema_arrow
+def _parquet_rows(pin: Pin, path: Path, columns: Columns, headers: Headers) -> Iterator[Row]:
+    """Yield a Parquet file's rows. Columns of bytes are not loaded: their cells are `Embedded`.
+
+    An image that has a path in place of bytes gives that path.
+    """
+    with columnar.open_table(path, pin.path) as file:
+        schema = file.schema
         found = _require_columns(pin.path, schema.names, columns)
+        headers[pin.path] = Header(found, [n for n in schema.names if n not in found.values()])
         embedded = {
             key: Embedded(name) for key, name in found.items() if _holds_bytes(schema.field(name))
         }
+        paths = {key: columnar.image_paths(file, cell.column) for key, cell in embedded.items()}
         loaded = {key: name for key, name in found.items() if key not in embedded}
-        values = file.read(sorted(set(loaded.values()))).to_pydict()
-        for number in range(file.metadata.num_rows):
+        values = file.columns(sorted(set(loaded.values())))
+        for number in range(file.rows):
             cells = {key: values[name][number] for key, name in loaded.items()}
-            yield Row(pin, "row", number, cells | embedded)
+            cells |= {key: paths[key].get(number, cell) for key, cell in embedded.items()}
+            yield Row(pin, "row", number, cells)
 
 
 def _holds_bytes(field: Any) -> bool:
@@ -155,10 +177,17 @@ def _parse_text(content: str, name: str, columns: Columns) -> Sheet:
     return delimited.parse(content, name, header)
 
 
-def _sheet_rows(pin: Pin, table: Sheet, columns: Columns) -> Iterator[Row]:
+def _sheet_rows(pin: Pin, table: Sheet, columns: Columns, headers: Headers) -> Iterator[Row]:
     """Yield the rows of a text table or a worksheet."""
     found = _require_columns(pin.path, table.header, columns)
     indexes = {key: table.header.index(name) for key, name in found.items()}
+    others = [
+        name or f"column {index + 1}"
+        for index, name in enumerate(table.header)
+        if index not in indexes.values()
+        and (name or any("".join(row.cells[index : index + 1]).strip() for row in table.rows))
+    ]
+    headers[pin.path] = Header(found, others)
     for record in table.rows:
         written = record.cells + [""] * (len(table.header) - len(record.cells))
         cells = {}
@@ -168,13 +197,44 @@ def _sheet_rows(pin: Pin, table: Sheet, columns: Columns) -> Iterator[Row]:
         yield Row(pin, "line", record.line, cells)
 
 
-def _json_rows(pin: Pin, content: str, columns: Columns) -> Iterator[Row]:
-    """Return the rows of a JSON or JSON Lines file."""
+def _json_rows(pin: Pin, content: str, columns: Columns, headers: Headers) -> Iterator[Row]:
+    """Yield the rows of a JSON or JSON Lines file. The header is every key that any record has.
+
+    A record's own key wins over a nested one, even if that has the better name for the column.
+    """
     documents = list(_json_documents(pin, content))
-    records = _records_in(documents[0], columns) if len(documents) == 1 else documents
+    records = [document for _, document in documents]
+    places = [("line", line) for line, _ in documents]
+    if len(documents) == 1 and (inner := _records_in(records[0], columns)) != records:
+        records = inner
+        places = [("row", number) for number in range(len(records))]
     if not records or not all(isinstance(record, dict) for record in records):
-        raise BadInput(f"{pin.path} holds no list of objects", "Write one object for each record.")
-    return _record_rows(pin, records, columns)
+        problem = f"{pin.path} holds no list of objects"
+        raise OtherTable(problem, "Write one object for each record.")
+    flat_records = [_flatten(record) for record in records]
+    header = list(dict.fromkeys(key for record in flat_records for key in record))
+    own_keys = dict.fromkeys(
+        key for record in records for key, value in record.items() if not isinstance(value, dict)
+    )
+    own_header = [key for key in own_keys if plain(key) not in GENERAL_NAMES]
+    found = _require_columns(pin.path, header, columns)
+    found |= match_columns(own_header, {**columns.optional, **columns.required})
+    headers[pin.path] = Header(found, _other_keys(records, set(found.values())))
+    for place, record in zip(places, flat_records, strict=True):
+        yield Row(pin, *place, {key: record.get(name) for key, name in found.items()})
+
+
+def _other_keys(records: Sequence[dict[str, Any]], used: set[str]) -> list[str]:
+    """Return the keys that are not `used`, with those of a nested object as PARENT.KEY."""
+    others: dict[str, None] = {}
+    for record in records:
+        for key, value in record.items():
+            if isinstance(value, dict) and key not in used:
+                unread = (name for name in value if name not in used or name in record)
+                others |= dict.fromkeys(f"{key}.{name}" for name in unread)
+            elif key not in used:
+                others[key] = None
+    return list(others)
 
 
 def _records_in(document: Any, columns: Columns) -> list[Any]:
@@ -199,36 +259,23 @@ def _records_in(document: Any, columns: Columns) -> list[Any]:
     return columns.other_form(document) or [document]
 
 
-def _json_documents(pin: Pin, content: str) -> Iterator[Any]:
-    """Yield each JSON document in the text, however many, since people mix up .json and .jsonl."""
+def _json_documents(pin: Pin, content: str) -> Iterator[tuple[int, Any]]:
+    """Yield each JSON document with its first line. People mix up .json and .jsonl."""
     decoder = json.JSONDecoder()
     non_space = re.compile(r"\S")
     end = 0
+    line = 1
+    counted_to = 0
     try:
         while start := non_space.search(content, end):
+            line += content.count("\n", counted_to, start.start())
+            counted_to = start.start()
             document, end = decoder.raw_decode(content, start.start())
             json.dumps(document, ensure_ascii=False).encode()  # refuses half a surrogate pair
-            yield document
+            yield line, document
     except (ValueError, RecursionError) as error:
         problem = f"{pin.path} is not valid JSON: {error}"
         raise BadInput(problem, "Correct the file, and save it as UTF-8 JSON.") from error
-
-
-def _record_rows(pin: Pin, records: Sequence[dict[str, Any]], columns: Columns) -> Iterator[Row]:
-    """Yield a row for each record. The header is every key that any record has.
-
-    A record's own key wins over a nested one, even if that has the better name for the column.
-    """
-    flat_records = [_flatten(record) for record in records]
-    header = list(dict.fromkeys(key for record in flat_records for key in record))
-    own_keys = dict.fromkeys(
-        key for record in records for key, value in record.items() if not isinstance(value, dict)
-    )
-    own_header = [key for key in own_keys if plain(key) not in GENERAL_NAMES]
-    found = _require_columns(pin.path, header, columns)
-    found |= _match_columns(own_header, {**columns.optional, **columns.required})
-    for number, record in enumerate(flat_records):
-        yield Row(pin, "row", number, {key: record.get(name) for key, name in found.items()})
 
 
 def _flatten(record: dict[str, Any]) -> dict[str, Any]:
@@ -240,7 +287,7 @@ def _flatten(record: dict[str, Any]) -> dict[str, Any]:
     return nested | record
 
 
-def _match_columns(header: Sequence[str], spellings: Spellings) -> dict[str, str]:
+def match_columns(header: Sequence[str], spellings: Spellings) -> dict[str, str]:
     """Map our name for each column that the header has to the header's name for it."""
     present = {plain(name): name for name in header}
     found = {}
@@ -254,9 +301,9 @@ def _match_columns(header: Sequence[str], spellings: Spellings) -> dict[str, str
 
 def _require_columns(file: str, header: Sequence[str], columns: Columns) -> dict[str, str]:
     """Match the columns to a header, refusing a missing required one or a repeated one."""
-    found = _match_columns(header, {**columns.optional, **columns.required})
+    found = match_columns(header, {**columns.optional, **columns.required})
     if missing := [key for key in columns.required if key not in found]:
-        raise BadInput(
+        raise OtherTable(
             f"{file} has no column for: {', '.join(missing)}",
             "Name the columns in a header row, as follows.",
             [f"expected {' or '.join(columns.required[key][:6])}" for key in missing]

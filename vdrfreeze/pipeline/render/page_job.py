@@ -14,7 +14,7 @@ from vdrfreeze.formats.benchmark import RenderSettings
 from vdrfreeze.formats.protocol import ImageRules
 from vdrfreeze.formats.scenes import Degradation
 from vdrfreeze.formats.task import Location, Page, Task
-from vdrfreeze.pages import containers, degrading, images, pixels, worker
+from vdrfreeze.pages import columnar, containers, degrading, images, pixels, worker
 from vdrfreeze.pipeline.executor import Job
 from vdrfreeze.pipeline.machine import Machine
 from vdrfreeze.store.home import Store
@@ -39,7 +39,8 @@ class RenderRequest(NamedTuple):
         if page.location is None:
             raise BadInput(
                 f"{task.name}: the corpus has no image for page {page.id}",
-                "Add an image column, or give vectors with --embeddings.",
+                "Add an image column, or the files at its paths, or give vectors with "
+                "--embeddings.",
             )
         settings = task.spec.render if page.location.kind == "pdf" else ImageRules()
         return cls(page.location, settings, task.degradation)
@@ -151,7 +152,7 @@ def image_bytes(path: Path, requests: Sequence[RenderRequest]) -> Iterator[bytes
     """Yield the encoded bytes of images that lie in one file."""
     locations = [request.location for request in requests]
     if locations[0].kind == "row":
-        return containers.read_rows(path, locations)
+        return columnar.read_images(path, locations)
     return (containers.read_file(path, location) for location in locations)
 
 
