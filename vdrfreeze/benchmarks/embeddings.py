@@ -1,6 +1,7 @@
-"""Reads any model's vectors from Parquet files of `id`, `vectors` and optional `positions`."""
+"""Reads any model's vectors: Parquet of `id`, `vectors` and optional `positions`, or arrays."""
 
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -10,23 +11,39 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from vdrfreeze import limits
+from vdrfreeze.benchmarks import arrays
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import vectors
 from vdrfreeze.formats.vectors import Embedding
 from vdrfreeze.pages.containers import open_parquet
+from vdrfreeze.tables import text_file
 
-ADVICE = "docs/encoders.md describes the files that --embeddings takes."
+SUFFIXES = (".parquet", *arrays.SUFFIXES)
+ADVICE = arrays.ADVICE
 NUMBERS_PER_BATCH = 2 * limits.MIB
 MAX_ROWS_PER_BATCH = 4096
 
 
-def read_ids(path: Path) -> list[str]:
-    """Return the file's ids in row order. Raises BadInput for a missing column or a bad id."""
-    with open_parquet(path, str(path)) as file:
-        if missing := {"id", "vectors"} - set(file.schema_arrow.names):
-            problem = f"{path} has no column {' or '.join(sorted(missing))}"
-            raise BadInput(problem, ADVICE, [f"found {', '.join(file.schema_arrow.names)}"])
-        ids: list[str] = file.read(["id"])["id"].cast(pa.string()).to_pylist()
+def ids_file(path: Path) -> Path:
+    """Return where the ids are for an array that names none: pages.txt, for pages.npy."""
+    return path.with_suffix(".txt")
+
+
+def read_ids(path: Path) -> list[str] | int:
+    """Return the file's ids in row order, or the number of its rows if nothing names them.
+
+    Raises BadInput for a missing column or a bad id.
+    """
+    ids = _parquet_ids(path) if path.suffix == ".parquet" else arrays.read_ids(path)
+    if isinstance(ids, int):
+        listing = ids_file(path)
+        if not listing.is_file():
+            return ids
+        lines = text_file.read(listing, str(listing)).content.strip().split("\n")
+        if len(lines) != ids:
+            problem = f"{listing} has {len(lines):,} lines, and {path.name} has {ids:,} rows"
+            raise BadInput(problem, "Write each row's id on a line, with no header.")
+        ids = [line.strip() for line in lines]
     seen = set()
     for row, name in enumerate(ids):
         if name is None:
@@ -37,8 +54,20 @@ def read_ids(path: Path) -> list[str]:
     return ids
 
 
+def _parquet_ids(path: Path) -> list[str]:
+    with open_parquet(path, str(path)) as file:
+        if missing := {"id", "vectors"} - set(file.schema_arrow.names):
+            problem = f"{path} has no column {' or '.join(sorted(missing))}"
+            raise BadInput(problem, ADVICE, [f"found {', '.join(file.schema_arrow.names)}"])
+        ids: list[str] = file.read(["id"])["id"].cast(pa.string()).to_pylist()
+    return ids
+
+
 def read_width(path: Path) -> int | None:
     """Return the dimension of the file's first vector, or None if it has no vectors."""
+    if path.suffix != ".parquet":
+        filled = (item.vectors for item in arrays.read(path) if item.vectors.size)
+        return next((matrix.shape[-1] for matrix in filled), None)
     for batch in _batches(path, ["vectors"]):
         tokens = _token_lists(batch["vectors"], path).flatten()
         if len(tokens):
@@ -51,13 +80,24 @@ def read(path: Path, width: int) -> Iterator[Embedding]:
 
     Vectors have the shape (tokens, width). Raises BadInput for a row that fails `vectors.fault`.
     """
-    for batch in _batches(path, ["id", "vectors", "positions"]):
+    items = _parquet_rows(path, width) if path.suffix == ".parquet" else arrays.read(path)
+    for row, item in enumerate(items):
+        if fault := vectors.fault(item, width):
+            ids = read_ids(path)
+            name = f"row {row}" if isinstance(ids, int) else f"id {ids[row]}"
+            raise BadInput(f"{path}: {name} {fault}", ADVICE)
+        yield item
+
+
+def sample(path: Path, width: int, rows: int) -> list[Embedding]:
+    """Return the embeddings in a file's first rows."""
+    return list(islice(read(path, width), rows))
+
+
+def _parquet_rows(path: Path, width: int) -> Iterator[Embedding]:
+    for batch in _batches(path, ["vectors", "positions"]):
         matrices = _matrices(_token_lists(batch["vectors"], path), width)
-        for name, matrix, positions in zip(batch["id"], matrices, _positions(batch), strict=True):
-            embedding = Embedding(matrix, positions)
-            if fault := vectors.fault(embedding, width):
-                raise BadInput(f"{path}: id {name} {fault}", ADVICE)
-            yield embedding
+        yield from map(Embedding, matrices, _positions(batch))
 
 
 def _positions(batch: Any) -> list[NDArray[Any] | None]:

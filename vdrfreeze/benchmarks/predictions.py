@@ -26,7 +26,13 @@ FINDINGS = {
     "missing-predictions": "questions with no prediction, which count as wrong",
     "unknown-predictions": "predictions for no question of this task, ignored",
     "no-gold": "questions that the benchmark has no answer for, left out",
+    "pass-or-fail": "verdicts of pass or fail, which count as the grades 5 and 1",
+    "only-lowest-grades": "grades of 1, the lowest of 5, with no other; for a pass, write yes",
     **reader.FINDINGS,
+}
+PASS_OR_FAIL = {
+    **dict.fromkeys(("1", "1.0", "true", "yes", "correct", "pass"), 5),
+    **dict.fromkeys(("0", "0.0", "false", "no", "incorrect", "fail"), 1),
 }
 
 
@@ -59,8 +65,18 @@ class Reader:
         columns = Columns({**ID_COLUMN, needed: COLUMNS[needed]}, COLUMNS)
         given: dict[str, Prediction] = {}
         retrievals = set()
-        for question_id, row in self._rows(pins, columns):
-            prediction = Prediction(_answer(row), _grade(row) if needs_grades else None)
+        rows = reader.read(pins, self._path_of, columns).report(self._findings)
+        replies = {_reply(row) for row in rows} - {""} if needs_grades else set()
+        only_ones = replies <= {"1", "1.0"}  # which could be on either scale
+        is_pass_or_fail = replies <= PASS_OR_FAIL.keys() and not only_ones
+        for question_id, row in self._own(rows):
+            grade = None
+            if needs_grades and _reply(row):
+                grade = PASS_OR_FAIL[_reply(row)] if is_pass_or_fail else _grade(row)
+                if is_pass_or_fail or only_ones:
+                    kind = "pass-or-fail" if is_pass_or_fail else "only-lowest-grades"
+                    self._findings.add(kind, question_id)
+            prediction = Prediction(_answer(row), grade)
             if given.setdefault(question_id, prediction) != prediction:
                 raise BadInput(
                     f"{row.origin}: an earlier row has a different prediction for {question_id}",
@@ -80,7 +96,8 @@ class Reader:
         cdm_scores = {}
         if cdm:
             columns = Columns({**ID_COLUMN, "cdm": ("cdm",)}, {"task": ("task",)})
-            for page_id, row in self._rows([cdm], columns):
+            rows = reader.read([cdm], self._path_of, columns).report(self._findings)
+            for page_id, row in self._own(rows):
                 if page_id in texts:
                     cdm_scores[page_id] = _cdm_score(row)
         given = {}
@@ -109,9 +126,9 @@ class Reader:
             texts[page_id] = content
         return texts
 
-    def _rows(self, pins: Sequence[Pin], columns: Columns) -> Iterator[tuple[str, Row]]:
+    def _own(self, rows: Sequence[Row]) -> Iterator[tuple[str, Row]]:
         """Yield this task's rows, each with its question's id. An unknown id becomes a finding."""
-        for row in reader.read(pins, self._path_of, columns).report(self._findings):
+        for row in rows:
             if cells.text(row, "task") not in (None, self._task):
                 continue
             typed = cells.identifier(row, "id")
@@ -148,15 +165,18 @@ def _answer(row: Row) -> Any:
     return None if answer == "" else answer
 
 
-def _grade(row: Row) -> int | None:
-    """Return the first digit of a judge's reply as its grade, or None if there is no reply."""
-    reply = cells.text(row, "grade")
-    if not reply:
-        return None
+def _reply(row: Row) -> str:
+    """Return a judge's reply in lower case, which is empty if the row has none."""
+    return (cells.text(row, "grade") or "").strip().lower()
+
+
+def _grade(row: Row) -> int:
+    """Return the first digit of a judge's reply as its grade from 1 to 5."""
+    reply = _reply(row)
     digit = re.search(r"\d", reply)
-    if digit is None or digit[0] not in "12345":
+    if digit is None or digit[0] not in "12345" or re.fullmatch(r"\d{2,}(\.\d*)?", reply):
         problem = f"{row.origin}: {reply[:40]!r} is not a grade"
-        raise BadInput(problem, "Use 1 to 5, or leave it empty.")
+        raise BadInput(problem, "Use 1 to 5, or only 0 and 1 throughout, or leave it empty.")
     return int(digit[0])
 
 

@@ -1,5 +1,6 @@
 """Applies a judge's verdicts on pages to a task, in EVIE's three grades of evidence."""
 
+import re
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -22,6 +23,12 @@ FINDINGS = {
     "partial": "pages judged partial evidence, which are taken out of the query's ranking",
     "none": "pages judged no evidence, which count as irrelevant",
     "no-verdict": "rows with no verdict, which change nothing",
+}
+# Other words for a verdict. A judge with only two grades says whether the page is relevant.
+SYNONYMS = {
+    "": "no-verdict",
+    **dict.fromkeys(("1", "yes", "true", "relevant"), "full"),
+    **dict.fromkeys(("0", "no", "false", "irrelevant", "notrelevant"), "none"),
 }
 
 
@@ -78,9 +85,15 @@ def _apply_verdicts(query: Query, verdicts: dict[str, str]) -> Query:
 
 def _verdict(row: Row) -> str:
     """Return a row's verdict as a key of FINDINGS, so that "No evidence" becomes "none"."""
-    word = reader.plain(cells.text(row, "verdict") or "").removesuffix("evidence")
-    verdict = {"": "no-verdict", "no": "none"}.get(word, word)
+    written = (cells.text(row, "verdict") or "").strip()
+    if re.fullmatch(
+        r"[-+.,]*\d[\d.,]*", written
+    ):  # `plain` would take -1 and 0.1 for other numbers
+        word = re.sub(r"[.,]0+$", "", written)
+    else:
+        word = reader.plain(written).removesuffix("evidence")
+    verdict = SYNONYMS.get(word, word)
     if verdict not in FINDINGS:
         problem = f"{row.origin}: there is no verdict {row.cells['verdict']!r}"
-        raise BadInput(problem, "Write full, partial or none, or leave it empty.")
+        raise BadInput(problem, "Write full (or 1), partial or none (or 0), or leave it empty.")
     return verdict

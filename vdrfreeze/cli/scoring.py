@@ -11,7 +11,16 @@ from vdrfreeze.errors import BadInput
 if TYPE_CHECKING:
     from vdrfreeze.formats.answers import Declared
 
-FOR_RUNS = ("protocols", "variants", "corrections", "verdicts", "leakage", "name", "metrics")
+FOR_RUNS = (
+    "chunks",
+    "protocols",
+    "variants",
+    "corrections",
+    "verdicts",
+    "leakage",
+    "name",
+    "metrics",
+)
 FOR_ANSWERS = ("scorers", "retrieval", "cdm", "generator", "prompt", "decoding", "extractor")
 DECLARED = ("generator", "prompt", "decoding", "extractor", "judge")
 
@@ -113,8 +122,12 @@ def evaluate(
 @click.command()
 @options.benches
 @click.option(
-    "--run", type=options.PATH, metavar="FILE", help="A TREC run, or a folder of <task>.trec."
+    "--run",
+    type=options.PATH,
+    metavar="FILE",
+    help="A run as TREC lines, JSON or a table; or a folder of <task>.trec.",
 )
+@click.option("--chunks", is_flag=True, help="The run repeats pages; each keeps its best score.")
 @options.protocols
 @options.variants
 @options.corrections
@@ -173,7 +186,7 @@ def score(
     if run:
         name = chosen.pop("name")
         metrics = chosen.pop("metrics")
-        entry = workflow.Entry(RunFile(run), executor, name, out)
+        entry = workflow.Entry(RunFile(run, chosen.pop("chunks")), executor, name, out)
         (published,) = workflow.evaluate(fetcher, [entry], EvalOptions(**chosen), key)
         result_view.show(published, as_json, metrics=metrics)
     elif answers:

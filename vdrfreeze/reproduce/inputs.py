@@ -9,8 +9,9 @@ from vdrfreeze import version
 from vdrfreeze.benchmarks import variants
 from vdrfreeze.benchmarks.layouts import locate
 from vdrfreeze.errors import CheckFailed, RendererDrift
-from vdrfreeze.formats.ranking import Judgment, PoolPage
+from vdrfreeze.formats.ranking import Judgment, PoolPage, Ranking
 from vdrfreeze.formats.task import count
+from vdrfreeze.pipeline import import_checks
 from vdrfreeze.pipeline.embed import precomputed, source
 from vdrfreeze.pipeline.render import bundled_pages, renderer
 from vdrfreeze.pipeline.render.page_job import RenderRequest
@@ -107,11 +108,20 @@ def _reading(context: ReproduceContext, one: TaskCheck) -> Iterator[str]:
     for score in scores:
         yield from compare("counts", score.counts, count(task.pages, task.queries))
 
-    # Rendering and the `scores` depth check their own findings. Nothing can check an import's.
+    # Rendering and the `scores` depth check their own findings. Nothing can check those
+    # that need an imported file.
     from_the_run = set(source.FINDINGS) if traits.has_vectors else set(run_file.FINDINGS)
     from_the_run.update(renderer.FINDINGS if traits.renders else precomputed.FINDINGS)
-    known = context.readers.known(signed.name, signed.findings, base.findings)
     had_a_run = not base.variant and not traits.is_derived
+    found = list(base.findings)
+    if traits.is_imported and had_a_run:
+        from_the_run.update(import_checks.VECTOR_FINDINGS if traits.has_vectors else ())
+        if scores[0] is signed.results[0]:  # a task's findings are those of its first run
+            rankings = context.result.lines(scores[0].digests.rankings, Ranking)
+            found += import_checks.ranking_findings(task, rankings)
+        else:
+            from_the_run.update(import_checks.RANKING_FINDINGS)
+    known = context.readers.known(signed.name, signed.findings, found)
     yield from findings.mismatches(signed.findings, known, from_the_run if had_a_run else ())
 
     for digest in dict.fromkeys(score.digests.pool for score in scores):

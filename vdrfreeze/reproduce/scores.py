@@ -6,7 +6,7 @@ from vdrfreeze.errors import CheckFailed
 from vdrfreeze.formats import index
 from vdrfreeze.formats.manifest import Score
 from vdrfreeze.formats.ranking import Ranking
-from vdrfreeze.pipeline import indexing
+from vdrfreeze.pipeline import import_checks, indexing
 from vdrfreeze.pipeline.embed import result_vectors, source
 from vdrfreeze.pipeline.embed.source import TaskEmbeddings
 from vdrfreeze.pipeline.ranking_rules import Rankings
@@ -62,11 +62,16 @@ def _whole_vectors(context: ReproduceContext, one: TaskCheck) -> TaskEmbeddings:
 
 
 def _finding_mismatches(context: ReproduceContext, one: TaskCheck) -> Iterator[str]:
-    """Check the findings on empty pages and queries, which an original has from its first run."""
+    """Check the findings on empty and collapsed vectors, from an original's first run."""
     if one.signed.variant is None and one.scores[0] is one.signed.results[0]:
-        signed = [finding for finding in one.signed.findings if finding.kind in source.FINDINGS]
+        vectors = context.vectors(one)
+        kinds = source.FINDINGS | import_checks.VECTOR_FINDINGS
+        signed = [finding for finding in one.signed.findings if finding.kind in kinds]
         reads_text_layer = any(finding.kind == "no-text-layer" for finding in signed)
-        found = source.empty_findings(one.task, context.vectors(one), reads_text_layer)
+        found = source.empty_findings(one.task, vectors, reads_text_layer)
+        if context.manifest.system.traits.is_imported:
+            store = context.scratch.vectors
+            found += import_checks.vector_findings(store, one.task, vectors.pages, vectors.queries)
         known = context.readers.known(one.signed.name, signed, found)
         yield from findings.mismatches(signed, known)
 

@@ -12,7 +12,7 @@ from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import index
 from vdrfreeze.formats.index import IndexSpec
 from vdrfreeze.formats.ranking import PoolPage
-from vdrfreeze.pipeline import indexing
+from vdrfreeze.pipeline import import_checks, indexing
 from vdrfreeze.pipeline.data.prepare import EvalOptions
 from vdrfreeze.pipeline.embed import result_vectors
 from vdrfreeze.pipeline.embed.source import EmbeddingSource, TaskEmbeddings
@@ -60,6 +60,7 @@ class LateInteraction:
                 search = Search(store, self._executor, task, entries, vectors.queries)
                 searches.append((spec, vectors, search))
 
+        is_imported = self._source.record().traits.is_imported
         measured = set()  # costs are measured under each task's first protocol
         with scoring_stage(self._executor, (search for *_, search in searches)) as advance:
             for spec, vectors, search in searches:
@@ -71,7 +72,10 @@ class LateInteraction:
                     costs = replace(search.measure_costs(), build_seconds=built[spec].seconds)
                 facts = self._facts(spec, vectors, search)
                 pool = _pool(task, vectors)
-                yield Run(task, str(spec), pool, rankings, vectors.findings, facts, costs)
+                findings = list(vectors.findings)
+                if is_imported:
+                    findings += import_checks.ranking_findings(task, rankings.main)
+                yield Run(task, str(spec), pool, rankings, findings, facts, costs)
 
     def describe(self) -> Description:
         return Description(self._source.record(), self._source.provider, self._kernel)

@@ -1,37 +1,52 @@
-"""Another system's rankings, read from a TREC run, for `score --run`."""
+"""Another system's rankings, read from a run file, for `score --run`."""
 
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, pairwise
 from pathlib import Path
 
 from vdrfreeze import files
 from vdrfreeze.benchmarks import runs
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
+from vdrfreeze.catalog.mteb import mteb_tasks
 from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.base import Pin
-from vdrfreeze.formats.findings import Finding, Findings
+from vdrfreeze.formats.findings import Findings
 from vdrfreeze.formats.index import IMPORTED
 from vdrfreeze.formats.ranking import PoolPage
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.formats.task import Task
-from vdrfreeze.pipeline import ranking_rules
+from vdrfreeze.pipeline import import_checks, ranking_rules
 from vdrfreeze.pipeline.data.prepare import EvalOptions
 from vdrfreeze.sources.listing import FileRequest
 from vdrfreeze.systems.base import Description, Run
+from vdrfreeze.tables import reader
 
 FINDINGS = {
     "unranked-queries": "queries that the run lacks, which score 0",
     "unknown-queries": "queries of the run that the task lacks, ignored",
     "unknown-pages": "pages of the run that the pool lacks, counted as not relevant",
+    "ids-off-by-one": "kinds of id in the run that would all be known if shifted by one",
+    "scores-against-ranks": "queries whose scores contradict their ranks, as distances do; "
+    "the highest score comes first",
+    "all-scores-tie": "queries whose scores all tie, so that the ids decide their order",
+    "merged-chunks": "further chunks of a page, which keeps its best score",
+    **{f"run-{kind}": f"in the run, {words}" for kind, words in reader.FINDINGS.items()},
 }
+SUFFIXES = (".trec", ".trec.gz", ".run", ".run.gz", ".json", ".json.gz", "_predictions.json")
 
 Scores = dict[str, dict[str, float]]  # by query id, and then by page id
+Hits = dict[str, dict[str, runs.Hit]]  # likewise
 
 
 class RunFile:
-    """A `System` that is a TREC run, or a folder with a <task>.trec for each task."""
+    """A `System` that is a run file, or a folder with a <task>.trec or the like for each task.
 
-    def __init__(self, path: Path) -> None:
+    With `chunks`, a query may rank a page several times, and the best of them counts.
+    """
+
+    def __init__(self, path: Path, chunks: bool = False) -> None:
+        self._chunks = chunks
         self._path = path
         self._pins: dict[str, Pin] = {}
 
@@ -44,40 +59,112 @@ class RunFile:
 
     def retrieve(self, tasks: Sequence[ProtocolTask]) -> Iterator[Run]:
         names = list(dict.fromkeys(task.base.spec.name for task in tasks))
-        if len(names) > 1 and not self._path.is_dir():
+        in_mteb = map(mteb_tasks().get, names)
+        # MTEB keeps the predictions for all subsets of one of its tasks in one file.
+        is_shared = all(
+            task and self._path.name == f"{task.name}{SUFFIXES[-1]}" for task in in_mteb
+        )
+        if len(names) > 1 and not self._path.is_dir() and not is_shared:
             raise BadInput(
                 f"a run file ranks one pool, and this is {len(names)} tasks",
                 "Name one task, or give --run a folder that holds <task>.trec for each.",
                 names,
             )
         for base, under_protocols in groupby(tasks, lambda task: task.base):
-            is_folder = self._path.is_dir()
-            name = f"{base.spec.name}.trec" if is_folder else self._path.name
-            path = self._path / name if is_folder else self._path
-            with files.unchanged(path):
-                scores = _with_own_ids(runs.read(path), base)
-                self._pins[name] = Pin.of(name, path)
-            findings = _findings(base, scores, path)
+            findings = Findings(FINDINGS)
+            scores = self._read(base, findings)
             pool = [PoolPage(page.id, None, None) for page in base.pages]
             for task in under_protocols:
-                yield Run(task, IMPORTED, pool, ranking_rules.rank_scores(task, scores), findings)
+                rankings = ranking_rules.rank_scores(task, scores)
+                checked = import_checks.ranking_findings(task, rankings.main)
+                yield Run(task, IMPORTED, pool, rankings, findings.summarise() + checked)
 
     def describe(self) -> Description:
         pins = list(self._pins.values())
         return Description(SystemRecord("imported-run", self._path.name, files=pins))
 
+    def _read(self, task: Task, findings: Findings) -> Scores:
+        """Read and pin a task's file, and add what is odd about it to `findings`."""
+        name = self._find(task.spec.name) if self._path.is_dir() else self._path.name
+        path = self._path / name if self._path.is_dir() else self._path
+        with files.unchanged(path):
+            self._pins[name] = Pin.of(name, path)
+            hits, cases = runs.read(path, self._pins[name], task)
+            by_query = self._group(_with_own_ids(hits, task), path, findings)
+        for kind, example in cases:
+            findings.add(f"run-{kind}", example)
+        if not by_query:
+            raise BadInput(f"{path} is empty", runs.ADVICE)
+        scores = {}
+        for query, by_page in by_query.items():
+            scores[query] = {page: _score(hit) for page, hit in by_page.items()}
+            if len(by_page) > 1 and len(set(scores[query].values())) == 1:
+                findings.add("all-scores-tie", f"query {query}")
+        findings.add("scores-against-ranks", *_contradicted(by_query))
+        _compare_ids(task, scores, path, findings)
+        return scores
 
-def _with_own_ids(scores: Scores, task: Task) -> Scores:
+    def _find(self, task: str) -> str:
+        """Return the name of a task's file in the folder. The first of the SUFFIXES wins."""
+        names = [task + suffix for suffix in SUFFIXES]
+        if in_mteb := mteb_tasks().get(task):
+            names.append(in_mteb.name + SUFFIXES[-1])
+        return next((name for name in names if (self._path / name).is_file()), names[0])
+
+    def _group(self, hits: Iterable[runs.Hit], path: Path, findings: Findings) -> Hits:
+        """Key hits by query and page. A repeated page is BadInput, unless they are chunks."""
+        by_query: Hits = defaultdict(dict)
+        for hit in hits:
+            earlier = by_query[hit.query].setdefault(hit.page, hit)
+            if earlier is hit:
+                continue
+            if not self._chunks:
+                raise BadInput(
+                    f"{path}, {hit.origin}: query {hit.query} ranks {hit.page} twice",
+                    "If these are chunks of one page, give --chunks to keep its best score. "
+                    "Otherwise keep one of the two.",
+                )
+            findings.add("merged-chunks", f"query {hit.query}: page {hit.page}")
+            by_query[hit.query][hit.page] = max(earlier, hit, key=_score)
+        return by_query
+
+
+def _score(hit: runs.Hit) -> float:
+    """Return a hit's score. Without one, it is 1 / (1 + rank), which no protocol clamps."""
+    return hit.score if hit.score is not None else 1 / (1 + max(0, hit.rank or 0))
+
+
+def _with_own_ids(hits: Iterable[runs.Hit], task: Task) -> Iterator[runs.Hit]:
     """Turn ids that are escaped as `export --format trec` writes them back into the task's own."""
-    ids = [*(page.id for page in task.pages), *(query.id for query in task.queries)]
-    own = {runs.escape_id(name): name for name in ids} | {name: name for name in ids}
-    return {
-        own.get(query, query): {own.get(page, page): score for page, score in by_page.items()}
-        for query, by_page in scores.items()
-    }
+    ids = {*(page.id for page in task.pages), *(query.id for query in task.queries)}
+    own = {escaped: name for name in ids if (escaped := runs.escape_id(name)) not in ids}
+    for hit in hits:
+        if hit.query in own or hit.page in own:
+            yield hit._replace(
+                query=own.get(hit.query, hit.query), page=own.get(hit.page, hit.page)
+            )
+        else:
+            yield hit
 
 
-def _findings(task: Task, scores: Scores, path: Path) -> list[Finding]:
+def _contradicted(by_query: Hits) -> list[str]:
+    """Return the queries for which a page of a worse rank has a higher score.
+
+    In a run without ranks, the order of the file stands for them if every query's scores rise.
+    """
+    contradicted = []
+    rising = []
+    for query, by_page in by_query.items():
+        hits = by_page.values()
+        ranked = sorted((hit.rank, -_score(hit)) for hit in hits if hit.rank is not None)
+        if any(better[1] > worse[1] for better, worse in pairwise(ranked)):
+            contradicted.append(f"query {query}")
+        if not ranked and len(hits) > 2 and all(a < b for a, b in pairwise(map(_score, hits))):
+            rising.append(f"query {query}")
+    return rising if len(rising) == len(by_query) else contradicted
+
+
+def _compare_ids(task: Task, scores: Scores, path: Path, findings: Findings) -> None:
     """Count what only the run or only the task has. Raises BadInput if they share nothing."""
     queries = [query.id for query in task.queries]
     pages = {page.id for page in task.pages}
@@ -91,8 +178,10 @@ def _findings(task: Task, scores: Scores, path: Path) -> list[Finding]:
                 f"the task has query {queries[0]} and page {min(pages)}",
             ],
         )
-    findings = Findings(FINDINGS)
     findings.add("unranked-queries", *(f"query {name}" for name in queries if name not in scores))
     findings.add("unknown-queries", *(f"query {name}" for name in sorted(scores.keys() - queries)))
     findings.add("unknown-pages", *sorted(ranked - pages))
-    return findings.summarise()
+    all_queries = {*queries, *(query.id for query in task.unjudged_queries)}
+    for kind, given, known in (("query", scores, all_queries), ("page", ranked, pages)):
+        if import_checks.is_off_by_one(given, known):
+            findings.add("ids-off-by-one", f"{kind} ids")

@@ -27,7 +27,7 @@ from vdrfreeze.formats.manifest import (
 )
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.formats.task import Task, count
-from vdrfreeze.metrics import derived, means
+from vdrfreeze.metrics import derived, means, ties
 from vdrfreeze.pipeline import publish, seal
 from vdrfreeze.pipeline.data.prepare import EvalOptions, prepare_tasks
 from vdrfreeze.pipeline.embed import find_package
@@ -213,6 +213,7 @@ def _measure(run: Run, writer: ResultWriter) -> Score:
         rankings=writer.add("rankings", json_lines(main)),
         mrr_rankings=None if for_mrr is None else writer.add("rankings", json_lines(for_mrr)),
     )
+    tie_note = ties.note(judgments, main, task.protocol, task.base.spec.metric)
     score = Score(
         **asdict(means.over_queries(judgments, main, for_mrr, task.protocol)),
         index=run.label,
@@ -220,6 +221,7 @@ def _measure(run: Run, writer: ResultWriter) -> Score:
         counts=count(task.pages, task.queries),
         digests=digests,
         images=task.protocol.images if pool[0].pixels else None,
+        notes=[tie_note] if tie_note else [],
     )
     if run.facts is None:
         per_page = None if run.size is None else run.size / len(pool)
@@ -232,7 +234,7 @@ def _measure(run: Run, writer: ResultWriter) -> Score:
         bytes=run.facts.size,
         bytes_per_page=run.facts.size / len(pool),
         full_bytes=run.facts.full_size,
-        notes=run.facts.notes,
+        notes=run.facts.notes + score.notes,
     )
 
 

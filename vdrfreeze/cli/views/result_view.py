@@ -8,7 +8,7 @@ from vdrfreeze.cli.terminal import Styled
 from vdrfreeze.cli.views import data_view
 from vdrfreeze.encoders.families import TEXT_FAMILIES
 from vdrfreeze.formats.manifest import Manifest, MeanScore, Score, TaskResult
-from vdrfreeze.metrics import derived, query
+from vdrfreeze.metrics import derived, query, ties
 from vdrfreeze.workflows import evaluate
 from vdrfreeze.workflows.evaluate import Published
 
@@ -206,6 +206,9 @@ def _notes(manifest: Manifest) -> Iterator[str]:
         if task.spec.protocol:
             copy = task.name.partition("/")[0]
             yield f"{copy} has the pools on which {task.spec.protocol} scores this benchmark"
-        yield from (f"{score.index}: {note}" for score in task.results for note in score.notes)
+        for score in task.results:
+            for note in score.notes:
+                names_task = len(manifest.tasks) > 1 and note.startswith(ties.OPENING)
+                yield f"{f'{task.name}, ' if names_task else ''}{score.index}: {note}"
     if "evie-138" in manifest.summary:
         yield "the mean of evie-138 is Avg4: the mean of its four families' means"

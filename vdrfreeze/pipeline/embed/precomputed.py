@@ -11,7 +11,9 @@ from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.findings import Findings
 from vdrfreeze.formats.system import SystemRecord
+from vdrfreeze.formats.task import Task
 from vdrfreeze.formats.vectors import Embedding
+from vdrfreeze.pipeline import import_checks
 from vdrfreeze.pipeline.embed.source import TaskEmbeddings, empty_findings
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.progress import counted
@@ -21,16 +23,23 @@ from vdrfreeze.store.cache import CacheKeys
 from vdrfreeze.store.home import Store
 from vdrfreeze.store.vector_store import VectorRef
 
-FINDINGS = {"unused-vectors": "imported pages that are not in the pool, not ranked"}
+FINDINGS = {
+    "unused-vectors": "imported pages that are not in the pool, not ranked",
+    "unused-query-vectors": "imported queries that the task lacks, ignored",
+    "unnamed-rows": "files of vectors with no ids, whose rows are taken in the task's order",
+    "not-coordinates": "files of vectors whose numbers can hardly be coordinates",
+}
 
 
 class _ImportedFile(NamedTuple):
-    pin: Pin
-    vectors: dict[str, VectorRef]  # by id
+    pins: list[Pin]  # of the file, and of any list of its ids
+    ids: list[str] | None  # None: nothing names the rows
+    vectors: list[VectorRef]
+    oddity: str | None  # what its numbers seem to be, if not coordinates
 
 
 class PrecomputedSource:
-    """An `EmbeddingSource` that reads pages.parquet and queries.parquet from a folder."""
+    """An `EmbeddingSource` that reads a file of pages and a file of queries from a folder."""
 
     def __init__(self, store: Store, executor: Executor, folder: Path) -> None:
         if not folder.is_dir():
@@ -39,6 +48,7 @@ class PrecomputedSource:
         self._executor = executor
         self._folder = folder
         self._files: dict[Path, _ImportedFile] = {}
+        self._orders: dict[tuple[Path, str], list[str]] = {}  # by file and task
         self.width: int | None = None
         self.trained_widths: Sequence[int] | None = None
         self.provider: str | None = None
@@ -48,52 +58,78 @@ class PrecomputedSource:
         return []
 
     def record(self) -> SystemRecord:
-        pins = [file.pin for file in self._files.values()]
+        pins = [pin for file in self._files.values() for pin in file.pins]
         return SystemRecord("imported-vectors", self._folder.resolve().name, files=pins)
 
     def embed(self, tasks: Sequence[ProtocolTask]) -> list[TaskEmbeddings]:
         is_only_task = len({task.base.spec.name for task in tasks}) == 1
-        embedded = []
-        for task in tasks:
-            query_file = self._find("queries.parquet", task.base.spec.name, is_only_task)
-            page_file = self._find("pages.parquet", task.base.spec.name, is_only_task)
-            self.width = self.width or embeddings.read_width(query_file)
-            page_ids = [page.id for page in task.pages]
-            queries = self._pick(query_file, [query.id for query in task.queries], "query")
-            found = TaskEmbeddings(self._pick(page_file, page_ids, "page"), queries)
-            unused = Findings(FINDINGS)
-            unused.add("unused-vectors", *sorted(self._files[page_file].vectors.keys() - page_ids))
-            embedded.append(
-                found._replace(findings=unused.summarise() + empty_findings(task, found))
-            )
-        return embedded
+        return [self._embed_task(task, is_only_task) for task in tasks]
 
-    def _find(self, file_name: str, task: str, is_only_task: bool) -> Path:
-        """Find a task's file. Its languages may share their parent's, such as vidore-v3/hr."""
+    def _embed_task(self, task: ProtocolTask, is_only_task: bool) -> TaskEmbeddings:
+        base = task.base
+        query_file = self._find("queries", base.spec.name, is_only_task)
+        page_file = self._find("pages", base.spec.name, is_only_task)
+        self.width = self.width or embeddings.read_width(query_file)
+        findings = Findings(FINDINGS)
+        page_ids = [page.id for page in task.pages]
+        query_ids = [query.id for query in task.queries]
+        in_order = sorted(base.queries + base.unjudged_queries, key=lambda query: query.row)
+        all_queries = [query.id for query in in_order]
+        by_query = self._by_id(query_file, base, all_queries, findings)
+        queries = _pick(query_file, by_query, query_ids, "query")
+        by_page = self._by_id(page_file, base, [page.id for page in base.pages], findings)
+        found = TaskEmbeddings(_pick(page_file, by_page, page_ids, "page"), queries)
+        findings.add("unused-vectors", *sorted(by_page.keys() - page_ids))
+        if is_only_task:  # several tasks may share a file
+            unused = sorted(by_query.keys() - {*all_queries, *query_ids})
+            findings.add("unused-query-vectors", *(f"query {name}" for name in unused))
+        collapsed = import_checks.vector_findings(self._store.vectors, task, found.pages, queries)
+        all_findings = findings.summarise() + collapsed + empty_findings(task, found)
+        return found._replace(findings=all_findings)
+
+    def _find(self, stem: str, task: str, is_only_task: bool) -> Path:
+        """Find a task's file. Its languages may share their parent's, such as vidore-v3/hr.
+
+        Parquet wins over arrays beside it, from which it was most likely made.
+        """
         folders = [task, task.partition("/")[2] or task]
         if task.count("/") > 1:
             folders.append(task.rpartition("/")[0])
         if is_only_task:
             folders.append("")
-        paths = [self._folder / folder / file_name for folder in dict.fromkeys(folders)]
-        for path in paths:
-            if path.is_file():
-                return path
-        evidence = [f"looked for {path}" for path in paths]
-        raise Unavailable(f"there is no {file_name} for {task}", embeddings.ADVICE, evidence)
+        paths = [self._folder / folder / f"{stem}.parquet" for folder in dict.fromkeys(folders)]
+        for suffixes in (embeddings.SUFFIXES[:1], embeddings.SUFFIXES[1:]):
+            for path in paths:
+                found = [file for file in map(path.with_suffix, suffixes) if file.is_file()]
+                if len(found) > 1:
+                    problem = f"the {stem} of {task} could be in any of several files"
+                    raise BadInput(problem, "Keep one of them.", list(map(str, found)))
+                if found:
+                    return found[0]
+        evidence = [f"looked for {path}, or {', '.join(embeddings.SUFFIXES[1:])}" for path in paths]
+        raise Unavailable(f"there is no {stem}.parquet for {task}", embeddings.ADVICE, evidence)
 
-    def _pick(self, path: Path, ids: Sequence[str], noun: str) -> list[VectorRef]:
+    def _by_id(
+        self, path: Path, task: Task, in_order: list[str], findings: Findings
+    ) -> dict[str, VectorRef]:
+        """Return a file's vectors by id. Rows that nothing names take the ids `in_order`."""
         if path not in self._files:
             self._files[path] = self._import(path)
-        known = self._files[path].vectors
-        if missing := [name for name in ids if name not in known]:
-            first = next(iter(known), "")
+        file = self._files[path]
+        if file.oddity:
+            findings.add("not-coordinates", f"{file.pins[0].path}: {file.oddity}")
+        if file.ids is not None:
+            return dict(zip(file.ids, file.vectors, strict=True))
+        findings.add("unnamed-rows", file.pins[0].path)
+        # A variant has the rows of its original, which comes first, but may leave some out.
+        in_order = self._orders.setdefault((path, task.spec.name), in_order)
+        if len(in_order) != len(file.vectors):
             raise BadInput(
-                f"{path} has no vectors for {counted(len(missing), noun)}",
-                f"Add them, or check that the ids are the task's. The file's first id is {first}.",
-                missing,
+                f"{path} has {len(file.vectors):,} rows and no ids, and {task.name} has "
+                f"{len(in_order):,} {path.stem}",
+                f"Write each row's id on a line of {embeddings.ids_file(path)}.",
             )
-        return [known[name] for name in ids]
+        return dict(zip(in_order, file.vectors, strict=True))
 
     def _import(self, path: Path) -> _ImportedFile:
         """Store a file's rows, and cache them under its hash once it proves not to have changed.
@@ -102,21 +138,30 @@ class PrecomputedSource:
         those, and a file that was written meanwhile has another stamp, so they are never used.
         """
         with files.unchanged(path) as stamp:
-            pin = Pin.of(path.relative_to(self._folder).as_posix(), path)
+            pin = self._pin(path)
+            listing = embeddings.ids_file(path)
+            has_listing = path.suffix != ".parquet" and listing.is_file()
+            pins = [pin, self._pin(listing)] if has_listing else [pin]
             ids = embeddings.read_ids(path)
             if not self.width:
                 raise BadInput(f"{path} holds no vector", embeddings.ADVICE)
             cache_keys = CacheKeys("import vectors", pin.sha256, self.width)
-            keys = [cache_keys.key(row) for row in range(len(ids))]
+            keys = [cache_keys.key(row) for row in range(ids if isinstance(ids, int) else len(ids))]
             stored = self._store.vectors.find(keys)
             provisional = {
                 row: cache_keys.key(row, stamp) for row, key in enumerate(keys) if key not in stored
             }
             new = self._store_rows(path, self.width, provisional)
+            first_rows = embeddings.sample(path, self.width, import_checks.SAMPLE)
         confirmed = {keys[row]: new[key] for row, key in provisional.items()}
         self._store.cache.put(confirmed)
         stored |= confirmed
-        return _ImportedFile(pin, {name: stored[key] for name, key in zip(ids, keys, strict=True)})
+        vectors = [stored[key] for key in keys]
+        oddity = import_checks.not_coordinates(first_rows)
+        return _ImportedFile(pins, None if isinstance(ids, int) else ids, vectors, oddity)
+
+    def _pin(self, path: Path) -> Pin:
+        return Pin.of(path.relative_to(self._folder).as_posix(), path)
 
     def _store_rows(self, path: Path, width: int, keys: dict[int, bytes]) -> dict[bytes, VectorRef]:
         """Store these rows of a file under their keys, unless an earlier run did."""
@@ -132,3 +177,16 @@ class PrecomputedSource:
             with self._executor.stage("Importing", len(keys) - len(stored), "row") as advance:
                 stored |= self._store.vectors.save(quantized())
         return stored
+
+
+def _pick(
+    path: Path, known: dict[str, VectorRef], ids: Sequence[str], noun: str
+) -> list[VectorRef]:
+    """Return the vectors of these ids. Raises BadInput if the file at `path` lacks any."""
+    if missing := [name for name in ids if name not in known]:
+        first = next(iter(known), "")
+        advice = f"Add them, or check that the ids are the task's. The file's first id is {first}."
+        if import_checks.is_off_by_one(ids, known):
+            advice = f"Its ids look shifted by one: it starts at {first}, and the task at {ids[0]}."
+        raise BadInput(f"{path} has no vectors for {counted(len(missing), noun)}", advice, missing)
+    return [known[name] for name in ids]
