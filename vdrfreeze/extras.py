@@ -4,7 +4,7 @@ from vdrfreeze import version
 
 # As in pyproject.toml. `cuda` is not here: it replaces a library, and `doctor` starts the GPU.
 EXTRAS = {
-    "export": ("torch", "transformers", "onnx"),
+    "export": ("torch", "transformers", "sentence-transformers", "onnx"),
     "parsing": ("apted", "lxml", "pylatexenc", "scipy"),
     "ray": ("ray",),
 }
