@@ -43,6 +43,8 @@ def test_export_parity_and_eval(name):
         settings = ["--set", "queries.prefix="]  # the stand-in processor saved transformers' own
     else:
         settings = []
+    if name == "colqwen3.5":
+        settings.append("--attention=causal")
     exported = ask("encoder", "export", "checkpoint", "--out", "package", *settings)
     assert exported["checks"][0]["status"] == "passed"
     assert_agrees("package", *made)
@@ -71,10 +73,10 @@ def test_preprocessing_is_the_processors_to_the_bit(name):
 def test_float16(name):
     made = tiny.build(name)
     made.save("checkpoint")
-    settings = ["--set", "queries.prefix="] * name.startswith("colqwen")
+    settings = ["--set", "queries.prefix=", "--attention=causal"] * name.startswith("colqwen")
     run("encoder", "export", "checkpoint", "--out", "half", "--float16", *settings)
     assert_agrees("half", *made, cosine=0.99)
-    run("encoder", "export", "checkpoint", "--out", "whole")
+    run("encoder", "export", "checkpoint", "--out", "whole", *settings)
     half, whole = (Path(folder, "vision.onnx_data").stat().st_size for folder in ("half", "whole"))
     assert half < 0.6 * whole
 
@@ -114,7 +116,7 @@ def test_a_weight_that_was_not_loaded_is_an_error(change, cause):
 
 
 def test_a_graph_that_differs_from_pytorch_is_not_kept(monkeypatch):
-    monkeypatch.setattr(vision.Patches, "_windows", lambda self, cells: None)
+    monkeypatch.setattr(vision.Patches, "_windows", lambda *_: None)
     tiny.build("colqwen2.5").save("checkpoint")
     assert (
         "a tall page differs"

@@ -1,6 +1,8 @@
 """The commands for encoders, and for the machine that runs them."""
 
+import json
 from pathlib import Path
+from typing import Literal
 
 import click
 
@@ -59,8 +61,13 @@ def check(name: str | None, device: str, offline: bool, as_json: bool) -> int:
 @encoder.command()
 @click.argument("model")
 @click.option("--out", type=options.PATH, metavar="DIR", required=True, help="A new folder.")
-@click.option("--revision", metavar="REV", help="Of a Hub model. Default: main.")
+@click.option("--revision", metavar="REV", help="Of a Hub model. Default: MTEB's, or else main.")
 @click.option("--base", metavar="MODEL", help="A LoRA adapter's base. Default: the one it names.")
+@click.option(
+    "--attention",
+    type=click.Choice(["causal", "bidirectional"]),
+    help="How the language model was trained. Needed where the checkpoint does not say.",
+)
 @click.option("--float16", is_flag=True, help="Half the size, for a GPU.")
 @options.encoder_settings
 @options.offline
@@ -70,6 +77,7 @@ def export(
     out: Path,
     revision: str | None,
     base: str | None,
+    attention: Literal["causal", "bidirectional"] | None,
     float16: bool,
     settings: tuple[str, ...],
     offline: bool,
@@ -77,19 +85,33 @@ def export(
 ) -> None:
     """Make an ONNX package from a checkpoint, and check it against PyTorch.
 
-    MODEL is a Hub id or a folder: a ColPali-family model, its LoRA adapter, or SigLIP.
+    MODEL is a Hub id or a folder: a ColPali-family model or its LoRA adapter, SigLIP, or a text
+    model of the BERT kind (ColBERT, a bi-encoder or a cross-encoder).
     """
     from vdrfreeze.cli import terminal
     from vdrfreeze.workflows import export_encoder
 
-    chosen = export_encoder.CheckpointOptions(model, revision, base, float16, settings)
-    spec, parity = export_encoder.export(options.fetcher(offline), chosen, out)
+    chosen = export_encoder.CheckpointOptions(model, revision, base, float16, settings, attention)
+    spec, recipe, checks = export_encoder.export(options.fetcher(offline), chosen, out)
     if as_json:
-        terminal.show_json({"path": str(out), "encoder": spec, "checks": [parity]})
+        terminal.show_json({"path": str(out), "encoder": spec, "recipe": recipe, "checks": checks})
         return
     terminal.show((spec.description, "bold"))
-    terminal.show_checks([parity])
-    terminal.show_field("Use it", terminal.command("eval", "demo", "--encoder", out))
+    source = "the published one" if recipe.published else "from the checkpoint's own files"
+    terminal.show_field("Recipe", source, ", with your changes" if settings or attention else "")
+    shown = {
+        "revision": recipe.revision,
+        "attention": recipe.attention,
+        "query prefix": json.dumps(recipe.query_prefix, ensure_ascii=False),
+        "page tokens": recipe.page_tokens and f"up to {recipe.page_tokens:,}",
+        "widths": ", ".join(map(str, [*recipe.trained_widths, spec.width])),
+    }
+    for name, value in shown.items():
+        if value:
+            terminal.show_field("", (f"{name:<14}", "dim"), value)
+    terminal.show_checks(checks)
+    if spec.family != "cross-encoder":
+        terminal.show_field("Use it", terminal.command("eval", "demo", "--encoder", out))
 
 
 @click.command()

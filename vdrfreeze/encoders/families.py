@@ -20,7 +20,8 @@ from vdrfreeze.formats.json_files import read_json
 
 BUILT_IN = Path(__file__).parent / "builtin"
 DEFAULT = "ocr-minilm"
-TEXT_FAMILIES = ("ocr", "text-layer")  # which encode a page's words, and see no charts or layout
+# These encode a page's words, and see no charts or layout.
+TEXT_FAMILIES = ("ocr", "text-layer", "colbert", "bi-encoder", "cross-encoder")
 RUNTIME = ("onnxruntime", "onnxruntime-gpu", "tokenizers")
 
 PageSettings = TypeVar("PageSettings", bound=Settings)
@@ -71,6 +72,17 @@ def _start_qwen(package: Package) -> Encoder:
     return QwenEncoder(package, _page_settings(package, QwenSettings))
 
 
+def _start_bert(package: Package) -> Encoder:
+    from vdrfreeze.encoders.bert import BertEncoder, BertSettings
+
+    return BertEncoder(package, _page_settings(package, BertSettings))
+
+
+def _refuse_cross_encoder(package: Package) -> Encoder:
+    problem = f"{package.spec.name} is a cross-encoder, which scores pairs and gives no vectors"
+    raise BadInput(problem, "Use it to rerank the best pages of another encoder.")
+
+
 FAMILIES: dict[FamilyName, Family] = {
     "text-layer": Family(_start_text, "words", (*RUNTIME, "pymupdf")),
     "ocr": Family(_start_ocr, "pixels", (*RUNTIME, "pillow", "rapidocr", "opencv-python-headless")),
@@ -78,6 +90,9 @@ FAMILIES: dict[FamilyName, Family] = {
     "paligemma": Family(_start_paligemma),
     "idefics3": Family(_start_idefics3, small_budget={"split": False}),
     "qwen-vl": Family(_start_qwen, small_budget={"least_tokens": 4, "most_tokens": 64}),
+    "colbert": Family(_start_bert, "words", (*RUNTIME, "pymupdf")),
+    "bi-encoder": Family(_start_bert, "words", (*RUNTIME, "pymupdf")),
+    "cross-encoder": Family(_refuse_cross_encoder, "words", (*RUNTIME, "pymupdf")),
 }
 
 

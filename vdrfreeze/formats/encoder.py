@@ -23,7 +23,17 @@ FILE_NAME = "encoder.toml"
 PROBES_NAME = "probes.arrow"
 ADVICE = "docs/encoders.md describes encoder.toml."
 
-FamilyName = Literal["ocr", "text-layer", "siglip", "paligemma", "idefics3", "qwen-vl"]
+FamilyName = Literal[
+    "ocr",
+    "text-layer",
+    "siglip",
+    "paligemma",
+    "idefics3",
+    "qwen-vl",
+    "colbert",  # this and those below came with version 2
+    "bi-encoder",
+    "cross-encoder",
+]
 Width = Annotated[int, msgspec.Meta(ge=1, le=limits.WIDTH)]
 
 
@@ -42,8 +52,10 @@ class QuerySettings(Settings, frozen=True):
     prefix: str = ""
     suffix: str = ""
     length: Annotated[int, msgspec.Meta(ge=8, le=8192)] | None = None  # longer queries are cut
-    pad_id: Count = 0  # the token with which siglip pads shorter queries
+    pad_id: Count = 0  # the token with which siglip pads shorter queries, and colbert expands them
     first_ids: Annotated[list[Count], msgspec.Meta(max_length=8)] = []  # overwrite the first tokens
+    expand_to: Annotated[int, msgspec.Meta(ge=0, le=8192)] = 0  # the fewest tokens, for colbert
+    attend_to_expansion: bool = False  # whether the query's own tokens see the added ones
 
 
 class ProbeSettings(Settings, frozen=True):
@@ -56,7 +68,7 @@ class ProbeSettings(Settings, frozen=True):
 class EncoderSpec(Settings, frozen=True):
     """An encoder package: its family, its files and its settings."""
 
-    version: Literal[1]
+    version: Literal[1, 2]
     name: str
     family: FamilyName
     width: Width
@@ -79,7 +91,7 @@ class EncoderSpec(Settings, frozen=True):
 def read(path: Path) -> EncoderSpec:
     """Read an encoder.toml. Raises BadInput if it is not valid, or is from a later release."""
     document = read_toml(path)
-    require_version(document, 1, path)
+    require_version(document, 2, path)
     return convert(document, EncoderSpec, path, ADVICE)
 
 

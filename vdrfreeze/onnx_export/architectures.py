@@ -56,3 +56,8 @@ ARCHITECTURES = {
     "colpali": _colpali("<bos>", "Question: ", "\n"),
     "colqwen2": _qwen("ColQwen2", "1d", QuerySettings("Query: ", QWEN_QUERY.suffix + "\n")),
 }
+# Those whose language model is causal, unless a checkpoint was trained otherwise.
+DECODERS = ("idefics3", "qwen2_vl", "qwen2_5_vl", "qwen3_vl", "qwen3_5", "colqwen2")
+
+# The model types of the BERT kind, whose prompts sentence-transformers reads from their files.
+TEXT_MODELS = ("bert", "distilbert", "electra", "modernbert", "mpnet", "roberta", "xlm-roberta")

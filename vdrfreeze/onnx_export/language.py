@@ -20,6 +20,7 @@ class Language(torch.nn.Module):
         self.text = vlm.text_model if hasattr(vlm, "text_model") else vlm.language_model
         self.projection = retriever.projection
         self.kind = retriever.kind
+        self.is_causal = retriever.attention == "causal"
         self.row_width = row_width
 
     def forward(
@@ -77,17 +78,17 @@ class Language(torch.nn.Module):
     def _masks(self, attention_mask: Any, dtype: Any) -> dict[str, Any]:
         """Return the additive attention mask for each type of layer.
 
-        Attention is causal except in PaliGemma and ModernVBert. Padding sees itself, so that no row
-        of a mask is empty.
+        Padding sees itself, so that no row of a mask is empty.
         """
         indexes = torch.arange(attention_mask.shape[1])
         distance = indexes[:, None] - indexes  # how far each key lies before each query
         visible = attention_mask.bool()[:, None, None, :] | (distance == 0)
-        if self.kind not in ("paligemma", "modernvbert"):
+        if self.is_causal:
             visible = visible & (distance >= 0)
         masks = {"full_attention": visible}
         if window := getattr(self.text.config, "sliding_window", None):
-            near = distance.abs() <= window if self.kind == "modernvbert" else distance < window
+            reach = window if self.kind == "modernvbert" else window - 1
+            near = distance.abs() <= reach
             masks["sliding_attention"] = visible & near
         blocked = torch.finfo(dtype).min / 2  # which leaves room to add a score
         return {name: (~mask).to(dtype) * blocked for name, mask in masks.items()}

@@ -1,203 +1,165 @@
 """Writes an encoder package from a checkpoint, and checks it against PyTorch."""
 
 import dataclasses
-import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import transformers
 from msgspec.structs import replace
-from PIL import Image
 
-from vdrfreeze import files, limits
-from vdrfreeze.encoders import checking, families, preprocessor, tokenizer
+from vdrfreeze import files
+from vdrfreeze.encoders import checking, cross_encoder, families
 from vdrfreeze.encoders.base import Package
-from vdrfreeze.errors import BadInput, CheckFailed
+from vdrfreeze.encoders.recipes import Recipe
+from vdrfreeze.errors import CheckFailed, Unavailable
 from vdrfreeze.formats import encoder, vectors
 from vdrfreeze.formats.encoder import EncoderFile, EncoderSpec, ProbeSettings
-from vdrfreeze.formats.json_files import read_json
+from vdrfreeze.formats.json_files import pretty_json
 from vdrfreeze.formats.manifest import Check
-from vdrfreeze.onnx_export import tracing, weights
-from vdrfreeze.onnx_export.architectures import ARCHITECTURES, Architecture
+from vdrfreeze.onnx_export import makers, overflow, parity, templates, tracing, visual_model
+from vdrfreeze.onnx_export.checkpoint import Checkpoint, text_family
 from vdrfreeze.onnx_export.reference import Retriever
 from vdrfreeze.progress import Reporter
 from vdrfreeze.retrieval import fixed
 from vdrfreeze.runtime.graph import CPU
 
-PARITY = checking.Tolerance(0.9999, aligned=True)
-PARITY_INPUTS = ("a tall page", "a wide page", *checking.NAMES[2:])
-PARITY_SIZES = ((300, 1400), (900, 210))
+SCORES_NAME = "probes.json"
 
 
-class Checkpoint(NamedTuple):
-    """Locates a checkpoint's files: a full model, and perhaps an adapter for it."""
+class Request(NamedTuple):
+    """Says how a checkpoint is to be exported."""
 
-    name: str
-    base: Path  # the folder of the full model
-    adapter: Path | None  # the folder of a LoRA adapter for it
-    origin: dict[str, Any]  # where they came from, which the package records
+    recipe: Recipe
+    float16: bool
+    settings: Sequence[str]  # the user's own, such as `pages.most_tokens=768`
 
-    def find(self, name: str) -> Path | None:
-        """Return the path of the file with this name, if any. The adapter's comes first."""
-        paths = [folder / name for folder in (self.adapter, self.base) if folder]
-        return next(filter(Path.is_file, paths), None)
 
-    def require(self, name: str) -> Path:
-        """Return the path of the file with this name, or raise BadInput if there is none."""
-        if path := self.find(name):
-            return path
-        raise BadInput(f"{self.name} has no {name}", "Save its model and processor in one folder.")
+class Loaded(NamedTuple):
+    """Holds a model that is ready to be traced. Its tokenizer has been written."""
+
+    spec: EncoderSpec  # with the settings of the recipe
+    expected: parity.Expected
+    write_graphs: Callable[[Path, bool], None]  # takes the folder, and whether to use float16
 
 
 def write(
-    checkpoint: Checkpoint, folder: Path, float16: bool, settings: Sequence[str], reporter: Reporter
-) -> tuple[EncoderSpec, Check]:
-    """Export a checkpoint into `folder`, and return its spec and the check of its parity.
+    checkpoint: Checkpoint, request: Request, folder: Path, reporter: Reporter
+) -> tuple[EncoderSpec, list[Check]]:
+    """Export a checkpoint into `folder`, and return its spec and the checks that it passed.
 
-    `settings` are assignments such as `pages.most_tokens=768`. The graphs must give PyTorch's
-    vectors for two pages and two queries, and pass the probe checks, or CheckFailed is raised.
-    encoder.toml is written last. Raises BadInput if the checkpoint cannot be exported.
+    With the recipe's settings, the graphs must give PyTorch's output for two pages and two queries.
+    With the user's, they must pass the probe checks. Otherwise CheckFailed is raised. encoder.toml
+    is written last. Raises BadInput if the checkpoint cannot be exported.
     """
     transformers.logging.set_verbosity_error()
-    architecture = _architecture(checkpoint)
-    with reporter.stage("Exporting", 4, "step") as advance:
-        loaded = weights.read(checkpoint.base)
-        if checkpoint.adapter:
-            loaded = weights.with_adapter(loaded, checkpoint.adapter)
-        retriever = Retriever(checkpoint.base, loaded)
-        del loaded
-        spec = _spec(checkpoint, architecture, retriever, float16)
-        spec = encoder.with_settings(spec, settings)
-        _write_tokenizer(checkpoint, spec, folder)
+    transformers.logging.disable_progress_bar()
+    with reporter.stage("Exporting", 3, "step") as advance:
+        if checkpoint.is_text_model:
+            published, expected, write_graphs = _load_text(checkpoint, folder)
+        else:
+            loaded = _load_visual(checkpoint, request.recipe, folder, reporter)
+            published, expected, write_graphs = loaded
+            del loaded
+        origin = checkpoint.origin | {"attention": request.recipe.attention or "bidirectional"}
+        precision: Any = "float16" if request.float16 else "float32"
+        package = Package(replace(published, precision=precision, origin=origin), folder, CPU)
+        chosen = encoder.with_settings(package.spec, request.settings)
+        range_checks = [overflow.check(expected.peaks)] if request.float16 else []
+        _require_passed(range_checks, checkpoint.name, "Export it without --float16.")
         advance(1)
 
-        package = Package(spec, folder, CPU)
-        exported: Any = families.start(package)
-        sized_pages = zip(checking.probe_pages("pixels"), PARITY_SIZES, strict=True)
-        pages = [
-            exported.prepare(page.resize(size, Image.Resampling.BOX)) for page, size in sized_pages
-        ]
-        queries = map(exported.prepare_query, checking.QUERIES)
-        expected = [retriever.encode(prepared) for prepared in (*pages, *queries)]
-        advance(1)
-        tracing.write_graphs(retriever, folder, float16)
-        del retriever
+        write_graphs(folder, request.float16)
+        del write_graphs  # and with it the model, before onnxruntime loads its own copy
         advance(1)
 
-        found = [*exported.encode_pages(pages), *exported.encode_queries(checking.QUERIES)]
-        tolerance = checking.FLOAT16 if float16 else PARITY
-        parity = checking.compare("parity with PyTorch", found, expected, tolerance, PARITY_INPUTS)
-        _require_passed([parity], checkpoint.name)
-        spec = _with_probes(package)
+        checks = [parity.check(package, expected), *range_checks]
+        advice = "Try without --float16" if request.float16 else "Run it as --encoder st:MODEL"
+        _require_passed(checks, checkpoint.name, f"{advice}, or use the Python API.")
+        spec = _with_probes(dataclasses.replace(package, spec=chosen))
         encoder.write(folder / encoder.FILE_NAME, spec)
         advance(1)
-    return spec, parity
+    return spec, checks
 
 
-def _architecture(checkpoint: Checkpoint) -> Architecture:
-    """Look up the checkpoint's architecture by its model type, or raise BadInput."""
-    kind = read_json(checkpoint.require("config.json")).get("model_type")
-    if kind not in ARCHITECTURES:
-        raise BadInput(
-            f"{checkpoint.name} is a {kind} model, which cannot be exported",
-            "Use it through the Python API (docs/python.md), which takes any model.",
-            [f"the model types that can be exported: {', '.join(ARCHITECTURES)}"],
+def _load_text(checkpoint: Checkpoint, folder: Path) -> Loaded:
+    # sentence-transformers takes seconds to import, and most visual models do without it.
+    from vdrfreeze.onnx_export.text_model import TextModel
+
+    model = TextModel(checkpoint, text_family(checkpoint))
+    model.write_tokenizer(folder)
+    expected = parity.expect(makers.SENTENCE_TRANSFORMERS, model, model.parity_outputs)
+    return Loaded(model.spec(checkpoint), expected, model.write_graphs)
+
+
+def _load_visual(
+    checkpoint: Checkpoint, recipe: Recipe, folder: Path, reporter: Reporter
+) -> Loaded:
+    library = makers.library_of(checkpoint)
+    expected = prompts = failure = None
+    try:  # first, so that the two copies of the model are never in memory together
+        expected, prompts = _run_makers_library(checkpoint, recipe, library)
+    except Exception as error:  # noqa: BLE001 (a library that cannot load it may raise anything)
+        failure = f"{library} cannot run {checkpoint.name} here ({' '.join(str(error).split())})"
+    retriever = Retriever(checkpoint, recipe.attention)
+    spec = visual_model.spec(checkpoint, retriever, recipe, prompts)
+    visual_model.write_tokenizer(checkpoint, folder, bool(prompts) or spec.family == "paligemma")
+    if expected is None:
+        if library == makers.SENTENCE_TRANSFORMERS and checkpoint.has_own_prompts:
+            advice = "Only that library can tell its prompts. Install what it asks for."
+            raise Unavailable(str(failure), advice)
+        reporter.warn(
+            f"{failure}. So parity is checked against its layers in transformers, fed by our own "
+            "preprocessing, which cannot show a wrong prompt or resizing."
         )
-    return ARCHITECTURES[kind]
+        expected = _run_own_reference(retriever, Package(spec, folder, CPU))
+    return Loaded(spec, expected, partial(tracing.write_graphs, retriever))
 
 
-def _spec(
-    checkpoint: Checkpoint, architecture: Architecture, retriever: Retriever, float16: bool
-) -> EncoderSpec:
-    """Build the package's spec from the architecture's defaults and the checkpoint's files."""
-    family = architecture.family
-    config = retriever.config
-    processor_path = checkpoint.find("processor_config.json")
-    processor = read_json(processor_path) if processor_path else {}
-    images = _image_processor(checkpoint)
-    pages = preprocessor.settings(family, images, f"{checkpoint.name}'s processor")
-    pages |= architecture.pages
-    queries = architecture.queries
-    if family == "siglip":
-        length = config.text_config.max_position_embeddings
-        queries = replace(queries, length=length, pad_id=_pad_id(checkpoint))
-    elif family == "paligemma":
-        pages["tokens"] = (config.vision_config.image_size // config.vision_config.patch_size) ** 2
-    elif family == "idefics3":
-        pages["tokens"] = retriever.vlm.image_seq_len
-
-    # transformers' processors save their prompts.
-    if prompt := processor.get("visual_prompt_prefix"):
-        pages["prompt"] = f"<image><bos>{prompt}\n" if family == "paligemma" else prompt
-    prefix = processor.get("query_prefix")
-    if prefix is not None:
-        queries = replace(queries, prefix=f"<bos>{prefix}" if family == "paligemma" else prefix)
-
-    graphs = ("vision", "text" if family == "siglip" else "language")
-    return EncoderSpec(
-        version=1,
-        name=files.safe_name(checkpoint.name.rpartition("/")[2]),
-        family=family,
-        width=retriever.width,
-        files={"tokenizer": EncoderFile("tokenizer.json")}
-        | {role: EncoderFile(f"{role}.onnx") for role in graphs},
-        description=f"{architecture.title}, exported from {checkpoint.name}",
-        precision="float16" if float16 else "float32",
-        pages=pages,
-        queries=queries,
-        origin=checkpoint.origin,
+def _run_makers_library(
+    checkpoint: Checkpoint, recipe: Recipe, library: str
+) -> tuple[parity.Expected, templates.Prompts | None]:
+    """Return the library's outputs, and the prompts if it is the one that decides them."""
+    model, encode_page, encode_query = makers.load(checkpoint, recipe)
+    pages = parity.images()
+    expected = parity.expect(
+        library, model, lambda: [*map(encode_page, pages), *map(encode_query, checking.QUERIES)]
     )
+    renders_prompts = library == makers.SENTENCE_TRANSFORMERS
+    return expected, templates.read(model, pages[0]) if renders_prompts else None
 
 
-def _image_processor(checkpoint: Checkpoint) -> dict[str, Any]:
-    """Return the settings of the checkpoint's image processor, the adapter's first.
-
-    transformers 5 saves them inside processor_config.json, and earlier versions in
-    preprocessor_config.json.
-    """
-    for folder in filter(None, (checkpoint.adapter, checkpoint.base)):
-        combined = folder / "processor_config.json"
-        if combined.is_file():
-            nested = read_json(combined).get("image_processor")
-            if isinstance(nested, dict):
-                return nested
-        if (folder / "preprocessor_config.json").is_file():
-            break
-    return read_json(checkpoint.require("preprocessor_config.json"))
-
-
-def _pad_id(checkpoint: Checkpoint) -> int:
-    """Return the id of the token with which SigLIP pads a query, or 0 if it is unknown."""
-    token = read_json(checkpoint.require("tokenizer_config.json")).get("pad_token", "</s>")
-    loaded = tokenizer.load(checkpoint.require("tokenizer.json"))
-    return loaded.token_to_id(token["content"] if isinstance(token, dict) else token) or 0
-
-
-def _write_tokenizer(checkpoint: Checkpoint, spec: EncoderSpec, folder: Path) -> None:
-    """Copy the checkpoint's tokenizer into the package."""
-    path = checkpoint.require("tokenizer.json")
-    tokenizer.load(path)  # which refuses a damaged file
-    document = json.loads(limits.read_file(path, limits.TABLE_BYTES))
-    if spec.family == "paligemma":  # its prompts spell out their own <bos>
-        document["post_processor"] = None
-    files.write(folder / "tokenizer.json", json.dumps(document, ensure_ascii=False).encode())
+def _run_own_reference(retriever: Retriever, package: Package) -> parity.Expected:
+    ours: Any = families.start(package)
+    prepared = [*map(ours.prepare, parity.images()), *map(ours.prepare_query, checking.QUERIES)]
+    name = "transformers' layers with our own preprocessing"
+    return parity.expect(name, retriever, lambda: [retriever.encode(one) for one in prepared])
 
 
 def _with_probes(package: Package) -> EncoderSpec:
-    """Check the package on the probe inputs, store their vectors, and return the final spec."""
-    small = families.for_probes(package.spec)
-    probed = checking.probe(families.start(dataclasses.replace(package, spec=small)), "pixels")
-    checks = checking.check_probes(probed, small.width, None, families.tolerance(small))
-    _require_passed(checks, small.name)
-    shard = vectors.encode_shard([fixed.quantize(output) for output in probed.alone])
-    files.write(package.folder / encoder.PROBES_NAME, bytes(shard))
-    return replace(package.spec, probes=ProbeSettings(small.pages, small.queries))
+    """Check the package on the probe inputs, store their outputs, and return the final spec."""
+    spec = package.spec
+    small = families.for_probes(spec)
+    probed_package = dataclasses.replace(package, spec=small)
+    advice = "Check any --set, or use the Python API."
+    if spec.family == "cross-encoder":
+        _require_passed(cross_encoder.check(probed_package), spec.name, advice)
+        scores = cross_encoder.CrossEncoder(probed_package).score(cross_encoder.PROBE_PAIRS)
+        files.write(package.folder / SCORES_NAME, pretty_json({"scores": scores.tolist()}))
+        spec = replace(spec, files=spec.files | {"scores": EncoderFile(SCORES_NAME)})
+    else:
+        reads = families.FAMILIES[spec.family].reads
+        probed = checking.probe(families.start(probed_package), reads)
+        checks = checking.check_probes(probed, spec.width, None, families.tolerance(spec))
+        _require_passed(checks, spec.name, advice)
+        shard = vectors.encode_shard([fixed.quantize(output) for output in probed.alone])
+        files.write(package.folder / encoder.PROBES_NAME, bytes(shard))
+    return replace(spec, probes=ProbeSettings(small.pages, small.queries))
 
 
-def _require_passed(checks: Sequence[Check], name: str) -> None:
+def _require_passed(checks: Sequence[Check], name: str, advice: str) -> None:
     """Raise CheckFailed if any check of the export found a problem."""
-    problems = [f"{check.name}: {line}" for check in checks for line in check.problems]
-    if problems:
-        advice = "Nothing was kept. Try without --float16, or use the Python API (docs/python.md)."
-        raise CheckFailed(f"the export of {name} is not faithful", advice, problems)
+    if problems := [f"{check.name}: {line}" for check in checks for line in check.problems]:
+        problem = f"the export of {name} is not faithful"
+        raise CheckFailed(problem, f"Nothing was kept. {advice}", problems)

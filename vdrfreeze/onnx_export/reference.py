@@ -1,9 +1,9 @@
 """Loads a checkpoint into transformers' own classes.
 
-The graphs are traced from this model's layers, and checked against its outputs.
+The graphs are traced from this model's layers. They are checked against its outputs only where the
+makers' library cannot load the checkpoint.
 """
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,20 +11,39 @@ import torch
 import transformers
 from transformers.initialization import no_init_weights
 
-from vdrfreeze.formats.vectors import Embedding
+from vdrfreeze.encoders.recipes import Attention
 from vdrfreeze.onnx_export import weights
+from vdrfreeze.onnx_export.checkpoint import Checkpoint
+
+
+def set_attention(model: Any, attention: Attention | None) -> None:
+    """Make the language model inside a transformers model causal or bidirectional.
+
+    The library builds its masks from the config, and some kernels ask the layer instead.
+    """
+    if attention is None:
+        return
+    is_causal = attention == "causal"
+    for module in model.modules():
+        if hasattr(module, "embed_tokens") and hasattr(module, "layers"):
+            module.config.is_causal = is_causal
+            for layer in module.layers:
+                if hasattr(layer, "self_attn"):  # and not linear attention, which is recurrent
+                    layer.self_attn.is_causal = is_causal
 
 
 class Retriever(torch.nn.Module):
     """Holds a vision-language model, and its projection to token vectors, in float32.
 
     SigLIP has no projection. `kind` is the model's type, and `width` that of its vectors. No code
-    from the checkpoint is run. Raises BadInput unless `loaded` is exactly the model's weights.
+    from the checkpoint is run. Raises BadInput unless it has exactly the model's weights.
     """
 
-    def __init__(self, folder: Path, loaded: weights.Weights) -> None:
+    def __init__(self, checkpoint: Checkpoint, attention: Attention | None) -> None:
         super().__init__()
-        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        loaded = weights.of(checkpoint)
+        config = transformers.AutoConfig.from_pretrained(checkpoint.base, trust_remote_code=False)
+        self.attention = attention
         self.config = getattr(config, "vlm_config", config)
         self.kind: str = self.config.model_type
         self.width: int = self.config.vision_config.hidden_size
@@ -39,15 +58,16 @@ class Retriever(torch.nn.Module):
                 has_bias = "projection.bias" in loaded
                 self.projection = torch.nn.Linear(hidden_size, self.width, has_bias)
         weights.load(self, loaded)
+        set_attention(self, attention)
         self.eval().requires_grad_(False)
 
-    def encode(self, prepared: Any) -> Embedding:
+    def encode(self, prepared: Any) -> Any:
         """Encode one input, as its family prepared it, with the library's own forward pass."""
         if self.kind == "siglip":
             tower = self.vlm.text_model if prepared.ndim == 1 else self.vlm.vision_model
-            return Embedding(tower(torch.from_numpy(prepared)[None]).pooler_output.numpy())
+            return tower(torch.from_numpy(prepared)[None]).pooler_output
         hidden = self.vlm(**self._inputs(prepared)).last_hidden_state
-        return Embedding(self.projection(hidden)[0].numpy())
+        return self.projection(hidden)[0]
 
     def _inputs(self, prompt: Any) -> dict[str, Any]:
         """Turn a Prompt into the arguments of the library's forward pass, as a batch of one."""

@@ -12,7 +12,7 @@ from typing import Any
 import onnx
 import torch
 
-from vdrfreeze.onnx_export import vision
+from vdrfreeze.onnx_export import attention, vision
 from vdrfreeze.onnx_export.language import Language
 from vdrfreeze.onnx_export.reference import Retriever
 
@@ -26,15 +26,15 @@ def write_graphs(retriever: Retriever, folder: Path, float16: bool) -> None:
 
     With `float16`, the retriever's own parameters are converted, in place.
     """
-    dtype = torch.float16 if float16 else torch.float32
-    for parameter in retriever.parameters():  # buffers, such as rotary frequencies, stay float32
-        parameter.data = parameter.data.to(dtype)
+    dtype = set_precision(retriever, float16)
+    # The language model keeps plain attention: its mask would undo the gain of the fused one.
+    retriever.vlm.set_attn_implementation({"vision_config": attention.NAME})
     tower, pixels = _vision_module(retriever, dtype)
-    _write_graph(tower, pixels, folder / "vision.onnx")
+    write_graph(tower, pixels, folder / "vision.onnx")
     if retriever.kind == "siglip":
         ids = torch.ones(2, retriever.config.text_config.max_position_embeddings, dtype=torch.int64)
         text = vision.Tower(retriever.vlm.text_model)
-        _write_graph(text, {"input_ids": (ids, {0: "batch"})}, folder / "text.onnx")
+        write_graph(text, {"input_ids": (ids, {0: "batch"})}, folder / "text.onnx")
         return
     deepstack = getattr(retriever.config.vision_config, "deepstack_visual_indexes", None) or ()
     width = retriever.config.text_config.hidden_size * (1 + len(deepstack))
@@ -46,7 +46,15 @@ def write_graphs(retriever: Retriever, folder: Path, float16: bool) -> None:
         "image_mask": (ids.cumsum(1) > 5, TOKEN_AXES),
         "image_rows": (torch.zeros(4, width), {0: "rows", 1: "width"}),
     }
-    _write_graph(Language(retriever, width), inputs, folder / "language.onnx")
+    write_graph(Language(retriever, width), inputs, folder / "language.onnx")
+
+
+def set_precision(model: Any, float16: bool) -> Any:
+    """Convert a model's parameters in place, and return their type."""
+    dtype = torch.float16 if float16 else torch.float32
+    for parameter in model.parameters():  # buffers, such as rotary frequencies, stay float32
+        parameter.data = parameter.data.to(dtype)
+    return dtype
 
 
 def _vision_module(retriever: Retriever, dtype: Any) -> tuple[Any, Inputs]:
@@ -71,7 +79,7 @@ def _vision_module(retriever: Retriever, dtype: Any) -> tuple[Any, Inputs]:
     return tower, {"pixel_values": (pixels, {0: "images"})}
 
 
-def _write_graph(module: Any, inputs: Inputs, path: Path) -> None:
+def write_graph(module: Any, inputs: Inputs, path: Path) -> None:
     """Trace a module on its example inputs, and save it as an ONNX graph.
 
     Weights go to one file beside the graph, because a graph itself cannot pass 2 GB.

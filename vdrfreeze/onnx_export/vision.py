@@ -3,9 +3,11 @@
 transformers' own towers branch on their input, and a trace would keep only the branch it took.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+
+from vdrfreeze.onnx_export import attention
 
 
 class Tower(torch.nn.Module):
@@ -40,6 +42,14 @@ class Tiles(torch.nn.Module):
         return rows.flatten(0, 1).float()
 
 
+class Windows(NamedTuple):
+    """Lays Qwen2.5's patches out in square windows. Those at an image's edge have empty slots."""
+
+    patches: Any  # (windows, slots): the patch in each slot, or the first one in an empty slot
+    bias: Any  # (windows, 1, slots, slots): the mask that hides the empty slots
+    slots: Any  # (patches): where each patch lies, counting through the windows
+
+
 class Patches(torch.nn.Module):
     """Runs Qwen's vision tower on the patches of one image of any shape."""
 
@@ -60,27 +70,32 @@ class Patches(torch.nn.Module):
         if hasattr(visual, "pos_embed"):
             hidden = hidden + self._position_embeddings(patch_cells).to(hidden.dtype)
         cos, sin = visual.rotary_emb(hidden, patch_cells)
-        windows = self._windows(patch_cells) if hasattr(visual, "window_size") else None
+        windows = (
+            self._windows(patch_cells, hidden.dtype) if hasattr(visual, "window_size") else None
+        )
         # Qwen3's DeepStack features, which are added to the first layers of the language model.
         deepstack: list[Any] = []
         for index, block in enumerate(visual.blocks):
             is_windowed = windows is not None and index not in visual.fullatt_block_indexes
-            visible = windows if is_windowed else None
-            hidden = hidden + _attend(block.attn, block.norm1(hidden), cos, sin, visible)
+            within = windows if is_windowed else None
+            hidden = hidden + _attend(block.attn, block.norm1(hidden), cos, sin, within)
             hidden = hidden + block.mlp(block.norm2(hidden))
             if index in getattr(visual, "deepstack_visual_indexes", ()):
                 deepstack.append(visual.deepstack_merger_list[len(deepstack)](hidden))
         return torch.cat([visual.merger(hidden), *deepstack], dim=1).float()
 
-    def _windows(self, cells: Any) -> Any:
-        """Return Qwen2.5's window mask: (patches, patches), true where two share a window.
-
-        transformers reorders the patches by window instead, which the mask makes needless.
-        """
+    def _windows(self, cells: Any, dtype: Any) -> Windows:
+        """Group the patches by window, so that a batch of small attentions can cover them."""
         merge = self.visual.spatial_merge_size
-        window_side = self.visual.window_size // self.visual.patch_size // merge * merge
-        row, column = (cells // window_side).T
-        return (row[:, None] == row) & (column[:, None] == column)
+        side = self.visual.window_size // self.visual.patch_size // merge * merge
+        size = side * side
+        row, column = (cells // side).T
+        window = row * (column.max() + 1) + column
+        slots = window * size + cells[:, 0] % side * side + cells[:, 1] % side
+        empty = torch.arange((window.max() + 1) * size) * 0 - 1
+        patches = empty.scatter(0, slots, torch.arange(cells.shape[0])).reshape(-1, size)
+        blocked = (patches < 0).to(dtype) * (torch.finfo(dtype).min / 2)
+        return Windows(patches.clamp(min=0), blocked[:, None, None].repeat(1, 1, size, 1), slots)
 
     def _position_embeddings(self, cells: Any) -> Any:
         """Stretch Qwen3's square table of positions over the grid, bilinearly."""
@@ -97,17 +112,21 @@ class Patches(torch.nn.Module):
         )
 
 
-def _attend(attention: Any, hidden: Any, cos: Any, sin: Any, visible: Any) -> Any:
-    """Apply a Qwen vision block's self-attention, with rotary positions and an optional mask."""
-    heads = attention.num_heads
-    width = attention.head_dim
-    query, key, value = attention.qkv(hidden).reshape(-1, 3, heads, width).permute(1, 2, 0, 3)
+def _attend(layer: Any, hidden: Any, cos: Any, sin: Any, windows: Windows | None) -> Any:
+    """Apply a Qwen vision block's self-attention, to the whole image or within each window."""
+    heads = layer.num_heads
+    width = layer.head_dim
+    query, key, value = layer.qkv(hidden).split(heads * width, dim=-1)
 
     def rotate(x: Any) -> Any:
+        x = x.reshape(-1, heads, width)
         halves = torch.cat([-x[..., width // 2 :], x[..., : width // 2]], dim=-1)
-        return (x.float() * cos + halves.float() * sin).to(x.dtype)
+        return (x.float() * cos[:, None] + halves.float() * sin[:, None]).to(x.dtype).flatten(1)
 
-    scores = (rotate(query) * width**-0.5) @ rotate(key).transpose(1, 2)
-    if visible is not None:
-        scores = scores.masked_fill(~visible, torch.finfo(scores.dtype).min)
-    return attention.proj((scores.softmax(dim=-1) @ value).transpose(0, 1).flatten(1))
+    inputs = (rotate(query), rotate(key), value)
+    if windows is None:
+        query, key, value = (x[None] for x in inputs)
+        return layer.proj(attention.attend(query, key, value, heads, width**-0.5)[0])
+    query, key, value = (x[windows.patches] for x in inputs)
+    attended = attention.attend(query, key, value, heads, width**-0.5, windows.bias)
+    return layer.proj(attended.reshape(-1, heads * width)[windows.slots])

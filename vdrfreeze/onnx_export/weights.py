@@ -10,13 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
+from safetensors import SafetensorError, safe_open
 
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.json_files import read_json
+from vdrfreeze.onnx_export.checkpoint import ADAPTER_CONFIG, OTHER_WAYS, Checkpoint
 
-ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
 # Libraries, and their versions, differ in how they wrap the same weights.
 WRAPPERS = {"base_model", "model", "vlm", "language_model", "vision_model", "base_layer"}
@@ -35,8 +34,32 @@ Weights = dict[str, Any]
 
 def canonical_name(name: str) -> str:
     """Return the name that a weight has here, whichever library saved the checkpoint."""
-    bare = ".".join(part for part in name.split(".") if part not in WRAPPERS)
-    return PROJECTION.sub("projection.", bare)
+    return PROJECTION.sub("projection.", _bare(name))
+
+
+def of(checkpoint: Checkpoint) -> Weights:
+    """Read all of a checkpoint's weights: its own, an adapter's, and a head that is a module."""
+    weights = read(checkpoint.base)
+    if checkpoint.adapter:
+        weights = with_adapter(weights, checkpoint.adapter)
+    if head := separate_head(checkpoint):
+        weights |= dict(_read_tensors(checkpoint.require(f"{head}/model.safetensors")))
+    return weights
+
+
+def separate_head(checkpoint: Checkpoint) -> str | None:
+    """Return the folder of the projection, if only sentence-transformers' layout has one.
+
+    Raises BadInput if that layout holds more than one linear projection of each token.
+    """
+    heads = [module.path for module in checkpoint.modules if module.kind in ("Dense", "Pooling")]
+    if not heads or any(PROJECTION.match(_bare(name)) for name in _names(checkpoint.base)):
+        return None
+    activation = checkpoint.settings(f"{heads[0]}/config.json").get("activation_function", "")
+    if len(heads) > 1 or not activation.endswith(".Identity"):
+        problem = f"{checkpoint.name} does more than project each token: {', '.join(heads)}"
+        raise BadInput(problem, OTHER_WAYS)
+    return heads[0]
 
 
 def read(folder: Path) -> Weights:
@@ -110,16 +133,29 @@ def load(model: Any, weights: Weights) -> None:
     model.load_state_dict(state, assign=True)
 
 
-def _read_tensors(path: Path) -> Iterator[tuple[str, Any]]:
-    """Yield the canonical name and float32 tensor of each weight that retrieval needs."""
+def _bare(name: str) -> str:
+    return ".".join(part for part in name.split(".") if part not in WRAPPERS)
+
+
+def _names(folder: Path) -> list[str]:
+    """Return the names of the weights in a folder's files, without reading the weights."""
+    return [name for path in folder.glob("*.safetensors") for name in _open(path).offset_keys()]
+
+
+def _open(path: Path) -> Any:
     try:
-        tensors = load_file(path)
+        return safe_open(path, "pt")
     except (SafetensorError, FileNotFoundError) as error:
         advice = "Download or copy the file again."
         raise BadInput(f"{path.name} cannot be read ({error})", advice) from error
-    for name, tensor in tensors.items():
+
+
+def _read_tensors(path: Path) -> Iterator[tuple[str, Any]]:
+    """Yield the canonical name and float32 tensor of each weight that retrieval needs."""
+    tensors = _open(path)
+    for name in tensors.offset_keys():
         if not NOT_NEEDED.search(name):
-            yield canonical_name(name), tensor.to(torch.float32)
+            yield canonical_name(name), tensors.get_tensor(name).to(torch.float32)
 
 
 def _lora_scale(config: dict[str, Any], module: str, rank: int) -> float:

@@ -7,15 +7,21 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from vdrfreeze import digests, extras, files, version
+from vdrfreeze.encoders import recipes
 from vdrfreeze.errors import BadInput, Unavailable
-from vdrfreeze.formats.base import Source
+from vdrfreeze.formats.base import Record, Source
 from vdrfreeze.formats.encoder import EncoderSpec
 from vdrfreeze.formats.json_files import read_json
 from vdrfreeze.formats.manifest import Check
 from vdrfreeze.sources.fetcher import Fetcher
-from vdrfreeze.sources.listing import FileRequest
+from vdrfreeze.sources.listing import FileRequest, Listing
 
-CHECKPOINT_FILE = re.compile(r"[^/]*(config|tokenizer)\.json|[^/]+\.safetensors")
+# A checkpoint's files lie in its folder, or in one of the folders of sentence-transformers' layout.
+SETTINGS_FILE = re.compile(
+    r"(\d+_\w+/|additional_chat_templates/)?[^/]+\.(json|jinja)"
+    r"|artifact\.metadata|(vocab|merges)\.txt|[^/]+\.model"
+)
+WEIGHTS_FILE = re.compile(r"(\d+_\w+/)?[^/]+\.safetensors")
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
@@ -27,65 +33,127 @@ class CheckpointOptions(NamedTuple):
     base: str | None = None
     float16: bool = False
     settings: Sequence[str] = ()
+    attention: recipes.Attention | None = None
 
 
-def export(fetcher: Fetcher, options: CheckpointOptions, out: Path) -> tuple[EncoderSpec, Check]:
-    """Write the package, and return its description and its check against PyTorch.
+class UsedRecipe(Record, frozen=True):
+    """Sums up how an exported package runs its model."""
 
-    The folder appears whole and checked, or not at all. Raises BadInput if `out` is in use, and
-    Unavailable if the extra `export` is not installed.
+    published: bool  # whether the table of recipes knows the checkpoint
+    revision: str | None
+    attention: str
+    query_prefix: str
+    page_tokens: int | float | None  # the budget, where the model has one that can be set
+    trained_widths: list[int]
+
+
+class Exported(NamedTuple):
+    """Describes a package that has been written, with the checks that it passed."""
+
+    spec: EncoderSpec
+    recipe: UsedRecipe
+    checks: list[Check]
+
+
+class Repository:
+    """Gives the files of a checkpoint in a folder or on the Hub: first its settings, then all."""
+
+    def __init__(self, fetcher: Fetcher, model: str, revision: str | None) -> None:
+        self._fetcher = fetcher
+        self._listing: Listing | None = None
+        self.folder = Path(model).expanduser()
+        if self.folder.is_dir():
+            self.name = self.folder.resolve().name
+            return
+        if not HUB_ID.fullmatch(model):
+            advice = (
+                "Give a folder, or a Hub id such as vidore/colSmol-256M. For a base, use --base."
+            )
+            raise BadInput(f"{model} is neither a folder nor a Hub id", advice)
+        self.name = model
+        revision = revision or recipes.find(model).revision
+        self._listing = fetcher.listing(Source(hub=model, kind="model", revision=revision))
+        self._fetch(self._listing, SETTINGS_FILE)
+
+    def complete(self) -> dict[str, Any]:
+        """Add the weights to `folder`, and return a record of where all the files came from."""
+        wanted = re.compile(f"{SETTINGS_FILE.pattern}|{WEIGHTS_FILE.pattern}")
+        if self._listing:
+            hashes = self._fetch(self._listing, wanted)
+            return {"hub": self.name, "revision": self._listing.source.revision, "sha256": hashes}
+        paths = [*self.folder.glob("*"), *self.folder.glob("*/*")]
+        names = sorted(path.relative_to(self.folder).as_posix() for path in paths if path.is_file())
+        return {
+            "sha256": {n: digests.of_file(self.folder / n) for n in names if wanted.fullmatch(n)}
+        }
+
+    def _fetch(self, listing: Listing, wanted: re.Pattern[str]) -> dict[str, str]:
+        """Make `folder` one that holds the wanted files, and return their hashes by path."""
+        entries = [entry for path, entry in listing.entries.items() if wanted.fullmatch(path)]
+        fetched = self._fetcher.fetch([FileRequest(listing.source, entry) for entry in entries])
+        pins = sorted(fetched.values(), key=lambda pin: pin.path)
+        self.folder = self._fetcher.store.folder_of(pins)
+        return {pin.path: pin.sha256 for pin in pins}
+
+
+def export(fetcher: Fetcher, options: CheckpointOptions, out: Path) -> Exported:
+    """Write the package. The folder appears whole and checked, or not at all.
+
+    Weights are downloaded only once the checkpoint's settings have been accepted. Raises BadInput
+    if `out` is in use, and Unavailable if the extra `export` is not installed.
     """
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise BadInput(f"{out} exists, and is never overwritten", "Give --out a new folder.")
     if missing := extras.missing("export"):
         advice = "Install the extra: `uv sync --extra export` or pip install 'vdrfreeze[export]'."
         raise Unavailable(f"exporting needs {', '.join(missing)}", advice)
-    from vdrfreeze.onnx_export import package, weights
+    from vdrfreeze.onnx_export import checkpoint
 
-    folder, model_origin = _obtain(fetcher, options.model, options.revision)
-    name = folder.resolve().name if Path(options.model).is_dir() else options.model
-    origin = {"versions": version.installed(*extras.EXTRAS["export"]), "model": model_origin}
-    if (folder / weights.ADAPTER_CONFIG).exists():
-        config = read_json(folder / weights.ADAPTER_CONFIG)
-        base = options.base or config.get("base_model_name_or_path")
-        if not isinstance(base, str):
-            raise BadInput(f"the adapter {name} does not name its base", "Give it with --base.")
-        revision = None if options.base else config.get("revision")
-        base_folder, origin["base"] = _obtain(fetcher, base, revision)
-        checkpoint = package.Checkpoint(name, base_folder, folder, origin)
-    elif options.base:
-        raise BadInput(f"{name} is not a LoRA adapter", "Leave out --base.")
-    else:
-        checkpoint = package.Checkpoint(name, folder, None, origin)
+    model = Repository(fetcher, options.model, options.revision)
+    base = _base_of(fetcher, model, options.base)
 
+    def located(origin: dict[str, Any]) -> checkpoint.Checkpoint:
+        adapter = model.folder if base else None
+        return checkpoint.Checkpoint(model.name, (base or model).folder, adapter, origin)
+
+    checkpoint.require_exportable(located({}))
+    recipe = checkpoint.recipe_of(located({}), options.attention)
+    origin = {"versions": version.installed(*extras.EXTRAS["export"]), "model": model.complete()}
+    if base:
+        origin["base"] = base.complete()
+    from vdrfreeze.onnx_export import package
+
+    request = package.Request(recipe, options.float16, options.settings)
     unfinished = files.temporary_in(out.resolve().parent)
     unfinished.mkdir()
     try:
-        spec, parity = package.write(
-            checkpoint, unfinished, options.float16, options.settings, fetcher.reporter
-        )
+        spec, checks = package.write(located(origin), request, unfinished, fetcher.reporter)
         unfinished.replace(out)
     finally:
         shutil.rmtree(unfinished, ignore_errors=True)
-    return spec, parity
+    return Exported(spec, _used_recipe(spec, published=recipe.revision is not None), checks)
 
 
-def _obtain(fetcher: Fetcher, model: str, revision: str | None) -> tuple[Path, dict[str, Any]]:
-    """Return a folder that holds the checkpoint, and a record of where its files came from."""
-    folder = Path(model).expanduser()
-    if folder.is_dir():
-        paths = [path for path in sorted(folder.iterdir()) if CHECKPOINT_FILE.fullmatch(path.name)]
-        return folder, {"sha256": {path.name: digests.of_file(path) for path in paths}}
-    if not HUB_ID.fullmatch(model):
-        advice = "Give a folder, or a Hub id such as vidore/colSmol-256M. For a base, use --base."
-        raise BadInput(f"{model} is neither a folder nor a Hub id", advice)
-    listing = fetcher.listing(Source(hub=model, kind="model", revision=revision))
-    requests = [
-        FileRequest(listing.source, entry)
-        for path, entry in listing.entries.items()
-        if CHECKPOINT_FILE.fullmatch(path)
-    ]
-    pins = list(fetcher.fetch(requests).values())
-    hashes = {pin.path: pin.sha256 for pin in sorted(pins, key=lambda pin: pin.path)}
-    origin = {"hub": model, "revision": listing.source.revision, "sha256": hashes}
-    return fetcher.store.folder_of(pins), origin
+def _base_of(fetcher: Fetcher, model: Repository, chosen: str | None) -> Repository | None:
+    """Return the base of a LoRA adapter, or None if `model` is a full model."""
+    path = model.folder / "adapter_config.json"
+    if not path.exists():
+        if chosen:
+            raise BadInput(f"{model.name} is not a LoRA adapter", "Leave out --base.")
+        return None
+    config = read_json(path)
+    base = chosen or config.get("base_model_name_or_path")
+    if not isinstance(base, str):
+        raise BadInput(f"the adapter {model.name} does not name its base", "Give it with --base.")
+    return Repository(fetcher, base, None if chosen else config.get("revision"))
+
+
+def _used_recipe(spec: EncoderSpec, published: bool) -> UsedRecipe:
+    return UsedRecipe(
+        published,
+        spec.origin["model"].get("revision"),
+        spec.origin["attention"],
+        spec.queries.prefix,
+        spec.pages.get("most_tokens"),
+        spec.trained_widths,
+    )

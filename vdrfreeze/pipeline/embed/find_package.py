@@ -80,7 +80,8 @@ def _file_requests(spec: EncoderSpec, folder: Path | None) -> list[FileRequest]:
     for file in spec.all_files:
         size = file.size or listed.get(file.path, Entry("")).size
         requests[file.path] = FileRequest(file.source or own, Entry(file.path, size, file.sha256))
-    if folder and spec.probes and encoder.PROBES_NAME not in requests:
+    has_probe_vectors = spec.probes and spec.family != "cross-encoder"
+    if folder and has_probe_vectors and encoder.PROBES_NAME not in requests:
         raise BadInput(f"{folder} lacks its {encoder.PROBES_NAME}", "Copy the whole package.")
     return [requests[path] for path in sorted(requests)]
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -18,6 +19,7 @@ from vdrfreeze.formats.manifest import Check
 from vdrfreeze.formats.system import SystemRecord, system_id
 from vdrfreeze.pipeline.embed.encode import Unit, require_passed
 from vdrfreeze.pipeline.machine import Machine
+from vdrfreeze.runtime.graph import CPU
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.sources.listing import FileRequest
 from vdrfreeze.store.cache import CacheKeys
@@ -73,8 +75,12 @@ class PackageModel:
         folder = self._fetcher.store.folder_of(self.pins)
         loaded = tokenizer.load(folder / self.spec.files["tokenizer"].path)
         prompt = self.spec.queries.prefix + query + self.spec.queries.suffix
-        keeps_markers = self.spec.family not in families.TEXT_FAMILIES
-        ids = loaded.encode(prompt, add_special_tokens=keeps_markers).ids
+        if self.spec.family == "colbert":
+            colbert: Any = families.start(Package(self.spec, folder, CPU))
+            ids = colbert.prepare_query(query).ids.tolist()
+        else:
+            keeps_markers = self.spec.family not in families.TEXT_FAMILIES
+            ids = loaded.encode(prompt, add_special_tokens=keeps_markers).ids
         return [loaded.decode([token], skip_special_tokens=False).strip() for token in ids]
 
     def pinned_spec(self) -> EncoderSpec:
@@ -122,6 +128,10 @@ class PackageLoader:
         """Run the encoder on the probes, and return the outcome of each check."""
         spec = self.spec
         package = Package(families.for_probes(spec), store.folder_of(self.pins), machine.device)
+        if spec.family == "cross-encoder":
+            from vdrfreeze.encoders import cross_encoder
+
+            return cross_encoder.check(package)
         with machine.reporter.stage("Checking", 1, "encoder") as advance:
             probed = checking.probe(families.start(package), families.FAMILIES[spec.family].reads)
             advance(1)
