@@ -16,7 +16,7 @@ from vdrfreeze.formats.protocol import ImageRules
 from vdrfreeze.pages import images
 from vdrfreeze.pipeline.data.prepare import EvalOptions
 from vdrfreeze.pipeline.executor import Executor
-from vdrfreeze.pipeline.machine import Machine
+from vdrfreeze.pipeline.machine import Machine, Permissions
 from vdrfreeze.progress import Reporter
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.store.home import Store
@@ -40,6 +40,8 @@ def evaluate(
     dpi: int | None = None,
     device: str = "auto",
     threads: int | None = None,
+    python: Name | None = None,
+    trust_remote_code: bool = False,
     key: Name | None = None,
     out: Name | None = None,
     name: str | None = None,
@@ -49,12 +51,13 @@ def evaluate(
 ) -> dict[str, Any]:
     """Do what `vdrfreeze eval` does, and return what its --json prints.
 
-    `encoder` is a built-in name, a package's folder, or any object with the methods
-    `encode_pages(images)` and `encode_queries(texts)`. A list of them gives a result each.
+    `encoder` is a built-in name, a package's folder, st:MODEL, mteb:MODEL, or any object with the
+    methods `encode_pages(images)` and `encode_queries(texts)`. A list gives a result for each.
     """
     options = EvalOptions(_names(benchmark), _names(protocols), dpi=dpi, locked=locked)
     reporter = TerminalReporter() if progress else Reporter()
-    executor = Executor(Machine(reporter, threads, device))
+    permissions = Permissions(_text(python), trust_remote_code)
+    executor = Executor(Machine(reporter, threads, device, permissions=permissions))
     fetcher = Fetcher(Store(paths.store_folder(), reporter), reporter, offline)
     encoders = list(encoder) if isinstance(encoder, list | tuple) else [encoder]
     shared = evaluation.SystemOptions(indexes=_names(indexes))
@@ -74,6 +77,8 @@ def verify(
     tasks: Names = (),
     sample: int | Literal["all"] = 32,
     seed: int | None = None,
+    python: Name | None = None,
+    trust_remote_code: bool = False,
 ) -> dict[str, Any]:
     """Do what `vdrfreeze verify` does. It returns only if every level asked for passed.
 
@@ -88,6 +93,8 @@ def verify(
         tasks=_names(tasks),
         sample=sample,
         seed=seed,
+        python=_text(python),
+        trust_remote_code=trust_remote_code,
         encoder=encoder,
     )
     verdicts = list(Verification(options, Reporter()).verify_all(Path(result)))
@@ -126,6 +133,10 @@ def _names(given: Names) -> list[str]:
     return [
         os.fspath(name) for name in ([given] if isinstance(given, str | os.PathLike) else given)
     ]
+
+
+def _text(given: Name | None) -> str | None:
+    return None if given is None else os.fspath(given)
 
 
 def _path(given: Name | None) -> Path | None:

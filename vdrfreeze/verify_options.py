@@ -32,6 +32,8 @@ class VerifyOptions:
     device: str = "auto"
     kernel: str = "auto"
     threads: int | None = None
+    python: str | None = None
+    trust_remote_code: bool = False
     encoder: object = None  # for the result of a caller's own Python object
 
     def __post_init__(self) -> None:

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 from vdrfreeze import canonical
 from vdrfreeze.formats.base import Pin, Record
 
-KindName = Literal["package", "external", "imported-vectors", "imported-run", "fusion"]
+KindName = Literal["package", "library", "external", "imported-vectors", "imported-run", "fusion"]
 
 
 class SystemKind(NamedTuple):
@@ -22,6 +22,7 @@ class SystemKind(NamedTuple):
 
 SYSTEM_KINDS: dict[KindName, SystemKind] = {
     "package": SystemKind("an encoder package", renders=True, is_package=True),
+    "library": SystemKind("a model in its own library", renders=True),
     "external": SystemKind("an external encoder", renders=True),
     "imported-vectors": SystemKind("imported vectors", is_imported=True),
     "imported-run": SystemKind("an imported run", has_vectors=False, is_imported=True),
@@ -37,6 +38,7 @@ class SystemRecord(Record, frozen=True):
     id: str | None = None  # None for an import: the digests of what was imported stand for it
     settings: dict[str, Any] = {}
     files: list[Pin] = []
+    origin: dict[str, Any] = {}  # where a model came from and what ran it, which no id covers
 
     @property
     def traits(self) -> SystemKind:

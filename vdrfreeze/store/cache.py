@@ -33,6 +33,9 @@ REVISIONS = {
     "encode query": 1,
     "encode page outside": 1,  # with a caller's Python object
     "encode query outside": 1,
+    "describe model": 1,  # how its own library runs it
+    "run model": 1,
+    "score pair": 1,
     "import vectors": 1,
     "compress": 1,
     "search": 1,

@@ -3,11 +3,14 @@
 import secrets
 
 from vdrfreeze.errors import CheckFailed, RendererDrift, Unavailable
+from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.formats.verdict import EncoderSample, TaskSample
 from vdrfreeze.pipeline.data import reload
 from vdrfreeze.pipeline.embed import find_package
 from vdrfreeze.pipeline.embed.encode import EncoderSource, Model
 from vdrfreeze.pipeline.embed.python_object import ObjectModel
+from vdrfreeze.pipeline.models import library_model, snapshot
+from vdrfreeze.pipeline.models.library_model import LibraryModel
 from vdrfreeze.reproduce.context import ReproduceContext
 from vdrfreeze.reproduce.encoder import bound, closeness, effect
 from vdrfreeze.reproduce.encoder.closeness import Tolerances
@@ -58,6 +61,9 @@ def _model(context: ReproduceContext) -> tuple[Model, Tolerances]:
     record = context.manifest.system
     if record.traits.is_imported:
         raise Unavailable("the result was imported, so it names no encoder")
+    if record.kind == "library":
+        library = rebuilt_library(context, record)
+        return library, closeness.by_dtype(library.settings.dtype)
     if not record.traits.is_package:
         if "roles" in record.settings:
             raise CheckFailed(f"it is signed as {record.kind}, and has a package's settings")
@@ -70,6 +76,18 @@ def _model(context: ReproduceContext) -> tuple[Model, Tolerances]:
     reload.obtain(context.scratch, find_package.sourced_files(record), context.options.copies)
     package = find_package.recorded(context.scratch, record)
     return package, closeness.tolerances(package.spec)
+
+
+def rebuilt_library(context: ReproduceContext, record: SystemRecord) -> LibraryModel:
+    """Return a model that its own library runs, from the store's files and the user's copies."""
+    try:
+        reload.obtain(context.scratch, snapshot.sourced_files(record), context.options.copies)
+    except Unavailable as error:
+        if name := snapshot.hub_name(record):
+            advice = f"{error.advice} `vdrfreeze encoder check {name}` fetches this one."
+            raise Unavailable(error.problem, advice, error.evidence) from error
+        raise
+    return library_model.recorded(context.scratch, context.executor, record)
 
 
 def _describe(found: EncoderSample) -> str:

@@ -51,6 +51,12 @@ def tolerances(package: EncoderSpec | None) -> Tolerances:
     return Tolerances(by_precision, by_precision)
 
 
+def by_dtype(dtype: str | None) -> Tolerances:
+    """Return the tolerances of a model that its own library runs with weights of this type."""
+    tolerance = {"float32": FLOAT32, "float16": FLOAT16}.get(dtype or "", EXTERNAL)
+    return Tolerances(tolerance, tolerance)
+
+
 def fault(signed: Embedding, fresh: Embedding, tolerance: Tolerance) -> str | None:
     """Say how signed vectors differ from fresh ones by more than the tolerance, if they do."""
     theirs, ours = len(signed.vectors), len(fresh.vectors)

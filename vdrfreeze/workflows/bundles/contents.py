@@ -17,6 +17,8 @@ from vdrfreeze.pipeline.embed import find_package, result_vectors
 from vdrfreeze.pipeline.embed.encode import require_passed
 from vdrfreeze.pipeline.embed.onnx_package import PackageModel
 from vdrfreeze.pipeline.executor import Executor
+from vdrfreeze.pipeline.models import snapshot
+from vdrfreeze.pipeline.models.snapshot import Snapshot
 from vdrfreeze.pipeline.render.page_job import RenderRequest
 from vdrfreeze.pipeline.render.renderer import PageRenderer
 from vdrfreeze.sources.fetcher import Fetcher
@@ -98,6 +100,11 @@ class Contents:
         self._encoders.add((model.name, self._add_bytes(descriptions.encode_encoder(model))))
         self.inventory.add("models", model.pins)
 
+    def add_model(self, files: Snapshot) -> None:
+        """Add the files of a model that its own library runs. Packing never runs that library."""
+        self._encoders.add((files.name, self._add_bytes(files.encode())))
+        self.inventory.add("models", files.pins)
+
     def add_pages(self) -> None:
         """Render and add the PDF pages of all tasks so far. Images travel in their own files."""
         renderer = PageRenderer(self._scratch, self._executor)
@@ -151,6 +158,8 @@ class Contents:
             for system in (one.system for one in result_files.lineage(manifest)):
                 if system.traits.is_package:
                     self.add_encoder(find_package.recorded(self._scratch, system))
+                elif system.kind == "library":
+                    self.add_model(snapshot.of_record(self._scratch, system))
 
     def _write_shards(self) -> Iterator[str]:
         """Write the vectors to new shards in order of digest: the store's own depend on timing."""

@@ -14,6 +14,7 @@ from vdrfreeze.formats import bundle
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.pipeline import result_files
 from vdrfreeze.pipeline.embed import find_package, result_vectors
+from vdrfreeze.pipeline.models import snapshot
 from vdrfreeze.store.home import Store
 from vdrfreeze.verifier import kinds
 from vdrfreeze.verifier.signed_result import SignedResult
@@ -76,8 +77,10 @@ class _Restorer:
         for encoded in descriptions.result_lockfiles(manifest).values():
             self._take_bytes(encoded)
         for system in (one.system for one in result_files.lineage(manifest)):
-            if system.traits.is_package:
-                with suppress(Unavailable):  # the bundle came without the encoder's files
+            with suppress(Unavailable):  # the bundle came without the encoder's files
+                if system.kind == "library":
+                    self._take_bytes(snapshot.of_record(self._store, system).encode())
+                elif system.traits.is_package:
                     model = find_package.recorded(self._store, system)
                     self._take_bytes(descriptions.encode_encoder(model))
 

@@ -10,6 +10,7 @@ from vdrfreeze.formats import bundle
 from vdrfreeze.formats.base import Record
 from vdrfreeze.pipeline.embed import find_package
 from vdrfreeze.pipeline.executor import Executor
+from vdrfreeze.pipeline.models import library_model
 from vdrfreeze.progress import Advance, Reporter
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.store import archive
@@ -118,7 +119,11 @@ def _collect(
         if options.vectors:
             contents.add_vectors(result)
     for name in options.encoders:
-        contents.add_encoder(find_package.named(fetcher, name, locked=options.locked))
+        if library_model.is_named(name):
+            python = executor.machine.permissions.python
+            contents.add_model(library_model.files_of(fetcher, name, python, options.locked))
+        else:
+            contents.add_encoder(find_package.named(fetcher, name, locked=options.locked))
     if options.pages:
         contents.add_pages()
     return contents

@@ -7,8 +7,10 @@ from vdrfreeze import digests, files, limits, paths
 from vdrfreeze.attest import envelope, statement
 from vdrfreeze.encoders import families
 from vdrfreeze.errors import CheckFailed
-from vdrfreeze.formats import bundle, encoder, lockfile, manifest
+from vdrfreeze.formats import bundle, encoder, library_model, lockfile, manifest
+from vdrfreeze.formats.base import read_toml
 from vdrfreeze.pipeline import seal
+from vdrfreeze.pipeline.models import snapshot
 from vdrfreeze.store.home import Brought, Store
 from vdrfreeze.verifier.signed_result import SignedResult
 
@@ -42,6 +44,8 @@ class Placer:
 
     def place_encoder(self, entry: bundle.Entry) -> str:
         """Write an encoder.toml, and return what --encoder takes: a built-in name, or a folder."""
+        if "repositories" in read_toml(self.blob(entry.blob)):
+            return self._place_model(entry)
         spec = encoder.read(self.blob(entry.blob))
         for file in spec.all_files:
             self.blob(file.sha256 or f"the hash of {file.path}")
@@ -67,6 +71,15 @@ class Placer:
         seal.write_folder(folder, sources, sealed)
         self._keep(folder, is_new)
         return folder
+
+    def _place_model(self, entry: bundle.Entry) -> str:
+        """Write a model.toml, and return its folder, or its name if that leads to the folder."""
+        pinned = library_model.read_pin(self.blob(entry.blob))
+        for _, pin in pinned.files:
+            self.blob(pin.sha256)
+        folders = self._numbered(paths.PINNED_ENCODERS, entry)
+        path = self._write(entry, (one / library_model.FILE_NAME for one in folders))
+        return pinned.model if path == snapshot.pin_path(pinned.model) else str(path.parent)
 
     def _numbered(self, parent: Path, entry: bundle.Entry) -> Iterable[Path]:
         return seal.numbered(self._into / parent, files.safe_name(entry.name))

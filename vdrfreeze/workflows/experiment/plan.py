@@ -19,6 +19,7 @@ from vdrfreeze.formats.experiment import Experiment, SystemEntry
 from vdrfreeze.pipeline import seal
 from vdrfreeze.pipeline.data import resolve
 from vdrfreeze.pipeline.data.prepare import EvalOptions
+from vdrfreeze.pipeline.models import library_model
 from vdrfreeze.progress import Reporter
 from vdrfreeze.workflows.verify import policy_file
 
@@ -118,11 +119,15 @@ def _encoder(name: str, folder: Path) -> str:
     """Return an encoder's name as `eval` would take it from here."""
     if name in families.built_in():
         return name
+    if name.startswith(library_model.PREFIXES):
+        beside = folder / Path(name.partition(":")[2]).expanduser()
+        return f"st:{beside}" if name.startswith("st:") and beside.is_dir() else name
     path = folder / Path(name).expanduser()
     unpacked = paths.PINNED_ENCODERS / path.name
     if not path.exists() and unpacked.is_dir():
         return str(unpacked)
-    families.find(str(path))
+    if not library_model.is_named(str(path)):
+        families.find(str(path))
     return str(path)
 
 

@@ -157,10 +157,12 @@ class Verification:
 
     def _make_executor(self) -> "Executor":
         from vdrfreeze.pipeline.executor import Executor
-        from vdrfreeze.pipeline.machine import Machine
+        from vdrfreeze.pipeline.machine import Machine, Permissions
 
         options = self._options
-        return Executor(Machine(self._reporter, options.threads, options.device, options.kernel))
+        hardware = options.threads, options.device, options.kernel
+        permissions = Permissions(options.python, options.trust_remote_code)
+        return Executor(Machine(self._reporter, *hardware, permissions=permissions))
 
 
 def unopened(path: Path, error: VdrfreezeError) -> Verdict:

@@ -1,0 +1,110 @@
+"""The files and the settings of a model that its makers' library runs. Neither names code to run.
+
+`model.toml` pins the files. The settings are those of a result's record, and its id covers them.
+"""
+
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from vdrfreeze.errors import BadInput
+from vdrfreeze.formats.base import Pin, Settings, Source, convert, read_toml, require_version
+from vdrfreeze.formats.encoder import Width
+
+FILE_NAME = "model.toml"
+ADVICE = "docs/models.md lists the settings."
+ADJUSTABLE = (
+    *("layout", "reads", "dtype", "attention", "task"),
+    *("queries.prefix", "pages.prefix", "pages.most_tokens", "pages.long_side"),
+)
+MODEL = "model"  # the role of the model's own repository
+BASE = "base"  # of a LoRA adapter's base. One that holds code has the role ORG--NAME.
+
+HubId = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*/\w[\w.-]*(?![\s\S])")]
+Library = Literal["st", "mteb"]
+Layout = Literal["multi-vector", "single-vector", "cross-encoder"]
+Size = Annotated[int, msgspec.Meta(ge=1, lt=2**31)]
+
+
+class Repository(Settings, frozen=True):
+    """The files of one repository or folder."""
+
+    files: list[Pin]
+    source: Source | None = None  # None: only the store has them
+
+
+class ModelPin(Settings, frozen=True):
+    """Every file of a model, by the role of its repository."""
+
+    version: Literal[1]
+    model: str  # as --encoder takes it
+    repositories: dict[str, Repository]
+
+    @property
+    def files(self) -> list[tuple[Source | None, Pin]]:
+        """Each file, with its repository's source."""
+        return [(one.source, pin) for one in self.repositories.values() for pin in one.files]
+
+
+class Prompts(Settings, frozen=True):
+    """The tokens that the model was seen to take in for a fixed query and a fixed page."""
+
+    query: str | None = None
+    page: str | None = None
+
+
+class ModelSettings(Settings, frozen=True):
+    """How a model is run. None leaves a setting to the library, or says that the model lacks it."""
+
+    library: Library
+    wrapper: HubId | None = None  # the name under which MTEB knows how to run the files
+    layout: Layout | None = None  # which class of sentence-transformers runs them
+    remote_code: bool = False  # a fact about the model, which permits nothing
+    reads: Literal["pixels", "text"] | None = None
+    dtype: Literal["float32", "float16", "bfloat16"] | None = None
+    attention: Literal["causal", "bidirectional"] | None = None
+    task: str | None = None  # the task whose prompts MTEB uses
+    query_prefix: str | None = msgspec.field(default=None, name="queries.prefix")
+    page_prefix: str | None = msgspec.field(default=None, name="pages.prefix")
+    most_tokens: Size | None = msgspec.field(default=None, name="pages.most_tokens")
+    long_side: Size | None = msgspec.field(default=None, name="pages.long_side")
+    # These are only ever observed:
+    width: Width | None = None
+    prompts: Prompts | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        """Return the settings that are not None, by the names that --set gives them."""
+        document: dict[str, Any] = msgspec.to_builtins(self)
+        return document
+
+
+def read_pin(path: Path) -> ModelPin:
+    """Read a model.toml. Raises BadInput if it is not valid, or is from a later release."""
+    document = read_toml(path)
+    require_version(document, 1, path)
+    return convert(document, ModelPin, path, "Restore it, or delete it to pin the model anew.")
+
+
+def with_settings(settings: ModelSettings, assignments: Sequence[str]) -> ModelSettings:
+    """Return the settings with assignments applied, as --set gives them."""
+    document = settings.as_json()
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals or key.strip() not in ADJUSTABLE:
+            problem = f"{assignment!r} is not a setting of this kind of model"
+            raise BadInput(problem, f"Use one of {', '.join(ADJUSTABLE)}, as in dtype=float32.")
+        document[key.strip()] = _value(text, is_prose=key.endswith("prefix"))
+    return convert(document, ModelSettings, "the model with these settings", ADVICE)
+
+
+def _value(text: str, is_prose: bool) -> object:
+    """Read a TOML value. Text needs no quotes, unless it has escapes."""
+    if is_prose and not text.startswith('"'):
+        return text
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except (tomllib.TOMLDecodeError, RecursionError):
+        return text

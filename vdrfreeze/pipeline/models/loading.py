@@ -1,0 +1,284 @@
+"""Loads a model in a worker process, on whichever machine has work for it, and checks it there."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+from PIL import Image
+
+from vdrfreeze import canonical
+from vdrfreeze.encoders import checking
+from vdrfreeze.encoders.running import GPU_BATCH, Runner
+from vdrfreeze.errors import BadInput, Unavailable
+from vdrfreeze.formats.base import Pin, Record, convert
+from vdrfreeze.formats.library_model import ModelSettings, Prompts
+from vdrfreeze.formats.manifest import Check
+from vdrfreeze.formats.vectors import Embedding
+from vdrfreeze.pipeline.embed.encode import require_passed
+from vdrfreeze.pipeline.executor import Job
+from vdrfreeze.pipeline.machine import Machine
+from vdrfreeze.pipeline.models.process import WorkerProcess, interpreter
+from vdrfreeze.runtime import devices
+from vdrfreeze.store.home import Store
+
+Page = str | Image.Image
+LIBRARY_NAMES = {"st": "sentence-transformers", "mteb": "mteb"}
+# The other libraries that can move a model's output.
+SUPPORTING = (
+    *("sentence-transformers", "transformers", "torch", "torchvision", "peft", "colpali-engine"),
+    *("tokenizers", "sentencepiece", "pillow", "timm", "flash-attn", "flash-linear-attention"),
+)
+OBSERVED = ("width", "prompts")
+SAME_WEIGHTS = 0.01  # two loads' outputs differ by less than this share of their largest number
+
+
+class Environment(Record, frozen=True):
+    """The libraries and the device with which a model runs."""
+
+    versions: dict[str, str]
+    device: str  # "cpu" or "cuda"
+
+
+class Loaded(Record, frozen=True):
+    """How a library turned out to run a model."""
+
+    settings: ModelSettings
+    attention_kernel: str | None
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class LibraryLoader:
+    """Loads a model whose files are in the store. `files` has them as the worker is to see them."""
+
+    name: str
+    python: str | None
+    files: list[Pin]
+    folder: str  # the model's own, among the files
+    settings: ModelSettings
+    environment: Environment | None = None  # the one that every machine must have
+
+    def blobs(self) -> list[str]:
+        return [pin.sha256 for pin in self.files]
+
+    def session(self, machine: Machine) -> "Session":
+        """Return the machine's worker for this model. One for another model ends first."""
+        key = canonical.digest([self.python, self.files, self.folder, self.settings.library])
+        if machine.model_session is None or machine.model_session.key != key:
+            machine.unload_models()
+            machine.model_session = Session(self, machine, key)
+        session: Session = machine.model_session
+        return session
+
+    def ready(self, store: Store, machine: Machine) -> "Session":
+        """Return the worker, with the model loaded as `settings` says."""
+        session = self.session(machine)
+        if self.environment not in (None, session.environment):
+            evidence = [f"expected {self.environment}", f"found    {session.environment}"]
+            problem = f"the machines that run {self.name} differ"
+            raise Unavailable(problem, "Give every node the same environment.", evidence)
+        if session.settings != self.settings:
+            session.load(self, store)
+        return session
+
+    def load(self, store: Store, machine: Machine) -> Runner:
+        session = self.ready(store, machine)
+        if not session.is_checked:
+            require_passed(self.name, self.check(store, machine))
+            session.is_checked = True
+        return Runner(session, machine.threads, session.batch_size, machine.reporter)
+
+    def check(self, store: Store, machine: Machine) -> list[Check]:
+        """Run the encoder on the probes, and return the outcome of each check."""
+        session = self.ready(store, machine)
+        with machine.reporter.stage("Checking", 1, "encoder") as advance:
+            probed = checking.probe(session, "pixels" if session.reads_pixels else "words")
+            advance(1)
+        return checking.check_probes(probed, self.settings.width or 0, None, checking.EXTERNAL)
+
+
+class Session:
+    """A worker process with one model's files. Once loaded, it is an `Encoder` or scores pairs."""
+
+    def __init__(self, loader: LibraryLoader, machine: Machine, key: str) -> None:
+        self.key = key
+        self.process = WorkerProcess(loader.name, interpreter(loader.python))
+        self.settings: ModelSettings | None = None  # of the model that is loaded
+        self.is_checked = False  # on the probes
+        self._threads = machine.threads
+        self._reporter = machine.reporter
+        self._scratch: Store | None = None  # holds the worker's directory
+        versions = library_versions(self.process, loader.name, loader.settings.library)
+        self._device = machine.device_request.lower()
+        if self._device == "auto":  # PyTorch may have a GPU that onnxruntime cannot use
+            has_driver = devices.driver() is not None
+            self._device = self.process.call("device").fields["device"] if has_driver else "cpu"
+        self.environment = Environment(versions, self._device.partition(":")[0])
+        # On a CPU each input is run alone, so that none can affect another.
+        self.batch_size = 1 if self._device == "cpu" else GPU_BATCH
+
+    @property
+    def reads_pixels(self) -> bool:
+        """Whether the loaded model takes a page as an image."""
+        return self.settings is not None and self.settings.reads == "pixels"
+
+    def load(self, loader: LibraryLoader, store: Store, seed: int = 0) -> Loaded:
+        """Load the model. Raises BadInput if the library does not take one of the settings."""
+        self.settings = None
+        self.is_checked = False
+        self._scratch = store.scratch()
+        asked = {k: v for k, v in loader.settings.as_json().items() if k not in OBSERVED}
+        with self._reporter.stage("Loading", 1, "model") as advance:
+            reply = self.process.call(
+                "load",
+                directory=str(self._scratch.folder_of(loader.files).resolve()),
+                folder=loader.folder,
+                settings=asked,
+                device=self._device,
+                threads=self._threads,
+                seed=seed,
+            ).fields
+            advance(1)
+        fixed = ("library", "wrapper", "layout", "remote_code")
+        found = {name: asked[name] for name in fixed if name in asked} | reply["settings"]
+        if refused := [name for name in asked if asked[name] != found.get(name)]:
+            raise BadInput(
+                f"{loader.name} cannot be run with these settings",
+                "docs/models.md says which settings each kind of model has.",
+                [f"{name}={asked[name]!r}, and it has {found.get(name)!r}" for name in refused],
+            )
+        settings = convert(found, ModelSettings, f"the settings of {loader.name}", "")
+        self.settings = replace(
+            settings, width=loader.settings.width, prompts=loader.settings.prompts
+        )
+        return Loaded(settings, reply["attention_kernel"], reply["warnings"])
+
+    def prepare(self, page: Any) -> Page:
+        """Return an image as it is, and a page's words as one text."""
+        if isinstance(page, str | Image.Image):
+            return page
+        return " ".join(word.text for word in page)
+
+    def encode_pages(self, prepared: Sequence[Page]) -> list[Embedding]:
+        """Return each page's vectors. A page with no text has none, and so ranks last."""
+        filled = [page for page in prepared if page != ""]
+        encoded = iter(self._encode(filled, "document") if filled else ())
+        empty = Embedding(np.empty((0, self.settings.width or 0 if self.settings else 0)))
+        return [empty if page == "" else next(encoded) for page in prepared]
+
+    def encode_queries(self, queries: Sequence[str]) -> list[Embedding]:
+        """Return each query's vectors."""
+        return self._encode(queries, "query")
+
+    def score_pairs(self, pairs: Sequence[tuple[str, Page]]) -> list[float]:
+        """Return a cross-encoder's logit for each query and page."""
+        pages = [page for _, page in pairs]
+        (scores,) = self.process.call("score", pages, queries=[query for query, _ in pairs]).arrays
+        if scores is None or scores.shape != (len(pairs),):
+            raise BadInput("the model gives a pair more than one score", "Use a reranker.")
+        return [float(score) for score in scores]
+
+    def observe(self) -> tuple[list[NDArray[Any]], Prompts]:
+        """Return the model's outputs for one fixed query and page, with the prompts that it saw."""
+        query = checking.QUERIES[0]
+        page = checking.probe_pages("pixels")[0] if self.reads_pixels else checking.TEXTS[0]
+        if self.settings and self.settings.layout == "cross-encoder":
+            replies = [self.process.call("score", [page], queries=[query])]
+        else:
+            replies = [
+                self.process.call("encode", [query], side="query"),
+                self.process.call("encode", [page], side="document"),
+            ]
+        outputs = [np.asarray(reply.arrays[0]) for reply in replies]
+        return outputs, Prompts(*(reply.fields["prompt"] for reply in replies))
+
+    def _encode(self, inputs: Sequence[Page], side: str) -> list[Embedding]:
+        arrays = self.process.call("encode", inputs, side=side).arrays
+        if len(arrays) != 2 * len(inputs):
+            raise Unavailable(f"the model gave {len(arrays) // 2} outputs for {len(inputs)} inputs")
+        return [
+            Embedding(
+                np.atleast_2d(np.asarray(vectors)),
+                None if positions is None else positions.astype(np.float64),
+            )
+            for vectors, positions in zip(arrays[::2], arrays[1::2], strict=True)
+        ]
+
+
+def library_versions(process: WorkerProcess, name: str, library: str) -> dict[str, str]:
+    """Return a worker's versions. Raises Unavailable if it lacks the model's library."""
+    needed = LIBRARY_NAMES[library]
+    reply = process.call("versions", libraries=[needed, *SUPPORTING])
+    versions: dict[str, str] = reply.fields["versions"]
+    if needed not in versions:
+        raise Unavailable(
+            f"{name} needs {needed}, which {process.python} lacks",
+            "Name an environment that has it with --python PATH, or install the extra: "
+            "`uv sync --extra models` or pip install 'vdrfreeze[models]'.",
+        )
+    return versions
+
+
+@dataclass(frozen=True)
+class FindEnvironment(Job[LibraryLoader, Environment]):
+    """Asks a machine that runs models for its libraries and its device. It loads nothing."""
+
+    resource = "encoder"
+
+    def run(
+        self, store: Store, machine: Machine, items: Sequence[LibraryLoader]
+    ) -> Iterator[Environment]:
+        return (loader.session(machine).environment for loader in items)
+
+    def blobs(self, items: Sequence[LibraryLoader]) -> list[str]:
+        return []
+
+    def is_complete(self, items: Sequence[LibraryLoader], outputs: Sequence[Environment]) -> bool:
+        return len(outputs) == len(items)
+
+
+@dataclass(frozen=True)
+class Describe(Job[LibraryLoader, Loaded]):
+    """Loads a model to see how it runs, and refuses one that has weights from no file.
+
+    A library fills in a missing projection or head with random numbers, and only logs it. Such a
+    model gives other outputs when it is loaded again with another seed.
+    """
+
+    resource = "encoder"
+
+    def run(
+        self, store: Store, machine: Machine, items: Sequence[LibraryLoader]
+    ) -> Iterator[Loaded]:
+        for loader in items:
+            session = loader.session(machine)
+            session.load(loader, store, seed=1)
+            first, _ = session.observe()
+            loaded = session.load(loader, store)
+            outputs, prompts = session.observe()
+            if any(map(_differ, first, outputs)):
+                raise BadInput(
+                    f"{loader.name} gives other outputs each time that it is loaded: its library "
+                    "invents a random projection, or other weights that the files lack",
+                    "Use a checkpoint that was saved for this library, or `encoder export`.",
+                )
+            is_encoder = loaded.settings.layout != "cross-encoder"
+            width = outputs[0].shape[-1] if is_encoder else None
+            session.settings = replace(loaded.settings, width=width, prompts=prompts)
+            yield replace(loaded, settings=session.settings)
+
+    def blobs(self, items: Sequence[LibraryLoader]) -> list[str]:
+        return [digest for loader in items for digest in loader.blobs()]
+
+    def is_complete(self, items: Sequence[LibraryLoader], outputs: Sequence[Loaded]) -> bool:
+        return len(outputs) == len(items)
+
+
+def _differ(one: NDArray[Any], other: NDArray[Any]) -> bool:
+    """Compare two loads' outputs. NaN is left for the probes to report."""
+    if one.shape != other.shape:
+        return True
+    return bool((np.abs(one - other) > SAME_WEIGHTS * np.abs(one).max(initial=0)).any())
