@@ -35,7 +35,7 @@ bench: export-env
 
 # The long form of the crash tests
 crash:
-    VDRFREEZE_KILLS=200 {{ run }} pytest tests/storage/test_crashes.py
+    VDRFREEZE_KILLS=200 {{ run }} pytest -m "" tests/storage/test_crashes.py
 
 # The repository's own release gate
 verify:

@@ -162,6 +162,7 @@ def test_bad_images_are_all_named_before_anything_is_encoded(encoder):
     assert (results.counts(task)[1], results.findings(task)["undecodable-pages"]) == (7, 2)
 
 
+@pytest.mark.slow
 def test_a_page_of_25000_pixels_a_side_and_past_pillows_limit_loads():
     (page,) = rendered("poster.png", saved(Image.new("1", (25_000, 7_200))))
     assert (page["width"], page["height"]) == (25_000, 7_200)

@@ -88,6 +88,7 @@ def test_copies_are_verified_and_a_changed_digit_is_not():
     assert leaks == {f"same-{how}.png" for how in COPIES}
 
 
+@pytest.mark.slow
 def test_copies_of_real_pages_are_found():
     bench, files, originals = builders.real_data("mmlongbench-small"), {}, {}
     for path, (how, copy) in zip(sorted(bench.rglob("*.pdf")), COPIES.items(), strict=True):

@@ -43,6 +43,7 @@ def test_partitions_agree_with_scikit_learn(seed, count, width, k):
 
 
 @pytest.mark.parametrize(("width", "k"), [(64, 32), (128, 64)])
+@pytest.mark.slow
 def test_partitions_of_real_colqwen2_pages_agree_with_scikit_learn(width, k):
     pages = list(embeddings.read(builders.real_data("vidoseek-example") / "pages.parquet", 128))
     assert len(pages) == 23

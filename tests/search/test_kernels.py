@@ -158,6 +158,7 @@ def test_scoring_128_queries_against_128_long_pages_takes_bounded_memory(name):
     assert peak < 32e6  # all the similarities would take 2,700 MB
 
 
+@pytest.mark.slow
 def test_neon_under_emulation(monkeypatch):
     compiler, emulator = "aarch64-linux-gnu-gcc", "qemu-aarch64"
     if not (shutil.which(compiler) and shutil.which(emulator)):

@@ -75,6 +75,7 @@ def die_at(step):
 
 
 @pytest.mark.parametrize("job", JOBS)
+@pytest.mark.slow
 def test_killed_at_each_write_step(expected, job):
     for step in count():
         (process := run_forked(*JOBS[job], before=lambda n=step: die_at(n))).join()
@@ -85,6 +86,7 @@ def test_killed_at_each_write_step(expected, job):
 
 
 @pytest.mark.parametrize("job", JOBS)
+@pytest.mark.slow
 def test_killed_at_random_moments(expected, job):
     start, moments, killed = time.monotonic(), random.Random(job), 0
     run_forked(*JOBS[job]).join()

@@ -87,7 +87,9 @@ def test_an_encoder_that_misses_its_probe_vectors_fails(encoder):
     assert "probe vectors: probe page 1" in run("eval", "bench", "--encoder", encoder, code=1).err
 
 
-@pytest.mark.parametrize("name", ["ocr-minilm", "text-minilm"])
+@pytest.mark.parametrize(
+    "name", [pytest.param("ocr-minilm", marks=pytest.mark.slow), "text-minilm"]
+)
 def test_the_text_baselines_pass_every_check(minilm, name):
     assert [c["status"] for c in ask("encoder", "check", name)["checks"]] == ["passed"] * 4
 

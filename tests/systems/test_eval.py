@@ -12,6 +12,7 @@ from support import builders, results, toy
 from support.command import ask, run, run_apart, start
 
 
+@pytest.mark.slow
 def test_the_demo_with_the_default_encoder(minilm):
     shown = run_apart("eval", "demo").out
     for expected in ("nDCG@10", "hac:k=32", "GiB/million pages", "20 queries, 16 pages, 23 qrels"):

@@ -1,0 +1,101 @@
+"""The code that an auditor must read stays small, and so do the folders."""
+
+import json
+import subprocess
+import sys
+import tomllib
+from importlib import metadata
+from pathlib import Path
+
+import grimp
+
+from support import builders
+
+PACKAGE = builders.ROOT / "vdrfreeze"
+DEMO = [builders.ROOT / "manifests/demo", "--key", builders.ROOT / "manifests/signer.pub"]
+# Runs an entry point without the modules named in its first argument, and lists what it loaded.
+PROBE = """
+import atexit, importlib, json, pathlib, sys
+
+def write_modules():
+    files = {name: getattr(sys.modules[name], "__file__", None) for name in {*sys.modules} - before}
+    pathlib.Path("modules.json").write_text(json.dumps(files))
+
+sys.modules.update(dict.fromkeys(sys.argv.pop(1).split()))
+before = {*sys.modules}
+atexit.register(write_modules)
+importlib.import_module(sys.argv.pop(1)).main()
+"""
+
+
+def loaded_by(entry_point, *arguments, without=(), code=0):
+    command = [sys.executable, "-c", PROBE, " ".join(without), entry_point, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == code, done.stdout + done.stderr
+    return json.loads(Path("modules.json").read_text()), done.stdout
+
+
+def lines(module):
+    path = builders.ROOT / module.replace(".", "/")
+    path = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+    return len(path.read_text(encoding="utf-8").splitlines())
+
+
+def test_the_default_verify_loads_under_5000_lines_of_ours():
+    modules, _ = loaded_by("vdrfreeze.cli.main", "verify", *DEMO)
+    sizes = {name: lines(name) for name in modules if name.partition(".")[0] == "vdrfreeze"}
+    assert "vdrfreeze.verifier.retrieval" in sizes
+    assert sum(sizes.values()) < 5000, sizes
+
+
+def test_the_verifier_with_its_imports_is_under_3000_lines():
+    graph = grimp.build_graph("vdrfreeze", cache_dir=None)
+    modules = graph.find_upstream_modules("vdrfreeze.verifier", as_package=True)
+    modules |= graph.find_descendants("vdrfreeze.verifier")
+    packages = {name.rsplit(".", up)[0] for name in modules for up in range(name.count(".") + 1)}
+    sizes = {name: lines(name) for name in modules | packages}
+    assert "vdrfreeze.attest.envelope" in sizes
+    assert sum(sizes.values()) < 3000, sizes
+
+
+def test_no_folder_has_over_20_modules():
+    sizes = {
+        marker.parent: len(list(marker.parent.glob("[!_]*.py")))
+        for marker in PACKAGE.rglob("__init__.py")
+    }
+    assert sizes[PACKAGE / "verifier"] > 0
+    assert {folder: size for folder, size in sizes.items() if size > 20} == {}
+
+
+def test_vdrfreeze_verify_needs_only_what_its_binary_holds():
+    project = tomllib.loads((builders.ROOT / "pyproject.toml").read_text())
+    held = {*project["dependency-groups"]["verify-binary"], "cffi", "typing_extensions"}
+    left_out = [f"vdrfreeze.{name}" for name in ("reproduce", "pipeline", "sources", "store")]
+    Path("policy.toml").write_text("version = 1\n[[floors]]\nat_least = 0.9\n")
+    flags = ["--policy=policy.toml", "--summary=summary.md", "--junit=junit.xml"]
+
+    modules, _ = loaded_by("vdrfreeze.cli.verify_main", *DEMO, *flags, without=left_out)
+    owners = metadata.packages_distributions()
+    libraries = {owner for name in modules for owner in owners.get(name.partition(".")[0], ())}
+    assert {"cryptography"} <= libraries <= held | {"vdrfreeze"}
+    assert "nDCG" in Path("summary.md").read_text()
+    assert "<testcase" in Path("junit.xml").read_text()
+
+    deeper = [*DEMO, "--depth=inputs"]
+    _, shown = loaded_by("vdrfreeze.cli.verify_main", *deeper, without=left_out, code=3)
+    assert "Use `vdrfreeze verify`" in shown
+
+
+def test_the_wheel_holds_every_data_file():
+    project = tomllib.loads((builders.ROOT / "pyproject.toml").read_text())
+    patterns = project["tool"]["setuptools"]["package-data"]
+    packaged = set()
+    for marker in PACKAGE.rglob("__init__.py"):
+        package = ".".join(marker.parent.relative_to(builders.ROOT).parts)
+        for pattern in patterns["*"] + patterns.get(package, []):
+            packaged.update(marker.parent.glob(pattern.replace("**", "**/*")))
+            packaged.update(marker.parent.glob(f"*/{pattern}"))  # found as namespace packages
+    code = (".py", ".pyc", ".c", ".h", ".so", ".pyd")
+    data = {path for path in PACKAGE.rglob("*") if path.is_file() and path.suffix not in code}
+    assert PACKAGE / "workflows/verify/fields.toml" in data
+    assert data - packaged == set()
