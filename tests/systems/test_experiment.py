@@ -76,6 +76,7 @@ def test_its_policy_trusts_the_signing_key_and_decides_the_exit_code(key):
         (HEAD + SYSTEMS + 'method = "rrf"', "`method` does not go with `encoder`"),
         (HEAD + SYSTEMS + 'indexes = ["hac:k=0"]', "[systems.with a prefix]: index"),
         (HEAD + SYSTEMS + 'indexes = ["full:d=999"]', "[systems.with a prefix]"),
+        (HEAD + SYSTEMS.replace("queries.prefix", "pages.nothing"), "unknown field `nothing`"),
         (HEAD + SYSTEMS.replace("[2, 1]", "[2]"), "1 weight"),
         (HEAD + SYSTEMS.replace('["plain"', '["plane"'), "plane, which is not a system"),
         (HEAD + SYSTEMS.replace('["plain"', '["hybrid"'), "made from each other"),

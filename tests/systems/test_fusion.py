@@ -172,7 +172,7 @@ def test_a_signer_cannot_lie_about_the_parents(two, key):
         (["--fuse=rrf", "--weights=1"], "2 systems, and 1 weight"),
         (["--fuse=rrf", "--weights=1,nan"], "weights cannot be"),
         (["--fuse=rrf", "--weights=0,1"], "weights cannot be"),
-        (["--set=nothing=1"], "none of the encoders takes"),
+        (["--set=pages.nothing=1"], "none of the encoders takes"),
         (["--set=absent:queries.prefix=a"], "none of the encoders takes"),
     ],
 )

@@ -6,9 +6,9 @@ not load its libraries.
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
-from msgspec.structs import replace
+from msgspec.structs import fields, replace
 
 from vdrfreeze.encoders import checking, preprocessor
 from vdrfreeze.encoders.base import Encoder, Package
@@ -24,75 +24,80 @@ DEFAULT = "ocr-minilm"
 TEXT_FAMILIES = ("ocr", "text-layer", "colbert", "bi-encoder", "cross-encoder")
 RUNTIME = ("onnxruntime", "onnxruntime-gpu", "tokenizers")
 
-PageSettings = TypeVar("PageSettings", bound=Settings)
+# A family's encoder, which takes a package and its [pages] settings, and the schema of those
+Code = tuple[Callable[[Package, Any], Encoder], type[Settings]]
 
 
 class Family(NamedTuple):
     """Describes a preprocessing family: how its encoder starts, and what its vectors depend on."""
 
-    start: Callable[[Package], Encoder]
+    code: Callable[[], Code]
     reads: Literal["pixels", "words"] = "pixels"
     libraries: tuple[str, ...] = (*RUNTIME, "pillow")  # whose versions can change the vectors
     small_budget: dict[str, Any] = {}  # [pages] settings that keep probing quick
 
 
-def _start_text(package: Package) -> Encoder:
+def _text() -> Code:
     from vdrfreeze.encoders.text import TextEncoder, TextSettings
 
-    return TextEncoder(package, _page_settings(package, TextSettings))
+    return TextEncoder, TextSettings
 
 
-def _start_ocr(package: Package) -> Encoder:
+def _ocr() -> Code:
     from vdrfreeze.encoders.ocr import OcrEncoder, OcrSettings
 
-    return OcrEncoder(package, _page_settings(package, OcrSettings))
+    return OcrEncoder, OcrSettings
 
 
-def _start_siglip(package: Package) -> Encoder:
+def _siglip() -> Code:
     from vdrfreeze.encoders.siglip import SiglipEncoder, SiglipSettings
 
-    return SiglipEncoder(package, _page_settings(package, SiglipSettings))
+    return SiglipEncoder, SiglipSettings
 
 
-def _start_paligemma(package: Package) -> Encoder:
+def _paligemma() -> Code:
     from vdrfreeze.encoders.paligemma import PaligemmaEncoder, PaligemmaSettings
 
-    return PaligemmaEncoder(package, _page_settings(package, PaligemmaSettings))
+    return PaligemmaEncoder, PaligemmaSettings
 
 
-def _start_idefics3(package: Package) -> Encoder:
+def _idefics3() -> Code:
     from vdrfreeze.encoders.idefics3 import Idefics3Encoder, Idefics3Settings
 
-    return Idefics3Encoder(package, _page_settings(package, Idefics3Settings))
+    return Idefics3Encoder, Idefics3Settings
 
 
-def _start_qwen(package: Package) -> Encoder:
+def _qwen() -> Code:
     from vdrfreeze.encoders.qwen import QwenEncoder, QwenSettings
 
-    return QwenEncoder(package, _page_settings(package, QwenSettings))
+    return QwenEncoder, QwenSettings
 
 
-def _start_bert(package: Package) -> Encoder:
+def _bert() -> Code:
     from vdrfreeze.encoders.bert import BertEncoder, BertSettings
 
-    return BertEncoder(package, _page_settings(package, BertSettings))
+    return BertEncoder, BertSettings
 
 
-def _refuse_cross_encoder(package: Package) -> Encoder:
+def _cross_encoder() -> Code:
+    return _refuse_cross_encoder, _bert()[1]
+
+
+def _refuse_cross_encoder(package: Package, settings: Settings) -> Encoder:
     problem = f"{package.spec.name} is a cross-encoder, which scores pairs and gives no vectors"
     raise BadInput(problem, "Use it to rerank the best pages of another encoder.")
 
 
 FAMILIES: dict[FamilyName, Family] = {
-    "text-layer": Family(_start_text, "words", (*RUNTIME, "pymupdf")),
-    "ocr": Family(_start_ocr, "pixels", (*RUNTIME, "pillow", "rapidocr", "opencv-python-headless")),
-    "siglip": Family(_start_siglip),
-    "paligemma": Family(_start_paligemma),
-    "idefics3": Family(_start_idefics3, small_budget={"split": False}),
-    "qwen-vl": Family(_start_qwen, small_budget={"least_tokens": 4, "most_tokens": 64}),
-    "colbert": Family(_start_bert, "words", (*RUNTIME, "pymupdf")),
-    "bi-encoder": Family(_start_bert, "words", (*RUNTIME, "pymupdf")),
-    "cross-encoder": Family(_refuse_cross_encoder, "words", (*RUNTIME, "pymupdf")),
+    "text-layer": Family(_text, "words", (*RUNTIME, "pymupdf")),
+    "ocr": Family(_ocr, "pixels", (*RUNTIME, "pillow", "rapidocr", "opencv-python-headless")),
+    "siglip": Family(_siglip),
+    "paligemma": Family(_paligemma),
+    "idefics3": Family(_idefics3, small_budget={"split": False}),
+    "qwen-vl": Family(_qwen, small_budget={"least_tokens": 4, "most_tokens": 64}),
+    "colbert": Family(_bert, "words", (*RUNTIME, "pymupdf")),
+    "bi-encoder": Family(_bert, "words", (*RUNTIME, "pymupdf")),
+    "cross-encoder": Family(_cross_encoder, "words", (*RUNTIME, "pymupdf")),
 }
 
 
@@ -139,10 +144,21 @@ def for_probes(spec: EncoderSpec) -> EncoderSpec:
 
 def start(package: Package) -> Encoder:
     """Return an encoder of the package's family. Raises BadInput if its settings are invalid."""
-    return FAMILIES[package.spec.family].start(package)
+    make, schema = FAMILIES[package.spec.family].code()
+    return make(package, _page_settings(package, schema))
 
 
-def _page_settings(package: Package, schema: type[PageSettings]) -> PageSettings:
+def check_settings(spec: EncoderSpec) -> None:
+    """Raise BadInput for a [pages] setting that the family lacks or refuses. It needs no file."""
+    types = {f.encode_name: f.type for f in fields(FAMILIES[spec.family].code()[1])}
+    for key, value in spec.pages.items():
+        if key not in types:
+            problem = f"encoder {spec.name}, [pages]: unknown field `{key}`"
+            raise BadInput(problem, f"Its settings are {', '.join(types)}.")
+        convert(value, types[key], f"encoder {spec.name}, pages.{key}", encoder.ADVICE)
+
+
+def _page_settings(package: Package, schema: type[Settings]) -> Settings:
     """Validate the spec's [pages] table, with defaults from the preprocessor file, if any."""
     spec = package.spec
     pages = spec.pages

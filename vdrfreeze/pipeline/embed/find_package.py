@@ -33,6 +33,8 @@ def named(
         name = str(unpacked)
     spec, folder = families.find(name)
     spec = encoder.with_settings(spec, settings)
+    if settings:
+        families.check_settings(spec)
     if folder is None and not all(file.sha256 for file in spec.files.values()):
         spec = replace(spec, files=_pin_on_first_use(fetcher, name, locked))
     return PackageModel(fetcher, spec, _file_requests(spec, folder))
