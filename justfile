@@ -20,6 +20,10 @@ test *arguments:
 test-slow *arguments:
     {{ run }} pytest -m slow {{ arguments }}
 
+# Both sets, and then the share of branches that they took in verifier/ and in store/
+test-covered: (test "--cov --cov-report=") (test-slow "--cov --cov-report= --cov-append")
+    {{ run }} python scripts/check_branches.py
+
 # Export every family and compare it with PyTorch. Add `-m real` for the two real models
 test-export *arguments: export-env
     .venv-export/bin/pytest --override-ini addopts=-ra --numprocesses=2 -m "not real" tests/export {{ arguments }}
