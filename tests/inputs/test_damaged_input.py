@@ -106,7 +106,15 @@ def test_a_lockfile_with_any_odd_value(result):
     check()
 
 
-@pytest.mark.parametrize("name", ["bench/a.pdf", "bench/c.png", "toy/encoder.toml", "key.pub"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param("bench/a.pdf", marks=pytest.mark.slow),
+        pytest.param("bench/c.png", marks=pytest.mark.slow),
+        "toy/encoder.toml",
+        "key.pub",
+    ],
+)
 def test_damaged_bytes(result, name):
     Path("bench/c.png").write_bytes(toy.png("c"))
     original = Path(name).read_bytes()

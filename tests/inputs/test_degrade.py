@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from PIL import Image
 
 from support import builders, toy
@@ -10,6 +11,7 @@ from vdrfreeze.pages import degrading, pixels
 PAGE = Image.fromarray((np.indices((120, 90, 3)).prod(axis=0) % 256).astype(np.uint8))
 
 
+@pytest.mark.slow
 def test_the_25_conditions_differ_and_follow_their_seed():
     def hashes(seed, page="a"):
         return [
