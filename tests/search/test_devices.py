@@ -11,9 +11,13 @@ from support import builders, results
 from support.command import ask, run
 from support.gpu import needs_gpu, needs_no_gpu
 from vdrfreeze.encoders.running import Runner
+from vdrfreeze.errors import Unavailable
 from vdrfreeze.progress import Reporter
+from vdrfreeze.retrieval import kernels, on_device
 from vdrfreeze.runtime import devices
-from vdrfreeze.runtime.graph import OutOfMemory
+from vdrfreeze.runtime.graph import CPU, Device, Graph, OutOfMemory
+
+GPU = Device(0, "a stand-in")
 
 
 @needs_no_gpu
@@ -34,7 +38,43 @@ def test_onnxruntimes_silent_fallback_is_caught(encoder, monkeypatch):
     automatic = run(*command)
     assert "using the CPU" in automatic.err
     assert automatic.json["run"]["provider"] == "CPUExecutionProvider"
-    assert "Upgrade NVIDIA's driver" in run("doctor", code=3).out
+    advice = run("doctor", code=3).out
+    assert "Upgrade NVIDIA's driver" in advice
+    assert "through PyTorch, built for CUDA 12.4" in advice
+
+
+def test_the_probe_needs_a_kernel_of_onnxruntimes_own(monkeypatch):
+    """The stand-in for a GPU has NVIDIA's libraries, and fails on any other operator."""
+
+    def graph(path, device):
+        operators = {node.op_type for node in onnx.load(path).graph.node}
+        if device.gpu is not None and operators - {"Conv", "MatMul"}:
+            raise Unavailable("probe.onnx failed: CUDA error cudaErrorNoKernelImageForDevice")
+        return Graph(path, CPU)
+
+    monkeypatch.setattr(devices, "driver", lambda: devices.Driver("13.0", ["B200"]))
+    monkeypatch.setattr(devices, "Graph", graph)
+    assert "no code for this generation of GPU" in run("doctor", code=3).out
+    assert devices.choose("auto", Reporter()) == CPU
+
+
+@pytest.mark.parametrize(("threads", "takes_gpu"), [(2, True), (8, False)])
+def test_the_automatic_kernel_is_the_faster_one(monkeypatch, threads, takes_gpu):
+    """The stand-in for a GPU is said to be as fast as four cores."""
+    monkeypatch.setattr(on_device, "Graph", lambda path, device: Graph(path, CPU))
+    monkeypatch.setattr(kernels, "_seconds", lambda kernel: 1 if kernel.device == GPU else 4)
+    assert (kernels.choose("auto", GPU, Reporter(), threads).device == GPU) == takes_gpu
+
+
+def test_a_kernel_can_be_timed():
+    assert kernels._seconds(kernels.choose("native", CPU, Reporter())) > 0
+
+
+@needs_no_gpu
+def test_the_automatic_kernel_leaves_a_gpu_that_fails():
+    assert kernels.choose("auto", GPU, Reporter()).device == CPU
+    with pytest.raises(Unavailable):
+        kernels.choose("onnx", GPU, Reporter())
 
 
 class Cramped:

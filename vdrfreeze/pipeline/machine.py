@@ -53,4 +53,4 @@ class Machine:
     @cached_property
     def kernel(self) -> kernels.Kernel:
         """The MaxSim backend, which is tested against the reference on first use."""
-        return kernels.choose(self._kernel_name, self.device, self.reporter)
+        return kernels.choose(self._kernel_name, self.device, self.reporter, self.threads)

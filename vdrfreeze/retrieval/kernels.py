@@ -3,6 +3,7 @@
 All give the same bits, and the fast ones are tested against NumPy before they are used.
 """
 
+import timeit
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -36,12 +37,13 @@ REFERENCE = Kernel(
 )
 
 
-def choose(name: str, device: Device, reporter: Reporter) -> Kernel:
+def choose(name: str, device: Device, reporter: Reporter, threads: int = 1) -> Kernel:
     """Return the kernel that `--kernel` names, once it has passed its self-test.
 
-    `auto` is `onnx` on a GPU, and otherwise `native`. `onnx` does only MaxSim on the device, and
-    clusters with the C code. If the C code is missing or wrong, `native` raises Unavailable or
-    CheckFailed, while `auto` and `onnx` warn and use NumPy in its place.
+    `auto` is `native`, unless there is a GPU on which `onnx` works, and is faster than `threads`
+    cores. `onnx` does only MaxSim on the device, and clusters with the C code. If the C code is
+    missing or wrong, `native` raises Unavailable or CheckFailed, while `auto` and `onnx` warn and
+    use NumPy in its place.
     """
     if name not in KERNELS:
         raise BadInput(f"there is no kernel {name!r}", f"Use one of {', '.join(KERNELS)}.")
@@ -58,10 +60,15 @@ def choose(name: str, device: Device, reporter: Reporter) -> Kernel:
         on_cpu = REFERENCE
     if name == "native" or (name == "auto" and device.gpu is None):
         return on_cpu
-    on_device = on_cpu._replace(
-        name=f"onnx on {device.provider}", scorer=DeviceScorer(device), device=device
-    )
-    return self_tested(on_device)
+    if name == "onnx":
+        return _on_device(on_cpu, device)
+    try:
+        on_gpu = _on_device(on_cpu, device)
+        # Many GPUs are slower at float64 than a few cores are at 16-bit integers.
+        return on_gpu if _seconds(on_gpu) < _seconds(on_cpu) / threads else on_cpu
+    except VdrfreezeError as error:
+        reporter.warn(f"{error.problem}, so the CPU scores the pages, with the same results")
+        return on_cpu
 
 
 def self_tested(kernel: Kernel) -> Kernel:
@@ -81,6 +88,18 @@ def self_tested(kernel: Kernel) -> Kernel:
     if not all(map(np.array_equal, outputs(kernel), outputs(REFERENCE))):
         raise CheckFailed(f"the kernel {kernel.name} differs from the reference", USE_REFERENCE)
     return kernel
+
+
+def _on_device(on_cpu: Kernel, device: Device) -> Kernel:
+    name = f"onnx on {device.provider}"
+    return self_tested(on_cpu._replace(name=name, scorer=DeviceScorer(device), device=device))
+
+
+def _seconds(kernel: Kernel) -> float:
+    """Time a kernel on 64 queries and 32 pages of a usual size. The first run only warms it up."""
+    page = fixed.round_unit(np.random.default_rng(0).normal(size=(768, 128)))
+    score = kernel.scorer(vectors.join([page[:32]] * 64))
+    return min(timeit.repeat(partial(score, vectors.join([page] * 32)), number=1, repeat=2))
 
 
 def _native() -> Kernel:

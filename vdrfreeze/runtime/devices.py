@@ -61,7 +61,8 @@ def start_gpu(number: int) -> Device:
 def prove(device: Device) -> None:
     """Check that a device computes in full float32, and raise Unavailable if it does not.
 
-    The graph is a convolution and a matrix product, so on a GPU it also needs cuDNN and cuBLAS.
+    On a GPU the graph's three steps need cuDNN, cuBLAS and a kernel of onnxruntime's own. Those
+    kernels are compiled for some generations of GPU only, while NVIDIA's libraries run on all.
     """
     value = np.float32(1 + 2**-20)  # which TF32 rounds to 1
     feeds = {

@@ -1,6 +1,7 @@
 """`doctor`: says what is installed, which devices really start, and how to fix the rest."""
 
 import platform
+import re
 import shutil
 from typing import Literal
 
@@ -13,6 +14,10 @@ from vdrfreeze.runtime import devices
 from vdrfreeze.runtime.graph import CPU, Device
 
 MIN_CUDA = 13
+NO_KERNEL = re.compile("NoKernelImage|no kernel image")
+THROUGH_PYTORCH = (
+    "--encoder st:MODEL, mteb:MODEL and the Python API can use the GPU through PyTorch"
+)
 
 Status = Literal["ok", "absent", "broken"]  # only "broken" is a failure
 
@@ -75,7 +80,12 @@ def _gpu(versions: dict[str, str]) -> Diagnosis:
         if "onnxruntime-gpu" not in versions:
             advice = "Replace onnxruntime with onnxruntime-gpu."
         elif float(driver.cuda) < MIN_CUDA:
-            advice = f"Upgrade NVIDIA's driver to one that runs CUDA {MIN_CUDA}."
+            advice = (
+                f"Upgrade NVIDIA's driver to one that runs CUDA {MIN_CUDA}. Until then, ONNX "
+                f"packages run on the CPU. {THROUGH_PYTORCH}, built for CUDA {driver.cuda} or less."
+            )
+        elif NO_KERNEL.search(error.problem):
+            advice = f"This onnxruntime has no code for this generation of GPU. {THROUGH_PYTORCH}."
         else:
             advice = f"Install CUDA {MIN_CUDA} and cuDNN 9: `uv sync --extra cuda` brings both."
         return Diagnosis("gpu", "broken", f"{error.problem} ({found})", advice)
