@@ -11,7 +11,8 @@ from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.task import Location
 from vdrfreeze.pages.containers import open_parquet
 
-ROWS_PER_BATCH = 8
+ROWS_PER_BATCH = 8  # of images
+RECORDS_PER_BATCH = 2048
 
 
 class ParquetTable:
@@ -22,9 +23,10 @@ class ParquetTable:
         self.schema = file.schema_arrow
         self.rows: int = file.metadata.num_rows
 
-    def columns(self, names: Sequence[str]) -> dict[str, list[Any]]:
-        """Return the values of whole columns, by name."""
-        return dict(self._file.read(names).to_pydict())
+    def records(self, names: Sequence[str]) -> Iterator[dict[str, Any]]:
+        """Yield each row's values in these columns, by name."""
+        for batch in self._file.iter_batches(RECORDS_PER_BATCH, columns=names):
+            yield from batch.to_pylist()
 
     def cells(self, column: str, rows: Sequence[int]) -> Iterator[Any]:
         """Yield a column's values in these rows, which rise. Other row groups are not read."""
@@ -72,9 +74,10 @@ class ArrowTable:
         self.schema = table.schema
         self.rows: int = table.num_rows
 
-    def columns(self, names: Sequence[str]) -> dict[str, list[Any]]:
-        """Return the values of whole columns, by name."""
-        return dict(self._table.select(names).to_pydict())
+    def records(self, names: Sequence[str]) -> Iterator[dict[str, Any]]:
+        """Yield each row's values in these columns, by name."""
+        for batch in self._table.select(names).to_batches(RECORDS_PER_BATCH):
+            yield from batch.to_pylist()
 
     def cells(self, column: str, rows: Sequence[int]) -> Iterator[Any]:
         """Yield a column's values in these rows."""

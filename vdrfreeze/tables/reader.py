@@ -12,7 +12,7 @@ from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.findings import Findings
 from vdrfreeze.pages import columnar
-from vdrfreeze.tables import delimited, sheet, text_file, workbook
+from vdrfreeze.tables import delimited, json_lines, sheet, text_file, workbook
 from vdrfreeze.tables.sheet import Sheet
 
 Spellings = Mapping[str, Sequence[str]]  # our name for a column -> what files call it, best first
@@ -107,6 +107,14 @@ def read(
     return table
 
 
+def stream(
+    pins: Sequence[Pin], path_of: PathOf, columns: Columns, encoding: str | None = None
+) -> Iterator[Row]:
+    """Yield the rows that `read` gives. Parquet and JSON Lines are read a few rows at a time."""
+    for pin in pins:
+        yield from _rows(pin, path_of(pin), columns, encoding, Table([], [], {}))
+
+
 def _rows(
     pin: Pin, path: Path, columns: Columns, encoding: str | None, whole: Table
 ) -> Iterator[Row]:
@@ -115,6 +123,10 @@ def _rows(
     extension = text_file.extension(pin.path)
     if is_parquet(pin):
         return _parquet_rows(pin, path, columns, headers)
+    if extension == "jsonl" and (examples := json_lines.examples(path, pin.path)):
+        found_keys = _record_columns(pin, examples, columns, headers)
+        lines = enumerate(json_lines.records(path, pin.path), 1)
+        return (Row(pin, "line", line, _cells(record, found_keys)) for line, record in lines)
     if extension in workbook.EXTENSIONS:
         table, found = workbook.read(path, pin.path, columns.known, len(columns.required))
         cases += found
@@ -154,9 +166,10 @@ def _parquet_rows(pin: Pin, path: Path, columns: Columns, headers: Headers) -> I
         }
         paths = {key: columnar.image_paths(file, cell.column) for key, cell in embedded.items()}
         loaded = {key: name for key, name in found.items() if key not in embedded}
-        values = file.columns(sorted(set(loaded.values())))
+        records = file.records(sorted(set(loaded.values())))
         for number in range(file.rows):
-            cells = {key: values[name][number] for key, name in loaded.items()}
+            record = next(records) if loaded else {}
+            cells = {key: record[name] for key, name in loaded.items()}
             cells |= {key: paths[key].get(number, cell) for key, cell in embedded.items()}
             yield Row(pin, "row", number, cells)
 
@@ -198,10 +211,7 @@ def _sheet_rows(pin: Pin, table: Sheet, columns: Columns, headers: Headers) -> I
 
 
 def _json_rows(pin: Pin, content: str, columns: Columns, headers: Headers) -> Iterator[Row]:
-    """Yield the rows of a JSON or JSON Lines file. The header is every key that any record has.
-
-    A record's own key wins over a nested one, even if that has the better name for the column.
-    """
+    """Yield the rows of a JSON or JSON Lines file."""
     documents = list(_json_documents(pin, content))
     records = [document for _, document in documents]
     places = [("line", line) for line, _ in documents]
@@ -211,8 +221,19 @@ def _json_rows(pin: Pin, content: str, columns: Columns, headers: Headers) -> It
     if not records or not all(isinstance(record, dict) for record in records):
         problem = f"{pin.path} holds no list of objects"
         raise OtherTable(problem, "Write one object for each record.")
-    flat_records = [_flatten(record) for record in records]
-    header = list(dict.fromkeys(key for record in flat_records for key in record))
+    found = _record_columns(pin, records, columns, headers)
+    for place, record in zip(places, records, strict=True):
+        yield Row(pin, *place, _cells(record, found))
+
+
+def _record_columns(
+    pin: Pin, records: Sequence[dict[str, Any]], columns: Columns, headers: Headers
+) -> dict[str, str]:
+    """Match the columns to the keys that any of the records has, and note them in `headers`.
+
+    A record's own key wins over a nested one, even if that has the better name for the column.
+    """
+    header = list(dict.fromkeys(key for record in records for key in _flatten(record)))
     own_keys = dict.fromkeys(
         key for record in records for key, value in record.items() if not isinstance(value, dict)
     )
@@ -220,8 +241,12 @@ def _json_rows(pin: Pin, content: str, columns: Columns, headers: Headers) -> It
     found = _require_columns(pin.path, header, columns)
     found |= match_columns(own_header, {**columns.optional, **columns.required})
     headers[pin.path] = Header(found, _other_keys(records, set(found.values())))
-    for place, record in zip(places, flat_records, strict=True):
-        yield Row(pin, *place, {key: record.get(name) for key, name in found.items()})
+    return found
+
+
+def _cells(record: dict[str, Any], found: dict[str, str]) -> dict[str, Any]:
+    flat = _flatten(record)
+    return {key: flat.get(name) for key, name in found.items()}
 
 
 def _other_keys(records: Sequence[dict[str, Any]], used: set[str]) -> list[str]:

@@ -71,9 +71,18 @@ def read_verbatim(path: Path, name: str, encoding: str | None = None) -> Text:
 
 def read_bytes(path: Path, name: str) -> bytes:
     """Return a file's bytes, unpacked if it is gzipped. Raises BadInput if they are too many."""
-    data = limits.read_file(path, limits.TABLE_BYTES, name)
-    if not data.startswith(GZIP_SIGNATURE):
-        return data
+    with open_bytes(path, name) as file:
+        return file.read() if isinstance(file, gzip.GzipFile) else file.read(limits.TABLE_BYTES)
+
+
+def open_bytes(path: Path, name: str) -> io.BufferedIOBase:
+    """Open a file, to be unpacked if it is gzipped. Raises BadInput if damaged or too large."""
+    limits.require_at_most(name, path.stat().st_size, limits.TABLE_BYTES, "bytes")
+    file = path.open("rb")
+    if not file.peek(2).startswith(GZIP_SIGNATURE):
+        return file
+    with file:
+        data = file.read(limits.TABLE_BYTES)
     try:
         with gzip.open(io.BytesIO(data)) as packed:
             size = packed.seek(limits.TABLE_BYTES + 1)  # counts the bytes without keeping them
@@ -82,7 +91,7 @@ def read_bytes(path: Path, name: str) -> bytes:
                 f"{name} unpacks to more than {limits.TABLE_BYTES:,} bytes, which is the limit",
                 "Check that it is the right file, or split it.",
             )
-        return gzip.decompress(data)
+        return gzip.open(io.BytesIO(data))
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         problem = f"{name} is a damaged or incomplete gzip file: {error}"
         raise BadInput(problem, "Copy or download it again.") from error
