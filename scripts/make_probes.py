@@ -9,7 +9,7 @@ from vdrfreeze.retrieval import fixed
 from vdrfreeze.runtime.graph import CPU
 
 fetcher = options.fetcher(offline=False)
-for name in ("ocr-minilm", "text-minilm"):
+for name in ("ocr-minilm", "text-minilm", "dense-minilm"):
     model = find_package.named(fetcher, name)
     package = Package(model.spec, fetcher.store.folder_of(model.pins), CPU)
     outputs = checking.probe(families.start(package), model.reads).alone

@@ -6,7 +6,7 @@ READERS = "2"
 
 # The libraries that can move a score. A result records their versions.
 LIBRARIES = (
-    *("numpy", "pyarrow", "pillow", "pymupdf", "tokenizers"),
+    *("numpy", "pyarrow", "pillow", "pymupdf", "pystemmer", "tokenizers"),
     *("onnxruntime", "onnxruntime-gpu", "rapidocr", "opencv-python-headless"),
 )
 RENDERERS = ("pymupdf", "pillow")

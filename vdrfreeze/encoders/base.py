@@ -3,19 +3,30 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
+
+from PIL import Image
 
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.encoder import ADVICE, EncoderSpec
 from vdrfreeze.formats.vectors import Embedding
+from vdrfreeze.pages.text import PageText
 from vdrfreeze.runtime.graph import Device, Graph
+
+
+class PageInput(NamedTuple):
+    """One page, for an encoder that reads its text or its id. It has only the parts asked for."""
+
+    id: str
+    text: PageText
+    image: Image.Image | None = None
 
 
 class Encoder(Protocol):
     """Turns pages and queries into embeddings of floats. All methods are thread-safe."""
 
     def prepare(self, page: Any) -> Any:
-        """Preprocess one page, an RGB image or a list of words, for `encode_pages`.
+        """Preprocess one page, an RGB image, a list of words or a `PageInput`, for `encode_pages`.
 
         This is the work that needs no batch, so it can run while the device encodes other pages.
         """

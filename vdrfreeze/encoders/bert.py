@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from tokenizers import Encoding, Tokenizer
 
 from vdrfreeze.encoders import tokenizer
-from vdrfreeze.encoders.base import Package
+from vdrfreeze.encoders.base import Package, PageInput
 from vdrfreeze.encoders.late import padded
 from vdrfreeze.formats.base import Settings
 from vdrfreeze.formats.task import Word
@@ -56,8 +56,9 @@ class BertEncoder:
         self._page_tokenizer = cutting_at(settings.most_tokens, path)
         self._query_tokenizer = cutting_at(self._queries.length or settings.model_tokens, path)
 
-    def prepare(self, page: Sequence[Word]) -> Tokens:
+    def prepare(self, given: Sequence[Word] | PageInput) -> Tokens:
         """Tokenize a page's words. A token has the position of the word that it is part of."""
+        page = given.text.words() if isinstance(given, PageInput) else given
         prefix = self._settings.prefix
         encoding = self._page_tokenizer.encode(prefix + " ".join(word.text for word in page))
         ids = np.array(encoding.ids, dtype=np.int64)

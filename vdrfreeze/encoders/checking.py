@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from vdrfreeze.encoders.base import Encoder
+from vdrfreeze.encoders.base import Encoder, PageInput
 from vdrfreeze.formats import vectors
 from vdrfreeze.formats.manifest import Check
 from vdrfreeze.formats.task import Word
 from vdrfreeze.formats.vectors import Embedding
+from vdrfreeze.pages.text import PageText
 from vdrfreeze.runtime.graph import OutOfMemory
 
 # Packages store the vectors of these inputs, so the inputs can never change.
@@ -63,10 +64,16 @@ class ProbeOutputs(NamedTuple):
 
 
 def probe_pages(reads: str) -> list[Any]:
-    """Return the two probe pages: lists of words if `reads` is "words", or else RGB images."""
+    """Return the two probe pages: as "words", as "pixels", or else each as a `PageInput`."""
+    words = [[Word(word, n / 8, 0.5) for n, word in enumerate(text.split())] for text in TEXTS]
     if reads == "words":
-        return [[Word(word, n / 8, 0.5) for n, word in enumerate(text.split())] for text in TEXTS]
-    return [Image.open(PROBES / f"page-{number}.png").convert("RGB") for number in (1, 2)]
+        return words
+    images = [Image.open(PROBES / f"page-{number}.png").convert("RGB") for number in (1, 2)]
+    if reads == "pixels":
+        return images
+    return [
+        PageInput(f"probe-{n + 1}", PageText.of_words("layer", words[n]), images[n]) for n in (0, 1)
+    ]
 
 
 def probe(encoder: Encoder, reads: str) -> ProbeOutputs:

@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vdrfreeze.encoders.base import PageInput
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.vectors import Embedding
 from vdrfreeze.runtime.graph import OutOfMemory
 
 ADVICE = "docs/python.md describes an encoder object."
+# What an object may name in `page_inputs`, each with our word for that part of a page.
+PAGE_INPUTS = {"images": "pixels", "texts": "text", "ids": "id"}
 
 
 class ExternalEncoder:
@@ -26,6 +29,13 @@ class ExternalEncoder:
         for method in ("encode_pages", "encode_queries"):
             if not callable(getattr(model, method, None)):
                 raise BadInput(f"encoder {self.name} has no method {method}", ADVICE)
+        given = getattr(model, "page_inputs", ["images"])
+        self.page_inputs = list(given) if isinstance(given, list | tuple) else [given]
+        parts = [part for name, part in PAGE_INPUTS.items() if name in self.page_inputs]
+        if len(parts) < len(self.page_inputs) or parts in ([], ["id"]):
+            problem = f'{self.name}.page_inputs must name "images" or "texts", and may add "ids"'
+            raise BadInput(problem, ADVICE)
+        self.reads = "+".join(parts)
 
     def prepare(self, page: Any) -> Any:
         """Return the page unchanged: the model does its own preprocessing."""
@@ -33,15 +43,18 @@ class ExternalEncoder:
 
     def encode_pages(self, prepared: Sequence[Any]) -> list[Embedding]:
         """Call the model's `encode_pages`, and convert its outputs to embeddings."""
-        return self._call("encode_pages", prepared)
+        if self.reads == "pixels":
+            return self._call("encode_pages", prepared)
+        lists = ([_part(page, name) for page in prepared] for name in self.page_inputs)
+        return self._call("encode_pages", *lists)
 
     def encode_queries(self, queries: Sequence[str]) -> list[Embedding]:
         """Call the model's `encode_queries`, and convert its outputs to embeddings."""
         return self._call("encode_queries", queries)
 
-    def _call(self, method: str, inputs: Sequence[Any]) -> list[Embedding]:
+    def _call(self, method: str, inputs: Sequence[Any], *more: list[Any]) -> list[Embedding]:
         try:
-            outputs = getattr(self._model, method)(list(inputs))
+            outputs = getattr(self._model, method)(list(inputs), *more)
         except Exception as error:
             # PyTorch's error is recognised by name, since torch is not imported here.
             if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
@@ -58,6 +71,10 @@ class ExternalEncoder:
             )
             raise BadInput(problem, ADVICE)
         return embeddings
+
+
+def _part(page: PageInput, name: str) -> object:
+    return {"images": page.image, "texts": page.text.text, "ids": page.id}[name]
 
 
 def _embedding(output: Any) -> Embedding:

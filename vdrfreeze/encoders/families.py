@@ -21,7 +21,7 @@ from vdrfreeze.formats.json_files import read_json
 BUILT_IN = Path(__file__).parent / "builtin"
 DEFAULT = "ocr-minilm"
 # These encode a page's words, and see no charts or layout.
-TEXT_FAMILIES = ("ocr", "text-layer", "colbert", "bi-encoder", "cross-encoder")
+TEXT_FAMILIES = ("ocr", "text-layer", "dense-text", "colbert", "bi-encoder", "cross-encoder")
 RUNTIME = ("onnxruntime", "onnxruntime-gpu", "tokenizers")
 
 # A family's encoder, which takes a package and its [pages] settings, and the schema of those
@@ -32,7 +32,7 @@ class Family(NamedTuple):
     """Describes a preprocessing family: how its encoder starts, and what its vectors depend on."""
 
     code: Callable[[], Code]
-    reads: Literal["pixels", "words"] = "pixels"
+    reads: Literal["pixels", "words", "text"] = "pixels"
     libraries: tuple[str, ...] = (*RUNTIME, "pillow")  # whose versions can change the vectors
     small_budget: dict[str, Any] = {}  # [pages] settings that keep probing quick
 
@@ -41,6 +41,12 @@ def _text() -> Code:
     from vdrfreeze.encoders.text import TextEncoder, TextSettings
 
     return TextEncoder, TextSettings
+
+
+def _dense() -> Code:
+    from vdrfreeze.encoders.text import DenseEncoder, DenseSettings
+
+    return DenseEncoder, DenseSettings
 
 
 def _ocr() -> Code:
@@ -90,6 +96,7 @@ def _refuse_cross_encoder(package: Package, settings: Settings) -> Encoder:
 
 FAMILIES: dict[FamilyName, Family] = {
     "text-layer": Family(_text, "words", (*RUNTIME, "pymupdf")),
+    "dense-text": Family(_dense, "text", RUNTIME),
     "ocr": Family(_ocr, "pixels", (*RUNTIME, "pillow", "rapidocr", "opencv-python-headless")),
     "siglip": Family(_siglip),
     "paligemma": Family(_paligemma),
@@ -118,7 +125,7 @@ def find(name: str) -> tuple[EncoderSpec, Path | None]:
     if not (folder / encoder.FILE_NAME).is_file():
         raise BadInput(
             f"{name} is neither a built-in encoder nor a folder with an {encoder.FILE_NAME}",
-            f"The built-in encoders are {', '.join(built_in())}. "
+            f"The built-in encoders are bm25, {', '.join(built_in())}. "
             "`vdrfreeze encoder export` makes a package from a checkpoint.",
         )
     return encoder.read(folder / encoder.FILE_NAME), folder

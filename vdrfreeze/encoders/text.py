@@ -1,6 +1,7 @@
-"""Implements the `text-layer` family, which encodes a page's words with a BERT-style model."""
+"""Implements the `text-layer` and `dense-text` families, which encode words with a BERT model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Annotated, Any
 
 import msgspec
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vdrfreeze.encoders import tokenizer
-from vdrfreeze.encoders.base import Package
+from vdrfreeze.encoders.base import Package, PageInput
 from vdrfreeze.formats.base import Settings
 from vdrfreeze.formats.task import Word
 from vdrfreeze.formats.vectors import Embedding
@@ -18,6 +19,12 @@ class TextSettings(Settings, frozen=True):
     """Defines the [pages] table of a `text-layer` package."""
 
     window: Annotated[int, msgspec.Meta(ge=1)]  # tokens a pass, not counting [CLS] and [SEP]
+
+
+class DenseSettings(TextSettings, frozen=True):
+    """Defines the [pages] table of a `dense-text` package."""
+
+    windows: Annotated[int, msgspec.Meta(ge=1)] | None = None  # the most to keep; None: all
 
 
 class TextEncoder:
@@ -31,9 +38,9 @@ class TextEncoder:
         self._tokenizer.encode_special_tokens = True  # a page that says "[SEP]" means the text
         self._graph = package.graph("model")
 
-    def prepare(self, page: Sequence[Word]) -> Sequence[Word]:
-        """Return the words unchanged: they need no preprocessing."""
-        return page
+    def prepare(self, page: Sequence[Word] | PageInput) -> Sequence[Word]:
+        """Return a page's words, which need no preprocessing."""
+        return page.text.words() if isinstance(page, PageInput) else page
 
     def encode_pages(self, prepared: Sequence[Sequence[Word]]) -> list[Embedding]:
         """Encode each page's words. A token has the position of the word that it is part of."""
@@ -50,24 +57,52 @@ class TextEncoder:
         texts = [word.text for word in words]
         tokens = self._tokenizer.encode(texts, is_pretokenized=True, add_special_tokens=False)
         positions = np.array([(word.x, word.y) for word in words]).reshape(-1, 2)
+        if np.isnan(positions).any():  # a benchmark's own text has none
+            return Embedding(self._vectors(tokens.ids))
         return Embedding(self._vectors(tokens.ids), positions[np.array(tokens.word_ids, dtype=int)])
 
     def _vectors(self, ids: list[int]) -> NDArray[Any]:
-        """Return a vector for each token id, as (tokens, width).
+        """Return a vector for each token id, as (tokens, width), without the special tokens'."""
+        first = len(self._special_ids[:1])
+        after = len(self._special_ids[1:])
+        parts = [states[first : len(states) - after] for states in self._windows(ids)]
+        return np.concatenate(parts) if parts else np.empty((0, self._spec.width))
 
-        The ids are cut into windows, and each is run alone between the special tokens, whose
-        vectors are dropped.
-        """
-        opening = self._special_ids[:1]
-        closing = self._special_ids[1:]
-        parts = []
+    def _windows(self, ids: list[int]) -> Iterator[NDArray[Any]]:
+        """Cut the ids into windows, run each alone between the special tokens, and yield that."""
         for start in range(0, len(ids), self._window):
             window = ids[start : start + self._window]
-            row = np.array([opening + window + closing], dtype=np.int64)
+            row = np.array([self._special_ids[:1] + window + self._special_ids[1:]], dtype=np.int64)
             feeds = {
                 "input_ids": row,
                 "attention_mask": np.ones_like(row),
                 "token_type_ids": np.zeros_like(row),
             }
-            parts.append(self._graph.run(feeds)[0, len(opening) : len(opening) + len(window)])
-        return np.concatenate(parts) if parts else np.empty((0, self._spec.width))
+            yield self._graph.run(feeds)[0]
+
+
+class DenseEncoder(TextEncoder):
+    """Gives one vector for each window of a page, and one for the first window of a query.
+
+    It is the mean over the window's tokens, the special ones too, as in sentence-transformers.
+    """
+
+    def __init__(self, package: Package, settings: DenseSettings) -> None:
+        super().__init__(package, settings)
+        self._most_windows = settings.windows
+
+    def encode_pages(self, prepared: Sequence[Sequence[Word]]) -> list[Embedding]:
+        """Encode each page's words. A page that has none gets no vector."""
+        texts = (" ".join(word.text for word in words) for words in prepared)
+        return [self._means(text, self._most_windows) for text in texts]
+
+    def encode_queries(self, queries: Sequence[str]) -> list[Embedding]:
+        """Encode each query between the package's prefix and suffix."""
+        prompt = self._spec.queries
+        return [self._means(prompt.prefix + query + prompt.suffix, 1) for query in queries]
+
+    def _means(self, text: str, most_windows: int | None) -> Embedding:
+        ids = self._tokenizer.encode(text, add_special_tokens=False).ids
+        windows = islice(self._windows(ids), most_windows)
+        means = [states.mean(axis=0, dtype=np.float64) for states in windows]
+        return Embedding(np.array(means) if means else np.empty((0, self._spec.width)))

@@ -26,6 +26,7 @@ ADVICE = "docs/encoders.md describes encoder.toml."
 FamilyName = Literal[
     "ocr",
     "text-layer",
+    "dense-text",
     "siglip",
     "paligemma",
     "idefics3",

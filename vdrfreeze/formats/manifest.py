@@ -10,6 +10,7 @@ from vdrfreeze.formats.base import Count, Digest, Pin, Record
 from vdrfreeze.formats.benchmark import Counts, RenderSettings, ReportedCounts, TaskSpec
 from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.protocol import ImageRules
+from vdrfreeze.formats.ranking import TextRecord
 from vdrfreeze.formats.system import SystemRecord
 
 FILE_NAME = "manifest.dsse.json"
@@ -88,6 +89,7 @@ class Score(Measures, frozen=True, kw_only=True):
     bytes_per_page: float | None = None
     notes: list[str] = []
     full_bytes: Count | None = None  # of the same pages, uncompressed
+    text: TextRecord | msgspec.UnsetType = msgspec.UNSET  # unset: the system read no text
 
 
 class TaskCounts(Record, frozen=True):
@@ -204,6 +206,7 @@ def result_id(
                         "bytes": score.bytes,
                         "digests": score.digests,
                         "metrics": score.metrics,
+                        **({"text": score.text} if score.text else {}),
                     }
                     for score in task.results
                 ],

@@ -6,7 +6,10 @@ from typing import Any, Literal, NamedTuple
 from vdrfreeze import canonical
 from vdrfreeze.formats.base import Pin, Record
 
-KindName = Literal["package", "library", "external", "imported-vectors", "imported-run", "fusion"]
+KindName = Literal[
+    "package", "library", "external", "text-package", "text-external",
+    "mixed-external", "bm25", "imported-vectors", "imported-run", "fusion",
+]  # fmt: skip
 
 
 class SystemKind(NamedTuple):
@@ -14,6 +17,7 @@ class SystemKind(NamedTuple):
 
     description: str
     renders: bool = False  # pages are rendered for it, so its pool has pixel hashes
+    reads_text: bool = False  # each score names the text of its pages
     has_vectors: bool = True  # its rankings follow from stored vectors, by MaxSim
     is_imported: bool = False  # it ran elsewhere, so it has no id and cannot be run again
     is_package: bool = False  # the store holds its files, and it can be rebuilt from them
@@ -24,6 +28,10 @@ SYSTEM_KINDS: dict[KindName, SystemKind] = {
     "package": SystemKind("an encoder package", renders=True, is_package=True),
     "library": SystemKind("a model in its own library", renders=True),
     "external": SystemKind("an external encoder", renders=True),
+    "text-package": SystemKind("a text encoder package", reads_text=True, is_package=True),
+    "text-external": SystemKind("an external text encoder", reads_text=True),
+    "mixed-external": SystemKind("an external encoder", renders=True, reads_text=True),
+    "bm25": SystemKind("a lexical baseline", reads_text=True, has_vectors=False),
     "imported-vectors": SystemKind("imported vectors", is_imported=True),
     "imported-run": SystemKind("an imported run", has_vectors=False, is_imported=True),
     "fusion": SystemKind("a fusion", has_vectors=False, is_derived=True),

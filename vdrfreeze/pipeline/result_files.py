@@ -19,6 +19,7 @@ class ResultFiles(NamedTuple):
     data: list[SourcedPin]  # the benchmark's files, and any predictions
     encoder: list[SourcedPin]
     with_vectors: list[Score]  # one score for each distinct set of vectors
+    text: list[str]  # the digests of the files of pages' text
 
 
 def of(result: SignedResult) -> ResultFiles:
@@ -32,10 +33,12 @@ def lineage(manifest: Manifest) -> list[Manifest]:
 
 
 def _retrieval_files(result: SignedResult) -> ResultFiles:
-    needed = ResultFiles([], [], [])
+    needed = ResultFiles([], [], [], [])
     for manifest in lineage(result.retrieval()):
         needed.data.extend(pin for task in manifest.tasks for pin in task.spec.sourced(task.files))
         needed.encoder.extend(_model_files(manifest.system))
+        scores = (score for task in manifest.tasks for score in task.results)
+        needed.text.extend(score.text.sha256 for score in scores if score.text)
         if manifest.system.traits.has_vectors:
             needed.with_vectors.extend(result_vectors.distinct_scores(manifest))
     return needed
@@ -50,11 +53,11 @@ def _answer_files(result: SignedResult) -> ResultFiles:
     tasks = result.manifest(Answers).tasks
     data = [pin for task in tasks for pin in task.spec.sourced(task.files)]
     data += [(None, pin) for task in tasks for pin in (*task.predictions, task.cdm) if pin]
-    return ResultFiles(data, [], [])
+    return ResultFiles(data, [], [], [])
 
 
 _BY_KIND: dict[kinds.ResultKind, Callable[[SignedResult], ResultFiles]] = {
     kinds.RETRIEVAL: _retrieval_files,
     kinds.ANSWERS: _answer_files,
-    kinds.LEAKAGE: lambda _: ResultFiles([], [], []),  # a training set is read where it lies
+    kinds.LEAKAGE: lambda _: ResultFiles([], [], [], []),  # a training set is read where it lies
 }

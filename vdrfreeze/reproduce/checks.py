@@ -6,7 +6,7 @@ from functools import partial
 from vdrfreeze.catalog.lookup import is_within
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.system import KindName
-from vdrfreeze.reproduce import answers, derived, fusion, inputs, scores
+from vdrfreeze.reproduce import answers, bm25, derived, fusion, inputs, scores
 from vdrfreeze.reproduce.context import ReproduceContext
 from vdrfreeze.reproduce.encoder import check as encoder
 from vdrfreeze.verifier import kinds
@@ -21,6 +21,7 @@ DEEP_CHECKS: dict[kinds.ResultKind, Checks] = {
 }
 # Those of a retrieval result whose system does not rank by MaxSim
 BY_SYSTEM: dict[KindName, Checks] = {
+    "bm25": {"scores": bm25.scores, "encoder": bm25.encoder},
     "fusion": {"scores": fusion.scores, "encoder": fusion.encoder},
 }
 

@@ -15,6 +15,7 @@ from vdrfreeze.pipeline import import_checks
 from vdrfreeze.pipeline.embed import precomputed, source
 from vdrfreeze.pipeline.render import bundled_pages, renderer
 from vdrfreeze.pipeline.render.page_job import RenderRequest
+from vdrfreeze.pipeline.text import stored
 from vdrfreeze.reproduce import copies, earlier_readers, findings
 from vdrfreeze.reproduce.context import ReproduceContext, TaskCheck
 from vdrfreeze.systems import run_file
@@ -44,6 +45,8 @@ def check(context: ReproduceContext) -> str:
         _require_same_pixels(context)
         require_none(NOT_AS_SIGNED, _render_finding_mismatches(context))
         detail = "pools, judgments, counts, findings and pixels follow from the pinned files"
+    elif traits.reads_text and not traits.is_derived:
+        detail = "pools, judgments, counts and findings follow from the pinned files"
     elif traits.is_derived:
         detail = "its pools, judgments and counts, and its parents', follow from the pinned files"
     else:
@@ -91,12 +94,13 @@ def _settings(context: ReproduceContext, one: TaskCheck) -> Iterator[str]:
     yield from compare("change", signed.change, base.change)
     roles = {*locate.ROLES[base.spec.layout], variants.FILE_ROLES.get(base.variant or "")}
     yield from (f"nothing reads the {role} files" for role in signed.files.keys() - roles)
-    render = base.spec.render if traits.renders and base.has_pdfs else None
+    render = base.spec.render if (traits.renders or traits.reads_text) and base.has_pdfs else None
     yield from compare("render", signed.render, render)
     for score in scores:
         yield from compare(
             "image rules", score.images, task.protocol.images if traits.renders else None
         )
+        yield from compare("whether it read text", bool(score.text), traits.reads_text)
 
 
 def _reading(context: ReproduceContext, one: TaskCheck) -> Iterator[str]:
@@ -121,6 +125,9 @@ def _reading(context: ReproduceContext, one: TaskCheck) -> Iterator[str]:
             found += import_checks.ranking_findings(task, rankings)
         else:
             from_the_run.update(import_checks.RANKING_FINDINGS)
+    if traits.reads_text:
+        from_the_run -= {*run_file.FINDINGS, *precomputed.FINDINGS} - set(source.FINDINGS)
+        from_the_run.update(stored.FINDINGS)
     known = context.readers.known(signed.name, signed.findings, found)
     yield from findings.mismatches(signed.findings, known, from_the_run if had_a_run else ())
 

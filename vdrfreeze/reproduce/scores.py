@@ -13,12 +13,15 @@ from vdrfreeze.pipeline.ranking_rules import Rankings
 from vdrfreeze.pipeline.search import Search, scoring_stage
 from vdrfreeze.reproduce import findings
 from vdrfreeze.reproduce.context import ReproduceContext, TaskCheck
+from vdrfreeze.reproduce.encoder import text
 from vdrfreeze.verifier.mismatch import compare, require_none
 from vdrfreeze.verifier.signed_result import SignedResult
 
 
 def check(context: ReproduceContext) -> str:
     """Build every index from the signed vectors, and search it again."""
+    if context.manifest.system.traits.reads_text:
+        text.require_counts(context)
     scratch = context.scratch
     executor = context.executor
     pages = [page for one in context.checks for page in _whole_vectors(context, one).pages]
@@ -33,14 +36,14 @@ def check(context: ReproduceContext) -> str:
             search = Search(scratch, executor, one.task, entries, vectors.queries)
             searches.append((one, score, search))
 
-    problems = [f"{text} is not spelt as an index is" for text in specs if str(specs[text]) != text]
+    problems = [f"{name} is not spelt as an index is" for name in specs if str(specs[name]) != name]
     for one in context.checks:
         problems += [f"{one}: {line}" for line in _finding_mismatches(context, one)]
     with scoring_stage(executor, (search for *_, search in searches)) as advance:
         for one, score, search in searches:
             found = [
                 *_size_mismatches(score, search, context.vectors(one)),
-                *_ranking_mismatches(context.result, score, search.rank(advance)),
+                *ranking_mismatches(context.result, score, search.rank(advance)),
             ]
             problems += [f"{one}, {score.index}: {line}" for line in found]
     require_none("the rankings do not follow from the vectors", problems)
@@ -85,7 +88,10 @@ def _size_mismatches(score: Score, search: Search, vectors: TaskEmbeddings) -> I
     yield from compare("the index's digest", score.digests.index_vectors, digest)
 
 
-def _ranking_mismatches(result: SignedResult, score: Score, rankings: Rankings) -> Iterator[str]:
+def ranking_mismatches(
+    result: SignedResult, score: Score, rankings: Rankings, origin: str = "the vectors give"
+) -> Iterator[str]:
+    """Yield the ways in which a score's signed rankings are not these."""
     digests = (score.digests.rankings, score.digests.mrr_rankings)
     for digest, ours in zip(digests, rankings, strict=True):
         if digest is None or ours is None:
@@ -93,6 +99,6 @@ def _ranking_mismatches(result: SignedResult, score: Score, rankings: Rankings) 
         signed = result.lines(digest, Ranking)
         by_query = {ranking.query: ranking for ranking in signed}
         differing = [ranking.query for ranking in ours if by_query.get(ranking.query) != ranking]
-        yield from (f"query {query}'s ranking is not what the vectors give" for query in differing)
+        yield from (f"query {query}'s ranking is not what {origin}" for query in differing)
         if signed != ours and not differing:
             yield "there are other rankings too, or they are in another order"

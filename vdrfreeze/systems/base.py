@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.manifest import Costs
-from vdrfreeze.formats.ranking import PoolPage
+from vdrfreeze.formats.ranking import PoolPage, TextRecord
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.pipeline.data.prepare import EvalOptions
 from vdrfreeze.pipeline.ranking_rules import Rankings
@@ -35,6 +35,8 @@ class Run(NamedTuple):
     facts: IndexFacts | None = None
     costs: Costs | None = None
     size: int | None = None  # in bytes, of an index that has no `facts`
+    text: TextRecord | None = None  # of the pages, if the system read it
+    notes: Sequence[str] = ()  # on an index that has no `facts`
 
 
 class Description(NamedTuple):

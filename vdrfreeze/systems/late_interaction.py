@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
-from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import index
 from vdrfreeze.formats.index import IndexSpec
 from vdrfreeze.formats.ranking import PoolPage
@@ -32,15 +31,13 @@ class LateInteraction:
         self._store = store
         self._executor = executor
         self._source = source
-        specs = [spec for text in indexes or index.DEFAULTS for spec in index.parse(text)]
+        specs = [spec for text in indexes or source.default_indexes for spec in index.parse(text)]
         self._specs = list(dict.fromkeys(specs))
         self._kernel = executor.machine.kernel.name
 
     def check(self, options: EvalOptions) -> None:
         indexing.require_width(self._specs, self._source.width)
-        if options.degrade and not self._source.reads_pixels:
-            problem = "--degrade changes pixels, and these vectors are not made from pixels here"
-            raise BadInput(problem, "Use an encoder that reads them, such as ocr-minilm.")
+        self._source.check(degrades=bool(options.degrade))
 
     def required_files(self) -> list[FileRequest]:
         return self._source.required_files()
@@ -75,7 +72,9 @@ class LateInteraction:
                 findings = list(vectors.findings)
                 if is_imported:
                     findings += import_checks.ranking_findings(task, rankings.main)
-                yield Run(task, str(spec), pool, rankings, findings, facts, costs)
+                yield Run(
+                    task, str(spec), pool, rankings, findings, facts, costs, text=vectors.text
+                )
 
     def describe(self) -> Description:
         return Description(self._source.record(), self._source.provider, self._kernel)

@@ -10,11 +10,11 @@ from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.encoders import families
 from vdrfreeze.encoders.running import Runner
 from vdrfreeze.errors import CheckFailed
-from vdrfreeze.formats import vectors
+from vdrfreeze.formats import index, vectors
 from vdrfreeze.formats.manifest import Check
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.formats.vectors import Embedding
-from vdrfreeze.pipeline.embed.source import TaskEmbeddings, empty_findings
+from vdrfreeze.pipeline.embed.source import TaskEmbeddings, empty_findings, require_pixels
 from vdrfreeze.pipeline.executor import Executor, Job
 from vdrfreeze.pipeline.machine import Machine
 from vdrfreeze.pipeline.render import page_content
@@ -47,7 +47,7 @@ class Model(Protocol):
     name: str
     width: int
     trained_widths: Sequence[int] | None
-    reads: str  # "pixels" or "words"
+    reads: str  # "pixels", the text layer's "words", or what `from_text` gives
     uses_onnxruntime: bool
 
     def required_files(self) -> list[FileRequest]:
@@ -74,6 +74,10 @@ class EncoderSource:
         self.trained_widths = model.trained_widths
         self.provider = executor.provider if model.uses_onnxruntime else None
         self.reads_pixels = model.reads == "pixels"
+        self.default_indexes: Sequence[str] = index.DEFAULTS
+
+    def check(self, degrades: bool) -> None:
+        require_pixels(self.reads_pixels, degrades)
 
     def required_files(self) -> list[FileRequest]:
         return self._model.required_files()

@@ -57,7 +57,10 @@ def recorded(store: Store, record: SystemRecord) -> PackageModel:
         other_files=[file for path, file in pinned.items() if path not in roles.values()],
     )
     offline = Fetcher(store, store.reporter, offline=True)
-    return PackageModel(offline, spec, _file_requests(spec, None))
+    model = PackageModel(offline, spec, _file_requests(spec, None))
+    if record.traits.reads_text:
+        model.follow_text()
+    return model
 
 
 def sourced_files(record: SystemRecord) -> list[SourcedPin]:

@@ -16,7 +16,7 @@ from vdrfreeze.formats import encoder, vectors
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.encoder import EncoderFile, EncoderSpec
 from vdrfreeze.formats.manifest import Check
-from vdrfreeze.formats.system import SystemRecord, system_id
+from vdrfreeze.formats.system import KindName, SystemRecord, system_id
 from vdrfreeze.pipeline.embed.encode import Unit, require_passed
 from vdrfreeze.pipeline.machine import Machine
 from vdrfreeze.runtime.graph import CPU
@@ -40,6 +40,12 @@ class PackageModel:
         self.width = spec.width
         self.trained_widths: Sequence[int] | None = [*spec.trained_widths, spec.width]
         self.reads: str = self._family.reads
+        self.is_dense = spec.family == "dense-text"
+
+    def follow_text(self) -> None:
+        """Have a `text-layer` encoder read the text that --text chooses. Others do not change."""
+        if self.reads == "words":
+            self.reads = "text"
 
     @cached_property
     def pins(self) -> list[Pin]:
@@ -54,9 +60,8 @@ class PackageModel:
         spec = self.spec
         own = {"pages": spec.pages, "queries": spec.queries, "trained_widths": spec.trained_widths}
         settings = msgspec.to_builtins(self._common_settings() | own)
-        return SystemRecord(
-            "package", spec.name, system_id(settings, self.pins), settings, self.pins
-        )
+        kind: KindName = "text-package" if self.reads == "text" else "package"
+        return SystemRecord(kind, spec.name, system_id(settings, self.pins), settings, self.pins)
 
     def cache_keys(self, unit: Unit, provider: str | None) -> CacheKeys:
         settings = self.spec.pages if unit == "page" else self.spec.queries

@@ -8,13 +8,14 @@ from vdrfreeze import files
 from vdrfreeze.benchmarks import embeddings
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.errors import BadInput, Unavailable
+from vdrfreeze.formats import index
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.findings import Findings
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.formats.task import Task
 from vdrfreeze.formats.vectors import Embedding
 from vdrfreeze.pipeline import import_checks
-from vdrfreeze.pipeline.embed.source import TaskEmbeddings, empty_findings
+from vdrfreeze.pipeline.embed.source import TaskEmbeddings, empty_findings, require_pixels
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.progress import counted
 from vdrfreeze.retrieval import fixed
@@ -52,7 +53,10 @@ class PrecomputedSource:
         self.width: int | None = None
         self.trained_widths: Sequence[int] | None = None
         self.provider: str | None = None
-        self.reads_pixels = False
+        self.default_indexes: Sequence[str] = index.DEFAULTS
+
+    def check(self, degrades: bool) -> None:
+        require_pixels(False, degrades)
 
     def required_files(self) -> list[FileRequest]:
         return []

@@ -13,7 +13,7 @@ from vdrfreeze.encoders.external import ADVICE, ExternalEncoder
 from vdrfreeze.encoders.running import GPU_BATCH, Runner
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import vectors
-from vdrfreeze.formats.system import SystemRecord, system_id
+from vdrfreeze.formats.system import KindName, SystemRecord, system_id
 from vdrfreeze.pipeline.embed.encode import Loader, Unit, require_passed
 from vdrfreeze.pipeline.machine import Machine
 from vdrfreeze.retrieval import fixed
@@ -25,12 +25,12 @@ from vdrfreeze.store.home import Store
 class ObjectModel:
     """A `Model` around an object with `encode_pages` and `encode_queries`. It is its own loader."""
 
-    reads = "pixels"
     uses_onnxruntime = False
 
     def __init__(self, encoder: Any) -> None:
         self._encoder = ExternalEncoder(encoder)
         self.name = self._encoder.name
+        self.reads = self._encoder.reads
         self.trained_widths: Sequence[int] | None = getattr(encoder, "trained_widths", None)
         self._batch_size = max(1, int(getattr(encoder, "batch_size", GPU_BATCH)))
         self._runner: Runner | None = None
@@ -53,7 +53,13 @@ class ObjectModel:
 
     def record(self) -> SystemRecord:
         settings = {"width": self.width, "declared": self._declared, "probes": self._probes}
-        return SystemRecord("external", self.name, system_id(settings, []), settings)
+        if self.reads != "pixels":
+            settings["page_inputs"] = self._encoder.page_inputs
+        parts = self.reads.split("+")
+        kind: KindName = "external"
+        if "text" in parts:
+            kind = "mixed-external" if "pixels" in parts else "text-external"
+        return SystemRecord(kind, self.name, system_id(settings, []), settings)
 
     def cache_keys(self, unit: Unit, provider: str | None) -> CacheKeys:
         return CacheKeys(f"encode {unit} outside", self.name, self._declared, self._probes[unit])

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
+from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.findings import Finding, Findings
+from vdrfreeze.formats.ranking import TextRecord
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.sources.listing import FileRequest
 from vdrfreeze.store.vector_store import VectorRef
@@ -23,6 +25,7 @@ class TaskEmbeddings(NamedTuple):
     queries: list[VectorRef]
     pixels: list[str] | None = None  # each page's pixel hash; None: no page was rendered
     findings: Sequence[Finding] = ()
+    text: TextRecord | None = None  # of the pages, if the encoder read it
 
 
 class EmbeddingSource(Protocol):
@@ -31,7 +34,10 @@ class EmbeddingSource(Protocol):
     width: int | None  # None: not known before `embed`
     trained_widths: Sequence[int] | None  # None: not known
     provider: str | None  # onnxruntime's name for the device, if we run the model
-    reads_pixels: bool
+    default_indexes: Sequence[str]
+
+    def check(self, degrades: bool) -> None:
+        """Raise BadInput if --degrade was given, and would not change the vectors."""
 
     def required_files(self) -> list[FileRequest]:
         """Return the files to fetch beforehand."""
@@ -41,6 +47,13 @@ class EmbeddingSource(Protocol):
 
     def record(self) -> SystemRecord:
         """Describe the source for the manifest. Call it after `embed`."""
+
+
+def require_pixels(reads_pixels: bool, degrades: bool) -> None:
+    """Raise BadInput if --degrade was given to a source that reads no pixels."""
+    if degrades and not reads_pixels:
+        problem = "--degrade changes pixels, and these vectors are not made from pixels here"
+        raise BadInput(problem, "Use an encoder that reads them, such as ocr-minilm.")
 
 
 def empty_findings(

@@ -40,7 +40,8 @@ class RenderRequest(NamedTuple):
             raise BadInput(
                 f"{task.name}: the corpus has no image for page {page.id}",
                 "Add an image column, or the files at its paths, or give vectors with "
-                "--embeddings.",
+                "--embeddings. For text alone, use --encoder bm25 or dense-minilm, or add --text "
+                "to --encoder text-minilm.",
             )
         settings = task.spec.render if page.location.kind == "pdf" else ImageRules()
         return cls(page.location, settings, task.degradation)

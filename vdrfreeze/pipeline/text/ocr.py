@@ -22,7 +22,8 @@ from vdrfreeze.pipeline.render.page_job import RenderInfo, RenderRequest
 from vdrfreeze.runtime.graph import Device, Graph
 from vdrfreeze.store.home import Store
 
-LIBRARIES = ("onnxruntime", "onnxruntime-gpu", "pillow", "rapidocr", "opencv-python-headless")
+READERS = ("pillow", "rapidocr", "opencv-python-headless")  # another version may read otherwise
+LIBRARIES = ("onnxruntime", "onnxruntime-gpu", *READERS)
 ROLES = ("detector", "recogniser")
 LONG_SIDE = 1280  # larger pages are shrunk
 LEAST_CONFIDENCE = 0.5  # a line that is read with less is dropped

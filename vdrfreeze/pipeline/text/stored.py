@@ -6,15 +6,17 @@ from typing import NamedTuple
 
 import msgspec
 
-from vdrfreeze import digests
+from vdrfreeze import digests, parallel
 from vdrfreeze.errors import CheckFailed, Unavailable
 from vdrfreeze.formats.findings import Finding, Findings
 from vdrfreeze.formats.ranking import TextRecord
 from vdrfreeze.formats.task import Page
 from vdrfreeze.pages.text import HEADER, NO_TEXT, PageText
+from vdrfreeze.progress import Advance
 from vdrfreeze.store.home import Store
 
 FINDINGS = {"pages-without-text": "pages with no text, which no query can match"}
+PAGES_PER_STEP = 256
 DECODER = msgspec.json.Decoder(PageText)
 
 
@@ -24,6 +26,11 @@ class TextRef(NamedTuple):
     digest: str  # of the page's text, with its source and positions
     blob: str
     offset: int
+
+    @classmethod
+    def put(cls, store: Store, text: PageText) -> "TextRef":
+        """Store one page's text by itself."""
+        return cls(text.digest, store.blobs.put([HEADER, text.line()]), len(HEADER))
 
     def load(self, store: Store) -> PageText:
         """Read the page's text."""
@@ -39,11 +46,7 @@ class TaskText:
     """
 
     def __init__(self, store: Store, record: TextRecord) -> None:
-        if not store.blobs.holds(record.sha256):
-            raise Unavailable(
-                f"the store lacks the pages' text (sha256:{record.sha256})",
-                "Unpack a bundle that was packed with its data, or run the same eval here.",
-            )
+        require(store, record.sha256)
         self._store = store
         self.record = record  # for the score's `text`
 
@@ -63,6 +66,12 @@ class TaskText:
             offset += len(line)
         return refs
 
+    def strings(self, advance: Advance) -> Iterator[str]:
+        """Yield each page's bare text, and tell `advance` of the progress."""
+        for batch in parallel.batches((page.text for page in self), PAGES_PER_STEP):
+            yield from batch
+            advance(len(batch))
+
     def findings(self, pages: Iterable[Page]) -> list[Finding]:
         """Return the finding that names those of the task's pages that have no text."""
         findings = Findings(FINDINGS)
@@ -76,6 +85,15 @@ class TaskText:
             if file.read(len(HEADER)) != HEADER:
                 raise CheckFailed(f"sha256:{self.record.sha256} is not a file of pages' text")
             yield from file
+
+
+def require(store: Store, digest: str) -> None:
+    """Raise Unavailable unless the store holds this file of pages' text."""
+    if not store.blobs.holds(digest):
+        raise Unavailable(
+            f"the store lacks the pages' text (sha256:{digest})",
+            "Unpack a bundle that was packed with its data, or run the same eval here.",
+        )
 
 
 def _decode(line: bytes) -> PageText:

@@ -7,7 +7,8 @@ from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.formats.verdict import EncoderSample, TaskSample
 from vdrfreeze.pipeline.data import reload
 from vdrfreeze.pipeline.embed import find_package
-from vdrfreeze.pipeline.embed.encode import EncoderSource, Model
+from vdrfreeze.pipeline.embed.encode import Model
+from vdrfreeze.pipeline.embed.from_text import source_for
 from vdrfreeze.pipeline.embed.python_object import ObjectModel
 from vdrfreeze.pipeline.models import library_model, snapshot
 from vdrfreeze.pipeline.models.library_model import LibraryModel
@@ -20,18 +21,23 @@ from vdrfreeze.reproduce.encoder.sampled_task import SampledTask
 def check(context: ReproduceContext) -> str:
     """Encode each task's sample again. Raises CheckFailed if the signed vectors are not honest."""
     model, tolerances = _model(context)
+    if (kind := model.record().kind) != context.manifest.system.kind:
+        raise CheckFailed(
+            f"it is signed as {context.manifest.system.kind}, and its encoder is {kind}"
+        )
     options = context.options
     seed = secrets.randbelow(2**32) if options.seed is None else options.seed
+    renders = context.manifest.system.traits.renders
+    rendered = context.rendered_pages if renders else [[] for _ in context.checks]
     tasks = [
         SampledTask(context, one, requests, seed)
-        for one, requests in zip(context.checks, context.rendered_pages, strict=True)
+        for one, requests in zip(context.checks, rendered, strict=True)
     ]
-    source = EncoderSource(context.scratch, context.executor, model)
+    source = source_for(context.scratch, context.executor, model, None)
     queries = source.encode_queries({t: n for task in tasks for t, n in task.query_names().items()})
-    page_names = {r: name for task in tasks for r, name in task.page_names().items()}
-    pages = source.encode_pages(page_names, context.renderer.rendered)
     for task in tasks:
-        task.set_fresh_vectors(pages, queries)
+        task.encode_pages(source)
+        task.set_fresh_queries(queries)
 
     problem = f"the vectors are not this encoder's (seed {seed})"
     faults = list(dict.fromkeys(line for task in tasks for line in task.faults(tolerances)))

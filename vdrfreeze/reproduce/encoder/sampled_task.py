@@ -1,6 +1,6 @@
 """Compares one task's sample, as it was signed, with the same sample encoded again."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import sqrt
 from statistics import fmean
 
@@ -9,22 +9,33 @@ from vdrfreeze.formats.manifest import Score
 from vdrfreeze.formats.ranking import Ranking
 from vdrfreeze.formats.verdict import TaskSample
 from vdrfreeze.pipeline import indexing
+from vdrfreeze.pipeline.embed.encode import EncoderSource
+from vdrfreeze.pipeline.embed.from_text import PageParts, TextSource
 from vdrfreeze.pipeline.render.page_job import RenderRequest
 from vdrfreeze.pipeline.search import Search
+from vdrfreeze.pipeline.text.stored import TextRef
 from vdrfreeze.reproduce.context import ReproduceContext, TaskCheck
 from vdrfreeze.reproduce.encoder import bound, closeness, effect, sample
 from vdrfreeze.reproduce.encoder.closeness import Tolerances
 from vdrfreeze.reproduce.encoder.effect import Pair
+from vdrfreeze.reproduce.encoder.text import TextCheck
 from vdrfreeze.retrieval import fixed
 from vdrfreeze.store.vector_store import VectorRef
 from vdrfreeze.verify_options import sample_size
 
 
 class SampledTask:
-    """One task under one protocol, with its sample's signed and fresh vectors."""
+    """One task under one protocol, with its sample's signed and fresh vectors.
+
+    `requests` has each page's, or none if the encoder reads no pixels.
+    """
 
     def __init__(
-        self, context: ReproduceContext, one: TaskCheck, requests: list[RenderRequest], seed: int
+        self,
+        context: ReproduceContext,
+        one: TaskCheck,
+        requests: Sequence[RenderRequest],
+        seed: int,
     ) -> None:
         self._context = context
         self._one = one
@@ -37,26 +48,32 @@ class SampledTask:
             r for r, page in enumerate(one.task.pages) if page.id in self._sample.pages
         ]
         self._row_of = {one.task.pages[row].id: row for row in reversed(self._page_rows)}
+        self._has_misreadings = False  # OCR read a sampled page otherwise here
         self._fresh_pages = list(self._signed.pages)  # as signed, outside the sample
         self._fresh_queries: dict[int, VectorRef] = {}
         self._gains: dict[str, dict[int, float]] = {}  # signed less fresh, by index and query row
         self._near_top: dict[int, set[str]] = {row: set() for row in self._sample.contests}
 
-    def page_names(self) -> dict[RenderRequest, str]:
-        """Return the pages to encode, each with its name for messages."""
-        return {self._requests[row]: f"page {self._task.pages[row].id}" for row in self._page_rows}
+    def encode_pages(self, source: EncoderSource) -> None:
+        """Encode the sampled pages again. If the encoder reads text, that is checked first."""
+        if isinstance(source, TextSource):
+            fresh = source.encode_parts(self._task, self._page_parts())
+        else:
+            requests = [self._requests[row] for row in self._page_rows]
+            names = (f"page {self._task.pages[row].id}" for row in self._page_rows)
+            rendered = self._context.renderer.rendered
+            by_request = source.encode_pages(dict(zip(requests, names, strict=True)), rendered)
+            fresh = [by_request[request] for request in requests]
+        for row, vectors in zip(self._page_rows, fresh, strict=True):
+            self._fresh_pages[row] = vectors
 
     def query_names(self) -> dict[str, str]:
         """Return the texts to encode, each with its name for messages."""
         queries = (self._task.queries[row] for row in self._sample.contests)
         return {query.text: f"query {query.id}" for query in queries}
 
-    def set_fresh_vectors(
-        self, pages: dict[RenderRequest, VectorRef], queries: dict[str, VectorRef]
-    ) -> None:
-        """Take this task's share of what was encoded."""
-        for row in self._page_rows:
-            self._fresh_pages[row] = pages[self._requests[row]]
+    def set_fresh_queries(self, queries: dict[str, VectorRef]) -> None:
+        """Take this task's share of the queries that were encoded."""
         for row in self._sample.contests:
             self._fresh_queries[row] = queries[self._task.queries[row].text]
 
@@ -67,12 +84,15 @@ class SampledTask:
 
     def has_other_pixels(self) -> bool:
         """Say whether a sampled page renders differently here, which can only be drift."""
+        if not self._requests:
+            return False
         signed = self._context.signed_pixels(self._one)
         rendered = self._context.renderer.rendered
         return any(signed[row] != rendered[self._requests[row]].pixels for row in self._page_rows)
 
     def faults(self, tolerances: Tolerances) -> Iterator[str]:
         """Yield each sampled page or query that differs by more than its tolerance."""
+        tolerances = self._widened(tolerances)
         items = [(f"page {self._task.pages[row].id}", tolerances.page) for row in self._page_rows]
         items += [
             (f"query {self._task.queries[r].id}", tolerances.query) for r in self._fresh_queries
@@ -94,7 +114,9 @@ class SampledTask:
 
     def aimed_effects(self, tolerances: Tolerances, false_alarm: float) -> Iterator[str]:
         """Yield the signs that the differences aim at the judgments. Call `rescore` first."""
-        effects = effect.Effects(self._signed.pages[0].width, tolerances.page, false_alarm)
+        effects = effect.Effects(
+            self._signed.pages[0].width, self._widened(tolerances).page, false_alarm
+        )
         for row, contest in self._sample.contests.items():
             ids = dict.fromkeys([*contest.relevant, *contest.rivals, *sorted(self._near_top[row])])
             pages = {page: self._page(self._row_of[page]) for page in ids}
@@ -105,6 +127,29 @@ class SampledTask:
         for name, gains in self._gains.items():
             if line := effect.one_sided_gains(list(gains.values()), false_alarm / len(self._gains)):
                 yield f"{self._one}, {name}: {line}"
+
+    def _page_parts(self) -> list[PageParts]:
+        """Return what the encoder reads of each sampled page, with the text as it is made here."""
+        context = self._context
+        texts: dict[int, TextRef] = {}
+        if context.manifest.system.traits.reads_text:
+            check = TextCheck(context, self._one)
+            texts = {row: check.signed.refs[row] for row in self._page_rows}
+            differing = check.read_by_ocr(self._sample.pages, self._sample.contests)
+            texts |= {row: TextRef.put(context.scratch, text) for row, text in differing.items()}
+            self._has_misreadings = bool(differing)
+        pixels = {
+            row: (self._requests[row], context.renderer.for_worker(self._requests[row]))
+            for row in (self._page_rows if self._requests else ())
+        }
+        pages = self._task.pages
+        return [PageParts(pages[r].id, texts.get(r), pixels.get(r)) for r in self._page_rows]
+
+    def _widened(self, tolerances: Tolerances) -> Tolerances:
+        """Allow for the words that OCR read otherwise, if it did."""
+        if self._has_misreadings and tolerances.page.is_aligned:
+            return tolerances._replace(page=closeness.OCR_PAGE)
+        return tolerances
 
     def _rescore_index(self, score: Score, built: indexing.Index) -> TaskSample:
         task = self._task

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from vdrfreeze import limits
 from vdrfreeze.errors import BadInput, CheckFailed
 from vdrfreeze.formats import bundle, vectors
+from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.leakage import Audit
 from vdrfreeze.formats.lockfile import LockedTask
 from vdrfreeze.formats.manifest import FILE_NAME, Manifest
@@ -21,6 +22,7 @@ from vdrfreeze.pipeline.models import snapshot
 from vdrfreeze.pipeline.models.snapshot import Snapshot
 from vdrfreeze.pipeline.render.page_job import RenderRequest
 from vdrfreeze.pipeline.render.renderer import PageRenderer
+from vdrfreeze.pipeline.text import stored
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.store.vector_store import SHARD_BYTES, VectorRef
 from vdrfreeze.verifier import kinds
@@ -150,6 +152,10 @@ class Contents:
                 self.inventory.add_by_role(task.files)
         listed = self.inventory.digests()
         self.inventory.add("other_data", (p for _, p in sources.data if p.sha256 not in listed))
+        for digest in sources.text:
+            stored.require(self._scratch, digest)
+            size = self.blobs.path(digest).stat().st_size
+            self.inventory.add("documents", [Pin(f"text-{digest[:16]}.jsonl", digest, size)])
         if isinstance(manifest, Manifest):
             for signed in manifest.tasks:
                 if not signed.variant:

@@ -82,7 +82,7 @@ def _deepest_level(result: SignedResult, index: bundle.Index) -> Depth:
 
 def _deepest_for(system: SystemKind, index: bundle.Index) -> Depth:
     """Return the deepest level that one of a result's systems allows, given the bundle's data."""
-    if system.is_derived:
+    if system.is_derived or (system.reads_text and not system.has_vectors):
         return "encoder"
     if not system.has_vectors or not index.shards:
         return "inputs"

@@ -29,7 +29,7 @@ from vdrfreeze.verifier.signed_result import SignedResult
 class BlobReference(NamedTuple):
     """Says why a blob is needed, and where it can be fetched again."""
 
-    kind: str  # "data", "encoders", "vectors" or "pages"
+    kind: str  # "data", "encoders", "vectors", "text" or "pages"
     referenced_by: Path
     source: Source | None = None
     pin: Pin | None = None
@@ -138,6 +138,10 @@ class _Gatherer:
         needed = result_files.of(result)
         self._add_pins("data", root, needed.data)
         self._add_pins("encoders", root, needed.encoder)
+        brought = self._store.brought(root)
+        for digest in needed.text:
+            is_required = root in self._noted and (brought is None or brought.data)
+            self._add(digest, BlobReference("text", root, is_required=is_required))
         if not needed.with_vectors or not self._use_cache:
             return
         wanted: set[str] = set()

@@ -4,7 +4,7 @@ from vdrfreeze.formats.base import Record
 from vdrfreeze.store.home import Store
 from vdrfreeze.workflows.store import disk, gc_roots
 
-KINDS = ("data", "encoders", "vectors", "pages", "index", "cached work", "unfinished")
+KINDS = ("data", "encoders", "vectors", "text", "pages", "index", "cached work", "unfinished")
 
 
 class Usage(Record, frozen=True):

@@ -1,0 +1,150 @@
+"""Checks the stored text that a result names: its counts, and at `encoder` the text itself.
+
+The benchmark's text and the text layers are read again for every page, and must be the same. OCR
+is floating point, and slow. So it is done again for a sample, and may read a few words otherwise,
+as long as that does not favour the judgments.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+
+from vdrfreeze import version
+from vdrfreeze.errors import CheckFailed, RendererDrift
+from vdrfreeze.formats.ranking import TextRecord
+from vdrfreeze.pages.text import NO_TEXT, PageText
+from vdrfreeze.pipeline.text import layer, ocr, stored
+from vdrfreeze.pipeline.text.stage import TextStage
+from vdrfreeze.pipeline.text.stored import TaskText
+from vdrfreeze.reproduce import findings
+from vdrfreeze.reproduce.context import ReproduceContext, TaskCheck
+from vdrfreeze.reproduce.encoder.closeness import OCR_PAGE
+from vdrfreeze.reproduce.encoder.sample import Contest
+from vdrfreeze.retrieval.bm25.terms import Vocabulary, language_by_script
+from vdrfreeze.verifier.mismatch import compare
+
+MAX_FAVOURING_TERMS = 1  # of one query
+MAX_FAVOURING_QUERIES = 3  # beyond the number of those that are harmed
+NOT_THE_PAGES = "the stored text is not that of the pages"
+
+
+def signed_text(context: ReproduceContext, one: TaskCheck) -> TaskText:
+    """Return the text that a task's scores name. Raises Unavailable if the store lacks it."""
+    record = one.scores[0].text
+    if not isinstance(record, TextRecord) or any(score.text != record for score in one.scores):
+        raise CheckFailed(f"{one}: its scores do not name one text of the pages")
+    return TaskText(context.scratch, record)
+
+
+def require_counts(context: ReproduceContext) -> None:
+    """Raise CheckFailed unless each stored text has the pages and findings that were signed."""
+    for one in context.checks:
+        if problems := list(_count_mismatches(one, signed_text(context, one))):
+            raise CheckFailed(f"{one}: the stored text is not as signed", evidence=problems)
+
+
+class TextCheck:
+    """Reads one task's text again. It raises CheckFailed at once if an exact source differs."""
+
+    def __init__(self, context: ReproduceContext, one: TaskCheck) -> None:
+        self._context = context
+        self._one = one
+        self._task = one.task
+        self.signed = signed_text(context, one)
+        self._stage = TextStage(context.scratch, context.executor, self.signed.record.mode)
+
+        if len(self.signed.refs) != len(self._task.pages):
+            raise CheckFailed(f"{one}: the stored text does not have a line for each page")
+        fresh = {row: text.digest for row, text in self._stage.without_ocr(self._task)}
+        lacking = [row for row in range(len(self._task.pages)) if row not in fresh]
+        self.ocr_rows = self._stage.ocr_rows(self._task, lacking)
+        fresh |= dict.fromkeys(set(lacking) - set(self.ocr_rows), NO_TEXT.digest)
+        differing = [row for row in sorted(fresh) if fresh[row] != self.signed.refs[row].digest]
+        self._require_none([f"{self._name(row)} has other text" for row in differing], differing)
+        problems = [
+            f"{self._name(row)} has its text from OCR, and is signed with another source"
+            for row in self.ocr_rows
+            if self.signed[row].source not in ("ocr", "none")
+        ]
+        settings = ocr.settings() if self.ocr_rows else None
+        problems += compare("the settings of OCR", self.signed.record.ocr, settings)
+        self._require_none(problems)
+
+    def read_by_ocr(
+        self, pages: Collection[str], contests: Mapping[int, Contest]
+    ) -> dict[int, PageText]:
+        """Read those of these pages that need OCR, and return by row the text that differs.
+
+        Raises CheckFailed if it differs by more, or more favourably, than a misreading can.
+        """
+        rows = [row for row in self.ocr_rows if self._task.pages[row].id in pages]
+        fresh = dict(self._stage.by_ocr(self._task, rows))
+        differing = {row: text for row, text in fresh.items() if text != self.signed[row]}
+        faults = {row: _fault(self.signed[row], text) for row, text in differing.items()}
+        problems = [f"{self._name(row)}: {fault}" for row, fault in faults.items() if fault]
+        self._require_none(problems or list(self._aimed(differing, contests)), differing)
+        return differing
+
+    def _aimed(
+        self, fresh: Mapping[int, PageText], contests: Mapping[int, Contest]
+    ) -> Iterator[str]:
+        """Look for queries' terms that were added to their relevant pages, or taken from rivals."""
+        language = language_by_script(query.text for query in self._task.queries)
+        vocabulary = Vocabulary(language or "english")
+        added = {}  # by page id: how much more often the signed text has each term
+        for row, text in fresh.items():
+            counts = Counter(vocabulary.numbers(self.signed[row].text))
+            counts.subtract(vocabulary.numbers(text.text))
+            added[self._task.pages[row].id] = counts
+        balance = 0
+        for row, contest in contests.items():
+            query = self._task.queries[row]
+            terms = set(vocabulary.numbers(query.text))
+            favour = sum(
+                added[page][term] * (1 if query.grades.get(page, 0) > 0 else -1)
+                for page in added.keys() & {*contest.relevant, *contest.rivals}
+                for term in terms
+            )
+            balance += (favour > 0) - (favour < 0)
+            if favour > MAX_FAVOURING_TERMS:
+                yield f"the words that differ favour query {query.id} by {favour} of its terms"
+        if balance > MAX_FAVOURING_QUERIES:
+            yield f"the words that differ favour {balance} more queries than they harm"
+
+    def _name(self, row: int) -> str:
+        return f"{self._one.signed.name}: page {self._task.pages[row].id}"
+
+    def _require_none(self, problems: list[str], rows: Collection[int] = ()) -> None:
+        """Fail for these problems, unless another library can explain those of all the `rows`."""
+        if not problems:
+            return
+        theirs = self._context.manifest.run.versions
+        sources = {self.signed[row].source for row in rows}
+        ours = version.installed(*layer.LIBRARIES, *(ocr.READERS if "ocr" in sources else ()))
+        drift = [
+            f"{n} {theirs.get(n)} there, {v} here" for n, v in ours.items() if theirs.get(n) != v
+        ]
+        if drift and rows and "provided" not in sources:
+            advice = "Verify with the signer's release of vdrfreeze."
+            raise RendererDrift(f"the pages read differently: {'; '.join(drift)}", advice, problems)
+        raise CheckFailed(NOT_THE_PAGES, evidence=problems)
+
+
+def _count_mismatches(one: TaskCheck, text: TaskText) -> Iterator[str]:
+    counts = Counter(page.source for page in text)
+    yield from compare("pages by source", text.record.pages, dict(counts))
+    if counts.total() != len(one.task.pages):
+        yield f"it has {counts.total():,} pages, and the pool has {len(one.task.pages):,}"
+    elif one.signed.variant is None and one.scores[0] is one.signed.results[0]:
+        signed = [finding for finding in one.signed.findings if finding.kind in stored.FINDINGS]
+        yield from findings.mismatches(signed, text.findings(one.task.pages))
+
+
+def _fault(signed: PageText, fresh: PageText) -> str | None:
+    """Say how two readings of a page differ by more than OCR on another device can, if they do."""
+    theirs = Counter(signed.text.split())
+    ours = Counter(fresh.text.split())
+    strays = max((theirs - ours).total(), (ours - theirs).total())
+    allowed = OCR_PAGE.stray_tokens + int(OCR_PAGE.stray_share * ours.total())
+    if strays > allowed:
+        return f"{strays:,} of its words are not what OCR reads, and {allowed} may differ"
+    return None
