@@ -110,6 +110,42 @@ def _known_metrics(_context: click.Context, _option: object, given: tuple[str, .
     return [derived.metric_named(text) for text in given]
 
 
+def _known_metric(context: click.Context, option: object, text: str | None) -> str | None:
+    return None if text is None else _known_metrics(context, option, (text,))[0]
+
+
+def _parse_budget(_context: click.Context, _option: object, text: str | None) -> int | None:
+    return None if text is None else parse_size(text.removesuffix("/page"), "1 B", "20kB")
+
+
+def _check_margin(_context: click.Context, _option: object, loss: float | None) -> float | None:
+    if loss is not None and not 0 < loss < 1:
+        raise BadInput(f"--margin cannot be {loss:g}", "Give one between 0 and 1, such as 0.01.")
+    return loss
+
+
+metric = click.option(
+    "--metric",
+    metavar="METRIC",
+    callback=_known_metric,
+    help="The metric to rank by. Default: the benchmark's own.",
+)
+baseline = click.option(
+    "--baseline", metavar="NAME", help="Take differences from this system, not from the best."
+)
+budget = click.option(
+    "--budget",
+    metavar="SIZE",
+    callback=_parse_budget,
+    help="Choose the best index of at most this size a page, such as 20kB.",
+)
+margin = click.option(
+    "--margin",
+    type=float,
+    metavar="LOSS",
+    callback=_check_margin,
+    help="What a smaller index may lose and still be chosen. Default: 0.02.",
+)
 metrics = click.option(
     "--metric",
     "metrics",

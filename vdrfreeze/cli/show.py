@@ -7,11 +7,7 @@ from typing import Any
 import click
 
 from vdrfreeze.cli import options
-from vdrfreeze.errors import BadInput, CheckFailed
-
-
-def _parse_budget(_context: click.Context, _option: object, text: str | None) -> int | None:
-    return None if text is None else options.parse_size(text.removesuffix("/page"), "1 B", "20kB")
+from vdrfreeze.errors import CheckFailed
 
 
 @click.command()
@@ -24,26 +20,14 @@ def _parse_budget(_context: click.Context, _option: object, text: str | None) ->
     default="table",
     help="Default: table.",
 )
-@click.option("--metric", metavar="METRIC", help="Default: the benchmark's own, or ndcg@10.")
-@click.option("--baseline", metavar="NAME", help="Take differences from this, not from the best.")
-@click.option(
-    "--budget",
-    metavar="SIZE",
-    callback=_parse_budget,
-    help="Choose the best index of at most this size a page, such as 20kB.",
-)
-@click.option(
-    "--margin",
-    type=float,
-    metavar="LOSS",
-    help="What a smaller index may lose and still be chosen. Default: 0.02.",
-)
+@options.metric
+@options.baseline
+@options.budget
+@options.margin
 @options.as_json
 def show(
     results: tuple[Path, ...],
     format_name: str,
-    metric: str | None,
-    margin: float | None,
     as_json: bool,
     **flags: Any,
 ) -> int:
@@ -53,18 +37,9 @@ def show(
     """
     from vdrfreeze.cli import progress, terminal
     from vdrfreeze.cli.views import leaderboard_view
-    from vdrfreeze.metrics import derived
     from vdrfreeze.report.leaderboard import tables
     from vdrfreeze.workflows import show as workflow
 
-    if metric is not None:
-        flags["metric"] = derived.metric_named(metric)
-    if margin is not None:
-        if not 0 < margin < 1:
-            raise BadInput(
-                f"--margin cannot be {margin:g}", "Give one between 0 and 1, as in 0.01."
-            )
-        flags["margin"] = margin
     reporter = progress.TerminalReporter()
     shown = workflow.show(results, workflow.ShowOptions(**flags), reporter)
     writers = {"csv": tables.as_csv, "markdown": tables.as_markdown, "latex": tables.as_latex}

@@ -119,28 +119,35 @@ def _write_ci_files(
     type=options.PATH,
     metavar="FILE",
     required=True,
-    help="HTML; or Markdown, if it ends in .md.",
+    help="HTML; or Markdown or LaTeX, if it ends in .md or .tex.",
 )
 @options.trusted_keys
 @click.option(
     "--depth", type=click.Choice(DEPTHS), default="metrics", help="Of the verification shown."
 )
 @options.copies
-@click.option("--content", is_flag=True, help="Include the text of the queries that are listed.")
+@click.option("--content", is_flag=True, help="Include the queries, and thumbnails of top pages.")
+@options.metric
+@options.baseline
+@options.budget
+@options.margin
 @options.as_json
 def report(
     results: tuple[Path, ...], out: Path, content: bool, as_json: bool, **chosen: Any
 ) -> int:
-    """Write one self-contained page about some results.
+    """Write one self-contained page that ranks some results.
 
-    It exits as verify would.
+    RESULT may be a folder of results. It exits as verify would.
     """
     from vdrfreeze.cli import progress, terminal
     from vdrfreeze.verify_options import VerifyOptions
     from vdrfreeze.workflows import report as workflow
+    from vdrfreeze.workflows.show import ShowOptions
 
     reporter = progress.TerminalReporter()
-    verdicts = workflow.report(results, out, VerifyOptions(**chosen), content, reporter)
+    flags = {name: chosen.pop(name) for name in ("metric", "baseline", "budget", "margin")}
+    ranking = ShowOptions(**flags)
+    verdicts = workflow.report(results, out, VerifyOptions(**chosen), ranking, content, reporter)
     if as_json:
         terminal.show_json({"path": str(out), "results": verdicts})
     else:

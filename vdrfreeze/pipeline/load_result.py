@@ -6,7 +6,6 @@ from pathlib import Path
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import index
 from vdrfreeze.formats.manifest import Score, TaskResult
-from vdrfreeze.formats.ranking import Judgment, Ranking
 from vdrfreeze.report import outcomes
 from vdrfreeze.report.outcomes import Scored
 from vdrfreeze.verifier import retrieval, signed_result
@@ -58,8 +57,4 @@ class LoadedResult:
 
     def outcomes(self, task: TaskResult, score: Score) -> Scored:
         """Read one score's rankings, and measure each of its queries."""
-        digests = score.digests
-        judgments = self.signed.lines(digests.judgments, Judgment)
-        rankings = self.signed.lines(digests.rankings, Ranking)
-        for_mrr = self.signed.lines(digests.mrr_rankings, Ranking) if digests.mrr_rankings else None
-        return Scored(task, score, outcomes.by_query(judgments, rankings, for_mrr, score.protocol))
+        return outcomes.read(self.signed, task, score)

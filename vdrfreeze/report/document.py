@@ -3,18 +3,23 @@
 Blocks hold plain text. All escaping is done by this module's functions.
 """
 
+import base64
+import hashlib
 import html
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from vdrfreeze import text
 
 STYLE = Path(__file__).with_name("style.css")
+SORTING = Path(__file__).with_name("sorting.js")
 CONTENT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 # Markdown's own punctuation, and what would turn a bare address into a link.
 MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]<>|#!&~$]|:(?=//)|(?<=www)\.")
+# Where a backslash must go, so that a paragraph does not start a list or a rule.
+BLOCK_SYNTAX = re.compile(r"^(?=[-+=])|(?<=^\d)(?=[.)] )|(?<=^\d\d)(?=[.)] )")
 
 
 class Heading(NamedTuple):
@@ -28,7 +33,7 @@ class Paragraph(NamedTuple):
     """Holds a paragraph of text, which HTML colours by its tone."""
 
     text: str
-    tone: str = ""  # "good", "bad" or "quiet"
+    tone: str = ""  # "lead", "reasons", "good", "bad" or "quiet"
 
 
 class Table(NamedTuple):
@@ -36,7 +41,26 @@ class Table(NamedTuple):
 
     headers: Sequence[str]  # a leading ">" aligns a column of numbers to the right
     rows: Sequence[Sequence[str]]
-    folded: str = ""  # if given, HTML shows just this until it is clicked
+    # The rest is for HTML alone. A mapping is by header, and has an item for each row.
+    numbers: Mapping[str, Sequence[float | None]] = {}  # to sort by, where the text would not do
+    ranges: Mapping[str, Sequence[tuple[float, float, float]]] = {}  # low, value and high, to draw
+    chosen: Collection[int] = ()  # the rows to highlight
+    is_shaded: bool = False  # the higher one of `numbers` is in its column, the darker its cell
+
+
+class Facts(NamedTuple):
+    """Holds values by their names."""
+
+    values: Mapping[str, str]
+
+
+class Fold(NamedTuple):
+    """Holds blocks that HTML shows when their title is clicked."""
+
+    title: str
+    blocks: Sequence["Block"]
+    is_open: bool = False
+    is_printed: bool = True  # on paper, even while it is closed
 
 
 class Figure(NamedTuple):
@@ -45,7 +69,7 @@ class Figure(NamedTuple):
     markup: str  # any outside text in it must have passed through `escape`
 
 
-Block = Heading | Paragraph | Table | Figure
+Block = Heading | Paragraph | Table | Facts | Fold | Figure
 
 
 def escape(words: str) -> str:
@@ -53,17 +77,27 @@ def escape(words: str) -> str:
     return html.escape(text.visible(words))
 
 
-def as_html(title: str, blocks: Sequence[Block]) -> str:
-    """Return one self-contained HTML page, which may run no script and fetch nothing."""
+def as_html(title: str, blocks: Sequence[Block], sortable: bool = False) -> str:
+    """Return one self-contained HTML page, which may fetch nothing.
+
+    The only script that it may run is ours for sorting tables, and only if it is `sortable`.
+    """
+    policy = CONTENT_POLICY
+    script = ""
+    if sortable:
+        code = SORTING.read_text()
+        digest = base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()
+        policy += f"; script-src 'sha256-{digest}'"
+        script = f"<script>{code}</script>\n"
     head = (
         '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
-        f'<meta http-equiv="Content-Security-Policy" content="{CONTENT_POLICY}">\n'
+        f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
         '<link rel="icon" href="data:,">\n'
         f"<title>{escape(title)}</title>\n<style>\n{STYLE.read_text()}</style>\n<main>\n"
     )
     body = "\n".join(_html_block(block) for block in (Heading(title, 1), *blocks))
-    return f"{head}{body}\n</main>\n</html>\n"
+    return f"{head}{body}\n</main>\n{script}</html>\n"
 
 
 def as_markdown(title: str, blocks: Sequence[Block]) -> str:
@@ -85,34 +119,73 @@ def _html_block(block: Block) -> str:
             return f'<p class="{tone}">{escape(words)}</p>'
         case Figure(markup):
             return f"<figure>{markup}</figure>"
+        case Facts(values):
+            items = (f"<dt>{escape(k)}</dt><dd>{escape(v)}</dd>\n" for k, v in values.items())
+            return f"<dl>{''.join(items)}</dl>"
+        case Fold(title, blocks, is_open, is_printed):
+            kind = "" if is_printed else ' class="more"'
+            opening = f"<details{kind} open>" if is_open else f"<details{kind}>"
+            content = "\n".join(map(_html_block, blocks))
+            return f"{opening}<summary>{escape(title)}</summary>\n{content}</details>"
         case Table():
             return _html_table(block)
 
 
 def _html_table(table: Table) -> str:
-    attributes = [' class="number"' if header.startswith(">") else "" for header in table.headers]
+    head = ""
+    columns = []
+    for place, header in enumerate(table.headers):
+        kind = "range" if header in table.ranges else "number" if header[:1] == ">" else "text"
+        head += f'<th class="{kind}" scope="col">{escape(header.removeprefix(">"))}</th>'
+        columns.append(_html_cells(table, header, [row[place] for row in table.rows], kind))
+    body = "".join(
+        ('<tr class="chosen">' if number in table.chosen else "<tr>") + f"{''.join(cells)}</tr>\n"
+        for number, cells in enumerate(zip(*columns, strict=True))
+    )
+    content = f"<thead><tr>{head}</tr></thead>\n<tbody>\n{body}</tbody>"
+    kind = "table scores" if table.numbers else "table"
+    return f'<div class="{kind}" tabindex="0"><table>{content}</table></div>'
 
-    def html_row(tag: str, cells: Sequence[str]) -> str:
-        content = "".join(
-            f"<{tag}{attribute}>{escape(cell)}</{tag}>"
-            for attribute, cell in zip(attributes, cells, strict=True)
-        )
-        return f"<tr>{content}</tr>\n"
 
-    head = html_row("th", [header.lstrip(">") for header in table.headers])
-    body = "".join(html_row("td", row) for row in table.rows)
-    markup = f'<div class="table" tabindex="0"><table>\n{head}{body}</table></div>'
-    if table.folded:
-        return f"<details><summary>{escape(table.folded)}</summary>{markup}</details>"
-    return markup
+def _html_cells(table: Table, header: str, texts: Sequence[str], kind: str) -> list[str]:
+    """Return one column's cells, each with its number, shade and bar if it has them."""
+    numbers = table.numbers.get(header) or [None] * len(texts)
+    highest = max((number for number in numbers if number is not None), default=0.0)
+    bars = _bars(table.ranges[header]) if header in table.ranges else [""] * len(texts)
+    cells = []
+    for words, number, bar in zip(texts, numbers, bars, strict=True):
+        attributes = "" if number is None else f' data-number="{number}"'
+        if table.is_shaded and number is not None and highest > 0:
+            weight = "; font-weight: 650" if number == highest else ""
+            attributes += f' style="--shade: {(number / highest) ** 4:.2f}{weight}"'
+        cells.append(f'<td class="{kind}"{attributes}>{bar}{escape(words)}</td>')
+    return cells
+
+
+def _bars(ranges: Sequence[tuple[float, float, float]]) -> list[str]:
+    """Draw intervals on one scale, each with a dot at its value."""
+    start = min(low for low, _, _ in ranges)
+    span = max(high for _, _, high in ranges) - start or 1
+    shares = [[f"{(end - start) / span:.1%}" for end in one] for one in ranges]
+    return [
+        f'<span class="bar" style="--low: {low}; --at: {value}; --high: {high}"></span>'
+        for low, value, high in shares
+    ]
 
 
 def _markdown_block(block: Block) -> str:
     match block:
         case Heading(words, level):
             return f"{'#' * level} {_escape_markdown(words)}"
+        case Paragraph(words, "lead"):
+            return f"**{_escape_markdown(words)}**"
         case Paragraph(words, _):
-            return _escape_markdown(words)
+            return BLOCK_SYNTAX.sub(r"\\", _escape_markdown(words).lstrip())
+        case Facts(values):
+            items = (_escape_markdown(f"{name}: {value}") for name, value in values.items())
+            return "\n".join(f"- {item}" for item in items)
+        case Fold(title, blocks):
+            return markdown_blocks([Heading(title, 4), *blocks]).rstrip()
         case Figure():
             return ""
         case Table():
@@ -120,7 +193,7 @@ def _markdown_block(block: Block) -> str:
 
 
 def _markdown_table(table: Table) -> str:
-    head = [_escape_markdown(header.lstrip(">")) for header in table.headers]
+    head = [_escape_markdown(header.removeprefix(">")) for header in table.headers]
     rule = ["---:" if header.startswith(">") else "---" for header in table.headers]
     body = [[_escape_markdown(cell) for cell in row] for row in table.rows]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in (head, rule, *body))

@@ -1,12 +1,12 @@
 """Gathers how each query fared under one index and protocol."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from vdrfreeze.formats.manifest import Metrics, Score, TaskResult
 from vdrfreeze.formats.protocol import named
 from vdrfreeze.formats.ranking import Judgment, Ranking
 from vdrfreeze.metrics import means
+from vdrfreeze.verifier.signed_result import SignedResult
 
 
 class Outcome(NamedTuple):
@@ -31,19 +31,16 @@ class Scored(NamedTuple):
     queries: dict[str, Outcome]
 
 
-def by_query(
-    judgments: Sequence[Judgment],
-    rankings: Sequence[Ranking],
-    for_mrr: Sequence[Ranking] | None,
-    protocol: str,
-) -> dict[str, Outcome]:
-    """Measure each judged query under the named protocol, and return the outcomes by query id.
-
-    If `for_mrr` is given, MRR is taken from those rankings.
-    """
+def read(signed: SignedResult, task: TaskResult, score: Score) -> Scored:
+    """Read one score's rankings, and measure each of its judged queries."""
+    digests = score.digests
+    judgments = signed.lines(digests.judgments, Judgment)
+    rankings = signed.lines(digests.rankings, Ranking)
+    for_mrr = signed.lines(digests.mrr_rankings, Ranking) if digests.mrr_rankings else None
     pages = {ranking.query: ranking.pages for ranking in rankings}
-    rows = means.by_query(judgments, rankings, for_mrr, named(protocol))
-    return {
+    rows = means.by_query(judgments, rankings, for_mrr, named(score.protocol))
+    queries = {
         judgment.query: Outcome(judgment, pages.get(judgment.query, []), metrics)
         for judgment, metrics in zip(judgments, rows, strict=True)
     }
+    return Scored(task, score, queries)

@@ -1,66 +1,134 @@
-"""`report`: one self-contained page about some results, each with its verification."""
+"""`report`: one self-contained page that ranks some results, and says how they were verified."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 from vdrfreeze import files
-from vdrfreeze.formats.manifest import Manifest
+from vdrfreeze.attest import statement
+from vdrfreeze.errors import BadInput
+from vdrfreeze.formats.manifest import PREDICATE_TYPE
 from vdrfreeze.formats.verdict import Verdict
 from vdrfreeze.pipeline import load_result
 from vdrfreeze.pipeline.data import reload
-from vdrfreeze.progress import Reporter
-from vdrfreeze.report import document, sections
+from vdrfreeze.pipeline.executor import Executor
+from vdrfreeze.pipeline.machine import Machine
+from vdrfreeze.pipeline.render.thumbnails import thumbnails
+from vdrfreeze.progress import Reporter, counted
+from vdrfreeze.report import document
+from vdrfreeze.report.leaderboard import names, tables
+from vdrfreeze.report.leaderboard.entries import Result
+from vdrfreeze.report.leaderboard.tables import Standing
+from vdrfreeze.report.page import page, provenance, queries
+from vdrfreeze.report.page.provenance import Checked
 from vdrfreeze.store.home import Store
+from vdrfreeze.verifier import signed_result
 from vdrfreeze.verify_options import VerifyOptions
+from vdrfreeze.workflows import show
 from vdrfreeze.workflows.verify.verification import Verification
 
-SEED = 0  # of the bootstrap, so that a result always gives the same report
+MARKDOWN = (".md", ".markdown")
+NOT_WRITTEN = (".pdf", ".doc", ".docx", ".odt", ".pptx", ".xlsx", ".csv", ".json", ".png", ".svg")
+# A thumbnail's longer side, for at most so many pages. Past the last number, pages have none.
+THUMBNAIL_SIDES = {400: 560, 2_000: 280, 10_000: 140}
 
 
 def report(
-    paths: Sequence[Path], out: Path, options: VerifyOptions, content: bool, reporter: Reporter
+    paths: Sequence[Path],
+    out: Path,
+    options: VerifyOptions,
+    ranking: show.ShowOptions,
+    content: bool,
+    reporter: Reporter,
 ) -> list[Verdict]:
-    """Write HTML, or Markdown if the name ends in .md. Returns each result's verification.
+    """Write HTML, or Markdown or LaTeX if the name ends so. Returns each result's verification.
 
-    With `content`, the report includes the text of the queries that it lists.
+    With `content`, the report includes queries' texts, and HTML has thumbnails of pages too.
     """
     files.refuse_folder(out, "a report", "report.html")
+    suffix = out.suffix.lower()
+    if suffix in NOT_WRITTEN:
+        advice = "Name an .html, .md or .tex file. For a PDF, print the HTML from a browser."
+        raise BadInput(f"a report cannot be written as {suffix}", advice)
     verification = Verification(options, reporter)
-    subjects = []
-    verdicts = []
-    for path in paths:
-        verdict, signed = verification.verify(path)
-        if signed and verdict.passed("metrics"):
-            result = load_result.LoadedResult(signed)
-        else:
-            result = load_result.load(path)
-        manifest = result.manifest
-        texts = _query_texts(verification.open_store(), manifest, options.copies) if content else {}
-        label = f"{manifest.system.name} ({manifest.result_id[7:15]})"
-        scored = list(result.scored())
-        subjects.append(
-            sections.Subject(label, manifest, list(verdict.levels), verdict.signers, scored, texts)
-        )
-        verdicts.append(verdict)
+    folders = _retrieval_results(paths)
+    opened = []
+    with reporter.stage("Verifying", len(folders), "result") as advance:
+        for folder in folders:
+            opened.append(_open(verification, folder))
+            advance(1)
+    results = names.named([result for result, _ in opened])
+    verdicts = [verdict for _, verdict in opened]
+    checked = list(map(Checked, results, verdicts))
+    standings = show.standings(results, ranking)
 
-    blocks: list[document.Block] = [*map(sections.verification_summary, subjects)]
-    blocks += sections.trade_offs(subjects)
-    for subject in subjects:
-        blocks += sections.result_sections(subject, SEED)
-    tasks = (task for subject in subjects for task in subject.manifest.tasks)
-    families = dict.fromkeys(task.spec.name.partition("/")[0] for task in tasks)
-    render = document.as_markdown if out.suffix.lower() == ".md" else document.as_html
-    files.write(out, render(f"Retrieval on {', '.join(families)}", blocks).encode())
+    if suffix == ".tex":
+        line = tables.latex_text(provenance.verification_line(checked).text)
+        files.write(out, f"{tables.as_latex(standings)}\n{line}\n".encode())
+        return verdicts
+    is_html = suffix not in MARKDOWN
+    contents = {
+        place: _content(verification.open_store(), standing, options.copies, is_html, reporter)
+        for place, standing in enumerate(standings)
+        if content and not (place and standing.board.group.variant)
+    }
+    blocks = list(page.blocks(standings, checked, contents))
+    if is_html:
+        files.write(out, document.as_html(page.title(checked), blocks, sortable=True).encode())
+    else:
+        files.write(out, document.as_markdown(page.title(checked), blocks).encode())
+    if contents:
+        images = sum(len(one.thumbnails) for one in contents.values())
+        pictures = f" and pictures of {counted(images, 'page')}" if images else ""
+        reporter.note(f"{out} holds queries{pictures}: share it as you would the benchmark")
     return verdicts
 
 
-def _query_texts(
-    store: Store, manifest: Manifest, copies: Sequence[Path]
-) -> dict[tuple[str, str], str]:
-    """Read each query's text, by task and id, from the benchmark: a result holds no content."""
-    return {
-        (signed.name, query.id): query.text
-        for signed in manifest.tasks
-        for task in reload.protocol_tasks(store, signed, copies).values()
-        for query in task.queries
-    }
+def _retrieval_results(paths: Sequence[Path]) -> list[Path]:
+    """Return the results that are named, and the retrieval results in the folders that are."""
+    named = {signed_result.folder_of(path) for path in paths}
+    found = [
+        folder
+        for folder in show.find_results(paths)
+        if folder in named
+        or statement.decode(signed_result.read_envelope(folder).payload_bytes()).predicate_type
+        == PREDICATE_TYPE
+    ]
+    if not found:
+        raise BadInput("none of these is a retrieval result", "Give one of eval or score --run.")
+    return found
+
+
+def _open(verification: Verification, folder: Path) -> Checked:
+    """Verify a result. Raises CheckFailed if even its metrics do not follow from its files."""
+    verdict, signed = verification.verify(folder)
+    if not signed or not verdict.passed("metrics"):
+        signed = load_result.load(folder).signed
+    is_trusted = verdict.passed("signature") and not verdict.failed
+    return Checked(Result(signed, signed.retrieval(), is_trusted), verdict)
+
+
+def _content(
+    store: Store, standing: Standing, copies: Sequence[Path], is_html: bool, reporter: Reporter
+) -> queries.Content:
+    """Read a table's queries and pages from the benchmark, since a result holds no content."""
+    group = standing.board.group
+    listed = queries.to_list(standing) if is_html else []
+    uses = Counter(key for query in listed for key in query.pages)
+    most = max(THUMBNAIL_SIDES)
+    wanted = [key for key, _ in uses.most_common(most)]
+    side = next(side for limit, side in THUMBNAIL_SIDES.items() if len(wanted) <= limit)
+    notes = [f"Only the {most:,} commonest pages have a thumbnail."] if len(uses) > most else []
+    executor = Executor(Machine(reporter, None, "cpu"))
+    texts: dict[tuple[int, str], str] = {}
+    images: dict[queries.PageKey, bytes] = {}
+    for place, (signed, _) in enumerate(group.tasks):
+        task = reload.protocol_tasks(store, signed, copies)[group.protocol]
+        texts |= {(place, query.id): query.text for query in task.queries}
+        page_ids = {page_id for task_place, page_id in wanted if task_place == place}
+        if signed.spec.sensitive:
+            notes.append(f"{group.task_names[place]} is sensitive, so its pages are not shown.")
+        elif page_ids:
+            found = thumbnails(store, executor, task, page_ids, side)
+            images |= {(place, page_id): image for page_id, image in found.items()}
+    return queries.Content(listed, texts, images, notes)

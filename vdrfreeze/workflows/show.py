@@ -25,7 +25,7 @@ class ShowOptions(NamedTuple):
     metric: str | None = None  # None: the benchmark's own
     baseline: str | None = None
     budget: float | None = None  # in bytes a page
-    margin: float = choice.MARGIN
+    margin: float | None = None  # None: the usual one
 
 
 class Shown(NamedTuple):
@@ -79,7 +79,7 @@ def show(given: Sequence[Path], options: ShowOptions, reporter: Reporter) -> Sho
         raise BadInput("none of these is a retrieval result", "Give one of eval or score --run.")
     if others := len(folders) - len(results) - len(left_out):
         reporter.note(f"not shown: {counted(others, 'folder')} with a copy, answers or an audit")
-    sound = list(results.values())
+    sound = names.named(list(results.values()))
     while True:
         try:
             return Shown(standings(sound, options), left_out)
@@ -91,17 +91,18 @@ def show(given: Sequence[Path], options: ShowOptions, reporter: Reporter) -> Sho
 
 
 def standings(results: Sequence[Result], options: ShowOptions) -> list[Standing]:
-    """Return a table and a choice for each group of scores that may be ranked together."""
-    groups = entries.groups(names.named(results))
+    """Return a table and a choice for each group of named results that may be ranked."""
+    groups = entries.groups(results)
     baselines = [_baseline(group, options.baseline) for group in groups]
     if options.baseline is not None and not any(baselines):
         known = dict.fromkeys(entry.result.name for group in groups for entry in group.entries)
         advice = "Give one of these, a result's folder, or NAME:INDEX."
         raise BadInput(f"no result is called {options.baseline}", advice, list(known))
+    margin = options.margin or choice.MARGIN
     found = []
     for number, (group, baseline) in enumerate(zip(groups, baselines, strict=True), 1):
         ranked = board.rank(group, options.metric or board.own_metric(group), number, baseline)
-        found.append(Standing(ranked, choice.choose(ranked, options.margin, options.budget)))
+        found.append(Standing(ranked, choice.choose(ranked, margin, options.budget)))
     return found
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from math import fsum, inf
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -72,8 +72,7 @@ def rank(group: Group, metric: str, number: int, baseline: Entry | None = None) 
     """Rank a group as the table with this `number`. Of equal scores, the smaller index leads."""
 
     def mean(entry: Entry) -> float:
-        scores = zip(entry.scores, group.weights, strict=True)
-        return fsum(weight * score.metrics[metric] for (_, score), weight in scores)
+        return entry.mean(metric, group.weights)
 
     ranked = sorted(group.entries, key=lambda entry: (-mean(entry), entry.bytes_per_page or inf))
     values = [

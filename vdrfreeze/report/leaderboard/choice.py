@@ -32,7 +32,7 @@ def choose(board: Board, margin: float = MARGIN, budget: float | None = None) ->
     """
     if budget is not None:
         choice = _best_within(board, budget)
-    elif any(row.bytes_per_page for row in board.rows[1:]):
+    elif len(board.rows) > 1:
         choice = _smallest_within(board, margin)
     else:
         choice = Choice(board.rows[0], _best(board), [], False)
@@ -87,8 +87,7 @@ def _smallest_within(board: Board, margin: float) -> Choice:
     else:
         chosen = best
         headline = f"Choose {board.label(best)}: {_figures(best)}."
-        rivals = "smaller index" if best.bytes_per_page else "index with a size"
-        reasons = [f"It scores highest, and no {rivals} is shown to be {within}."]
+        reasons = list(_why_the_best(board, within))
     undecided = [(row, loss) for row, loss in contenders if _size(row) < _size(chosen)]
     if undecided:
         # The smallest of those that look good enough, or else the nearest to that.
@@ -99,6 +98,18 @@ def _smallest_within(board: Board, margin: float) -> Choice:
             f"here, and may lose up to {loss:.3f}."
         )
     return Choice(chosen, headline, reasons, bool(undecided))
+
+
+def _why_the_best(board: Board, within: str) -> Iterator[str]:
+    best = board.rows[0]
+    smaller = [row for row in board.rows if _size(row) < _size(best)]
+    if not smaller:
+        yield "It scores highest" + (", and no index is smaller." if best.bytes_per_page else ".")
+    elif best.bytes_per_page:
+        yield f"It scores highest, and no smaller index is shown to be {within}."
+    else:
+        yield f"It scores highest but has no size, and no index with one is shown to be {within}."
+        yield f"The best of those is {board.label(smaller[0])}: {_figures(smaller[0])}."
 
 
 def _contenders(board: Board, margin: float) -> list[tuple[Row, float]]:

@@ -42,7 +42,7 @@ class Result(NamedTuple):
 
     signed: SignedResult
     manifest: Manifest
-    is_trusted: bool  # False: no key that the user trusts has signed it
+    is_trusted: bool  # False: no key that the user trusts has signed it, or it failed a check
     name: str = ""  # tells it from the other results that are shown
 
 
@@ -67,6 +67,11 @@ class Entry(Record, frozen=True):
         if len(sizes) < len(self.scores):
             return None
         return sum(sizes) / sum(score.counts.pages for _, score in self.scores)
+
+    def mean(self, metric: str, weights: Sequence[float]) -> float:
+        """Average a metric over the tasks, which have these weights."""
+        scores = zip(self.scores, weights, strict=True)
+        return fsum(weight * score.metrics[metric] for (_, score), weight in scores)
 
 
 class Group(NamedTuple):

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import asdict
@@ -39,11 +39,12 @@ class Standing(NamedTuple):
 
 
 def title(board: Board) -> str:
-    """Say what a table ranks: the data, its size and the protocol."""
+    """Say what a table ranks: the data, its size, the protocol, and a lone index."""
     group = board.group
     pages = sum(score.counts.pages for _, score in group.tasks)
     counts = f"{counted(board.queries, 'query')}, {counted(pages, 'page')}"
-    return f"{group.title}: {counts}, {group.protocol} protocol"
+    index = f", index {board.rows[0].index}" if _has_one_index(board) else ""
+    return f"{group.title}: {counts}, {group.protocol} protocol{index}"
 
 
 def ranking(board: Board) -> Table:
@@ -67,19 +68,28 @@ def ranking(board: Board) -> Table:
         columns[">size/page"] = [
             size(row.bytes_per_page) if row.bytes_per_page else "-" for row in board.rows
         ]
-    return _table(columns)
+    numbers: dict[str, Sequence[float | None]] = {
+        f">{metric_title(board.metric)}": [row.value for row in board.rows],
+        ">vs best": [row.difference for row in board.rows],
+        ">vs baseline": [row.difference for row in board.rows],
+        ">size/page": [row.bytes_per_page for row in board.rows],
+    }
+    ranges = [(row.interval[0], row.value, row.interval[1]) for row in board.rows]
+    return _table(columns)._replace(numbers=numbers, ranges={">95% interval": ranges})
+
+
+def scores(board: Board, columns: Mapping[str, Sequence[float]]) -> Table:
+    """Return a table of the board's systems, with a score for each in each of these columns."""
+    numbers = {f">{header}": values for header, values in columns.items()}
+    texts = {header: [f"{value:.4f}" for value in values] for header, values in numbers.items()}
+    return _table(_names(board) | texts)._replace(numbers=numbers, is_shaded=True)
 
 
 def by_task(board: Board, tasks: Sequence[str] = ()) -> Table:
     """Return systems by tasks, for these tasks or for all."""
     short = short_task_names(board)
-    return _table(
-        _names(board)
-        | {
-            f">{short[task]}": [f"{row.tasks[task]:.4f}" for row in board.rows]
-            for task in tasks or board.group.task_names
-        }
-    )
+    wanted = tasks or board.group.task_names
+    return scores(board, {short[task]: [row.tasks[task] for row in board.rows] for task in wanted})
 
 
 def short_task_names(board: Board) -> dict[str, str]:
@@ -99,7 +109,7 @@ def legend(board: Board) -> Iterator[str]:
             "paired difference."
         )
     if not all(row.trusted for row in board.rows):
-        yield f"{UNTRUSTED_MARK} No key that you trust signed this result; see --key."
+        yield f"{UNTRUSTED_MARK} No key that you trust signed this result, or it failed a check."
 
 
 def as_csv(standings: Sequence[Standing]) -> str:
@@ -130,8 +140,10 @@ def as_latex(standings: Sequence[Standing]) -> str:
         caption = " ".join([f"{title(board)}.", *legend(board), choice.headline, *choice.reasons])
         alignment = "".join("r" if header.startswith(">") else "l" for header in table.headers)
         head = [header.removeprefix(">") for header in table.headers]
-        head_line, *lines = (" & ".join(map(_latex, row)) + r" \\" for row in (head, *table.rows))
-        parts += [r"\begin{table}", r"\centering", rf"\caption{{{_latex(caption)}}}"]
+        head_line, *lines = (
+            " & ".join(map(latex_text, row)) + r" \\" for row in (head, *table.rows)
+        )
+        parts += [r"\begin{table}", r"\centering", rf"\caption{{{latex_text(caption)}}}"]
         parts += [rf"\begin{{tabular}}{{{alignment}}}", r"\hline", head_line, r"\hline", *lines]
         parts += [r"\hline", r"\end{tabular}", r"\end{table}", ""]
     return "\n".join(parts)
@@ -149,12 +161,15 @@ def _whole(board: Board) -> Table:
 
 
 def _names(board: Board) -> dict[str, list[str]]:
-    """Return the columns that name the rows. The index is left out if it is just "imported"."""
+    """Return the columns that name the rows. A lone index is in the title instead."""
     names = [row.name if row.trusted else f"{row.name} {UNTRUSTED_MARK}" for row in board.rows]
-    indexes = [row.index for row in board.rows]
-    if len(set(indexes)) == 1 and not board.rows[0].bytes_per_page:
+    if _has_one_index(board):
         return {"system": names}
-    return {"system": names, "index": indexes}
+    return {"system": names, "index": [row.index for row in board.rows]}
+
+
+def _has_one_index(board: Board) -> bool:
+    return len({row.index for row in board.rows}) == 1
 
 
 def _table(columns: dict[str, list[str]]) -> Table:
@@ -184,6 +199,7 @@ def _record(row: Row, choice: Choice) -> dict[str, object]:
     return record
 
 
-def _latex(words: str) -> str:
+def latex_text(words: str) -> str:
+    """Make any text safe to put in LaTeX, and its control characters visible."""
     escaped = "".join(LATEX_SPECIALS.get(one, one) for one in text.visible(words).strip())
     return re.sub(r"-(?=-)", "-{}", escaped)  # or two hyphens would become a dash

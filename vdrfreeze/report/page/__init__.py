@@ -1,0 +1,1 @@
+"""Builds the report: the choice first, then the evidence, and the provenance last."""

@@ -1,0 +1,196 @@
+"""Draws systems as SVG: quality against index size, or quality by name."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from vdrfreeze.report.document import Figure, escape
+from vdrfreeze.report.leaderboard.choice import size
+from vdrfreeze.report.page import placement
+from vdrfreeze.report.page.placement import LINE_HEIGHT, Box
+
+WIDTHS = {"wide": 860, "narrow": 360}  # a drawing for each, of which the style sheet shows one
+LEFT = 52  # the margins around the plotting area
+TOP = 8
+BOTTOM = 40
+MIN_HEIGHT = 380
+MAX_HEIGHT = 720
+QUALITY_STEPS = (0.01, 0.02, 0.05, 0.1, 0.2)  # the choices for the gap between grid lines
+MAX_GRID_LINES = 7
+
+
+class Point(NamedTuple):
+    """Holds the size and the quality of one index."""
+
+    label: str
+    size: float | None  # bytes a page, above 0
+    quality: float
+    interval: tuple[float, float]
+    colour: int
+    is_chosen: bool
+
+
+class Scale(NamedTuple):
+    """Maps the values from `low` to `high` to the positions from `start` to `end`."""
+
+    low: float
+    high: float
+    start: float
+    end: float
+
+    def __call__(self, value: float) -> float:
+        share = (value - self.low) / (self.high - self.low)
+        return round(self.start + share * (self.end - self.start), 1)
+
+
+def is_on_front(point: Point, points: Sequence[Point]) -> bool:
+    """Say whether a point is Pareto-optimal: no other is as small and as good, and differs."""
+    if point.size is None:
+        return False
+    rivals = (p for p in points if p.size and p.size <= point.size and p.quality >= point.quality)
+    return all(rival.size == point.size and rival.quality == point.quality for rival in rivals)
+
+
+def draw(points: Sequence[Point], metric: str) -> Figure:
+    """Plot quality on a logarithmic axis of size. Points with no size get a band of their own."""
+    drawings = (_against_size(points, metric, kind) for kind in WIDTHS)
+    return Figure("\n".join(drawings))
+
+
+def draw_by_name(points: Sequence[Point], metric: str) -> Figure:
+    """Plot each point's quality and interval on a line of its own, in the order given."""
+    return Figure("\n".join(_by_name(points, metric, kind) for kind in WIDTHS))
+
+
+def _against_size(points: Sequence[Point], metric: str, kind: str) -> str:
+    width = WIDTHS[kind]
+    height = min(MAX_HEIGHT, max(MIN_HEIGHT, LINE_HEIGHT * len(points) * 3 // 2))
+    floor = height - BOTTOM
+    unsized = [point for point in points if point.size is None]
+    right = width - (width // 5 if unsized else 0)
+    powers = [math.log10(point.size) for point in points if point.size]
+    room = max(0.15, (max(powers) - min(powers)) / 7)
+    x = Scale(min(powers) - room, max(powers) + room, LEFT, right)
+    ticks = _quality_ticks(points)
+    y = Scale(ticks[0], ticks[-1], floor, TOP)
+
+    axes = []
+    if unsized:
+        band = f'x="{right}" y="{TOP}" width="{width - right}" height="{floor - TOP}"'
+        axes += [f'<rect class="band" {band}/>', _text((right + width) / 2, floor + 16, "no size")]
+    for tick in ticks:
+        axes += [_line("grid", LEFT, y(tick), width, y(tick))]
+        axes += [_text(LEFT - 6, y(tick) + 4, f"{tick:.2f}", "end")]
+    for value in _size_ticks(x):
+        across = x(math.log10(value))
+        axes += [_line("grid", across, TOP, across, floor), _text(across, floor + 16, size(value))]
+    axes.append(_text((LEFT + right) / 2, floor + 34, "index size a page (logarithmic)"))
+    turned = f"translate(11 {(TOP + floor) / 2}) rotate(-90)"
+    axes.append(f'<text transform="{turned}">{escape(metric)}</text>')
+
+    # Within the band, the points stand side by side, so that their intervals do not overlap.
+    band_x = Scale(-1, len(unsized), right, width)
+    places = iter(range(len(unsized)))
+    centres = [
+        (x(math.log10(point.size)) if point.size else band_x(next(places)), y(point.quality))
+        for point in points
+    ]
+    on_front = [is_on_front(point, points) for point in points]
+    corners = sorted(centre for centre, is_on in zip(centres, on_front, strict=True) if is_on)
+    stairs = "".join(f"H{across}V{down}" for across, down in corners[1:])
+    marks = [f'<path class="front" d="M{corners[0][0]} {corners[0][1]}{stairs}H{right}"/>']
+    for point, (across, _) in zip(points, centres, strict=True):
+        low, high = (y(end) for end in point.interval)
+        marks.append(_styled(point, _line("whisker", across, low, across, high)))
+    marks += _names(points, centres, on_front, Box(LEFT + 2, TOP, width - 2, floor))
+    marks += [_dot(point, *centre) for point, centre in zip(points, centres, strict=True)]
+    return _svg(kind, height, f"{metric} against index size", axes, marks)
+
+
+def _names(
+    points: Sequence[Point],
+    centres: Sequence[tuple[float, float]],
+    on_front: Sequence[bool],
+    area: Box,
+) -> Iterator[str]:
+    """Yield the points' names. Where room is short, the choice and the front get it first."""
+    order = sorted(range(len(points)), key=lambda n: (not points[n].is_chosen, not on_front[n]))
+    labels = placement.Labels(centres, area)
+    for number in order:
+        point = points[number]
+        name = placement.shorten(point.label, (area.right - area.left) * 0.6)
+        if box := labels.place(name, centres[number]):
+            across, down = centres[number]
+            nearest = box.nearest(across, down)
+            is_far = math.dist(nearest, centres[number]) > placement.NEAR
+            leader = _line("leader", across, down, *nearest) if is_far else ""
+            is_left = box.right <= across
+            start = f'x="{box.right}" text-anchor="end"' if is_left else f'x="{box.left}"'
+            words = f'<text class="name" {start} y="{box.bottom - 3}">{escape(name)}</text>'
+            yield _styled(point, leader + words)
+
+
+def _by_name(points: Sequence[Point], metric: str, kind: str) -> str:
+    width = WIDTHS[kind]
+    names = [placement.shorten(point.label, width * 0.45) for point in points]
+    left = max(map(placement.text_width, names)) * 1.1 + 12  # the chosen name is bold
+    spacing = LINE_HEIGHT + 6
+    floor = TOP + spacing * len(points)
+    ticks = _quality_ticks(points)
+    x = Scale(ticks[0], ticks[-1], left, width - 16)
+    axes = [_text((left + width) / 2, floor + 34, metric)]
+    for tick in ticks if kind == "wide" else ticks[::2]:
+        axes += [_line("grid", x(tick), TOP, x(tick), floor)]
+        axes += [_text(x(tick), floor + 16, f"{tick:.2f}")]
+    marks = []
+    for number, (point, name) in enumerate(zip(points, names, strict=True)):
+        down = TOP + spacing * (number + 0.5)
+        low, high = (x(end) for end in point.interval)
+        words = f'<text x="{left - 10}" y="{down + 4}" text-anchor="end">{escape(name)}</text>'
+        marks += [_styled(point, words + _line("whisker", low, down, high, down))]
+        marks += [_dot(point, x(point.quality), down)]
+    return _svg(kind, floor + BOTTOM, f"{metric} of each system", axes, marks)
+
+
+def _quality_ticks(points: Sequence[Point]) -> list[float]:
+    """Return round values, of which the first and the last enclose all intervals."""
+    low = min(point.interval[0] for point in points)
+    high = max(point.interval[1] for point in points)
+    step = next(gap for gap in QUALITY_STEPS if high - low <= (MAX_GRID_LINES - 1) * gap)
+    last = max(1, math.ceil(high / step - 1e-9))
+    first = min(last - 1, math.floor(low / step + 1e-9))
+    return [step * number for number in range(first, last + 1)]
+
+
+def _size_ticks(x: Scale) -> list[float]:
+    """Return round sizes within the scale, as many as have room for their text."""
+    decade = x(1) - x(0)
+    factors = (1, 2, 5) if decade > 160 else (1, 3) if decade > 100 else (1,)
+    powers = range(math.floor(x.low), math.ceil(x.high), 1 if decade > 48 else 2)
+    values = [factor * 10.0**power for power in powers for factor in factors]
+    return [value for value in values if x.start + 10 <= x(math.log10(value)) <= x.end - 20]
+
+
+def _svg(kind: str, height: float, name: str, axes: Sequence[str], marks: Sequence[str]) -> str:
+    view = f'viewBox="0 0 {WIDTHS[kind]} {height}"'
+    opening = f'<svg class="{kind}" {view} role="img" aria-label="{escape(name)}">'
+    return "\n".join([opening, '<g class="axis">', *axes, "</g>", *marks, "</svg>"])
+
+
+def _styled(point: Point, markup: str) -> str:
+    chosen = ' class="chosen"' if point.is_chosen else ""
+    return f'<g{chosen} style="color: var(--system-{point.colour})">{markup}</g>'
+
+
+def _dot(point: Point, x: float, y: float) -> str:
+    title = f"<title>{escape(point.label)}: {point.quality:.4f}</title>"
+    radius = 6 if point.is_chosen else 4.5
+    return _styled(point, f'<circle cx="{x}" cy="{y}" r="{radius}">{title}</circle>')
+
+
+def _line(kind: str, x1: float, y1: float, x2: float, y2: float) -> str:
+    return f'<path class="{kind}" d="M{x1} {y1}L{x2} {y2}"/>'
+
+
+def _text(x: float, y: float, words: str, kind: str = "") -> str:
+    return f'<text class="{kind}" x="{x:.1f}" y="{y:.1f}">{escape(words)}</text>'

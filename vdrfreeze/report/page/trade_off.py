@@ -1,0 +1,68 @@
+"""The report's section on quality against size: a plot, and its points as a table."""
+
+from collections.abc import Iterator
+
+from vdrfreeze.metrics.derived import GIB_PER_MILLION, metric_title
+from vdrfreeze.report.document import Block, Fold, Heading, Paragraph, Table
+from vdrfreeze.report.leaderboard import names
+from vdrfreeze.report.leaderboard.tables import Standing
+from vdrfreeze.report.page import plot
+from vdrfreeze.report.page.plot import Point
+
+COLOURS = 6  # the style sheet has --system-0 and so on
+
+
+def section(standing: Standing, level: int) -> Iterator[Block]:
+    """Yield the plot of all rows. If they do not differ in size, it lists them by name."""
+    board = standing.board
+    metric = metric_title(board.metric)
+    points = _points(standing)
+    if len({point.size for point in points}) == 1:
+        if len(points) > 1:
+            yield Heading("Quality, system by system", level)
+            by_name = sorted(points, key=lambda point: names.sort_key(point.label))
+            yield plot.draw_by_name(by_name, metric)
+            sizes = "All have the same size" if points[0].size else "None has a size"
+            yield Paragraph(f"{sizes}. The lines are 95% intervals.", "quiet")
+        return
+
+    yield Heading("Quality against size", level)
+    yield plot.draw(points, metric)
+    yield Paragraph(
+        "Higher and further left is better. The vertical lines are 95% intervals, and the dashed "
+        "line is the Pareto front: nothing is both smaller and better than a point on it.",
+        "quiet",
+    )
+    rows = [
+        [
+            row.name,
+            row.index,
+            f"{row.value:.4f}",
+            f"{point.size * GIB_PER_MILLION:,.2f}" if point.size else "-",
+            "yes" if plot.is_on_front(point, points) else "",
+        ]
+        for row, point in zip(board.rows, points, strict=True)
+    ]
+    headers = ["system", "index", f">{metric}", ">GiB per million pages", "Pareto front"]
+    yield Fold("The points, with the size of a million pages", [Table(headers, rows)])
+
+
+def _points(standing: Standing) -> list[Point]:
+    board, choice = standing
+    systems = list(dict.fromkeys(row.name for row in board.rows))
+    points = []
+    for row in board.rows:
+        has_several = sum(other.name == row.name for other in board.rows) > 1
+        label = f"{row.name} {row.index}" if has_several else row.name
+        colour = systems.index(row.name) if len(systems) <= COLOURS else 0
+        points.append(
+            Point(
+                label=row.index if len(systems) == 1 else label,
+                size=row.bytes_per_page or None,
+                quality=row.value,
+                interval=row.interval,
+                colour=colour,
+                is_chosen=row is choice.row,
+            )
+        )
+    return points
