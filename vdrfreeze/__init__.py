@@ -12,11 +12,12 @@ __all__ = [
     "Unavailable",
     "VdrfreezeError",
     "evaluate",
+    "load",
     "verify",
 ]
 
 if TYPE_CHECKING:
-    from vdrfreeze.api import Blocklist, evaluate, verify
+    from vdrfreeze.api import Blocklist, evaluate, load, verify
 else:
 
     def __getattr__(name):

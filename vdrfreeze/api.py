@@ -13,6 +13,7 @@ from vdrfreeze.cli.progress import TerminalReporter
 from vdrfreeze.formats import blocklist
 from vdrfreeze.formats.leakage import Rules
 from vdrfreeze.formats.protocol import ImageRules
+from vdrfreeze.metrics import derived
 from vdrfreeze.pages import images
 from vdrfreeze.pipeline.data.prepare import EvalOptions
 from vdrfreeze.pipeline.executor import Executor
@@ -23,6 +24,8 @@ from vdrfreeze.store.home import Store
 from vdrfreeze.verify_options import VerifyOptions
 from vdrfreeze.workflows import evaluate as evaluation
 from vdrfreeze.workflows import line_up
+from vdrfreeze.workflows import load as loading
+from vdrfreeze.workflows.show import ShowOptions
 from vdrfreeze.workflows.verify.verification import Verification
 
 Name = str | os.PathLike[str]
@@ -102,6 +105,18 @@ def verify(
         verdict.require_ok()
     document: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(verdicts[0]))
     return document
+
+
+def load(
+    results: Names, keys: Names = (), *, metric: str | None = None, baseline: str | None = None
+) -> loading.Tables:
+    """Return what `vdrfreeze show` ranks, as the Arrow tables `rows` and `queries`.
+
+    `results` are results' folders, or folders of results.
+    """
+    chosen = None if metric is None else derived.metric_named(metric)
+    options = ShowOptions(list(map(Path, _names(keys))), chosen, baseline)
+    return loading.load(list(map(Path, _names(results))), options)
 
 
 class Blocklist:

@@ -1,4 +1,6 @@
 import csv
+import io
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -6,11 +8,15 @@ from pathlib import Path
 import ir_measures
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from support import builders, toy
 from support.command import ask, run
 from support.results import metrics
+from vdrfreeze.report.page import placement
 
 HOSTILE = "<img src=x onerror=document.title=1>\x1b[31m"
 FORMULA = "=HYPERLINK(A1)"
@@ -35,19 +41,105 @@ def browser():
         yield playwright.chromium.launch(executable_path=program, args=quiet)
 
 
-def test_a_browser_asks_for_nothing_runs_nothing_and_fits_a_phone(browser, hostile):
-    sweep = ask(*builders.random_vectors(), *SWEEP)["path"]
-    run("report", sweep, hostile, "--content", "--out", report := Path("report.html").resolve())
-    # Without the page's own policy, so that it is the escaping that is tested.
-    page = browser.new_page(viewport={"width": 375, "height": 700}, bypass_csp=True)
+def opened(browser, *arguments, **options):
+    """Write a report and open it. Returns the page, and the list of all that it asks for."""
+    run("report", *arguments, "--out", report := Path("report.html").resolve())
+    page = browser.new_page(**options)
     requests = []
     page.on("request", lambda request: requests.append(request.url))
-    page.goto(report.as_uri(), wait_until="networkidle")
-    assert requests == [report.as_uri()]
-    assert page.locator("img, script").count() == 0
+    page.goto(report.as_uri())
+    return page, requests
+
+
+def test_a_reader_can_sort_and_open_a_query_and_nothing_is_asked_for(browser, encoder):
+    bench = builders.documents()
+    run("eval", bench, "--encoder", encoder, "--index=full", "--index=full:bits=8", "--name=toy")
+    builders.write(".", {"other.trec": "0 Q0 b.pdf#page=1 1 2 x\n0 Q0 a.pdf#page=1 2 1 x\n"})
+    run("score", bench, "--run", "other.trec", "--name", "other")
+    page, requests = opened(browser, "manifests", "--content")
+
+    table = page.locator("table").first
+    assert table.bounding_box()["y"] + table.bounding_box()["height"] < 720
+    for expected in (["12 B", "24 B", "-"], ["24 B", "12 B", "-"]):
+        table.get_by_role("button", name="size/page").click()
+        assert table.locator("td:last-child").all_inner_texts() == expected
+    table.get_by_role("button", name="system").click()
+    assert table.locator("td:first-child").all_inner_texts() == ["other", "toy", "toy"]
+    plotted = page.locator("svg.wide text.name").all_text_contents()
+    assert sorted(plotted) == ["other", "toy full", "toy full:bits=8"]
+
+    query = page.locator(".query", has_text="red barn")
+    strip = query.locator(".pages", has_text="other")
+    assert not strip.is_visible()
+    query.locator("summary").click()
+    assert [tile.split() for tile in strip.locator(".page").all_inner_texts()] == [
+        ["1.", "b.pdf#page=1"],
+        ["2.", "relevant", "a.pdf#page=1"],
+    ]
+    shown = Image.open(io.BytesIO(strip.locator(".relevant i").screenshot())).convert("RGB")
+    top_left = shown.getpixel((shown.width // 4, shown.height // 4))
+    assert top_left == pytest.approx(toy.colours("a1")[0, 0], abs=12)
+    assert [url for url in requests if not url.startswith("data:")] == [page.url]
+
+    page, _ = opened(browser, "manifests", "--content", java_script_enabled=False)
+    page.get_by_text("red barn").click()
+    assert page.locator(".query[open] .relevant i").first.is_visible()
+
+
+def test_hostile_text_runs_nothing_in_a_browser_and_fits_a_phone(browser, hostile):
+    sweep = ask(*builders.random_vectors(), *SWEEP, "--name", HOSTILE)["path"]
+    # Without the page's own policy, so that it is the escaping that is tested.
+    phone = {"viewport": {"width": 375, "height": 700}, "bypass_csp": True}
+    page, requests = opened(browser, sweep, hostile, "--content", **phone)
+    page.evaluate("document.querySelectorAll('details').forEach(one => one.open = true)")
+    assert [url for url in requests if not url.startswith("data:")] == [page.url]
+    assert (page.locator("img").count(), page.locator("script").count()) == (0, 1)
     assert "<img src=x onerror=document.title=1>\\x1b[31m" in page.inner_text("main")
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
-    assert page.locator("svg").first.locator("circle").count() == 6
+    assert page.locator("svg:visible").first.locator("circle").count() == 6
+
+
+@given(st.lists(st.tuples(st.integers(0, 300), st.integers(0, 200)), max_size=12))
+def test_no_name_in_a_plot_covers_another_or_leaves_it(dots):
+    labels = placement.Labels(dots, placement.Box(0, 0, 300, 200))
+    boxes = [box for dot in dots if (box := labels.place("hac:k=32", dot))]
+    for number, (left, top, right, bottom) in enumerate(boxes):
+        assert 0 <= left < right <= 300 and 0 <= top < bottom <= 200
+        assert not any(left < x < right and top < y < bottom for x, y in dots)
+        for other in boxes[:number]:
+            is_beside = min(right, other.right) <= max(left, other.left)
+            assert is_beside or min(bottom, other.bottom) <= max(top, other.top)
+
+
+def test_what_was_not_checked_is_shown_as_stated_once(encoder):
+    bench = builders.documents(questions=builders.QUESTIONS + "red barn,a.pdf,1\n")
+    official = 'official = { source = "the paper", queries = 9 }'
+    builders.write(bench, {"benchmark.toml": f'[bench]\nlayout = "documents"\n{official}\n'})
+    for name in ("one", "two"):
+        run("eval", bench, "--encoder", encoder, "--index=full", "--name", name)
+
+    def sections(depth):
+        run("report", "manifests", "--depth", depth, "--out", "card.md")
+        card = Path("card.md").read_text()
+        assert card.count("verified") == card.count("the paper") == 1
+        return dict(part.partition("\n")[::2] for part in re.split(r"\n#+ ", card))
+
+    shallow = sections("metrics")
+    assert "this copy" in shallow["Counts, stated by the signer"]
+    assert "all results" in shallow["Findings, stated by the signer"]
+    assert "costs" in shallow["Stated by the signer, and not checked"]
+    assert not any(title.endswith(", checked") for title in shallow)
+    deep = sections("scores")
+    assert "this copy" in deep["Counts, checked"] and "Findings, checked" in deep
+    assert "the paper" in deep["Counts, stated by the signer"]
+
+
+def test_the_name_of_the_file_decides_what_is_written():
+    result = ask(*builders.random_vectors())["path"]
+    assert "print the HTML" in run("report", result, "--out", "report.PDF", code=2).err
+    assert not Path("report.PDF").exists()
+    run("report", result, "--out", "report.tex")
+    assert Path("report.tex").read_text().startswith("\\begin{table}")
 
 
 def test_hostile_text_stays_text(hostile):

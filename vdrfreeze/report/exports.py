@@ -44,7 +44,7 @@ def trec(scored: Iterable[Scored]) -> Iterator[File]:
 
 def as_csv(scored: Iterable[Scored]) -> Iterator[File]:
     """Yield queries.csv, which has a row of metrics for each query under each setting."""
-    rows = list(_query_rows(scored))
+    rows = list(query_rows(scored))
     out = io.StringIO()
     writer = csv.DictWriter(out, rows[0])
     writer.writeheader()
@@ -58,7 +58,7 @@ def as_csv(scored: Iterable[Scored]) -> Iterator[File]:
 def parquet(scored: Iterable[Scored]) -> Iterator[File]:
     """Yield queries.parquet, which has a row of metrics for each query under each setting."""
     out = io.BytesIO()
-    pq.write_table(pa.Table.from_pylist(list(_query_rows(scored))), out)
+    pq.write_table(pa.Table.from_pylist(list(query_rows(scored))), out)
     yield "queries.parquet", out.getvalue()
 
 
@@ -131,7 +131,8 @@ def _mteb_task(task: TaskResult, score: Score, known: Mapping[str, MtebTask]) ->
     return MtebTask(name, task.spec.split, "default", _mteb_key(task.spec.metric), "")
 
 
-def _query_rows(scored: Iterable[Scored]) -> Iterator[dict[str, Any]]:
+def query_rows(scored: Iterable[Scored]) -> Iterator[dict[str, Any]]:
+    """Yield each query's metrics under each task, index and protocol."""
     for task, score, queries in scored:
         for query, outcome in queries.items():
             yield {

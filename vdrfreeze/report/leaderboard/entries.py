@@ -1,6 +1,6 @@
 """Sorts the scores of many results into the groups that may be ranked together."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
 from math import fsum
@@ -114,6 +114,11 @@ def groups(results: Sequence[Result]) -> list[Group]:
             if data.issubset(by_data)
         ]
         found.append(_group(entries))
+    titles = Counter((group.title, group.protocol) for group in found)
+    for place, (group, data) in enumerate(zip(found, wanted, strict=True)):
+        if titles[group.title, group.protocol] > 1:  # a benchmark was changed between two runs
+            version = canonical.digest(sorted(data))[:8]
+            found[place] = group._replace(title=f"{group.title} (data {version})")
     return sorted(found, key=lambda group: (group.variant or "", -len(group.tasks)))
 
 

@@ -1,0 +1,42 @@
+"""`vdrfreeze.load`: the rows of `show`, and each query's metrics, as Arrow tables."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+from msgspec.structs import asdict
+
+from vdrfreeze.progress import Reporter
+from vdrfreeze.report import exports, outcomes
+from vdrfreeze.workflows import show
+
+
+class Tables(NamedTuple):
+    """Some results as tables."""
+
+    rows: pa.Table  # one for each system and index, as in `show --json`
+    queries: pa.Table  # one for each of those rows' queries, with all of its metrics
+
+
+def load(paths: Sequence[Path], options: show.ShowOptions) -> Tables:
+    """Rank results as `show` does. Raises the error of any result that it would leave out."""
+    shown = show.show(paths, options, Reporter())
+    if shown.left_out:
+        raise shown.left_out[0]
+    rows = []
+    queries = {}  # by score, since a result may be in more than one table
+    for board, _ in shown.standings:
+        for row, entry in zip(board.rows, board.group.entries, strict=True):
+            rows.append(asdict(row))
+            names = {"name": row.name, "result_id": row.result_id}
+            for task, score in entry.scores:
+                lines = exports.query_rows([outcomes.read(entry.result.signed, task, score)])
+                table = pa.Table.from_pylist([names | line for line in lines])
+                queries[row.path, task.name, score.index, score.protocol] = table
+    columns = {name: [row[name] for row in rows] for name in rows[0]}
+    types = {"bytes_per_page": pa.float64(), "tasks": pa.map_(pa.string(), pa.float64())}
+    return Tables(
+        rows=pa.table({name: pa.array(cells, types.get(name)) for name, cells in columns.items()}),
+        queries=pa.concat_tables(queries.values(), promote_options="default"),
+    )
