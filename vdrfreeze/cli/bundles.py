@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from vdrfreeze.cli import options
+from vdrfreeze.cli import options, permissions
 
 
 def _parse_size(_: click.Context, __: click.Parameter, text: str | None) -> int | None:
@@ -18,7 +18,7 @@ def _parse_size(_: click.Context, __: click.Parameter, text: str | None) -> int 
     "--out", type=options.PATH, metavar="FILE", required=True, help="Such as bundle.tar.zst."
 )
 @click.option(
-    "--encoder", "encoders", multiple=True, metavar="NAME|DIR", help="A result brings its own."
+    "--encoder", "encoders", multiple=True, metavar="MODEL", help="A result brings its own."
 )
 @click.option("--pages", is_flag=True, help="Add the rendered pages.")
 @click.option(
@@ -40,6 +40,7 @@ def _parse_size(_: click.Context, __: click.Parameter, text: str | None) -> int 
     help="Cut it into parts of this size, such as 4GB.",
 )
 @options.protocols
+@permissions.flags
 @options.offline
 @options.locked
 @options.as_json
@@ -52,7 +53,8 @@ def pack(out: Path, offline: bool, as_json: bool, **chosen: Any) -> None:
     from vdrfreeze.cli.views import bundle_view
     from vdrfreeze.workflows.bundles.pack import PackOptions, pack
 
-    packed = pack(options.fetcher(offline), options.executor(), PackOptions(**chosen), out)
+    executor = permissions.granted(options.executor())
+    packed = pack(options.fetcher(offline), executor, PackOptions(**chosen), out)
     if as_json:
         terminal.show_json(packed)
         return

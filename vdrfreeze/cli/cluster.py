@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from vdrfreeze.cli import options
+from vdrfreeze.cli import options, permissions
 
 if TYPE_CHECKING:
     from vdrfreeze.pipeline.executor import Executor
@@ -24,8 +24,8 @@ def executor(
     from vdrfreeze.pipeline.executor import Executor
 
     if not address:
-        yield options.executor(threads, device, kernel)
+        yield permissions.granted(options.executor(threads, device, kernel))
         return
     driver = options.machine(threads, "cpu", kernel)
     with connect.connected(store, driver, address, device, kernel) as cluster:
-        yield Executor(driver, cluster)
+        yield permissions.granted(Executor(driver, cluster))

@@ -6,7 +6,7 @@ from typing import Literal
 
 import click
 
-from vdrfreeze.cli import options
+from vdrfreeze.cli import options, permissions
 from vdrfreeze.errors import CheckFailed, Unavailable
 
 COLOURS = {"ok": "green", "absent": "dim", "broken": "bold red"}
@@ -33,21 +33,32 @@ def built_in(as_json: bool) -> None:
 
 
 @encoder.command()
-@click.argument("name", metavar="[NAME|DIR]", required=False)
+@click.argument("name", metavar="[MODEL]", required=False)
+@options.encoder_settings
 @options.device
+@permissions.flags
 @options.offline
 @options.as_json
-def check(name: str | None, device: str, offline: bool, as_json: bool) -> int:
+def check(
+    name: str | None, settings: tuple[str, ...], device: str, offline: bool, as_json: bool
+) -> int:
     """Run an encoder on fixed probes: NaN, collapse, batch invariance and stored vectors."""
     from vdrfreeze.cli import terminal
     from vdrfreeze.pipeline.embed import find_package
+    from vdrfreeze.pipeline.embed.onnx_package import PackageModel
+    from vdrfreeze.pipeline.models import library_model
 
-    machine = options.machine(device=device)
+    executor = permissions.granted(options.executor(device=device))
     fetcher = options.fetcher(offline)
-    model = find_package.named(fetcher, name)
-    checks = model.loader().check(fetcher.store, machine)
+    model: PackageModel | library_model.LibraryModel
+    if name and library_model.is_named(name):
+        model = library_model.named(fetcher, executor, name, settings, reranks=None)
+        provider = f"PyTorch, {model.environment.device}"
+    else:
+        model = find_package.named(fetcher, name, settings)
+        provider = executor.provider
+    checks = model.loader().check(fetcher.store, executor.machine)
     encoder_id = model.record().id
-    provider = machine.device.provider
     ok = not any(outcome.problems for outcome in checks)
     if as_json:
         terminal.show_json({"ok": ok, "id": encoder_id, "provider": provider, "checks": checks})

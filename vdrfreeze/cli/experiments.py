@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from vdrfreeze.cli import cluster, options, program
+from vdrfreeze.cli import cluster, options, permissions, program
 from vdrfreeze.errors import CheckFailed, Unavailable, VdrfreezeError
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 @options.device
 @options.kernel
 @options.threads
+@permissions.flags
 @cluster.ray
 @options.offline
 @options.locked
@@ -83,7 +84,11 @@ def run(
     if plan.policy:
         local_device = "auto" if ray else device
         asked = VerifyOptions(
-            policy=plan.policy, device=local_device, kernel=kernel, threads=threads
+            policy=plan.policy,
+            device=local_device,
+            kernel=kernel,
+            threads=threads,
+            **permissions.given(),
         )
         verdicts = workflow.apply_policy(asked, results, fetcher.reporter)
 

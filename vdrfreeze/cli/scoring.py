@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from vdrfreeze.cli import cluster, options
+from vdrfreeze.cli import cluster, options, permissions
 from vdrfreeze.errors import BadInput
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
     "encoders",
     multiple=True,
     metavar="MODEL",
-    help="A package, or a name from `encoder list`. Repeat for several. "
+    help="A name from `encoder list`, a package, st:MODEL or mteb:MODEL. Repeat for several. "
     "Default: ocr-minilm, a text baseline.",
 )
 @options.encoder_settings
@@ -73,6 +73,7 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
 @options.device
 @options.kernel
 @options.threads
+@permissions.flags
 @cluster.ray
 @options.result_name
 @options.metrics

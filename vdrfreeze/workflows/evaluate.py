@@ -35,6 +35,7 @@ from vdrfreeze.pipeline.embed.encode import EncoderSource, Model
 from vdrfreeze.pipeline.embed.precomputed import PrecomputedSource
 from vdrfreeze.pipeline.embed.python_object import ObjectModel
 from vdrfreeze.pipeline.executor import Executor
+from vdrfreeze.pipeline.models import library_model
 from vdrfreeze.pipeline.seal import ResultWriter
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.sources.listing import FileRequest
@@ -97,7 +98,10 @@ def choose_system(
     model: Model
     if chosen.encoder is None or isinstance(chosen.encoder, str | PathLike):
         name = None if chosen.encoder is None else fspath(chosen.encoder)
-        model = find_package.named(fetcher, name, chosen.settings, locked)
+        if name and library_model.is_named(name):
+            model = library_model.named(fetcher, executor, name, chosen.settings, locked)
+        else:
+            model = find_package.named(fetcher, name, chosen.settings, locked)
     else:
         model = ObjectModel(chosen.encoder)
     return LateInteraction(store, executor, EncoderSource(store, executor, model), chosen.indexes)
@@ -154,7 +158,7 @@ class Evaluation:
         """Have one system rank every task, and measure and sign its runs."""
         system = entry.system
         prepared = self._prepared
-        entry.executor.machine.loaded_encoders.clear()  # one model in memory at a time
+        entry.executor.machine.unload_models()  # one model in memory at a time
         self._fetcher.fetch(system.required_files())
         writer = ResultWriter(self._store, self._signer, entry.out, entry.name)
         if prepared.leakage:  # so that a verifier can tell which queries the audit's id stands for

@@ -194,6 +194,10 @@ def _show_costs(manifest: Manifest) -> None:
 
 def _describe_system(manifest: Manifest) -> str:
     system = manifest.system
+    if system.kind == "library":
+        shown = ("reads", "dtype", "attention", "pages.most_tokens")
+        settings = [f"{name}={system.settings[name]}" for name in shown if name in system.settings]
+        return f"{system.name} on {system.origin.get('device')} ({', '.join(settings)})"
     if not system.traits.is_package:
         return f"{system.traits.description} ({system.name})"
     if system.settings.get("family") in TEXT_FAMILIES:

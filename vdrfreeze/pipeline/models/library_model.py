@@ -45,11 +45,13 @@ class LibraryModel:
         _require_permission(files, asked, permissions)
         self.name = files.name
         self._snapshot = files
-        self._pins = files.pins
         folder = asked.wrapper or "local/model"
-        laid_out = files.working_files(folder, with_code=asked.remote_code)
-        loader = LibraryLoader(self.name, permissions.python, laid_out, folder, asked)
+        loader = LibraryLoader(self.name, permissions.python, [], folder, asked)
+        # A library that is missing is found out before the weights are fetched.
         (self.environment,) = executor.map(loading.FindEnvironment(), store, [loader])
+        self._pins = files.pins
+        laid_out = files.working_files(folder, with_code=asked.remote_code)
+        loader = dataclasses.replace(loader, files=laid_out)
 
         key = CacheKeys("describe model", self._pins, asked, self.environment).key()
         loaded = store.cache.get([key], Loaded).get(key)
@@ -119,9 +121,12 @@ def named(
     name: str,
     assignments: Sequence[str],
     locked: bool = False,
-    reranks: bool = False,
+    reranks: bool | None = False,
 ) -> LibraryModel:
-    """Return the encoder, or the reranker, that a user named. `assignments` are those of --set."""
+    """Return the model that a user named. `assignments` are those of --set.
+
+    It must be a cross-encoder if `reranks` is true, and an encoder if that is false.
+    """
     permissions = executor.machine.permissions
     interpreter(permissions.python)  # so that a mistyped path fails before any download
     files = files_of(fetcher, name, permissions.python, locked)
@@ -131,7 +136,7 @@ def named(
     if reranks and asked.layout != "cross-encoder":
         advice = "Name one as in st:cross-encoder/ms-marco-MiniLM-L6-v2."
         raise BadInput(f"{name} is not a cross-encoder of sentence-transformers", advice)
-    if not reranks and asked.layout == "cross-encoder":
+    if reranks is False and asked.layout == "cross-encoder":
         advice = "Give it to --rerank. For the mean of its tokens, add --set layout=single-vector."
         raise BadInput(f"{name} scores pairs, and gives no vectors", advice)
     return LibraryModel(fetcher.store, executor, files, asked)

@@ -94,6 +94,8 @@ class LibraryLoader:
     def check(self, store: Store, machine: Machine) -> list[Check]:
         """Run the encoder on the probes, and return the outcome of each check."""
         session = self.ready(store, machine)
+        if self.settings.layout == "cross-encoder":
+            return session.check_pairs()
         with machine.reporter.stage("Checking", 1, "encoder") as advance:
             probed = checking.probe(session, "pixels" if session.reads_pixels else "words")
             advance(1)
@@ -180,6 +182,18 @@ class Session:
         if scores is None or scores.shape != (len(pairs),):
             raise BadInput("the model gives a pair more than one score", "Use a reranker.")
         return [float(score) for score in scores]
+
+    def check_pairs(self) -> list[Check]:
+        """Score the probe pairs, and return checks like those of an encoder's vectors."""
+        pages = checking.probe_pages("pixels") if self.reads_pixels else checking.TEXTS
+        pairs = [(query, page) for query in checking.QUERIES for page in pages]
+        scores = [self.score_pairs([pair])[0] for pair in pairs]
+        not_finite = [] if np.isfinite(scores).all() else ["a probe pair scores NaN or infinity"]
+        same = ["the probe pairs all have one score"] if len(set(scores)) == 1 else []
+        return [
+            Check.of("finite", not_finite, "no NaN or infinity"),
+            Check.of("collapse", same, "different inputs differ"),
+        ]
 
     def observe(self) -> tuple[list[NDArray[Any]], Prompts]:
         """Return the model's outputs for one fixed query and page, with the prompts that it saw."""
