@@ -158,7 +158,7 @@ class Evaluation:
         """Have one system rank every task, and measure and sign its runs."""
         system = entry.system
         prepared = self._prepared
-        entry.executor.machine.unload_models()  # one model in memory at a time
+        entry.executor.machine.loaded_encoders.clear()  # those of a system that failed
         self._fetcher.fetch(system.required_files())
         writer = ResultWriter(self._store, self._signer, entry.out, entry.name)
         if prepared.leakage:  # so that a verifier can tell which queries the audit's id stands for
@@ -180,6 +180,7 @@ class Evaluation:
             if run.costs:
                 costs[name][run.label] = run.costs
 
+        entry.executor.machine.unload_models()  # one model in memory at a time
         record, provider, kernel = system.describe()
         tasks = {task.base.name: task.base for task in prepared.tasks}
         results = [_task_result(task, scores[n], findings[n], record) for n, task in tasks.items()]
