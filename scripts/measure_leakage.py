@@ -1,6 +1,9 @@
 """Plant copies of a benchmark's pages in a training set, scan it, and time the scan and the lookup.
 
 Usage: measure_leakage.py FOLDER_OF_PDFS [EVERY_NTH_PAGE]
+       measure_leakage.py templated [PROGRAM]
+
+The second form times scans of templated questions. PROGRAM is another vdrfreeze to time instead.
 """
 
 import json
@@ -95,15 +98,55 @@ def time_lookup():
     print(f"a lookup among 350,000 fingerprints: {seconds * 1e3:.2f} ms")
 
 
+def templated_questions(count, seed):
+    """Return questions from one template, which differ in a company, a figure and a year."""
+    draw = random.Random(seed)
+    syllables = ["al", "bor", "cen", "dyn", "ex", "fin", "gro", "hel", "ion", "kor", "lum", "mar"]
+    figures = ["revenue", "net income", "operating margin", "headcount", "debt", "cash flow"]
+    return [
+        f"What was the {draw.choice(figures)} of {''.join(draw.choices(syllables, k=3)).title()} "
+        f"in fiscal year {draw.randint(1990, 2025)}, according to its annual report?"
+        for _ in range(count)
+    ]
+
+
+def time_templated(program):
+    """Print the CPU time of scanning N questions against N, with each audit's id.
+
+    The scan of 10 shows what a command costs whatever its size.
+    """
+    seconds = {}
+    for count in (10, 1000, 10_000):
+        bench = Path(f"test-{count}")
+        bench.mkdir()
+        tests = enumerate(templated_questions(count, seed=0))
+        (bench / "queries.csv").write_text("id,query\n" + "".join(f'{n},"{q}"\n' for n, q in tests))
+        (bench / "corpus.csv").write_text("id\npage\n")
+        (bench / "qrels.txt").write_text("".join(f"{n} 0 page 1\n" for n in range(count)))
+        rows = [json.dumps({"query": query}) for query in templated_questions(count, seed=1)]
+        Path("train.jsonl").write_text("\n".join(rows))
+        command = ["leakage", "scan", bench, "--train", "train.jsonl", "--threads", "1", "--json"]
+        process = subprocess.Popen([*program, *command], stdout=subprocess.PIPE)
+        audit = json.loads(process.stdout.read())
+        _, _, usage = os.wait4(process.pid, 0)
+        seconds[count] = usage.ru_utime + usage.ru_stime
+        found = f"{len(audit['matches']):,} matches, {audit['result_id'][:19]}"
+        print(f"{count:,} against {count:,}: {seconds[count]:.2f} CPU seconds, {found}")
+    net = (seconds[10_000] - seconds[10]) / (seconds[1000] - seconds[10])
+    print(f"{seconds[10_000] / seconds[1000]:.1f} times as long; {net:.1f} without the fixed cost")
+
+
 def main():
     """Run every measurement, in a temporary folder that has a store of its own."""
     bench = Path(sys.argv[1]).resolve()
-    step = int(sys.argv[2]) if len(sys.argv) > 2 else 1
     pymupdf.TOOLS.mupdf_display_errors(False)
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         os.environ["VDRFREEZE_HOME"] = f"{scratch}/home"
-        originals = plant_copies(bench, step)
+        if sys.argv[1] == "templated":
+            time_templated(sys.argv[2:] or [sys.executable, "-m", "vdrfreeze"])
+            return
+        originals = plant_copies(bench, int(sys.argv[2]) if len(sys.argv) > 2 else 1)
         print_recall(originals, scan(bench, "planted")["matches"])
         scan("demo", "planted")
         for rows in (50_000, 500_000):

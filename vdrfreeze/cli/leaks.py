@@ -15,6 +15,10 @@ train = click.option(
 patterns = click.option(
     "--files", "patterns", multiple=True, metavar="GLOB", help="Only these of its files."
 )
+query_columns = click.option(
+    "--query-column", "query_columns", multiple=True, metavar="NAME", help="It holds queries too."
+)
+pages_only = click.option("--pages-only", is_flag=True, help="The set's tables have no queries.")
 evidence_only = click.option(
     "--evidence-only", is_flag=True, help="A shared page that answers no query is no leak."
 )
@@ -29,6 +33,8 @@ def leakage() -> None:
 @options.benches
 @train
 @patterns
+@query_columns
+@pages_only
 @evidence_only
 @options.signing_key
 @click.option("--out", "audit_folder", type=options.PATH, metavar="DIR", help="For the audit.")
@@ -56,6 +62,8 @@ def scan(threads: int | None, offline: bool, as_json: bool, **flags: Any) -> int
 @options.benches
 @train
 @patterns
+@query_columns
+@pages_only
 @evidence_only
 @click.option("--candidates", is_flag=True, help="Also remove what is unverified or to review.")
 @click.option("--out", "copy", type=options.PATH, required=True, help="For the copy.")
@@ -65,10 +73,11 @@ def scan(threads: int | None, offline: bool, as_json: bool, **flags: Any) -> int
 @options.offline
 @options.locked
 @options.as_json
-def filter_leaks(threads: int | None, offline: bool, as_json: bool, **flags: Any) -> None:
+def filter_leaks(threads: int | None, offline: bool, as_json: bool, **flags: Any) -> int:
     """Copy a training set without its leaked rows, and sign a record of it.
 
-    BENCH may be a blocklist. The original is untouched.
+    BENCH may be a blocklist. The original is untouched. It exits 3 if some of the set could not
+    be read, and so may still leak.
     """
     from vdrfreeze.cli.views import leak_view
     from vdrfreeze.workflows.leaks import auditing
@@ -76,6 +85,7 @@ def filter_leaks(threads: int | None, offline: bool, as_json: bool, **flags: Any
     asked = auditing.AuditOptions(**flags)
     signed = auditing.audit(options.fetcher(offline), options.executor(threads), asked)
     leak_view.show(signed, as_json, asked.copy)
+    return Unavailable.exit_code if signed.audit.training.unread else 0
 
 
 @leakage.command()

@@ -1,8 +1,10 @@
 """Normalises queries and names, and finds near-duplicate queries by MinHash."""
 
+import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 import xxhash
@@ -10,6 +12,7 @@ import xxhash
 HASHES = 128  # in a sketch, of 16 bits each
 HASHES_PER_BAND = 4  # so a band is one 64-bit key
 SALTS = np.array([xxhash.xxh64_intdigest(b"%d" % n) | 1 for n in range(HASHES)], np.uint64)
+CROWDED = 16  # a lookup is crowded if it finds a shared band for each 16 sketches
 MAX_CHARACTERS = 4000  # similarity is judged on the start of a longer text
 # Arabic's tatweel, variation selectors, and the combining dot that Turkish's dotted I leaves.
 IGNORED_MARKS = re.compile("[\u0640\ufe00-\ufe0f]|(?<=i)\u0307")
@@ -82,7 +85,11 @@ def plain_name(name: str) -> str | None:
 
 
 class Lookup:
-    """Finds the sketches that share a whole band with a given one, and reads no others."""
+    """Finds the sketches that share a whole band with a given one.
+
+    Usually these are few, and no others are read. Questions from one template nearly all share a
+    band, and for those it is far quicker to count the agreements with every sketch at once.
+    """
 
     def __init__(self, sketches: Sequence[bytes]) -> None:
         self._sketches = np.frombuffer(b"".join(sketches), "<u2").reshape(-1, HASHES)
@@ -90,12 +97,15 @@ class Lookup:
         order = np.argsort(bands, kind="stable")
         self._bands = bands[order]
         self._owners = order // (HASHES // HASHES_PER_BAND)  # the index of each band's sketch
+        self._by_position = np.ascontiguousarray(self._sketches.T)
 
     def nearest(self, wanted: bytes, min_similarity: float, limit: int) -> list[tuple[int, float]]:
         """Return the index and estimated similarity of up to `limit` sketches, the best first."""
         bands = np.frombuffer(wanted, "<u8")
         starts = self._bands.searchsorted(bands)
         stops = self._bands.searchsorted(bands, "right")
+        if (stops - starts).sum() > len(self._sketches) // CROWDED:
+            return list(islice(self._best_of_all(wanted, min_similarity), limit))
         owners = [self._owners[starts[n] : stops[n]] for n in np.flatnonzero(starts < stops)]
         if not owners:
             return []
@@ -105,6 +115,16 @@ class Lookup:
         return [
             (int(indexes[n]), float(estimates[n])) for n in best if estimates[n] >= min_similarity
         ]
+
+    def _best_of_all(self, wanted: bytes, min_similarity: float) -> Iterator[tuple[int, float]]:
+        """Yield what `nearest` gives, in the same order, by comparing with every sketch."""
+        agrees = self._by_position == np.frombuffer(wanted, "<u2")[:, None]
+        agreements = agrees.view(np.uint8).sum(axis=0, dtype=np.uint8)
+        bands = set(np.frombuffer(wanted, "<u8").tolist())
+        for level in range(int(agreements.max()), math.ceil(min_similarity * HASHES) - 1, -1):
+            for index in np.flatnonzero(agreements == level):
+                if not bands.isdisjoint(self._sketches[index].view("<u8").tolist()):
+                    yield int(index), level / HASHES
 
 
 def _normalise_character(character: str) -> str:

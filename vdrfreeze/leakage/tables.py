@@ -5,10 +5,12 @@ its data set, whose suffix gives the format and which errors cite.
 """
 
 import codecs
-import csv
+import gzip
 import io
 import json
-from collections.abc import Callable, Iterator
+import re
+import zlib
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +20,17 @@ import pyarrow.parquet as pq
 from vdrfreeze import limits
 from vdrfreeze.errors import BadInput
 from vdrfreeze.pages import containers
-from vdrfreeze.tables import delimited, reader, text_file
+from vdrfreeze.tables import delimited, reader, sheet, text_file
 
-SUFFIXES = (".parquet", ".jsonl", ".json", ".csv", ".tsv")
+TEXT_SUFFIXES = (".jsonl", ".json", ".csv", ".tsv")
+SUFFIXES = (".parquet", *TEXT_SUFFIXES, *(f"{suffix}.gz" for suffix in TEXT_SUFFIXES))
+UTF_16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+# Windows-1252 is only a guess, and Western text has no such runs, nor the debris of UTF-8.
+MISREAD = re.compile(r"[^\x00-\x7f]{4}|[\xc2\xc3][\xa0-\xbf]|\xe2\u20ac")
+MAX_HEADER_WORDS = 4
+ARRAY_COMMA = re.compile(r"\s*,\s*")
+ARRAY_END = re.compile(r"\s*\][\s\0\x1a]*")
+UNREADABLE = (ValueError, RecursionError, EOFError, gzip.BadGzipFile, zlib.error)
 BYTES_PER_BATCH = 32 * limits.MIB
 MAX_ROWS_PER_BATCH = 16_384
 # Parquet's dictionary encoding can make large images look small, so they have a cap of their own.
@@ -38,12 +48,13 @@ def records(path: Path, name: str, known: IsKnownColumn) -> Iterator[Any]:
         for batch in _parquet_batches(path, name):
             yield from batch.to_pylist()
     elif _is_delimited(name):
-        header, rows = _read_delimited(path, name, known)
-        for row in rows:
-            yield dict(zip(header, row, strict=False))
+        _, table = _read_delimited(path, name, known)
+        for row in table.rows:
+            yield dict(zip(table.header, map(sheet.bare, row.cells), strict=False))
+    elif _is_json_array(path, name):
+        yield from (record for record, _ in _array_items(text_file.read(path, name).content, name))
     else:
-        for record, _ in _json_records(path, name):
-            yield record
+        yield from (record for record, _ in _json_lines(path, name))
 
 
 def count(path: Path, name: str, known: IsKnownColumn) -> int:
@@ -57,7 +68,7 @@ def count(path: Path, name: str, known: IsKnownColumn) -> int:
 def copy(path: Path, name: str, known: IsKnownColumn, keep: KeepNext, out: Path) -> None:
     """Write the records that `keep` accepts to `out`, in the table's own format.
 
-    Parquet keeps its schema, and JSON lines keep their text. Text is written as UTF-8.
+    Parquet keeps its schema. A text file keeps its encoding, and all that is not a removed record.
     """
     if _is_parquet(name):
         with containers.open_parquet(path, name) as file:
@@ -67,16 +78,35 @@ def copy(path: Path, name: str, known: IsKnownColumn, keep: KeepNext, out: Path)
                 mask = pa.array([keep() for _ in range(len(batch))])
                 writer.write_batch(batch.filter(mask))
         return
-    with out.open("w", encoding="utf-8", newline="") as target:
-        if _is_delimited(name):
-            header, rows = _read_delimited(path, name, known)
-            kept = [row for row in rows if keep()]
-            separator = "\t" if name.lower().endswith(".tsv") else ","
-            csv.writer(target, delimiter=separator).writerows([header, *kept])
-        elif _is_json_array(path):
-            json.dump([record for record, _ in _json_records(path, name) if keep()], target)
+    with out.open("wb") as raw:
+        if name.lower().endswith(".gz"):
+            # Without a name and a time, the same rows give the same bytes.
+            with gzip.GzipFile("", "wb", fileobj=raw, mtime=0) as packed:
+                packed.writelines(_kept_bytes(path, name, known, keep))
         else:
-            target.writelines(f"{line}\n" for _, line in _json_records(path, name) if keep())
+            raw.writelines(_kept_bytes(path, name, known, keep))
+
+
+def _kept_bytes(path: Path, name: str, known: IsKnownColumn, keep: KeepNext) -> Iterator[bytes]:
+    """Yield a text table's content without the records that `keep` refuses."""
+    if _is_delimited(name):
+        text, table = _read_delimited(path, name, known)
+        lines = delimited.lines(text.content)
+        for row in table.rows:
+            if not keep():
+                lines[row.line - row.height : row.line] = [""] * row.height
+        yield "".join(lines).encode(text.encoding)
+    elif _is_json_array(path, name):
+        text = text_file.read_verbatim(path, name)
+        yield _array_without(text.content, name, keep).encode(text.encoding)
+    else:
+        with _open_text(path) as file:
+            encoding = file.encoding
+            if file.read(1) == "\ufeff":
+                yield "\ufeff".encode(encoding)
+        for _, line in _json_lines(path, name):
+            if keep():
+                yield line.encode(encoding)
 
 
 def _is_parquet(name: str) -> bool:
@@ -84,7 +114,7 @@ def _is_parquet(name: str) -> bool:
 
 
 def _is_delimited(name: str) -> bool:
-    return name.lower().endswith((".csv", ".tsv"))
+    return text_file.extension(name) in ("csv", "tsv")
 
 
 def _parquet_batches(path: Path, name: str) -> Iterator[Any]:
@@ -100,49 +130,91 @@ def _parquet_batches(path: Path, name: str) -> Iterator[Any]:
 
 def _read_delimited(
     path: Path, name: str, known: IsKnownColumn
-) -> tuple[list[str], list[list[str]]]:
-    """Read a whole CSV or TSV file, and return its header and its rows."""
-    content = text_file.read_verbatim(path, name).content
-    header = delimited.find_header(
-        content, name, lambda row: sum(known(reader.plain(c)) for c in row)
-    )
-    sheet = delimited.parse(content, name, header)
-    return sheet.header, [row.cells for row in sheet.rows]
+) -> tuple[text_file.Text, sheet.Sheet]:
+    """Read a whole CSV or TSV file. Raises BadInput if its text would be scanned as gibberish."""
+
+    def known_columns(cells: Sequence[str]) -> int:
+        names = [cell for cell in cells if len(cell.split()) <= MAX_HEADER_WORDS]
+        # Two are proof enough, and a later row of data must not outdo them.
+        return min(2, sum(known(reader.plain(cell)) for cell in names))
+
+    text = text_file.read_verbatim(path, name)
+    if text.guessed and MISREAD.search(text.content):
+        raise BadInput(f"{name} is neither Unicode nor Windows-1252", "Save it as UTF-8.")
+    header = delimited.find_header(text.content, name, known_columns)
+    return text, delimited.parse(text.content, name, header)
 
 
-def _json_records(path: Path, name: str) -> Iterator[tuple[Any, str]]:
-    """Yield each record of a JSON lines file with the text of its line.
-
-    A file that is one JSON array is read whole, and its records come with no text.
-    """
+def _json_lines(path: Path, name: str) -> Iterator[tuple[Any, str]]:
+    """Yield each record of a JSON lines file, with its line as written and ended."""
     number = 0
     try:
-        if _is_json_array(path):
-            for record in json.loads(text_file.read(path, name).content):
-                yield record, ""
-            return
         with _open_text(path) as lines:
             for number, line in enumerate(lines, 1):  # noqa: B007 - the error names it
                 # Joined or padded files hold byte-order marks, NULs and DOS end-of-file marks.
                 content = line.strip().strip("\ufeff\0\x1a")
                 if content:
-                    yield json.loads(content), content
-    except (ValueError, RecursionError) as error:
-        is_in_a_line = isinstance(error, json.JSONDecodeError) and number > 0
-        where = f"{name}, line {number}," if is_in_a_line else name
-        raise BadInput(
-            f"{where} is not valid JSON: {error}",
-            "Write one JSON object on each line, as UTF-8, or leave the file out with --files.",
-        ) from error
+                    ending = "" if line.endswith(("\n", "\r")) else "\n"
+                    yield json.loads(content), line.removeprefix("\ufeff") + ending
+    except UNREADABLE as error:
+        is_in_a_line = isinstance(error, json.JSONDecodeError)
+        raise _not_json(f"{name}, line {number}," if is_in_a_line else name, error) from error
 
 
-def _is_json_array(path: Path) -> bool:
-    with _open_text(path) as file:
-        return file.read(1000).lstrip().startswith("[")
+def _array_items(content: str, name: str) -> Iterator[tuple[Any, slice]]:
+    """Yield each item of the JSON array in `content`, with where it stands."""
+    decoder = json.JSONDecoder()
+    end = content.index("[") + 1
+    comma = re.compile(r"\s*")  # before the first item there is none
+    try:
+        while not ARRAY_END.fullmatch(content, end):
+            gap = comma.match(content, end)
+            if gap is None:
+                raise json.JSONDecodeError("Expecting ',' delimiter", content, end)
+            item, end = decoder.raw_decode(content, gap.end())
+            yield item, slice(gap.end(), end)
+            comma = ARRAY_COMMA
+    except UNREADABLE as error:
+        raise _not_json(name, error) from error
+
+
+def _array_without(content: str, name: str, keep: KeepNext) -> str:
+    """Return a JSON array that is not empty, without the items that `keep` refuses."""
+    places = [place for _, place in _array_items(content, name)]
+    kept = [content[place] for place in places if keep()]
+    comma = content[places[0].stop : places[1].start] if len(places) > 1 else ""
+    return content[: places[0].start] + comma.join(kept) + content[places[-1].stop :]
+
+
+def _is_json_array(path: Path, name: str) -> bool:
+    """Say whether a file is one JSON array, and not lines, which may each be an array of turns."""
+    try:
+        with _open_text(path) as file:
+            if not file.read(1000).lstrip("\ufeff").lstrip().startswith("["):
+                return False
+        with _open_text(path) as file:
+            first = file.readline(limits.MIB).strip()
+            return not (first.endswith("]") and file.read(1000).lstrip().startswith("["))
+    except UNREADABLE as error:
+        raise _not_json(name, error) from error
+
+
+def _not_json(where: str, error: Exception) -> BadInput:
+    return BadInput(
+        f"{where} is not valid JSON: {error}",
+        "Write one JSON object on each line, as UTF-8, or leave the file out with --files.",
+    )
 
 
 def _open_text(path: Path) -> io.TextIOWrapper:
-    """Open a file as UTF-16 if its byte-order mark says so, and otherwise as UTF-8."""
+    """Open a file, which may be gzipped, as UTF-8, or as UTF-16 if its byte-order mark says so.
+
+    The mark and the line endings are left in the text.
+    """
     with path.open("rb") as file:
-        is_utf16 = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    return path.open(encoding="utf-16" if is_utf16 else "utf-8-sig")
+        is_packed = file.read(2) == text_file.GZIP_SIGNATURE
+    opened: Callable[..., Any] = gzip.open if is_packed else open
+    with opened(path, "rb") as file:
+        encoding = UTF_16.get(file.read(2), "utf-8")
+    text: io.TextIOWrapper = opened(path, "rt", encoding=encoding, newline="")
+    return text

@@ -5,7 +5,7 @@ import os
 import posixpath
 import re
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -19,7 +19,7 @@ from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import RenderSettings
 from vdrfreeze.formats.protocol import ImageRules
 from vdrfreeze.formats.task import Location
-from vdrfreeze.leakage import tables
+from vdrfreeze.leakage import chat, tables
 from vdrfreeze.pages import images, pdf
 from vdrfreeze.tables.reader import plain
 
@@ -76,14 +76,23 @@ class TrainingSet:
     """Reads the rows of a training set's pinned files, and decodes their pages.
 
     `pins` says where each file lies. `root` is the local folder, if any, in which a table's
-    image paths start.
+    image paths start. `query_columns` hold queries, beside those that have a usual name.
     """
 
-    def __init__(self, pins: Mapping[Pin, Path], root: Path | None) -> None:
+    def __init__(
+        self, pins: Mapping[Pin, Path], root: Path | None, query_columns: Sequence[str] = ()
+    ) -> None:
+        self.without_queries: dict[str, list[str]] = {}  # such tables so far, with their columns
+        self.unseen_columns = {plain(name): name for name in query_columns}  # so far
+        self._query_columns = set(self.unseen_columns)
         self.paths = dict(pins)
         self.referred: dict[str, Path] = {}  # the image files that rows have named so far
         self._root = root
         self._by_name = {pin.path: path for pin, path in pins.items()}
+
+    def knows(self, column: str) -> bool:
+        """Say whether a column with this plain name is one that this set's scan reads."""
+        return column in self._query_columns or column in chat.CHAT_COLUMNS or is_known(column)
 
     @cached_property
     def has_tables(self) -> bool:
@@ -154,7 +163,7 @@ class TrainingSet:
 
     def _count_rows(self, pin: Pin) -> int:
         if is_table(pin):
-            return tables.count(self.paths[pin], pin.path, is_known)
+            return tables.count(self.paths[pin], pin.path, self.knows)
         if _is_pdf(pin):
             with self.open_pdf(pin) as document:
                 return document.pages
@@ -162,19 +171,28 @@ class TrainingSet:
 
     def _table_rows(self, table: Pin, load: bool) -> Iterator[Row]:
         columns: dict[str, None] = {}  # in the order of their first appearance
-        has_content = False
-        for number, record in enumerate(tables.records(self.paths[table], table.path, is_known)):
+        has_pages = False
+        has_queries = False
+        for number, record in enumerate(tables.records(self.paths[table], table.path, self.knows)):
             row = Row(f"{table.path}, row {number}", names=[], queries=[], pages=[], refers_to=[])
+            prompts = []
             for column, value in _leaves("", record, limits.NESTING):
                 columns.setdefault(column)
                 self._add_value(row, column, value, table, load)
-            if row.queries or row.pages:
-                has_content = True
+                if chat.is_prompt(column, value):
+                    prompts.append(value)
+            if not row.queries:
+                row.queries.extend(query for prompt in prompts for query in chat.queries(prompt))
+            has_pages = has_pages or bool(row.pages)
+            has_queries = has_queries or bool(row.queries)
             yield row
-        if columns and not has_content:
+        if columns and not has_queries:
+            self.without_queries[table.path] = list(columns)
+        if columns and not has_queries and not has_pages:
             raise BadInput(
                 f"{table.path} has no query and no image",
-                "A row needs a column such as query, question, image or image_path. "
+                "A row needs a column such as query, question, image or image_path; "
+                "--query-column names another. "
                 "If it is not training data, choose the files with --files.",
                 [f"found {', '.join(list(columns)[:30])}"],
             )
@@ -183,7 +201,10 @@ class TrainingSet:
         """Add one of a record's values to `row` as an image, a query or a name, if it is one."""
         if isinstance(value, bytes):
             row.pages.extend(_frames(row.place, value))
-        elif QUERY_COLUMN.fullmatch(column):
+        elif column == chat.TURN and not str(value).startswith("data:image/"):
+            row.queries.extend(chat.queries(value) if isinstance(value, str) else ())
+        elif column in self._query_columns or QUERY_COLUMN.fullmatch(column):
+            self.unseen_columns.pop(column, None)
             if isinstance(value, str):
                 row.queries.append(value)
         elif str(value).startswith("data:image/"):
@@ -224,12 +245,19 @@ _plain_column = lru_cache(1024)(plain)
 
 
 def _leaves(column: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
-    """Yield each non-empty value in a nested record, with the plain name of its innermost key."""
+    """Yield each non-empty value in a nested record, with the plain name of its innermost key.
+
+    The text of a chat turn comes under the name `chat.TURN`, however the turn nests it.
+    """
+    value = chat.unpacked(column, value)
     if isinstance(value, dict) and depth:
         if "bytes" in value and not value["bytes"]:  # the Hub's image cell, with a path alone
             value = {"image": value.get("path")}
+        is_turn = column == chat.TURN or (depth < limits.NESTING and chat.is_turn(value))
         for key, inner in value.items():
-            yield from _leaves(_plain_column(key), inner, depth - 1)
+            name = chat.TURN if is_turn and key in chat.TEXT_KEYS else _plain_column(key)
+            is_address = column == "imageurl" and key == "url"  # as in OpenAI's messages
+            yield from _leaves("image" if is_address else name, inner, depth - 1)
     elif isinstance(value, list) and depth:
         is_embedding = bool(value) and isinstance(value[0], float)
         if not is_embedding:

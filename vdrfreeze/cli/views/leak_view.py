@@ -73,6 +73,10 @@ def _show_outcome(audit: Audit) -> None:
         queries = counted(sum(task.queries for task in audit.tasks), "test query")
         found = f"{counted(leaks.train_rows, 'row')}, affecting {leaks.test_queries:,} of {queries}"
         terminal.show_field("Leaks", (found, "bold red"))
+    elif training.unread:
+        terminal.show_field("Leaks", ("none in what could be read", "yellow"))
+    elif not training.queries:
+        terminal.show_field("Leaks", ("none among the pages", "green"), "; no query was scanned")
     else:
         terminal.show_field("Leaks", ("none found", "green"))
     candidates = audit.counts["candidate"]

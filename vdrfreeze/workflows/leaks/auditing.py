@@ -6,21 +6,26 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from vdrfreeze import text
 from vdrfreeze.attest import keyring
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import leakage
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.json_files import json_lines
 from vdrfreeze.formats.leakage import Audit, AuditedTask, Filtered, Match, Rules, Status, Training
+from vdrfreeze.leakage.training import TrainingSet
 from vdrfreeze.pipeline import publish, seal
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.seal import ResultWriter
+from vdrfreeze.progress import Reporter
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.verifier import kinds
 from vdrfreeze.workflows.leaks import filtering, fingerprints, pairs, scan, sources
 from vdrfreeze.workflows.leaks.fingerprints import TestSet
 from vdrfreeze.workflows.leaks.scan import ScanResult
 from vdrfreeze.workflows.leaks.sources import TrainingSource
+
+MAX_COLUMNS_NAMED = 12
 
 
 class AuditOptions(NamedTuple):
@@ -30,6 +35,8 @@ class AuditOptions(NamedTuple):
     train: str
     patterns: Sequence[str] = ()
     evidence_only: bool = False
+    query_columns: Sequence[str] = ()
+    pages_only: bool = False  # the training set is known to have no queries
     key: Path | None = None
     audit_folder: Path | None = None
     locked: bool = False
@@ -56,13 +63,16 @@ def audit(fetcher: Fetcher, executor: Executor, options: AuditOptions) -> Signed
     signer = keyring.signer(options.key, fetcher.reporter)
     writer = ResultWriter(fetcher.store, signer, options.audit_folder)
     rules = Rules(evidence_only=options.evidence_only)
-    train = sources.find(fetcher, executor, options.train, options.patterns)
+    train = sources.find(fetcher, executor, options.train, options.patterns, options.query_columns)
     if not any(train.data.parts.values()):
         advice = "Check that it is the right file, and whole."
         raise BadInput(f"{options.train} has no rows", advice)
     tests = fingerprints.load(fetcher, executor, options.benches, options.locked)
     scanned = scan.scan(fetcher.store, executor, tests, train.data, rules)
     matches = scanned.matches
+    unchecked = _without_queries(train.data, scanned, options, fetcher.reporter)
+    if not train.unsupported and not scanned.unread:  # one that is not clean anyway keeps its id
+        scanned.unread = unchecked
     training = _training_record(train, scanned, writer)
 
     filtered = None
@@ -89,6 +99,30 @@ def audit(fetcher: Fetcher, executor: Executor, options: AuditOptions) -> Signed
     shown = [] if filtered else pairs.collect(tests, train.data, matches)
     pairs_path = pairs.write(shown, len(matches), manifest.result_id) if shown else None
     return SignedAudit(manifest, matches, folder, signer, shown, pairs_path)
+
+
+def _without_queries(
+    data: TrainingSet, scanned: ScanResult, options: AuditOptions, reporter: Reporter
+) -> list[str]:
+    """Return a line for each table if none had a query, since then no query was checked.
+
+    Beside a table that has queries, one of pages alone is ordinary, and only gets a note. Raises
+    BadInput if no table has a column that --query-column names.
+    """
+    if data.unseen_columns:
+        problem = f"{options.train} has no column {', '.join(data.unseen_columns.values())}"
+        raise BadInput(problem, "Check the name after --query-column.")
+    if options.pages_only:
+        return []
+    # The audit's id covers this wording.
+    lines = [
+        f"{table} has no query column, only {', '.join(columns[:MAX_COLUMNS_NAMED])}"
+        for table, columns in data.without_queries.items()
+    ]
+    if lines:
+        advice = "--query-column names one, and --pages-only says that there is none"
+        reporter.note(f"{text.visible(lines[0])}; {advice}")
+    return [] if scanned.queries else lines
 
 
 def _training_record(train: TrainingSource, scanned: ScanResult, writer: ResultWriter) -> Training:

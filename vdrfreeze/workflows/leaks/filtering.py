@@ -20,7 +20,7 @@ def require_destination(out: Path, original: Path) -> None:
         raise BadInput(f"{out} is, or lies in, the original", "Write the copy somewhere else.")
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise BadInput(f"{out} exists already", "Remove it, or name a new place for the copy.")
-    has_same_format = original.is_file() and out.suffix.lower() == original.suffix.lower()
+    has_same_format = original.is_file() and _suffix(out) == _suffix(original)
     if _names_a_table(out) and not has_same_format:
         raise BadInput(f"{original} cannot be copied as {out.name}", "Name a folder for the copy.")
 
@@ -52,7 +52,12 @@ def write_copy(
 
 
 def _names_a_table(out: Path) -> bool:
-    return out.suffix.lower() in tables.SUFFIXES
+    return _suffix(out) is not None
+
+
+def _suffix(path: Path) -> str | None:
+    """Return the suffix that makes a path a table's, such as ".jsonl.gz", if it has one."""
+    return next((suffix for suffix in tables.SUFFIXES if path.name.lower().endswith(suffix)), None)
 
 
 def _copy_rows(
@@ -78,7 +83,7 @@ def _copy_part(data: TrainingSet, part: Pin, kept: list[bool], target: Path) -> 
         _copy_file(data.paths[part], target)
     elif training.is_table(part):
         target.parent.mkdir(parents=True, exist_ok=True)
-        tables.copy(data.paths[part], part.path, training.is_known, iter(kept).__next__, target)
+        tables.copy(data.paths[part], part.path, data.knows, iter(kept).__next__, target)
     elif any(kept):
         with data.open_pdf(part) as pdf:  # a table may cite its pages by number
             files.write(target, pdf.only(kept, blank_the_rest=data.has_tables))

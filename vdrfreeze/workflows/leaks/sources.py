@@ -36,22 +36,28 @@ class TrainingSource(NamedTuple):
 
 
 def find(
-    fetcher: Fetcher, executor: Executor, name: str, patterns: Sequence[str]
+    fetcher: Fetcher,
+    executor: Executor,
+    name: str,
+    patterns: Sequence[str],
+    query_columns: Sequence[str],
 ) -> TrainingSource:
     """Return the training set that --train names: a file, a folder, or else a Hub repository.
 
     `patterns` are the globs of --files. Raises BadInput if no file is left that can be scanned.
     """
     if Path(name).expanduser().exists():
-        return _find_local(executor, name, patterns)
+        return _find_local(executor, name, patterns, query_columns)
     hub_id = HUB_ID.fullmatch(name)
     if hub_id is None or Path(name).parent.is_dir() or name.lower().endswith(tables.SUFFIXES):
         raise Unavailable(f"there is no {name}", "Give --train a file, a folder or a Hub id.")
     source = Source(hub=hub_id["repository"], revision=hub_id["revision"])
-    return _fetch_from_hub(fetcher, source, name, patterns)
+    return _fetch_from_hub(fetcher, source, name, patterns, query_columns)
 
 
-def _find_local(executor: Executor, name: str, patterns: Sequence[str]) -> TrainingSource:
+def _find_local(
+    executor: Executor, name: str, patterns: Sequence[str], query_columns: Sequence[str]
+) -> TrainingSource:
     given = Path(name).expanduser()
     root = given if given.is_dir() else given.parent
     source = Source(folder=given.resolve().name or "training")
@@ -65,11 +71,15 @@ def _find_local(executor: Executor, name: str, patterns: Sequence[str]) -> Train
             paths[Pin.of(file, path)] = path
             advance(1)
     notices = {file: root / file for file in locate.matching("{readme,licen[cs]e}*", listed)}
-    return TrainingSource(source, TrainingSet(paths, root), unsupported, notices)
+    return TrainingSource(source, TrainingSet(paths, root, query_columns), unsupported, notices)
 
 
 def _fetch_from_hub(
-    fetcher: Fetcher, source: Source, name: str, patterns: Sequence[str]
+    fetcher: Fetcher,
+    source: Source,
+    name: str,
+    patterns: Sequence[str],
+    query_columns: Sequence[str],
 ) -> TrainingSource:
     """Fetch a repository's files. If it has a training split, the others are left out."""
     listing = fetcher.listing(source, refresh=not fetcher.offline)
@@ -83,7 +93,7 @@ def _fetch_from_hub(
     requests = [FileRequest(listing.source, listing.entries[file]) for file in chosen]
     pins = fetcher.fetch(requests)
     paths = {pins[request]: fetcher.store.path_of(pins[request]) for request in requests}
-    return TrainingSource(listing.source, TrainingSet(paths, None), unsupported, {})
+    return TrainingSource(listing.source, TrainingSet(paths, None, query_columns), unsupported, {})
 
 
 def _choose_files(
