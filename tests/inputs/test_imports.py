@@ -49,7 +49,7 @@ def findings(result):
 def test_each_form_of_a_run_gives_the_same_ranking(name):
     result = score(RUNS[name], name=name)
     assert results.lines(result, "rankings")[0]["pages"] == ["d1", "d2", "my d3"]
-    assert findings(result) == {}
+    assert findings(result) == ({"run-not-table-rows": 1} if name == "loose.trec" else {})
 
 
 @pytest.mark.parametrize(
@@ -60,6 +60,8 @@ def test_each_form_of_a_run_gives_the_same_ranking(name):
         ("r.json", '{"q1": {"d1": 1, "d1": 2}}', "ranks d1 twice"),
         ("r.json", '{"q1": {"d1": NaN}}', "the score of d1 is not a number"),
         ("r.json", '{"q1": {"d1": 1', "not valid JSON"),
+        ("r.csv", "qid,file,score\nq1,d1,1\n", "no column for: corpus-id"),
+        ("r.json", '```\n{"q1": {"d1": 1}}\n```', "not valid JSON"),
         ("r.csv", "qid,docno,distance\nq1,d1,1\n", "no column for: score"),
         ("r.csv", 'qid,docno,score\nq1,d1,"1,200"\n', "thousands or decimals"),
         ("r.json", '{"mteb_model_meta": {}, "en": {"test": {}}, "fr": {"test": {}}}', "subset"),
@@ -69,6 +71,23 @@ def test_a_run_that_could_be_misread_is_refused(name, content, cause):
     problem = score(content, name=name, code=2)["error"]["problem"]
     assert name in problem
     assert cause in problem
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "pages"),
+    [
+        ("r.csv", "qid,docno,score\n1.0,7,2\n1.0,caf\u00e9,1\n", ["007", "caf\u00e9"]),
+        ("r.trec", "1 Q0 cafe\u0301 1 2 t\n", ["caf\u00e9"]),
+    ],
+)
+def test_ids_that_a_spreadsheet_or_a_mac_respelt_still_match(name, content, pages):
+    files = {
+        "corpus.csv": "id\n007\ncaf\u00e9",
+        "queries.csv": "id,query\n1,q",
+        "qrels": "1 0 007 1",
+    }
+    result = score(content, name=name, bench=builders.write("respelt", files))
+    assert results.lines(result, "rankings")[0]["pages"] == pages
 
 
 def test_mteb_s_predictions_give_mteb_s_score():

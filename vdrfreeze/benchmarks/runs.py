@@ -16,7 +16,7 @@ from vdrfreeze.catalog.mteb import mteb_tasks
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.task import Task
-from vdrfreeze.tables import cells, delimited, reader, text_file, workbook
+from vdrfreeze.tables import cells, delimited, names, reader, text_file, workbook
 
 # A page id may hold spaces, as file names do, so the other fields are taken from both ends.
 SPACED_LINE = re.compile(r"\s*(\S+)\s+\S+\s+(.+?)\s+(\d+(?:\.0+)?)\s+(\S+)\s+\S+\s*")
@@ -27,7 +27,8 @@ COLUMNS = reader.Columns(
     QRELS, {"score": ("score", "similarity", "sim"), "rank": ("rank", "position")}
 )
 ADVICE = (
-    "Each line of a TREC run is: query Q0 page rank score tag. docs/importing.md has other forms."
+    "Each line of a TREC run is: query Q0 page rank score tag. A table needs a header row of "
+    "query, page and score. docs/importing.md has the other forms."
 )
 
 
@@ -54,27 +55,43 @@ def read(path: Path, pin: Pin, task: Task) -> tuple[Iterator[Hit], list[workbook
     name = str(path)
     if not reader.is_parquet(pin) and text_file.extension(name) not in workbook.EXTENSIONS:
         text = text_file.read(path, name)
-        hits = _text_hits(text.content, name, task)
+        cases = [("guessed-encoding", pin.path)] if text.guessed else []
+        hits = _text_hits(text.content, name, task, cases)
         if hits is not None:
-            return hits, [("guessed-encoding", pin.path)] if text.guessed else []
+            return hits, cases
     table = reader.read([pin], lambda _: path, COLUMNS)
-    return _table_hits(table.rows, name), table.cases
+    return _table_hits(table.rows, name, task), table.cases
 
 
-def _text_hits(content: str, name: str, task: Task) -> Iterator[Hit] | None:
-    """Return the hits in lines or in JSON keyed by query, or None if the text is a table."""
+def _text_hits(
+    content: str, name: str, task: Task, cases: list[workbook.Case]
+) -> Iterator[Hit] | None:
+    """Return the hits in lines or in JSON keyed by query, or None if the text is a table.
+
+    Lines that start with # are comments, and are added to `cases`.
+    """
     if JSON_OBJECT.match(content):
         by_query = _json_by_query(content, name, task)
         return None if by_query is None else _json_hits(by_query, name)
-    if text_file.extension(name) in ("json", "jsonl") and content.lstrip().startswith("["):
-        return None
-    if delimited.find_header(content, name, COLUMNS.known).known == len(COLUMNS.required):
-        return None
-    numbered = enumerate(content.split("\n"), 1)
-    lines = [(n, line) for n, line in numbered if line.strip() and line.lstrip()[0] != "#"]
-    if lines and len(_short_fields(lines[0][1])) == 3:
+    lines = []
+    for number, line in enumerate(content.split("\n"), 1):
+        if line.lstrip().startswith("#"):
+            cases.append(("not-table-rows", f"line {number}"))
+        elif line.strip():
+            lines.append((number, line))
+    first = lines[0][1] if lines else ""
+    if first.split()[1:2] != ["Q0"]:
+        known = delimited.find_header(content, name, COLUMNS.known).known
+        is_table = known == len(COLUMNS.required) or (known and not re.search(r"\d", first))
+        if is_table or (text_file.extension(name) in ("json", "jsonl") and not _is_trec(first)):
+            return None
+    if len(_short_fields(first)) == 3:
         return _three_column_hits(lines, name)
     return _trec_hits(lines, name, {page.id for page in task.pages})
+
+
+def _is_trec(line: str) -> bool:
+    return len(line) <= MAX_LINE_CHARACTERS and SPACED_LINE.fullmatch(line) is not None
 
 
 def _trec_hits(lines: list[tuple[int, str]], name: str, pages: set[str]) -> Iterator[Hit]:
@@ -140,7 +157,7 @@ def _json_by_query(content: str, name: str, task: Task) -> _Object | None:
     try:
         document, end = json.JSONDecoder(object_pairs_hook=_Object).raw_decode(content.lstrip())
     except (ValueError, RecursionError) as error:
-        raise BadInput(f"{name} is not valid JSON: {error}", "Write the file again.") from error
+        raise BadInput(f"{name} is not valid JSON: {error}", "Correct it at that place.") from error
     if COLUMNS.known(list(document)) == len(COLUMNS.required):
         return None
     if content.lstrip()[end:].strip():
@@ -191,8 +208,15 @@ def _json_hits(by_query: _Object, name: str) -> Iterator[Hit]:
             yield Hit(query, page, value, None, origin)
 
 
-def _table_hits(rows: list[reader.Row], name: str) -> Iterator[Hit]:
-    """Read the rows of a table. A comma in a score is a decimal one, unless all are like 1,234."""
+def _table_hits(rows: list[reader.Row], name: str, task: Task) -> Iterator[Hit]:
+    """Read the rows of a table. A comma in a score is a decimal one, unless all are like 1,234.
+
+    Ids match as loosely as in qrels, since a spreadsheet turns 007 into 7.
+    """
+    known = {
+        "query-id": names.Names((q.id for q in task.queries + task.unjudged_queries), names.IDS),
+        "corpus-id": names.Names((page.id for page in task.pages), names.IDS),
+    }
     if rows and not {"score", "rank"} & rows[0].cells.keys():
         advice = "Name one of them score or rank. Negate distances, so that the best is highest."
         raise BadInput(f"{name} has no column for: score", advice)
@@ -207,9 +231,10 @@ def _table_hits(rows: list[reader.Row], name: str) -> Iterator[Hit]:
         needed = "score" if "score" in row.cells else "rank"
         if (score if needed == "score" else rank) is None:
             problem = f"{row.origin}: the {needed} {written[needed]!r} is not a number"
-            raise BadInput(problem, "Correct it, or delete the row.")
-        ids = [cells.identifier(row, key) for key in ("query-id", "corpus-id")]
-        yield Hit(ids[0], ids[1], score, rank, f"{row.unit} {row.number}")
+            raise BadInput(problem, "Write it plainly, as in -1234.5, or delete the row.")
+        typed = {key: cells.identifier(row, key) for key in known}
+        query, page = (known[key].find(typed[key], row.origin) or typed[key] for key in known)
+        yield Hit(query, page, score, rank, f"{row.unit} {row.number}")
 
 
 def _number(text: str) -> float | None:

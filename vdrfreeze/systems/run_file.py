@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
 from pathlib import Path
+from unicodedata import normalize
 
 from vdrfreeze import files
 from vdrfreeze.benchmarks import runs
@@ -135,9 +136,17 @@ def _score(hit: runs.Hit) -> float:
 
 
 def _with_own_ids(hits: Iterable[runs.Hit], task: Task) -> Iterator[runs.Hit]:
-    """Turn ids that are escaped as `export --format trec` writes them back into the task's own."""
+    """Turn ids that are escaped as `export --format trec` writes them back into the task's own.
+
+    An accent in a file's name may also be written apart from its letter, as macOS does.
+    """
     ids = {*(page.id for page in task.pages), *(query.id for query in task.queries)}
-    own = {escaped: name for name in ids if (escaped := runs.escape_id(name)) not in ids}
+    own = {
+        spelling: name
+        for name in sorted(ids)
+        for spelling in (normalize("NFC", name), normalize("NFD", name), runs.escape_id(name))
+        if spelling not in ids
+    }
     for hit in hits:
         if hit.query in own or hit.page in own:
             yield hit._replace(

@@ -99,7 +99,8 @@ def grade(row: Row) -> int:
     match = WHOLE_NUMBER.fullmatch(written.strip().replace("\u2212", "-"))
     if match is None or abs(int(match[1])) > limits.GRADE:
         raise BadInput(
-            f"{row.origin}: the grade {value!r} is not a whole number up to {limits.GRADE}",
+            f"{row.origin}: the grade {'' if value is None else value!r} is not a whole number "
+            f"up to {limits.GRADE}",
             "Use 0 for a page that is not relevant, and 1, 2 and so on for better ones.",
         )
     return int(match[1])
