@@ -99,6 +99,7 @@ def pick_clusters(task):
         centroids = fixed.unit(entry.vectors)
         return [(query @ centroids.T).max(axis=1, initial=-9).sum() for query in task.queries]
 
+    @np.errstate(over="ignore")  # a relevant page without text lies far below the others
     def merit(scores):
         """Return the nDCG, with a little for wider margins, which lets later pages gain."""
         pairs = list(zip(scores, task.relevant, strict=True))

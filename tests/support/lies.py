@@ -5,6 +5,7 @@ scripts/measure_inflation.py uses the same signer with a real model.
 
 import string
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
@@ -58,6 +59,7 @@ def write_package(folder="words"):
     return folder
 
 
+@cache
 def benchmark_files(pages=60, queries=40, seed=0):
     """Pages of 12 words. Half of the queries have a word of their page, so scores are middling."""
     random = np.random.default_rng(seed)

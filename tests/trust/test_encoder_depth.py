@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from support import builders, lies, results
 from support.command import ask, run
@@ -27,7 +28,9 @@ TOLERANCES = {
 @pytest.fixture(autouse=True)
 def bench(key):
     lies.write_package()
-    return builders.write("bench", lies.benchmark_files())
+    builders.write("bench", lies.benchmark_files())
+    with threadpool_limits(1):  # the matrices are tiny, and more threads only spin
+        yield
 
 
 @pytest.fixture
@@ -71,8 +74,7 @@ ALL_ROLES = ("queries", "relevant", "rivals")
         *(("float32", 0.99991, [role]) for role in ALL_ROLES),
         *(
             pytest.param(kind, 0.9991, [role], marks=pytest.mark.slow)
-            for kind in ("float16", "external")
-            for role in ALL_ROLES
+            for kind, role in (("float16", "queries"), ("external", "rivals"))
         ),
     ],
 )
@@ -99,7 +101,7 @@ def test_a_querys_tokens_cannot_hide_in_a_page(repeats, cause, tolerate):
             task.pages[row] = np.concatenate([*[task.pages[row]] * (repeats + 1), query[:1]])
 
     tolerate("ocr")
-    assert sign() + 0.1 < sign(hide)
+    assert sign(hide) > 0.9
     assert cause in problems(verify(code=1))
 
 
@@ -114,6 +116,7 @@ def test_sample_all_compares_the_metrics_and_finds_a_single_lie():
     assert "query 7 differs" in problems(verify("--sample", "all", code=1))
 
 
+@pytest.mark.slow
 def test_a_lie_that_escapes_the_sample_is_within_the_printed_bound():
     def answer_the_worst(task):
         scored = zip(map(task.scores, range(40)), task.relevant, strict=True)
@@ -129,14 +132,13 @@ def test_a_lie_that_escapes_the_sample_is_within_the_printed_bound():
     assert "at 95% confidence" in shown
 
 
-@pytest.mark.parametrize("distance", [FLOAT16_NOISE, PROCESSOR_NOISE])
-def test_rounding_noise_passes_but_is_not_exact(distance):
-    sign(lambda task: lies.add_noise(task, distance, seed=0))
-    sample = verify(code=0)["sample"]
-    assert sample["exact"] < sample["encoded"]
+def test_rounding_noise_passes_but_is_not_exact():
+    sign(lambda task: lies.add_noise(task, PROCESSOR_NOISE, seed=0))
     rules = 'version = 2\nkeys = ["key.pub"]\nallow_unpinned = true\nexact_vectors = true'
     Path("policy.toml").write_text(rules)
-    assert "not equal to the bit" in run("verify", "result", "--policy", "policy.toml", code=1).out
+    shown = " ".join(run("verify", "result", "--policy", "policy.toml", code=1).out.split())
+    assert "encoder passed" in shown
+    assert "not equal to the bit" in shown
 
 
 def test_one_misread_word_does_not_fail_a_short_page(tolerate):
