@@ -1,54 +1,67 @@
 """The entry point of `vdrfreeze`, which lists the commands by job."""
 
-from typing import NoReturn
+from collections import UserDict
+from importlib import import_module
+from typing import Any, NoReturn
 
 import click
 
-from vdrfreeze.cli import (
-    analysis,
-    bundles,
-    data,
-    encoders,
-    experiments,
-    keys,
-    leaks,
-    program,
-    scoring,
-    show,
-    store,
-    verify,
-)
+from vdrfreeze.cli import program
 from vdrfreeze.version import VERSION
 
-JOBS: dict[str, list[click.Command]] = {
-    "Score a model": [scoring.evaluate, experiments.run, scoring.score],
-    "Check a result": [verify.verify, keys.sign, keys.keygen],
-    "Choose, and see why": [
-        show.show,
-        verify.report,
-        analysis.compare,
-        analysis.explain,
-        analysis.export,
-    ],
-    "Prepare a benchmark": [data.catalog, data.fetch, data.inspect, data.render, data.sample],
-    "Keep the test set a test set": [leaks.leakage],
-    "Prepare a model": [encoders.encoder, encoders.doctor],
-    "Carry and keep": [bundles.pack, bundles.unpack, store.store],
+# For each job, its commands' names and where in this folder they are defined.
+JOBS = {
+    "Score a model": {
+        "eval": "scoring.evaluate",
+        "run": "experiments.run",
+        "score": "scoring.score",
+    },
+    "Check a result": {
+        "verify": "verify.verify",
+        "sign": "keys.sign",
+        "keygen": "keys.keygen",
+    },
+    "Choose, and see why": {
+        "show": "show.show",
+        "report": "verify.report",
+        "compare": "analysis.compare",
+        "explain": "analysis.explain",
+        "export": "analysis.export",
+    },
+    "Prepare a benchmark": {
+        "list": "data.catalog",
+        "fetch": "data.fetch",
+        "inspect": "data.inspect",
+        "render": "data.render",
+        "sample": "data.sample",
+    },
+    "Keep the test set a test set": {"leakage": "leaks.leakage"},
+    "Prepare a model": {"encoder": "encoders.encoder", "doctor": "encoders.doctor"},
+    "Carry and keep": {"pack": "bundles.pack", "unpack": "bundles.unpack", "store": "store.store"},
 }
+
+
+class ImportedOnUse(UserDict[str, Any]):
+    """Imports a command when it is looked up, so that `verify` loads no other command's code."""
+
+    def __getitem__(self, name: str) -> Any:
+        module, _, command = self.data[name].partition(".")
+        return getattr(import_module(f"vdrfreeze.cli.{module}"), command)
 
 
 class Commands(click.Group):
     """A group whose help has a section for each job."""
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for job, commands in JOBS.items():
+        for job, names in JOBS.items():
+            rows = [(f"{name:<8}", self.commands[name].get_short_help_str(66)) for name in names]
             with formatter.section(job):
-                formatter.write_dl([(f"{c.name:<8}", c.get_short_help_str(66)) for c in commands])
+                formatter.write_dl(rows)
 
 
 @click.group(
     cls=Commands,
-    commands=[command for commands in JOBS.values() for command in commands],
+    commands=ImportedOnUse(row for commands in JOBS.values() for row in commands.items()),
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Exit codes: 0 done, 1 a check failed, 2 bad usage or input, 3 could not run.",
 )

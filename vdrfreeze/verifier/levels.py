@@ -1,13 +1,16 @@
 """Runs the levels of `verify` in order, and then the policy's rules."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from vdrfreeze.choices import DEPTHS
 from vdrfreeze.errors import BadInput, CheckFailed, RendererDrift, VdrfreezeError
 from vdrfreeze.formats.manifest import Check, Level
 from vdrfreeze.verifier import kinds
-from vdrfreeze.verifier.policy.gate import Gate, Rule
 from vdrfreeze.verifier.signed_result import SignedResult
+
+if TYPE_CHECKING:  # without a policy, `verify` does not load its rules
+    from vdrfreeze.verifier.policy.gate import Gate, Rule
 
 DeepCheck = Callable[[], str]  # it says what it showed, or raises
 
@@ -40,7 +43,7 @@ def run(result: SignedResult, depth: str, deep: Mapping[str, DeepCheck]) -> list
 
 
 def apply_policy(
-    gate: Gate, result: SignedResult, reached: Collection[str], deep_rules: Iterable[Rule]
+    gate: "Gate", result: SignedResult, reached: Collection[str], deep_rules: Iterable["Rule"]
 ) -> tuple[Level, list[Check]]:
     """Return the policy's level and its rules. It passes only if its depth was `reached`."""
     rules = [Check(f"depth = {gate.depth}", "passed")]
@@ -67,7 +70,7 @@ def stopped(name: str, error: VdrfreezeError) -> Level:
     return Level(name, "failed" if is_failure else "not checked", lines)
 
 
-def _run_rule(rule: Rule) -> Check:
+def _run_rule(rule: "Rule") -> Check:
     name, violations = rule
     try:
         return Check.of(name, list(violations()))

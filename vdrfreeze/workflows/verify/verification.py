@@ -18,16 +18,16 @@ from vdrfreeze.formats.manifest import FILE_NAME, Level, Manifest
 from vdrfreeze.formats.verdict import Verdict
 from vdrfreeze.progress import Reporter
 from vdrfreeze.verifier import kinds, levels, signed_result
-from vdrfreeze.verifier.policy.gate import Gate, Rule
 from vdrfreeze.verifier.signed_result import SignedResult
 from vdrfreeze.verify_options import VerifyOptions, sample_size
-from vdrfreeze.workflows.verify import claims, policy_file, policy_gaps, stated
+from vdrfreeze.workflows.verify import claims, stated
 from vdrfreeze.workflows.verify.trusted_keys import trusted_keys
 
 if TYPE_CHECKING:
     from vdrfreeze.pipeline.executor import Executor
     from vdrfreeze.reproduce.context import ReproduceContext
     from vdrfreeze.store.home import Store
+    from vdrfreeze.verifier.policy.gate import Gate, Rule
 
 
 class Verification:
@@ -37,7 +37,11 @@ class Verification:
         self, options: VerifyOptions, reporter: Reporter, own_keys: Sequence[PublicKey] = ()
     ) -> None:
         """`own_keys` are trusted too, unless a policy names the keys."""
-        self._gate = policy_file.read(options.policy, options.keys) if options.policy else None
+        self._gate: Gate | None = None
+        if options.policy:
+            from vdrfreeze.workflows.verify import policy_file
+
+            self._gate = policy_file.read(options.policy, options.keys)
         self._trusted = self._gate.trusted if self._gate else trusted_keys(options.keys)
         if not (self._gate and self._gate.policy.keys):
             self._trusted.extend(own_keys)
@@ -124,6 +128,8 @@ class Verification:
         if context and context.matches_copies and "inputs" in checked_by:
             checked_by.add("copy")
         if gate := self._gate:
+            from vdrfreeze.workflows.verify import policy_gaps
+
             deep_rules = _sample_rules(gate, context)
             level, rules = levels.apply_policy(gate, result, checked_by, deep_rules)
             is_met = level.status == "passed"
@@ -174,7 +180,7 @@ def unopened(path: Path, error: VdrfreezeError) -> Verdict:
     return Verdict(str(signed_result.folder_of(path)), False, None, [], [first, *rest])
 
 
-def _sample_rules(gate: Gate, context: "ReproduceContext | None") -> list[Rule]:
+def _sample_rules(gate: "Gate", context: "ReproduceContext | None") -> list["Rule"]:
     """Return the policy's rules on the encoder's sample, if the deeper levels ran."""
     if context is None:
         return []
