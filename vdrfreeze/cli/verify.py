@@ -8,7 +8,7 @@ import click
 
 from vdrfreeze import files
 from vdrfreeze.choices import DEPTHS
-from vdrfreeze.cli import options
+from vdrfreeze.cli import options, permissions
 from vdrfreeze.errors import BadInput, CheckFailed, Unavailable
 
 if TYPE_CHECKING:
@@ -53,6 +53,7 @@ def _sample_size(context: click.Context, option: click.Parameter, text: str) -> 
 @options.device
 @options.kernel
 @options.threads
+@permissions.flags
 @click.option("--offline", is_flag=True, expose_value=False, hidden=True)  # it always is
 @options.as_json
 def verify(
@@ -75,7 +76,7 @@ def verify(
     for path in filter(None, (summary, junit)):
         files.refuse_folder(path, "what --summary or --junit writes", "verify.md")
     reporter = progress.TerminalReporter()
-    verification = Verification(VerifyOptions(**chosen), reporter)
+    verification = Verification(VerifyOptions(**chosen, **permissions.given()), reporter)
     verdicts: list[Verdict] = []
     refused = {}
     for path in results:
@@ -131,6 +132,7 @@ def _write_ci_files(
 @options.baseline
 @options.budget
 @options.margin
+@permissions.flags
 @options.as_json
 def report(
     results: tuple[Path, ...], out: Path, content: bool, as_json: bool, **chosen: Any
@@ -147,7 +149,8 @@ def report(
     reporter = progress.TerminalReporter()
     flags = {name: chosen.pop(name) for name in ("metric", "baseline", "budget", "margin")}
     ranking = ShowOptions(**flags)
-    verdicts = workflow.report(results, out, VerifyOptions(**chosen), ranking, content, reporter)
+    asked = VerifyOptions(**chosen, **permissions.given())
+    verdicts = workflow.report(results, out, asked, ranking, content, reporter)
     if as_json:
         terminal.show_json({"path": str(out), "results": verdicts})
     else:
