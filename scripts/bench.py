@@ -13,18 +13,27 @@ for variable in ("OMP", "OPENBLAS", "MKL", "RAYON"):
     os.environ[f"{variable}_NUM_THREADS"] = "1"
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+import bm25s
 import maxsim_cpu
 import numpy as np
+import Stemmer
 import torch
 from sklearn.cluster import AgglomerativeClustering
 
+from support.builders import SHARED
 from support.colpali import engine
 from vdrfreeze import parallel
+from vdrfreeze.benchmarks import layouts, protocol_task, provided_text
 from vdrfreeze.encoders.imaging import grid_positions
 from vdrfreeze.formats import index, vectors
+from vdrfreeze.formats.base import Pin, Source
+from vdrfreeze.formats.benchmark import TaskSpec
+from vdrfreeze.formats.protocol import STANDARD
 from vdrfreeze.progress import Reporter
 from vdrfreeze.retrieval import compress, fixed, kernels
+from vdrfreeze.retrieval.bm25 import index as bm25_index
 from vdrfreeze.runtime.graph import CPU
+from vdrfreeze.systems import bm25
 
 # 128 queries and 128 pages fill one of colpali-engine's batches.
 QUERIES = 128
@@ -35,15 +44,15 @@ KERNEL = kernels.choose("native", CPU, Reporter())
 RANDOM = np.random.default_rng(0)
 
 
-def race(contestants):
+def race(contestants, clock=time.perf_counter):
     """Run the functions in turns, and return each one's best time and its output, by name."""
     seconds = dict.fromkeys(contestants, np.inf)
     outputs = {}
     for _ in range(ROUNDS):
         for name, work in contestants.items():
-            start = time.perf_counter()
+            start = clock()
             outputs[name] = work()
-            seconds[name] = min(seconds[name], time.perf_counter() - start)
+            seconds[name] = min(seconds[name], clock() - start)
     return seconds, outputs
 
 
@@ -140,7 +149,43 @@ def bench_hac(width):
         print(f"  {name:<28}{milliseconds:6.2f} ms/page {ratio:6.2f}x our time")
 
 
+def bench_bm25(folder):
+    """Time tokenizing, indexing and the top 100 of every query on SciFact, against bm25s."""
+    names = {"corpus": "corpus.jsonl.gz", "queries": "queries.jsonl", "qrels": "qrels/test.tsv"}
+    if not folder.is_dir():
+        print(f"\nBM25 needs BEIR's SciFact in {folder}")
+        return
+
+    def path_of(pin):
+        return folder / pin.path
+
+    files = {role: [Pin.of(name, folder / name)] for role, name in names.items()}
+    read = layouts.read(TaskSpec("scifact", "beir", Source(folder=str(folder))), files, path_of)
+    task = protocol_task.apply_protocol(STANDARD, read)
+    texts = [text for _, text in provided_text.read(read, path_of)]
+
+    def ours():
+        bm25_index.scaled_idf.cache_clear()
+        rankings = bm25.rank(task, bm25.Bm25Settings().index(read, iter(texts))).main
+        return np.array([ranking.scores for ranking in rankings]) / bm25_index.SCALE
+
+    def peer():
+        options = {"stopwords": "en", "stemmer": Stemmer.Stemmer("english"), "show_progress": False}
+        model = bm25s.BM25(k1=1.5, b=0.75, method="lucene")
+        model.index(bm25s.tokenize(texts, **options), show_progress=False)
+        queries = bm25s.tokenize([query.text for query in task.queries], **options)
+        return model.retrieve(queries, k=100, show_progress=False).scores
+
+    seconds, outputs = race({"ours": ours, "bm25s": peer}, time.process_time)
+    print(f"\nBM25, {len(texts):,} pages and {len(task.queries)} queries")
+    for name, taken in seconds.items():
+        error = np.abs(outputs[name] - outputs["ours"]).max()
+        ratio = taken / seconds["ours"]
+        print(f"  {name:<28}{taken:6.2f} CPU s {ratio:6.2f}x our time   differs by {error:.0e}")
+
+
 if __name__ == "__main__":
+    bench_bm25(SHARED / "scifact")
     bench_maxsim(128, 768, 128)
     bench_maxsim(4096, 32, 64)
     bench_hac(64)

@@ -9,7 +9,9 @@ import msgspec
 from PIL import Image
 
 from vdrfreeze import paths
+from vdrfreeze.choices import KERNELS, TEXT_MODES, TextMode
 from vdrfreeze.cli.progress import TerminalReporter
+from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import blocklist
 from vdrfreeze.formats.leakage import Rules
 from vdrfreeze.formats.protocol import ImageRules
@@ -37,11 +39,22 @@ def evaluate(
     encoder: object = None,
     *,
     indexes: Names = (),
+    embeddings: Name | None = None,
+    settings: Names = (),
+    text: TextMode | None = None,
     fuse: str | None = None,
     weights: Iterable[float] = (),
     protocols: Names = (),
+    variants: Names = (),
+    corrections: Name | None = None,
+    verdicts: Name | None = None,
+    judge: str | None = None,
+    leakage: Name | None = None,
+    degrade: Names = (),
+    seed: int = 0,
     dpi: int | None = None,
     device: str = "auto",
+    kernel: str = "auto",
     threads: int | None = None,
     python: Name | None = None,
     trust_remote_code: bool = False,
@@ -57,13 +70,33 @@ def evaluate(
     `encoder` is a built-in name, a package's folder, st:MODEL, mteb:MODEL, or any object with the
     methods `encode_pages(images)` and `encode_queries(texts)`. A list gives a result for each.
     """
-    options = EvalOptions(_names(benchmark), _names(protocols), dpi=dpi, locked=locked)
+    options = EvalOptions(
+        _names(benchmark),
+        _names(protocols),
+        variants=_names(variants),
+        corrections=_path(corrections),
+        verdicts=_path(verdicts),
+        judge=judge,
+        leakage=_path(leakage),
+        degrade=_names(degrade),
+        seed=seed,
+        dpi=dpi,
+        locked=locked,
+    )
+    for keyword, value, known in (
+        ("text", text or "auto", TEXT_MODES),
+        ("kernel", kernel, KERNELS),
+    ):
+        if value not in known:
+            raise BadInput(f"{keyword} cannot be {value!r}", f"Use one of {', '.join(known)}.")
     reporter = TerminalReporter() if progress else Reporter()
     permissions = Permissions(_text(python), trust_remote_code)
-    executor = Executor(Machine(reporter, threads, device, permissions=permissions))
+    executor = Executor(Machine(reporter, threads, device, kernel, permissions=permissions))
     fetcher = Fetcher(Store(paths.store_folder(), reporter), reporter, offline)
     encoders = list(encoder) if isinstance(encoder, list | tuple) else [encoder]
-    shared = evaluation.SystemOptions(indexes=_names(indexes))
+    shared = evaluation.SystemOptions(
+        None, _names(settings), _path(embeddings), _names(indexes), text
+    )
     systems = line_up.LineUp(encoders, shared, fuse, list(weights), name, _path(out))
     entries = line_up.entries(fetcher, executor, systems, locked)
     return evaluation.as_json(evaluation.evaluate(fetcher, entries, options, _path(key)))

@@ -11,5 +11,7 @@ KERNELS: tuple[KernelName, ...] = get_args(KernelName)
 TextMode = Literal["provided", "layer", "ocr", "auto"]
 TEXT_MODES: tuple[TextMode, ...] = get_args(TextMode)
 
-ExportFormat = Literal["trec", "mteb", "csv", "parquet", "sigstore", "contexts", "unjudged"]
+ExportFormat = Literal[
+    "trec", "mteb", "csv", "parquet", "sigstore", "contexts", "unjudged", "corpus"
+]
 EXPORT_FORMATS: tuple[ExportFormat, ...] = get_args(ExportFormat)

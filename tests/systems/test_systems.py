@@ -1,6 +1,7 @@
 """One conformance suite for every kind of system. A new kind needs a row in SYSTEMS.
 
-Each row is the toy model in another form, so `toy.score` says what all of them must rank.
+Each row is the toy model in another form, so `toy.score` says what all of them must rank. Those
+that read text have a score of their own, which is worked out as independently.
 """
 
 import random
@@ -14,7 +15,7 @@ import pytest
 from PIL import Image
 
 import vdrfreeze
-from support import builders, toy
+from support import builders, texts, toy
 from support.command import ask
 from support.results import expected_metrics, lines, metrics
 from vdrfreeze.choices import DEPTHS
@@ -38,6 +39,14 @@ class ToyObject:
         return [query_vector(text) for text in texts]
 
 
+class MixedObject(ToyObject):
+    page_inputs = ("ids", "images", "texts")
+
+    def encode_pages(self, ids, images, words):
+        assert all(name[0] == "p" for name in ids) and all(words)
+        return super().encode_pages(images)
+
+
 def page_vector(colours):
     return colours.transpose(2, 0, 1).ravel() / 127.5 - 1
 
@@ -51,6 +60,34 @@ def true_scores(pages):
         query: {page: toy.score(text, key) for page, key in pages.items()}
         for query, text in QUERIES.items()
     }
+
+
+def dense_scores(pages):
+    return {
+        query: {page: texts.cosine(text, texts.text_of(key)) for page, key in pages.items()}
+        for query, text in QUERIES.items()
+    }
+
+
+def bm25_scores(pages):
+    words = {page: texts.text_of(key) for page, key in pages.items()}
+    return {query: texts.bm25(text, words) for query, text in QUERIES.items()}
+
+
+def with_text_package(pages):
+    return ask("eval", "bench", "--encoder", texts.write_dense_package(Path("dense")))
+
+
+def with_text_object(pages):
+    return vdrfreeze.evaluate("bench", texts.TextObject(), indexes="full", progress=False)
+
+
+def with_mixed_object(pages):
+    return vdrfreeze.evaluate("bench", MixedObject(), indexes="full", progress=False)
+
+
+def with_bm25(pages):
+    return ask("eval", "bench", "--encoder", "bm25")
 
 
 def with_package(pages):
@@ -94,11 +131,18 @@ class System(NamedTuple):
     deepest: str  # the last level of `verify` that its kind allows
     stage: str | None  # which makes its page vectors
     verify_with: object = None
+    scores: Callable = true_scores
 
 
 SYSTEMS = {
     "package": System(with_package, "encoder", "Encoding pages"),
     "external": System(with_object, "encoder", "Encoding pages", ToyObject()),
+    "text-package": System(with_text_package, "encoder", "Encoding pages", None, dense_scores),
+    "text-external": System(
+        with_text_object, "encoder", "Encoding pages", texts.TextObject(), dense_scores
+    ),
+    "mixed-external": System(with_mixed_object, "encoder", "Encoding pages", MixedObject()),
+    "bm25": System(with_bm25, "encoder", None, None, bm25_scores),
     "imported-vectors": System(with_vectors, "scores", "Importing"),
     "imported-run": System(with_run, "inputs", None),
     "fusion": System(with_fusion, "encoder", None, ToyObject()),
@@ -108,11 +152,11 @@ every_kind = pytest.mark.parametrize("kind", SYSTEMS)
 
 def evaluate(kind, pages):
     """Write a benchmark whose corpus has these pages in this order, and score it."""
-    corpus = [f"{page},{key}.png\n" for page, key in pages.items()]
+    corpus = [f"{page},{key}.png,{texts.text_of(key)}\n" for page, key in pages.items()]
     queries = [f"{query},{text}\n" for query, text in QUERIES.items()]
     qrels = [f"{q}\t{page}\t{grade}\n" for q in QRELS for page, grade in QRELS[q].items()]
     tables = {
-        "corpus.csv": "corpus-id,image\n" + "".join(corpus),
+        "corpus.csv": "corpus-id,image,text\n" + "".join(corpus),
         "queries.csv": "query-id,query\n" + "".join(queries),
         "qrels.tsv": "query-id\tcorpus-id\tscore\n" + "".join(qrels),
     }
@@ -155,7 +199,7 @@ def test_every_kind_of_system_has_a_row():
 def test_ties_go_to_the_greater_page_id_also_across_the_cut(kind):
     rankings = lines(evaluate(kind, TIED_PAGES), "rankings")
     ranked = {ranking["query"]: ranking["pages"] for ranking in rankings}
-    for query, scores in true_scores(TIED_PAGES).items():
+    for query, scores in SYSTEMS[kind].scores(TIED_PAGES).items():
         best_first = sorted(((score, page) for page, score in scores.items()), reverse=True)
         assert best_first[99][0] == best_first[100][0]
         assert ranked[query] == [page for _, page in best_first[:100]]
@@ -216,4 +260,4 @@ def test_its_result_verifies_as_deeply_as_its_kind_allows(kind):
 @every_kind
 @pytest.mark.parametrize("pages", [DISTINCT_PAGES, TIED_PAGES], ids=["distinct", "tied"])
 def test_its_metrics_are_those_of_pytrec_eval(kind, pages):
-    assert metrics(evaluate(kind, pages)) == expected_metrics(true_scores(pages), QRELS)
+    assert metrics(evaluate(kind, pages)) == expected_metrics(SYSTEMS[kind].scores(pages), QRELS)

@@ -86,13 +86,18 @@ def explain(result: Path, as_json: bool, **flags: Any) -> None:
 @click.option(
     "--index", "index_spec", metavar="SPEC", help="For contexts and unjudged. Default: the first."
 )
+@click.option(
+    "--text",
+    type=click.Choice(choices.TEXT_MODES),
+    help="For corpus. Default: the text that the result was made from, or else auto.",
+)
 @options.copies
 @options.as_json
 def export(
     result: Path, format_name: choices.ExportFormat, out: Path, as_json: bool, **flags: Any
 ) -> None:
     """Write a result for another tool, a generator or a judge."""
-    from vdrfreeze.cli import terminal
+    from vdrfreeze.cli import progress, terminal
     from vdrfreeze.workflows.export import formats
 
     chosen = formats.ExportOptions(result, out, options.store, options.executor, **flags)
@@ -101,3 +106,5 @@ def export(
         terminal.show_json({"path": str(out), "files": written})
     else:
         terminal.show(f"Wrote {counted(len(written), 'file')} in {out}")
+    if format_name == "corpus":
+        progress.TerminalReporter().note("they hold the text of the pages and of the queries")

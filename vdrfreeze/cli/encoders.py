@@ -23,12 +23,16 @@ def built_in(as_json: bool) -> None:
     """Show the built-in encoders."""
     from vdrfreeze.cli import terminal
     from vdrfreeze.encoders import families
+    from vdrfreeze.systems import bm25
 
     specs = [families.find(name)[0] for name in families.built_in()]
     if as_json:
-        terminal.show_json({"encoders": specs})
+        terminal.show_json(
+            {"encoders": [*specs, {"name": bm25.NAME, "description": bm25.DESCRIPTION}]}
+        )
         return
     rows = [[spec.name, spec.family, str(spec.width), spec.description] for spec in specs]
+    rows.insert(0, [bm25.NAME, "-", "-", bm25.DESCRIPTION])
     terminal.show_table(["name", "family", ">width", "encoder"], rows)
 
 

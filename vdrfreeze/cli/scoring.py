@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from vdrfreeze.choices import TEXT_MODES, TextMode
 from vdrfreeze.cli import cluster, options, permissions
 from vdrfreeze.errors import BadInput
 
@@ -40,6 +41,11 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
     "Default: ocr-minilm, a text baseline.",
 )
 @options.encoder_settings
+@click.option(
+    "--text",
+    type=click.Choice(TEXT_MODES),
+    help="Where a text system gets a page's words. Default: auto, the first that a page has.",
+)
 @click.option("--embeddings", type=options.PATH, metavar="DIR", help="Use any model's vectors.")
 @click.option(
     "--index",
@@ -87,6 +93,7 @@ def evaluate(
     fuse: str | None,
     weights: list[float],
     settings: tuple[str, ...],
+    text: TextMode | None,
     embeddings: Path | None,
     indexes: tuple[str, ...],
     device: str,
@@ -110,7 +117,7 @@ def evaluate(
     from vdrfreeze.workflows import evaluate as workflow
     from vdrfreeze.workflows import line_up
 
-    shared = workflow.SystemOptions(None, settings, embeddings, indexes)
+    shared = workflow.SystemOptions(None, settings, embeddings, indexes, text)
     systems = line_up.LineUp(list(dict.fromkeys(encoders)), shared, fuse, weights, name, out)
     eval_options = EvalOptions(**chosen)
     fetcher = options.fetcher(offline)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from vdrfreeze import limits
+from vdrfreeze.choices import TextMode
 from vdrfreeze.formats.base import Settings
 
 # The key that says what a system is, and the other keys that may stand beside it
@@ -56,7 +57,7 @@ class Experiment(Settings, frozen=True):
     systems: Annotated[dict[str, Any], msgspec.Meta(min_length=1, max_length=limits.SWEEP)]
     protocols: list[str] = []
     variants: list[str] = []
-    text: str | None = None
+    text: TextMode | None = None
     dpi: Annotated[int, msgspec.Meta(ge=1, le=limits.DPI)] | None = None
     policy: str | None = None
 

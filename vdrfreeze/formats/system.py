@@ -7,7 +7,7 @@ from vdrfreeze import canonical
 from vdrfreeze.formats.base import Pin, Record
 
 KindName = Literal[
-    "package", "library", "external", "text-package", "text-external",
+    "package", "library", "external", "text-package", "text-library", "text-external",
     "mixed-external", "bm25", "imported-vectors", "imported-run", "fusion",
 ]  # fmt: skip
 
@@ -21,14 +21,16 @@ class SystemKind(NamedTuple):
     has_vectors: bool = True  # its rankings follow from stored vectors, by MaxSim
     is_imported: bool = False  # it ran elsewhere, so it has no id and cannot be run again
     is_package: bool = False  # the store holds its files, and it can be rebuilt from them
+    is_library: bool = False  # the same, but its makers' library runs it
     is_derived: bool = False  # it ranks from the rankings of other results, its parents
 
 
 SYSTEM_KINDS: dict[KindName, SystemKind] = {
     "package": SystemKind("an encoder package", renders=True, is_package=True),
-    "library": SystemKind("a model in its own library", renders=True),
+    "library": SystemKind("a model in its own library", renders=True, is_library=True),
     "external": SystemKind("an external encoder", renders=True),
     "text-package": SystemKind("a text encoder package", reads_text=True, is_package=True),
+    "text-library": SystemKind("a text model in its own library", reads_text=True, is_library=True),
     "text-external": SystemKind("an external text encoder", reads_text=True),
     "mixed-external": SystemKind("an external encoder", renders=True, reads_text=True),
     "bm25": SystemKind("a lexical baseline", reads_text=True, has_vectors=False),

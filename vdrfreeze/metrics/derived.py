@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from vdrfreeze.errors import BadInput
-from vdrfreeze.formats import scenes
+from vdrfreeze.formats import index, scenes
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.manifest import Manifest, Score, TaskResult
 from vdrfreeze.metrics import query
@@ -40,6 +40,23 @@ def trade_off(task: TaskResult, score: Score) -> TradeOff:
         ratio_to_full=(score.bytes or 0) / score.full_bytes if score.full_bytes else None,
         ndcg_kept=ndcg[score.index] / ndcg["full"] if ndcg.get("full") else None,
     )
+
+
+def idle_indexes(manifest: Manifest) -> set[str]:
+    """Return the indexes that tables leave out: the default `hac`, if each page has one vector.
+
+    The result keeps it, since its id covers every default index.
+    """
+    full, clustered = index.DEFAULTS
+    for task in manifest.tasks:
+        whole = {score.protocol: score for score in task.results if score.index == full}
+        for score in (score for score in task.results if score.index == clustered):
+            same = whole.get(score.protocol)
+            if same is None or same.metrics != score.metrics:
+                return set()
+            if (same.vectors or 0) > same.counts.pages:
+                return set()
+    return {clustered}
 
 
 def robustness(manifest: Manifest) -> list[Loss]:

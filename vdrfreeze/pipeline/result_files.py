@@ -45,7 +45,7 @@ def _retrieval_files(result: SignedResult) -> ResultFiles:
 
 
 def _model_files(system: SystemRecord) -> list[SourcedPin]:
-    is_library = system.kind == "library"
+    is_library = system.traits.is_library
     return snapshot.sourced_files(system) if is_library else find_package.sourced_files(system)
 
 

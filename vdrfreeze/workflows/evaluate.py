@@ -12,6 +12,7 @@ from msgspec.structs import asdict, replace
 from vdrfreeze import canonical
 from vdrfreeze.attest import keyring
 from vdrfreeze.catalog import identity
+from vdrfreeze.choices import TextMode
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.benchmark import data_id
 from vdrfreeze.formats.findings import Finding
@@ -31,16 +32,19 @@ from vdrfreeze.metrics import derived, means, ties
 from vdrfreeze.pipeline import publish, seal
 from vdrfreeze.pipeline.data.prepare import EvalOptions, prepare_tasks
 from vdrfreeze.pipeline.embed import find_package
-from vdrfreeze.pipeline.embed.encode import EncoderSource, Model
+from vdrfreeze.pipeline.embed.encode import Model
+from vdrfreeze.pipeline.embed.from_text import source_for
 from vdrfreeze.pipeline.embed.precomputed import PrecomputedSource
 from vdrfreeze.pipeline.embed.python_object import ObjectModel
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.models import library_model
 from vdrfreeze.pipeline.seal import ResultWriter
+from vdrfreeze.pipeline.text.stage import TextStage
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.sources.listing import FileRequest
 from vdrfreeze.store import history
 from vdrfreeze.store.home import Store
+from vdrfreeze.systems import bm25
 from vdrfreeze.systems.base import Run, System
 from vdrfreeze.systems.derived import DerivedSystem
 from vdrfreeze.systems.late_interaction import LateInteraction
@@ -54,6 +58,7 @@ class SystemOptions(NamedTuple):
     settings: Sequence[str] = ()
     embeddings: Path | None = None
     indexes: Sequence[str] = ()
+    text: TextMode | None = None  # None: auto, but text-minilm reads the text layer by itself
 
 
 class Published(NamedTuple):
@@ -95,16 +100,20 @@ def choose_system(
             raise BadInput("--encoder and --embeddings both give the vectors", "Use one of them.")
         imported = PrecomputedSource(store, executor, chosen.embeddings)
         return LateInteraction(store, executor, imported, chosen.indexes)
+    if isinstance(chosen.encoder, str) and chosen.encoder == bm25.NAME:
+        text = TextStage(store, executor, chosen.text)
+        return bm25.Bm25(executor, text, bm25.parse_settings(chosen.settings))
     model: Model
     if chosen.encoder is None or isinstance(chosen.encoder, str | PathLike):
         name = None if chosen.encoder is None else fspath(chosen.encoder)
         if name and library_model.is_named(name):
             model = library_model.named(fetcher, executor, name, chosen.settings, locked)
         else:
-            model = find_package.named(fetcher, name, chosen.settings, locked)
+            model = find_package.named(fetcher, name, chosen.settings, locked, bool(chosen.text))
     else:
         model = ObjectModel(chosen.encoder)
-    return LateInteraction(store, executor, EncoderSource(store, executor, model), chosen.indexes)
+    source = source_for(store, executor, model, chosen.text)
+    return LateInteraction(store, executor, source, chosen.indexes)
 
 
 class Entry(NamedTuple):
@@ -226,11 +235,14 @@ def _measure(run: Run, writer: ResultWriter) -> Score:
         counts=count(task.pages, task.queries),
         digests=digests,
         images=task.protocol.images if pool[0].pixels else None,
+        text=run.text or msgspec.UNSET,
         notes=[tie_note] if tie_note else [],
     )
     if run.facts is None:
         per_page = None if run.size is None else run.size / len(pool)
-        return replace(score, bytes=run.size, bytes_per_page=per_page)
+        return replace(
+            score, bytes=run.size, bytes_per_page=per_page, notes=[*run.notes, *score.notes]
+        )
     query_vectors = writer.add("query-vectors", run.facts.query_vectors, "txt")
     return replace(
         score,
@@ -247,6 +259,7 @@ def _task_result(
     task: Task, scores: list[Score], run_findings: Sequence[Finding], system: SystemRecord
 ) -> TaskResult:
     """Assemble a task's entry. A variant does not repeat the findings of its original's run."""
+    reads_pages = system.traits.renders or system.traits.reads_text
     return TaskResult(
         name=task.name,
         variant=task.variant,
@@ -255,7 +268,7 @@ def _task_result(
         results=scores,
         spec=task.spec,
         files=task.files,
-        render=task.spec.render if system.traits.renders and task.has_pdfs else None,
+        render=task.spec.render if reads_pages and task.has_pdfs else None,
         change=task.change,
     )
 

@@ -115,12 +115,13 @@ def _show_scores(manifest: Manifest, chosen: Sequence[str]) -> None:
     scores = [score for task in tasks for score in task.results]
     headlines = [task.spec.metric for task in tasks if task.spec.metric in query.NAMES]
     metrics = list(dict.fromkeys(chosen or [*headlines, "ndcg@10", "recall@10"]))
+    idle = derived.idle_indexes(manifest)
     has_tasks = len(tasks) > 1
     has_protocols = any(score.protocol != "standard" for score in scores)
     has_sizes = scores[0].bytes_per_page is not None
 
     def rows(name: Styled, results: Sequence[Score | MeanScore]) -> Iterator[list[Styled]]:
-        for number, result in enumerate(results):
+        for number, result in enumerate(one for one in results if one.index not in idle):
             score = result if isinstance(result, Score) else None
             row: list[Styled] = ["" if number else name] if has_tasks else []
             row.append(result.index)
@@ -194,10 +195,12 @@ def _show_costs(manifest: Manifest) -> None:
 
 def _describe_system(manifest: Manifest) -> str:
     system = manifest.system
-    if system.kind == "library":
+    if system.traits.is_library:
         shown = ("reads", "dtype", "attention", "pages.most_tokens")
         settings = [f"{name}={system.settings[name]}" for name in shown if name in system.settings]
         return f"{system.name} on {system.origin.get('device')} ({', '.join(settings)})"
+    if system.kind == "bm25":
+        return f"{system.name}, a text baseline: it sees no charts or layout"
     if not system.traits.is_package:
         return f"{system.traits.description} ({system.name})"
     if system.settings.get("family") in TEXT_FAMILIES:
@@ -206,11 +209,16 @@ def _describe_system(manifest: Manifest) -> str:
 
 
 def _notes(manifest: Manifest) -> Iterator[str]:
+    idle = derived.idle_indexes(manifest)
     for task in manifest.tasks:
         if task.spec.protocol:
             copy = task.name.partition("/")[0]
             yield f"{copy} has the pools on which {task.spec.protocol} scores this benchmark"
-        for score in task.results:
+        if text := task.results[0].text:
+            counts = ", ".join(f"{n:,} {source}" for source, n in text.pages.items())
+            where = f"{task.name}: " if len(manifest.tasks) > 1 else ""
+            yield f"{where}pages by the source of their text (--text {text.mode}): {counts}"
+        for score in (score for score in task.results if score.index not in idle):
             for note in score.notes:
                 names_task = len(manifest.tasks) > 1 and note.startswith(ties.OPENING)
                 yield f"{f'{task.name}, ' if names_task else ''}{score.index}: {note}"

@@ -21,11 +21,16 @@ from vdrfreeze.store.home import Store
 
 
 def named(
-    fetcher: Fetcher, name: str | None, settings: Sequence[str] = (), locked: bool = False
+    fetcher: Fetcher,
+    name: str | None,
+    settings: Sequence[str] = (),
+    locked: bool = False,
+    text_is_given: bool = False,
 ) -> PackageModel:
     """Return a built-in encoder, a package's folder, one that `unpack` placed, or the default.
 
-    Each of the `settings` is as in `pages.long_side=1024`.
+    Each of the `settings` is as in `pages.long_side=1024`. The `text-layer` family follows
+    --text only if it is given, and the other families that read words always do.
     """
     name = name or families.DEFAULT
     unpacked = paths.PINNED_ENCODERS / name
@@ -37,7 +42,10 @@ def named(
         families.check_settings(spec)
     if folder is None and not all(file.sha256 for file in spec.files.values()):
         spec = replace(spec, files=_pin_on_first_use(fetcher, name, locked))
-    return PackageModel(fetcher, spec, _file_requests(spec, folder))
+    model = PackageModel(fetcher, spec, _file_requests(spec, folder))
+    if text_is_given or spec.family != "text-layer":
+        model.follow_text()
+    return model
 
 
 def recorded(store: Store, record: SystemRecord) -> PackageModel:

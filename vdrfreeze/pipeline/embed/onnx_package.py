@@ -40,10 +40,10 @@ class PackageModel:
         self.width = spec.width
         self.trained_widths: Sequence[int] | None = [*spec.trained_widths, spec.width]
         self.reads: str = self._family.reads
-        self.is_dense = spec.family == "dense-text"
+        self.is_dense = spec.family in ("dense-text", "bi-encoder")
 
     def follow_text(self) -> None:
-        """Have a `text-layer` encoder read the text that --text chooses. Others do not change."""
+        """Have an encoder of words read the text that --text chooses. Others do not change."""
         if self.reads == "words":
             self.reads = "text"
 

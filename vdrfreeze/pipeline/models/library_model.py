@@ -12,7 +12,7 @@ from vdrfreeze.errors import BadInput, CheckFailed, Unavailable
 from vdrfreeze.formats import library_model
 from vdrfreeze.formats.base import convert
 from vdrfreeze.formats.library_model import ModelSettings
-from vdrfreeze.formats.system import SystemRecord, system_id
+from vdrfreeze.formats.system import KindName, SystemRecord, system_id
 from vdrfreeze.pipeline.embed.encode import Unit
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.machine import Permissions
@@ -82,7 +82,8 @@ class LibraryModel:
             "attention_kernel": self._attention_kernel,
         }
         identity = system_id(settings, self._pins)
-        return SystemRecord("library", self.name, identity, settings, self._pins, origin=origin)
+        kind: KindName = "text-library" if self.reads == "text" else "library"
+        return SystemRecord(kind, self.name, identity, settings, self._pins, origin=origin)
 
     def cache_keys(self, unit: Unit | str, provider: str | None) -> CacheKeys:
         running = self.environment, self._attention_kernel

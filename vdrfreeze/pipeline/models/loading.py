@@ -11,6 +11,7 @@ from PIL import Image
 
 from vdrfreeze import canonical
 from vdrfreeze.encoders import checking
+from vdrfreeze.encoders.base import PageInput
 from vdrfreeze.encoders.running import GPU_BATCH, Runner
 from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.base import Pin, Record, convert
@@ -162,6 +163,8 @@ class Session:
         """Return an image as it is, and a page's words as one text."""
         if isinstance(page, str | Image.Image):
             return page
+        if isinstance(page, PageInput):
+            return page.text.text
         return " ".join(word.text for word in page)
 
     def encode_pages(self, prepared: Sequence[Page]) -> list[Embedding]:

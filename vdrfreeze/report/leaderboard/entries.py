@@ -17,7 +17,7 @@ from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.benchmark import data_id
 from vdrfreeze.formats.manifest import Manifest, Score, TaskResult
 from vdrfreeze.formats.ranking import Judgment
-from vdrfreeze.metrics import query
+from vdrfreeze.metrics import derived, query
 from vdrfreeze.metrics.uncertainty import Values
 from vdrfreeze.verifier import structure
 from vdrfreeze.verifier.signed_result import SignedResult
@@ -174,8 +174,10 @@ def _offers(result: Result) -> Iterator[tuple[Result, str, dict[str, TaskScore]]
             key = canonical.digest([*asked, score.counts])
             # Two tasks of one result may be copies of each other, and both count.
             scores[f"{key} {task.name}" if key in scores else key] = TaskScore(task, score)
+    idle = derived.idle_indexes(result.manifest)
     for (_, _, index), by_data in by_setting.items():
-        yield result, index, by_data
+        if index not in idle:
+            yield result, index, by_data
 
 
 def _group(entries: list[Entry]) -> Group:

@@ -67,7 +67,7 @@ def _model(context: ReproduceContext) -> tuple[Model, Tolerances]:
     record = context.manifest.system
     if record.traits.is_imported:
         raise Unavailable("the result was imported, so it names no encoder")
-    if record.kind == "library":
+    if record.traits.is_library:
         library = rebuilt_library(context, record)
         return library, closeness.by_dtype(library.settings.dtype)
     if not record.traits.is_package:

@@ -76,7 +76,7 @@ class Index:
         scores = np.zeros(len(self._saturation), np.int64)
         for term in self.terms(query):
             pages, counts = self._postings(term)
-            idf = _scaled_idf(len(scores), len(pages))
+            idf = scaled_idf(len(scores), len(pages))
             weights = idf * (counts / (counts + self._saturation[pages]))
             scores[pages] += np.rint(weights).astype(np.int64)
         return scores
@@ -123,6 +123,7 @@ def _merge(blocks: list[_Block], starts: Integers) -> tuple[NDArray[np.int32], N
 
 
 @lru_cache(1 << 16)
-def _scaled_idf(pages: int, frequency: int) -> float:
+def scaled_idf(pages: int, frequency: int) -> float:
+    """Return, in billionths, the inverse document frequency of a term that some pages have."""
     ratio = DECIMAL.divide(2 * pages + 2, 2 * frequency + 1)
     return float(DECIMAL.multiply(DECIMAL.ln(ratio), SCALE))

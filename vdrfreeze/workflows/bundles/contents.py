@@ -164,7 +164,7 @@ class Contents:
             for system in (one.system for one in result_files.lineage(manifest)):
                 if system.traits.is_package:
                     self.add_encoder(find_package.recorded(self._scratch, system))
-                elif system.kind == "library":
+                elif system.traits.is_library:
                     self.add_model(snapshot.of_record(self._scratch, system))
 
     def _write_shards(self) -> Iterator[str]:

@@ -78,7 +78,7 @@ class _Restorer:
             self._take_bytes(encoded)
         for system in (one.system for one in result_files.lineage(manifest)):
             with suppress(Unavailable):  # the bundle came without the encoder's files
-                if system.kind == "library":
+                if system.traits.is_library:
                     self._take_bytes(snapshot.of_record(self._store, system).encode())
                 elif system.traits.is_package:
                     model = find_package.recorded(self._store, system)

@@ -8,7 +8,7 @@ from vdrfreeze.choices import DEPTHS, Depth
 from vdrfreeze.errors import CheckFailed, Unavailable, VdrfreezeError
 from vdrfreeze.formats import bundle, vectors
 from vdrfreeze.formats.base import Record
-from vdrfreeze.formats.system import SYSTEM_KINDS, SystemKind
+from vdrfreeze.formats.system import SystemKind
 from vdrfreeze.pipeline import result_files
 from vdrfreeze.pipeline.render import bundled_pages
 from vdrfreeze.progress import counted
@@ -86,7 +86,7 @@ def _deepest_for(system: SystemKind, index: bundle.Index) -> Depth:
         return "encoder"
     if not system.has_vectors or not index.shards:
         return "inputs"
-    return "encoder" if system.is_package or system == SYSTEM_KINDS["library"] else "scores"
+    return "encoder" if system.is_package or system.is_library else "scores"
 
 
 def _require_disk_space(store: Store, index: bundle.Index, given: Path) -> None:

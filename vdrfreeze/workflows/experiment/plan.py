@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from vdrfreeze import files, paths
 from vdrfreeze.benchmarks import variants
 from vdrfreeze.catalog import lookup, search
+from vdrfreeze.choices import TextMode
 from vdrfreeze.encoders import families
 from vdrfreeze.errors import BadInput, Unavailable, VdrfreezeError
 from vdrfreeze.formats import index, lockfile
@@ -21,6 +22,7 @@ from vdrfreeze.pipeline.data import resolve
 from vdrfreeze.pipeline.data.prepare import EvalOptions
 from vdrfreeze.pipeline.models import library_model
 from vdrfreeze.progress import Reporter
+from vdrfreeze.systems import bm25
 from vdrfreeze.workflows.verify import policy_file
 
 ADVICE = "`vdrfreeze run --help` shows an experiment."
@@ -33,6 +35,7 @@ class Plan(NamedTuple):
     options: EvalOptions
     systems: dict[str, SystemEntry]  # in the file's order, but with parents first
     policy: Path | None
+    text: TextMode | None = None
 
 
 def is_experiment(path: Path) -> bool:
@@ -75,7 +78,7 @@ def read(path: Path, reporter: Reporter, locked: bool = False) -> Plan:
     options = EvalOptions(
         benches, experiment.protocols, experiment.variants, dpi=experiment.dpi, locked=locked
     )
-    return Plan(path, options, systems, policy)
+    return Plan(path, options, systems, policy, experiment.text)
 
 
 class Mistakes:
@@ -117,7 +120,7 @@ def _system(name: str, table: object, folder: Path) -> SystemEntry:
 
 def _encoder(name: str, folder: Path) -> str:
     """Return an encoder's name as `eval` would take it from here."""
-    if name in families.built_in():
+    if name in (bm25.NAME, *families.built_in()):
         return name
     if name.startswith(library_model.PREFIXES):
         beside = folder / Path(name.partition(":")[2]).expanduser()

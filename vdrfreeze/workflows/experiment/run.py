@@ -39,6 +39,7 @@ def entries(
     """
     out = out or paths.RESULTS / files.safe_name(plan.path.stem)
     seal.require_folder(out)
+    flags = flags._replace(text=plan.text)
     mistakes = Mistakes(plan.path)
     found: dict[str, Entry | VdrfreezeError] = {}
     for name, described in plan.systems.items():

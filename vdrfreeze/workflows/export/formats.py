@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vdrfreeze import files, limits
-from vdrfreeze.choices import ExportFormat
+from vdrfreeze.choices import ExportFormat, TextMode
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import manifest
 from vdrfreeze.pipeline import load_result, seal
@@ -13,11 +13,12 @@ from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.report import exports
 from vdrfreeze.store.home import Store
 from vdrfreeze.verifier import signed_result
+from vdrfreeze.workflows.export import corpus
 from vdrfreeze.workflows.export.top_pages import TopPagesExport
 
 
 class ExportOptions(NamedTuple):
-    """What to export, and where to. Only `contexts` and `unjudged` use the fields after `out`."""
+    """What to export, and where to. Only the formats that hold pages use the fields after `out`."""
 
     result: Path
     out: Path
@@ -26,6 +27,7 @@ class ExportOptions(NamedTuple):
     top: int = 5
     index_spec: str | None = None
     copies: Sequence[Path] = ()
+    text: TextMode | None = None
 
 
 def _envelope(options: ExportOptions) -> bytes:
@@ -45,12 +47,19 @@ def _top_pages(options: ExportOptions) -> TopPagesExport:
     )
 
 
+def _corpus(options: ExportOptions) -> Iterable[exports.File]:
+    result = load_result.load(options.result).manifest
+    store = options.open_store()
+    return corpus.export(store, options.open_executor(), result, options.text, options.copies)
+
+
 FORMATS: dict[ExportFormat, Callable[[ExportOptions], Iterable[exports.File]]] = {
     "trec": lambda options: exports.trec(load_result.load(options.result).scored()),
     "mteb": lambda options: exports.mteb(load_result.load(options.result).manifest),
     "csv": lambda options: exports.as_csv(load_result.load(options.result).scored()),
     "parquet": lambda options: exports.parquet(load_result.load(options.result).scored()),
     "sigstore": lambda options: exports.sigstore(_envelope(options)),
+    "corpus": _corpus,
     "contexts": lambda options: _top_pages(options).contexts(),
     "unjudged": lambda options: _top_pages(options).unjudged(options.out),
 }
