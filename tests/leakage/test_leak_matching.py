@@ -75,6 +75,7 @@ def invoices(*totals):
         return document.tobytes()
 
 
+@pytest.mark.slow
 def test_copies_are_verified_and_a_changed_digit_is_not():
     questions = "query,document,pages\nWhat is due?,a.pdf,1"
     builders.write("bench", {"a.pdf": invoices(2023), "questions.csv": questions})

@@ -69,7 +69,8 @@ def test_no_folder_has_over_20_modules():
 
 def test_vdrfreeze_verify_needs_only_what_its_binary_holds():
     project = tomllib.loads((builders.ROOT / "pyproject.toml").read_text())
-    held = {*project["dependency-groups"]["verify-binary"], "cffi", "typing_extensions"}
+    indirect = ("attrs", "cffi", "typing_extensions")  # which those libraries load, if installed
+    held = {*project["dependency-groups"]["verify-binary"], *indirect}
     left_out = [f"vdrfreeze.{name}" for name in ("reproduce", "pipeline", "sources", "store")]
     Path("policy.toml").write_text("version = 1\n[[floors]]\nat_least = 0.9\n")
     flags = ["--policy=policy.toml", "--summary=summary.md", "--junit=junit.xml"]
