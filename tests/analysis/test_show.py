@@ -168,6 +168,7 @@ def test_several_tasks_are_weighed_as_their_signed_average():
     assert ["system", *ranks] in [line.split() for line in run("show").out.splitlines()]
 
 
+@pytest.mark.slow
 def test_results_without_a_name_are_labelled_by_how_they_differ(encoder):
     bench = builders.documents()
     for step, shade in ((500, 0.1), (1000, 0.2)):

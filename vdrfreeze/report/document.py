@@ -67,6 +67,7 @@ class Figure(NamedTuple):
     """Holds HTML or SVG that is written unescaped, and that Markdown leaves out."""
 
     markup: str  # any outside text in it must have passed through `escape`
+    caption: str = ""
 
 
 Block = Heading | Paragraph | Table | Facts | Fold | Figure
@@ -117,8 +118,9 @@ def _html_block(block: Block) -> str:
             return f"<h{level}>{escape(words)}</h{level}>"
         case Paragraph(words, tone):
             return f'<p class="{tone}">{escape(words)}</p>'
-        case Figure(markup):
-            return f"<figure>{markup}</figure>"
+        case Figure(markup, caption):
+            below = f'<figcaption class="quiet">{escape(caption)}</figcaption>' if caption else ""
+            return f"<figure>{markup}{below}</figure>"
         case Facts(values):
             items = (f"<dt>{escape(k)}</dt><dd>{escape(v)}</dd>\n" for k, v in values.items())
             return f"<dl>{''.join(items)}</dl>"

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from vdrfreeze import files
 from vdrfreeze.attest import statement
-from vdrfreeze.errors import BadInput
+from vdrfreeze.choices import DEPTHS
+from vdrfreeze.errors import BadInput, VdrfreezeError
 from vdrfreeze.formats.manifest import PREDICATE_TYPE
 from vdrfreeze.formats.verdict import Verdict
 from vdrfreeze.pipeline import load_result
@@ -53,9 +54,13 @@ def report(
     verification = Verification(options, reporter)
     folders = _retrieval_results(paths)
     opened = []
-    with reporter.stage("Verifying", len(folders), "result") as advance:
+    has_own_progress = options.depth in DEPTHS[2:]
+    with reporter.stage("Verifying", 0 if has_own_progress else len(folders), "result") as advance:
         for folder in folders:
-            opened.append(_open(verification, folder))
+            try:
+                opened.append(_open(verification, folder))
+            except VdrfreezeError as error:
+                raise show.about(folder, error) from error
             advance(1)
     results = names.named([result for result, _ in opened])
     verdicts = [verdict for _, verdict in opened]
@@ -87,16 +92,19 @@ def report(
 def _retrieval_results(paths: Sequence[Path]) -> list[Path]:
     """Return the results that are named, and the retrieval results in the folders that are."""
     named = {signed_result.folder_of(path) for path in paths}
-    found = [
-        folder
-        for folder in show.find_results(paths)
-        if folder in named
-        or statement.decode(signed_result.read_envelope(folder).payload_bytes()).predicate_type
-        == PREDICATE_TYPE
-    ]
+    found = [one for one in show.find_results(paths) if one in named or not _is_other_kind(one)]
     if not found:
         raise BadInput("none of these is a retrieval result", "Give one of eval or score --run.")
     return found
+
+
+def _is_other_kind(folder: Path) -> bool:
+    """Say whether a folder holds answers or an audit. A damaged one is left to its verification."""
+    try:
+        payload = signed_result.read_envelope(folder).payload_bytes()
+        return statement.decode(payload).predicate_type != PREDICATE_TYPE
+    except VdrfreezeError:
+        return False
 
 
 def _open(verification: Verification, folder: Path) -> Checked:

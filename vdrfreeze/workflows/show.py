@@ -67,7 +67,7 @@ def show(given: Sequence[Path], options: ShowOptions, reporter: Reporter) -> Sho
         try:
             result = _open(folder, trusted)
         except VdrfreezeError as error:
-            left_out.append(_about(folder, error))
+            left_out.append(about(folder, error))
             continue
         if result:  # a copy of a result is shown once
             manifest = result.manifest
@@ -144,8 +144,8 @@ def _open(folder: Path, trusted: Sequence[keys.PublicKey] | None) -> Result | No
     return Result(signed, manifest, trusted is None or bool(signed.signers))
 
 
-def _about(folder: Path, error: VdrfreezeError) -> VdrfreezeError:
-    """Return the error with the folder's name in it."""
+def about(folder: Path, error: VdrfreezeError) -> VdrfreezeError:
+    """Return an error that a result caused, with the result's folder named in it."""
     problem = error.problem if str(folder) in error.problem else f"{folder}: {error.problem}"
     return type(error)(problem, error.advice, error.evidence)
 

@@ -43,6 +43,14 @@ def show(standings: Sequence[Standing]) -> None:
 
 
 def _show_table(table: Table, chosen: Sequence[bool]) -> None:
+    widths = [max(map(len, column)) for column in zip(table.headers, *table.rows, strict=True)]
+    if (
+        table.headers[1] == "index"
+        and sum(widths) + GAP * (len(widths) - 2) > terminal.console().width
+    ):
+        # In one column, a long name and its index have the room to wrap at words.
+        merged = [[f"{name}, {index}", *figures] for name, index, *figures in table.rows]
+        table = Table(["system, index", *table.headers[2:]], merged)
     styles = ["bold" if is_chosen else "" for is_chosen in chosen]
     rows = [[(cell, style) for cell in row] for row, style in zip(table.rows, styles, strict=True)]
     terminal.show_table(table.headers, rows)

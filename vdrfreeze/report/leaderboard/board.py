@@ -75,12 +75,7 @@ def rank(group: Group, metric: str, number: int, baseline: Entry | None = None) 
         return entry.mean(metric, group.weights)
 
     ranked = sorted(group.entries, key=lambda entry: (-mean(entry), entry.bytes_per_page or inf))
-    values = [
-        np.column_stack(
-            [entries.per_query(e.result.signed, e.scores[task].score, metric) for e in ranked]
-        )
-        for task in range(len(group.tasks))
-    ]
+    values = [entries.per_query(ranked, task, metric) for task in range(len(group.tasks))]
     reference = next((place for place, entry in enumerate(ranked) if entry is baseline), 0)
     resampled = uncertainty.bootstrap(values, SEED, group.weights)
     intervals = uncertainty.percentiles(resampled)

@@ -20,7 +20,7 @@ from vdrfreeze.formats.ranking import Judgment
 from vdrfreeze.metrics import derived, query
 from vdrfreeze.metrics.uncertainty import Values
 from vdrfreeze.verifier import structure
-from vdrfreeze.verifier.signed_result import SignedResult
+from vdrfreeze.verifier.signed_result import Parsed, SignedResult
 
 
 class FalseScore(CheckFailed):
@@ -132,25 +132,39 @@ def require_scores(signed: SignedResult, manifest: Manifest) -> None:
         raise FalseScore.of(signed.folder)
 
 
-def per_query(signed: SignedResult, score: Score, metric: str) -> Values:
-    """Measure each judged query, in order. Raises FalseScore unless that gives the signed mean."""
+def per_query(entries: Sequence[Entry], task: int, metric: str) -> Values:
+    """Measure a group's entries on one task, with a row for each query and a column for each entry.
+
+    Raises FalseScore for a result whose signed mean does not follow.
+    """
     measure, _, cutoff = metric.partition("@")
-    digest = (measure == "mrr" and score.digests.mrr_rankings) or score.digests.rankings
+    first = entries[0]
+    judgments = _lines(first, first.scores[task].score.digests.judgments, Judgment)
+    grades = [dict(judgment.grades) for judgment in judgments]
+    judged = [tuple(sorted(by_page.values())) for by_page in grades]
+    columns = []
+    for entry in entries:
+        score = entry.scores[task].score
+        digest = (measure == "mrr" and score.digests.mrr_rankings) or score.digests.rankings
+        top = {
+            line.query: line.pages[: int(cutoff)] for line in _lines(entry, digest, _RankedPages)
+        }
+        values = []
+        for judgment, by_page, all_grades in zip(judgments, grades, judged, strict=True):
+            pages = dict.fromkeys(top.get(judgment.query, ()))  # none may count twice
+            found = tuple([by_page.get(page, 0) for page in pages])
+            values.append(_measure(found, all_grades, score.protocol, metric))
+        if not values or fsum(values) / len(values) != score.metrics[metric]:
+            raise FalseScore.of(entry.result.signed.folder)
+        columns.append(values)
+    return np.column_stack(columns)
+
+
+def _lines(entry: Entry, digest: str, schema: type[Parsed]) -> list[Parsed]:
     try:
-        top = {line.query: line.pages[: int(cutoff)] for line in signed.lines(digest, _RankedPages)}
-        judgments = signed.lines(score.digests.judgments, Judgment)
+        return entry.result.signed.lines(digest, schema)
     except CheckFailed as error:
-        raise FalseScore.of(signed.folder) from error
-    values = []
-    for judgment in judgments:
-        grades = dict(judgment.grades)
-        judged = tuple(sorted(grades.values()))
-        # A grade is taken out as it is found, so that a page that is ranked twice counts once.
-        found = tuple(grades.pop(page, 0) for page in top.get(judgment.query, ()))
-        values.append(_measure(found, judged, score.protocol, metric))
-    if not values or fsum(values) / len(values) != score.metrics.get(metric):
-        raise FalseScore.of(signed.folder)
-    return np.array(values)
+        raise FalseScore.of(entry.result.signed.folder) from error
 
 
 @cache

@@ -64,10 +64,10 @@ def _decision(standing: Standing) -> Iterator[Block]:
 def _evidence(standing: Standing, content: Content | None, level: int) -> Iterator[Block]:
     board = standing.board
     yield from trade_off.section(standing, level)
-    yield Heading("Tasks and facets", level)
-    yield from breakdown.tasks(board)
-    yield from breakdown.facets(board)
+    parts = [*breakdown.tasks(board), *breakdown.facets(board)]
+    yield Heading("Tasks and facets" if parts else "In detail", level)
+    yield from parts
     yield from breakdown.other_metrics(board)
     yield from breakdown.compression_damage(board, content.texts if content else {})
-    if content:
+    if content and content.listed:
         yield from queries.section(board, content, level)

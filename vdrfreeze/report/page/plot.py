@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from vdrfreeze.report.document import Figure, escape
+from vdrfreeze.progress import counted
+from vdrfreeze.report.document import escape
 from vdrfreeze.report.leaderboard.choice import size
 from vdrfreeze.report.page import placement
 from vdrfreeze.report.page.placement import LINE_HEIGHT, Box
@@ -17,6 +18,7 @@ MIN_HEIGHT = 380
 MAX_HEIGHT = 720
 QUALITY_STEPS = (0.01, 0.02, 0.05, 0.1, 0.2)  # the choices for the gap between grid lines
 MAX_GRID_LINES = 7
+TICK_GAP = 52
 
 
 class Point(NamedTuple):
@@ -51,15 +53,14 @@ def is_on_front(point: Point, points: Sequence[Point]) -> bool:
     return all(rival.size == point.size and rival.quality == point.quality for rival in rivals)
 
 
-def draw(points: Sequence[Point], metric: str) -> Figure:
+def draw(points: Sequence[Point], metric: str) -> str:
     """Plot quality on a logarithmic axis of size. Points with no size get a band of their own."""
-    drawings = (_against_size(points, metric, kind) for kind in WIDTHS)
-    return Figure("\n".join(drawings))
+    return "\n".join(_against_size(points, metric, kind) for kind in WIDTHS)
 
 
-def draw_by_name(points: Sequence[Point], metric: str) -> Figure:
+def draw_by_name(points: Sequence[Point], metric: str) -> str:
     """Plot each point's quality and interval on a line of its own, in the order given."""
-    return Figure("\n".join(_by_name(points, metric, kind) for kind in WIDTHS))
+    return "\n".join(_by_name(points, metric, kind) for kind in WIDTHS)
 
 
 def _against_size(points: Sequence[Point], metric: str, kind: str) -> str:
@@ -102,7 +103,11 @@ def _against_size(points: Sequence[Point], metric: str, kind: str) -> str:
     for point, (across, _) in zip(points, centres, strict=True):
         low, high = (y(end) for end in point.interval)
         marks.append(_styled(point, _line("whisker", across, low, across, high)))
-    marks += _names(points, centres, on_front, Box(LEFT + 2, TOP, width - 2, floor))
+    names = list(_names(points, centres, on_front, Box(LEFT + 2, TOP, width - 2, floor)))
+    marks += names
+    if unnamed := len(points) - len(names):
+        note = f"{counted(unnamed, 'name')} left out for lack of room"
+        axes.append(_text(width - 4, floor - 6, note, "end"))
     marks += [_dot(point, *centre) for point, centre in zip(points, centres, strict=True)]
     return _svg(kind, height, f"{metric} against index size", axes, marks)
 
@@ -164,11 +169,15 @@ def _quality_ticks(points: Sequence[Point]) -> list[float]:
 
 def _size_ticks(x: Scale) -> list[float]:
     """Return round sizes within the scale, as many as have room for their text."""
-    decade = x(1) - x(0)
-    factors = (1, 2, 5) if decade > 160 else (1, 3) if decade > 100 else (1,)
-    powers = range(math.floor(x.low), math.ceil(x.high), 1 if decade > 48 else 2)
-    values = [factor * 10.0**power for power in powers for factor in factors]
-    return [value for value in values if x.start + 10 <= x(math.log10(value)) <= x.end - 20]
+    powers = range(math.floor(x.low), math.ceil(x.high))
+    ticks: dict[float, float] = {}  # by position
+    for factor in (1, 2, 5) if x.high - x.low > 1 else (1, 5, 2, 3, 4, 7):  # the roundest first
+        for power in powers:
+            position = x(power + math.log10(factor))
+            has_room = all(abs(position - other) >= TICK_GAP for other in ticks)
+            if has_room and x.start + 10 <= position <= x.end - 20:
+                ticks[position] = factor * 10.0**power
+    return sorted(ticks.values())
 
 
 def _svg(kind: str, height: float, name: str, axes: Sequence[str], marks: Sequence[str]) -> str:

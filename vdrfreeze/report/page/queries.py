@@ -48,7 +48,7 @@ class Listed(NamedTuple):
 class Content(NamedTuple):
     """What --content adds to one table's sections."""
 
-    listed: list[Listed]
+    listed: list[Listed]  # none in Markdown
     texts: Mapping[tuple[int, str], str]  # by a task's place and a query's id
     thumbnails: Mapping[PageKey, bytes]  # WebP
     notes: list[str]  # on what is left out

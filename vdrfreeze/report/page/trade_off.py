@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from vdrfreeze.metrics.derived import GIB_PER_MILLION, metric_title
-from vdrfreeze.report.document import Block, Fold, Heading, Paragraph, Table
+from vdrfreeze.report.document import Block, Figure, Fold, Heading, Table
 from vdrfreeze.report.leaderboard import names
 from vdrfreeze.report.leaderboard.tables import Standing
 from vdrfreeze.report.page import plot
@@ -19,19 +19,19 @@ def section(standing: Standing, level: int) -> Iterator[Block]:
     points = _points(standing)
     if len({point.size for point in points}) == 1:
         if len(points) > 1:
-            yield Heading("Quality, system by system", level)
             by_name = sorted(points, key=lambda point: names.sort_key(point.label))
-            yield plot.draw_by_name(by_name, metric)
             sizes = "All have the same size" if points[0].size else "None has a size"
-            yield Paragraph(f"{sizes}. The lines are 95% intervals.", "quiet")
+            # The heading is part of the figure, so that Markdown leaves out both.
+            heading = f"<h{level}>Quality, system by system</h{level}>"
+            drawing = plot.draw_by_name(by_name, metric)
+            yield Figure(heading + drawing, f"{sizes}. The lines are 95% intervals.")
         return
 
     yield Heading("Quality against size", level)
-    yield plot.draw(points, metric)
-    yield Paragraph(
+    yield Figure(
+        plot.draw(points, metric),
         "Higher and further left is better. The vertical lines are 95% intervals, and the dashed "
         "line is the Pareto front: nothing is both smaller and better than a point on it.",
-        "quiet",
     )
     rows = [
         [
