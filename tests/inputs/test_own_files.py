@@ -120,7 +120,10 @@ def test_file_names_are_read_alike_in_an_ascii_locale(monkeypatch):
 def test_qrels_without_grades_are_a_finding():
     builders.with_vectors({"a": [(1,)]}, {"q": [(1,)]}, {})
     bench = builders.write("bench", {"qrels.tsv": "query-id\tcorpus-id\tweight\nq\ta\t2"})
-    assert results.findings(ask("inspect", bench)["tasks"][0]) == {"no-grades": 1}
+    assert results.findings(ask("inspect", bench)["tasks"][0]) == {
+        "no-grades": 1,
+        "unused-columns": 1,
+    }
 
 
 def test_a_name_that_could_mean_two_files_is_refused():

@@ -6,42 +6,46 @@ never sees it.
 
 from collections.abc import Hashable, Iterator
 
-from vdrfreeze.benchmarks.layouts import beir
+from vdrfreeze.benchmarks.layouts import beir, column_names, page_text, paired
 from vdrfreeze.formats.task import Page, Task
 from vdrfreeze.pages.images import SUFFIXES
 from vdrfreeze.tables import cells, reader
 from vdrfreeze.tables.reader import Columns, PathOf, Row
 
-# The names that files give to these columns, best first. The first that a row fills is its text.
-BODY = ("text", "markdown", "text_description", "page_text", "contents", "content", "body")
-COLUMNS = {name: [name] for name in ("title", *BODY)}
-
 
 def read(task: Task, path_of: PathOf) -> Iterator[tuple[Hashable, str]]:
     """Yield the text of each row that has any, with the `key` of its page."""
-    if task.spec.layout == "beir":
+    spec = task.spec
+    body = page_text.body(spec)
+    texts = {f"text:{name}": [name] for name in page_text.names(spec)}
+    if spec.layout == "beir":
         tables = [pin for pin in task.files["corpus"] if not pin.path.lower().endswith(SUFFIXES)]
-        for row in reader.read(tables, path_of, Columns({"id": beir.PAGE_ID}, COLUMNS)).rows:
-            if text := _text(row):
+        columns = beir.columns("corpus", spec, review=False)._replace(optional=texts)
+        columns = column_names.apply(spec, "corpus", columns)
+        for row in reader.read(tables, path_of, columns, spec.encoding).rows:
+            if text := _text(row, body):
                 yield cells.identifier(row, "id"), text
-    elif task.spec.layout == "paired":
-        for row in reader.read(task.files["rows"], path_of, Columns({}, COLUMNS)).rows:
-            if text := _text(row):
+    elif spec.layout == "paired":
+        columns = column_names.apply(spec, "rows", Columns({}, paired.NAME | texts))
+        for row in reader.read(task.files["rows"], path_of, columns, spec.encoding).rows:
+            if text := _text(row, body):
                 yield (row.file.sha256, row.number), text
+                if "images" in task.files:
+                    yield cells.text(row, "image_filename"), text
 
 
 def key(task: Task, page: Page) -> Hashable:
     """Return what `read` knows a page by. Paired rows that share an id each have their own text."""
-    if task.spec.layout == "paired" and page.location:
+    if task.spec.layout == "paired" and page.location and page.location.kind == "row":
         return page.location.file.sha256, page.location.index
     return page.id
 
 
-def _text(row: Row) -> str:
+def _text(row: Row, body: tuple[str, ...]) -> str:
     """Return a row's title and body, each on a line of its own, as MTEB joins them."""
-    bodies = (_stripped(row, name) for name in BODY)
+    bodies = (_stripped(row, name) for name in body)
     return "\n".join(filter(None, [_stripped(row, "title"), next(filter(None, bodies), "")]))
 
 
 def _stripped(row: Row, name: str) -> str:
-    return (cells.text(row, name) or "").strip()
+    return (cells.text(row, f"text:{name}") or "").strip()

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
-from vdrfreeze.benchmarks.layouts import beir, documents, labels
+from vdrfreeze.benchmarks.layouts import beir, column_names, labels, nested, question_table
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import TaskSpec
@@ -33,9 +33,15 @@ def read(spec: TaskSpec, files: Files, path_of: PathOf) -> list[Question]:
     if spec.layout in labels.READERS:
         return labels.questions(spec, files, path_of)
     required = {"query": cells.QUERY_TEXT, **cells.filter_columns(spec)}
-    optional = {**documents.OPTIONAL, **ANSWER, **cells.side_columns(spec, review=False)}
+    optional = {**question_table.OPTIONAL, **ANSWER, **cells.side_columns(spec, review=False)}
     question_files = files[ROLES[spec.layout][0]]
-    rows = reader.read(question_files, path_of, Columns(required, optional), spec.encoding).rows
+    column_names.require_known(spec)
+    columns = column_names.apply(spec, ROLES[spec.layout][0], Columns(required, optional))
+    rows = [
+        question
+        for row in reader.read(question_files, path_of, columns, spec.encoding).rows
+        for question in nested.flatten(row, "query", column_names.spellings(columns))
+    ]
     elsewhere = _answers_elsewhere(files, path_of)
     questions: dict[str, Question] = {}
     for number, row in enumerate(rows):

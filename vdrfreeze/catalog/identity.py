@@ -75,4 +75,5 @@ def _reading(spec: TaskSpec) -> tuple[object, ...]:
     """Return the settings that decide which pages, queries and judgments a task has."""
     roles = {"": spec.source, **spec.sources}
     sources = {role: replace(source, revision=None) for role, source in roles.items()}
-    return sources, spec.layout, spec.split, spec.configs, spec.files, spec.where, spec.facets
+    selection = spec.layout, spec.split, spec.configs, spec.files, spec.where
+    return sources, selection, spec.facets, spec.reading

@@ -15,7 +15,7 @@ ADVICE = "docs/own-benchmarks.md describes the format."
 
 NODE_KEYS = ("title", "tasks", "each", "average")
 # Tables that a child adds to. Any other setting of a child replaces its parent's.
-MERGED_KEYS = ("sources", "configs", "files", "sha256", "where", "facets", "render")
+MERGED_KEYS = ("sources", "configs", "files", "sha256", "where", "facets", "columns", "render")
 COUNT_KEYS = ("official", "reported")  # a node's totals, which its `tasks` do not inherit
 
 Node = dict[str, Any]

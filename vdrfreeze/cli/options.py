@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from vdrfreeze import choices, limits, paths
+from vdrfreeze.cli import reading
 from vdrfreeze.errors import BadInput
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 PATH = click.Path(path_type=Path, readable=False)
 
-benches = click.argument("benches", metavar="BENCH...", nargs=-1, required=True)
+benches = reading.benches
 results = click.argument("results", metavar="RESULT...", nargs=-1, required=True, type=PATH)
 trusted_keys = click.option(
     "--key",

@@ -9,6 +9,7 @@ from vdrfreeze.formats.base import Count, Digest, Pin, Record, Settings, Source
 
 Layout = Literal["documents", "paired", "beir", "counting", "parsing"]
 SourcedPin = tuple[Source | None, Pin]  # None: there is nowhere to fetch it from
+READING = ("encoding", "columns", "first_page", "judge_by")
 
 
 class RenderSettings(Record, frozen=True, forbid_unknown_fields=True):
@@ -45,11 +46,14 @@ class TaskSpec(Settings, frozen=True):
     sources: dict[str, Source] = {}  # role -> its source, if that is not `source`
     split: str = "test"
     configs: dict[str, str] = {}  # role -> the repository's config, if not named as the role
-    files: dict[str, list[str]] = {}  # role -> patterns, which are tried before the configs
+    files: dict[str, list[str]] = {}  # role -> patterns, each of which adds its files
     sha256: dict[str, Digest] = {}  # path -> a hash that is known before the first fetch
     where: dict[str, str] = {}  # column -> value: the paired rows, or the queries, to keep
     facets: dict[str, str] = {}  # facet -> the column that holds it
     encoding: str | None = None  # of text tables that are not UTF-8
+    columns: dict[str, str] = {}  # our name for a column -> the files' own
+    first_page: Literal[0, 1] | None = None  # as the questions count; None: by their columns
+    judge_by: Literal["page", "document"] = "page"  # for a question that cites no page
     render: RenderSettings = RenderSettings()
     protocol: str | None = None  # the default, for a copy of the data that one protocol uses
     metric: str = "ndcg@10"  # the metric that the benchmark's makers report first
@@ -60,6 +64,12 @@ class TaskSpec(Settings, frozen=True):
     translated: bool = False  # `sample` prefers the task that it translates
     official: ReportedCounts | None = None  # the makers' counts
     reported: list[ReportedCounts] = []  # other people's
+
+    @property
+    def reading(self) -> dict[str, object]:
+        """Those settings that change what the tables' cells mean, and are not the default."""
+        usual = TaskSpec(self.name, self.layout, self.source)
+        return {k: getattr(self, k) for k in READING if getattr(self, k) != getattr(usual, k)}
 
     def source_of(self, role: str) -> Source:
         """Return where the files of one role come from."""
@@ -95,4 +105,4 @@ class Benchmark(Record, frozen=True):
 
 def data_id(spec: TaskSpec, files: dict[str, list[Pin]]) -> str:
     """Return a digest of a task's content, which its name and render settings do not change."""
-    return canonical.digest([spec.layout, spec.where, files])
+    return canonical.digest([spec.layout, spec.where, files, *spec.reading.items()])

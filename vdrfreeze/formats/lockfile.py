@@ -9,16 +9,18 @@ from vdrfreeze import limits
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin, Record, convert, require_version
 from vdrfreeze.formats.benchmark import Counts, Group, TaskSpec
+from vdrfreeze.formats.findings import Finding
 
 SUFFIX = ".lock.json"
 
 
-class LockedTask(Record, frozen=True):
+class LockedTask(Record, frozen=True, omit_defaults=True):
     """One task, with the files that it was read from and the counts that they gave."""
 
     spec: TaskSpec
     files: dict[str, list[Pin]]  # by role, in reading order
     counts: Counts
+    leftovers: list[Finding] = []  # the files of its folder that were not read
 
 
 class Lockfile(Record, frozen=True, kw_only=True):

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pymupdf
 from PIL import Image
@@ -25,15 +25,6 @@ JPEG_SIDE = 65_500  # pixels
 # MuPDF would print to stdout, which belongs to --json. Its messages are collected instead.
 pymupdf.TOOLS.mupdf_display_errors(False)
 pymupdf.TOOLS.mupdf_display_warnings(False)
-
-
-class Facts(NamedTuple):
-    """What opening a PDF shows."""
-
-    pages: int
-    repaired: bool  # MuPDF had to rebuild the file's index
-    wraps: str | None  # what it is, if its pages only stand in for its real content
-    attachments: list[str]  # the names of the files that are embedded in it
 
 
 class Document:
@@ -60,8 +51,8 @@ class Document:
             raise BadInput(f"{self._name} is damaged: its end is cut off", DAMAGE_ADVICE)
         limits.require_at_most(self._name, pages, limits.DOCUMENT_PAGES, "pages")
 
-    def facts(self) -> Facts:
-        """Return the number of pages, and what the PDF holds beside them."""
+    def facts(self) -> tuple[int, bool, str | None, list[str]]:
+        """Return the number of pages, and what the PDF holds beside them, as in `pdf.Facts`."""
         document = self._document
         repaired = bool(document.is_repaired)
         wraps = None
@@ -75,7 +66,7 @@ class Document:
             for number in range(document.embfile_count()):
                 name = document.embfile_info(number)["filename"]
                 attachments.append(name.encode(errors="replace").decode())
-        return Facts(document.page_count, repaired, wraps, attachments)
+        return document.page_count, repaired, wraps, attachments
 
     def render(self, index: int, settings: RenderSettings) -> tuple[Image.Image, list[str]]:
         """Render a page to RGB, and return it with MuPDF's distinct warnings about it.

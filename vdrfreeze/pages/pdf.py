@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 
 from PIL import Image
 
@@ -12,19 +12,27 @@ from vdrfreeze import limits
 from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.benchmark import RenderSettings
 from vdrfreeze.formats.task import Location, Word
-from vdrfreeze.pages import containers, mupdf, worker
-from vdrfreeze.pages.mupdf import Document
+from vdrfreeze.pages import containers, worker
+
+if TYPE_CHECKING:
+    from vdrfreeze.pages.mupdf import Document
 
 Outcome = TypeVar("Outcome")
 
-MUPDF_VERSION = mupdf.VERSION
 SECONDS_VARIABLE = "VDRFREEZE_PAGE_SECONDS"
 SLOW_ADVICE = (
     f"Lower --dpi, allow more seconds with {SECONDS_VARIABLE}, "
     "or replace the page with an image of it."
 )
 
-_open = lru_cache(1)(Document)  # in a worker: the PDF that it is working on
+
+class Facts(NamedTuple):
+    """What opening a PDF shows."""
+
+    pages: int
+    repaired: bool  # MuPDF had to rebuild the file's index
+    wraps: str | None  # what it is, if its pages only stand in for its real content
+    attachments: list[str]  # the names of the files that are embedded in it
 
 
 class TooSlow(BadInput):
@@ -42,12 +50,11 @@ class Pdf:
         self._name = containers.describe(location)
         self._worker = worker.Worker.hire()
         try:
-            self.facts = self._call(self._name, 0, Document.facts)
+            self.facts = self._call(self._name, 0, _facts)
         except BadInput:
             self._worker.release()
             raise
         self.pages = self.facts.pages
-        self.repaired = self.facts.repaired
 
     def __enter__(self) -> Self:
         return self
@@ -61,24 +68,24 @@ class Pdf:
 
     def render(self, index: int, settings: RenderSettings) -> tuple[Image.Image, list[str]]:
         """Render a page to RGB, and return it with MuPDF's distinct warnings about it."""
-        return self.on_page(Document.render, index, settings)
+        return self.on_page(index, partial(_render, index, settings))
 
     def words(self, index: int, settings: RenderSettings) -> list[Word]:
         """Return the words of a page's text layer, in the layer's own order."""
-        return self.on_page(Document.words, index, settings)
+        return self.on_page(index, partial(_words, index, settings))
 
     def only(self, kept: Sequence[bool], blank_the_rest: bool) -> bytes:
         """Return a new PDF of the pages for which `kept` is true, with nothing of the others."""
-        return self._call(self._name, 0, Document.only, kept, blank_the_rest)
+        return self._call(self._name, 0, partial(_only, kept, blank_the_rest))
 
-    def on_page(self, work: Callable[..., Outcome], index: int, *arguments: Any) -> Outcome:
-        """Return `work(document, index, *arguments)`, as the worker computes it."""
+    def on_page(self, index: int, work: Callable[["Document"], Outcome]) -> Outcome:
+        """Return `work(document)`, which the worker computes within one page's time limit."""
         page = f"{self._name}, page {index + 1},"
-        return self._call(page, _seconds_a_page(), work, index, *arguments)
+        return self._call(page, _seconds_a_page(), work)
 
-    def _call(self, what: str, seconds: int, work: Callable[..., Outcome], *rest: Any) -> Outcome:
+    def _call(self, what: str, seconds: int, work: Callable[["Document"], Outcome]) -> Outcome:
         try:
-            return self._worker.call(seconds, partial(_with_document, self._file, work, rest))
+            return self._worker.call(seconds, partial(_with_document, self._file, work))
         except worker.OutOfTime as error:
             problem = f"{what} is too slow to draw: it takes more than {seconds:,} s"
             raise TooSlow(problem, SLOW_ADVICE) from error
@@ -89,16 +96,56 @@ class Pdf:
             ) from error
 
 
+def mupdf_version() -> str:
+    """Return the version of the MuPDF library that draws the pages."""
+    hired = worker.Worker.hire()
+    version = hired.call(0, _version)
+    hired.release()
+    return version
+
+
 def _seconds_a_page() -> int:
     text = os.environ.get(SECONDS_VARIABLE) or str(limits.PAGE_SECONDS)
     limits.require_integer(SECONDS_VARIABLE, int(text) if text.isdecimal() else text, 1, 10**6)
     return int(text)
 
 
-def _with_document(
-    file: tuple[Path, Location], work: Callable[..., Outcome], arguments: Sequence[Any]
-) -> Outcome:
-    return work(_open(*file), *arguments)
+# The rest runs in a worker, which alone has to spend the time to import PyMuPDF.
+
+
+@lru_cache(1)
+def _open(path: Path, location: Location) -> "Document":
+    from vdrfreeze.pages.mupdf import Document
+
+    return Document(path, location)
+
+
+def _with_document(file: tuple[Path, Location], work: Callable[["Document"], Outcome]) -> Outcome:
+    return work(_open(*file))
+
+
+def _facts(document: "Document") -> Facts:
+    return Facts(*document.facts())
+
+
+def _render(
+    index: int, settings: RenderSettings, document: "Document"
+) -> tuple[Image.Image, list[str]]:
+    return document.render(index, settings)
+
+
+def _words(index: int, settings: RenderSettings, document: "Document") -> list[Word]:
+    return document.words(index, settings)
+
+
+def _only(kept: Sequence[bool], blank_the_rest: bool, document: "Document") -> bytes:
+    return document.only(kept, blank_the_rest)
+
+
+def _version() -> str:
+    from vdrfreeze.pages.mupdf import VERSION
+
+    return VERSION
 
 
 def _close() -> None:

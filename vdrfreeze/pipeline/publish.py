@@ -21,9 +21,9 @@ def run_metadata(executor: Executor, rendered_pdfs: bool = False) -> RunMetadata
     versions = {"vdrfreeze": version.VERSION, "python": platform.python_version()}
     versions["readers"] = version.READERS
     if rendered_pdfs:
-        from vdrfreeze.pages.pdf import MUPDF_VERSION
+        from vdrfreeze.pages.pdf import mupdf_version
 
-        versions["mupdf"] = MUPDF_VERSION
+        versions["mupdf"] = mupdf_version()
     if payload := os.environ.get("VDRFREEZE_PAYLOAD"):  # which the single binary's launcher sets
         versions["binary"] = f"sha256:{payload}"
     return RunMetadata(

@@ -12,9 +12,11 @@ from typing import NamedTuple
 
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.catalog.lookup import is_within
+from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.manifest import Manifest, Score, TaskResult
 from vdrfreeze.formats.ranking import PoolPage, Ranking
 from vdrfreeze.formats.verdict import EncoderSample
+from vdrfreeze.pages.pdf import SECONDS_VARIABLE, TooSlow
 from vdrfreeze.pipeline.data import reload
 from vdrfreeze.pipeline.embed import result_vectors
 from vdrfreeze.pipeline.embed.source import TaskEmbeddings
@@ -123,7 +125,13 @@ class ReproduceContext:
     @cached_property
     def rendered_pages(self) -> list[list[RenderRequest]]:
         """The pages of each of the `checks`, which `renderer` has now rendered."""
-        return self.renderer.render_tasks([check.task for check in self.checks])
+        try:
+            return self.renderer.render_tasks([check.task for check in self.checks])
+        except BadInput as error:
+            if all(isinstance(one, TooSlow) for one in self.renderer.errors.values() or [error]):
+                advice = f"Allow more seconds with {SECONDS_VARIABLE}."  # the signer's was faster
+                raise Unavailable(error.problem, advice, error.evidence) from error
+            raise
 
     def signed_pixels(self, check: TaskCheck) -> list[str | None]:
         """Return the pixel hash that was signed for each of a task's pages."""

@@ -6,23 +6,24 @@ its benchmark.toml, or else the defaults, as if the auditor had run `eval` on it
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from vdrfreeze import limits
 from vdrfreeze.benchmarks.layouts import locate
 from vdrfreeze.catalog import identity
 from vdrfreeze.errors import BadInput
-from vdrfreeze.formats.benchmark import Benchmark, TaskSpec
+from vdrfreeze.formats.benchmark import READING, Benchmark, TaskSpec
+from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.manifest import Manifest, TaskResult
-from vdrfreeze.pipeline.data import reload, resolve
+from vdrfreeze.pipeline.data import leftovers, reload, resolve
 from vdrfreeze.sources import folders
 from vdrfreeze.verifier import structure
 from vdrfreeze.verifier.mismatch import compare
 
-SETTINGS = ("layout", "where", "facets", "encoding", "official", "reported")
+SETTINGS = ("layout", "where", "facets", *READING, "official", "reported")
 
 
 class Comparison(NamedTuple):
@@ -30,6 +31,8 @@ class Comparison(NamedTuple):
 
     mismatches: list[str]
     is_complete: bool  # False: no folder describes it, or some of its files lie elsewhere
+    by_patterns: bool = False  # only the files differ, and the first readers took one pattern
+    unnamed: Sequence[Finding] = ()  # for the folder's files that the result does not name
 
 
 class _Described(NamedTuple):
@@ -53,7 +56,7 @@ def compare_task(manifest: Manifest, task: TaskResult, copies: Sequence[Path]) -
 def _described_tasks(task: TaskResult, copies: Sequence[Path]) -> Iterator[_Described]:
     for root in filter(Path.is_dir, reload.copy_roots(task.spec.source, copies)):
         with suppress(BadInput):  # it holds no benchmark; it may be the encoder's folder
-            has_toml = (root / resolve.DESCRIPTION).is_file()
+            has_toml = (root / leftovers.DESCRIPTION).is_file()
             for benchmark in resolve.describe_folder(root):
                 yield from (_Described(spec, benchmark, has_toml) for spec in benchmark.tasks)
 
@@ -80,16 +83,28 @@ def _compare(manifest: Manifest, task: TaskResult, described: _Described) -> Com
         for line in compare(name, getattr(task.spec, name), getattr(spec, name))
     ]
     found += _average_mismatches(manifest, described.benchmark)
+    by_patterns = not found and any(len(patterns) > 1 for patterns in spec.files.values())
     try:
         found += _file_mismatches(task, spec)
     except BadInput as error:
+        by_patterns = not found and isinstance(error, locate.NoMatch)
         found.append(error.problem)
     if found and not described.has_toml:
         found.append(
             f"{spec.source} has no benchmark.toml; if the signer used one, review and add it"
         )
     is_local = all(spec.source_of(role).folder for role in locate.ROLES[spec.layout])
-    return Comparison(found, is_local)
+    return Comparison(found, is_local, by_patterns, _unnamed_files(manifest, spec))
+
+
+def _unnamed_files(manifest: Manifest, spec: TaskSpec) -> list[Finding]:
+    """Return the findings for a folder's files that the result neither pins nor names."""
+    if spec.source.folder is None:
+        return []
+    named = {pin.path for task in manifest.tasks for role in task.files.values() for pin in role}
+    signed = (finding for task in manifest.tasks for finding in task.findings)
+    named.update(path for one in signed if one.kind in leftovers.FINDINGS for path in one.examples)
+    return leftovers.findings(folders.listing(spec.source, Path(spec.source.folder)), named)
 
 
 def _file_mismatches(task: TaskResult, spec: TaskSpec) -> Iterator[str]:
@@ -99,15 +114,8 @@ def _file_mismatches(task: TaskResult, spec: TaskSpec) -> Iterator[str]:
         if source.folder is None:
             continue
         root = Path(source.folder)
-
-        def card(root: Path = root) -> str:
-            return limits.read_file(root / "README.md", limits.SETTINGS_BYTES).decode(
-                "utf-8-sig", "replace"
-            )
-
-        selected = set(
-            locate.files_for(role, spec, list(folders.listing(source, root).entries), card)
-        )
+        paths = list(folders.listing(source, root).entries)
+        selected = set(locate.files_for(role, spec, paths, partial(locate.local_card, source)))
         pinned = {pin.path for pin in task.files.get(role, [])}
         yield from (f"{path} is left out of the {role}" for path in sorted(selected - pinned))
         for path in sorted(pinned - selected):

@@ -38,6 +38,11 @@ ALTERED = {
     **dict.fromkeys(("csv", "tsv", "txt", "trec", "qrels"), ALTERED_CELLS),
     **dict.fromkeys(("json", "jsonl"), NESTED_KEYS),
 }
+PATTERN_FIX = "uses all patterns of a role, and refuses one that matches nothing"
+PIXEL_FIXES = {  # by the trait of a decoded image
+    "stretched": "keeps the proportions of an image whose pixels are not square",
+    "scaled-key": "keeps a transparent colour at any bit depth",
+}
 ADVICE = "Evaluate it again with this release, or verify it with the signer's."
 
 
@@ -64,11 +69,16 @@ class Readers:
         for finding in found:
             if finding.kind in kinds:
                 known.append(finding)
-                continue
-            lacks = f"{task}: the result lacks a finding that its release did not make"
-            example = "".join(f" ({example})" for example in finding.examples[:1])
-            self._lacking[f"{lacks}: {finding.message}: {finding.count:,}{example}"] = None
+            else:
+                self.note(
+                    f"{task}: the result lacks a finding that its release did not make", finding
+                )
         return known
+
+    def note(self, why: str, finding: Finding) -> None:
+        """Add a warning about a finding that the result lacks."""
+        example = "".join(f", such as {example}" for example in finding.examples[:1])
+        self._lacking[f"{why}: {finding.message}: {finding.count:,}{example}"] = None
 
     @contextmanager
     def rereading(self) -> Iterator[None]:

@@ -18,6 +18,7 @@ from vdrfreeze.pipeline.render.page_job import RenderRequest
 from vdrfreeze.pipeline.text import stored
 from vdrfreeze.reproduce import copies, earlier_readers, findings
 from vdrfreeze.reproduce.context import ReproduceContext, TaskCheck
+from vdrfreeze.reproduce.earlier_readers import PIXEL_FIXES
 from vdrfreeze.systems import run_file
 from vdrfreeze.verifier.mismatch import compare, require_none
 
@@ -34,11 +35,19 @@ def check(context: ReproduceContext) -> str:
     problems = [f"{one}: {line}" for one in context.checks for line in _settings(context, one)]
     originals = [task for task in manifest.tasks if not task.variant and task in context.tasks]
     compared = 0
+    by_patterns: list[str] = []
     for task in originals:
         comparison = copies.compare_task(manifest, task, context.options.copies)
-        problems += [f"{task.name}: {line}" for line in comparison.mismatches]
+        lines = [f"{task.name}: {line}" for line in comparison.mismatches]
+        if comparison.by_patterns and context.readers.are_earlier:
+            by_patterns += lines
+        else:
+            problems += lines
+        for finding in comparison.unnamed:
+            context.readers.note("your copy has files that the result does not name", finding)
         compared += comparison.is_complete
     _require_same_reading(context, problems)
+    context.readers.blame([earlier_readers.PATTERN_FIX], by_patterns)
 
     traits = manifest.system.traits
     if traits.renders:
@@ -167,13 +176,19 @@ def _render_finding_mismatches(context: ReproduceContext) -> Iterator[str]:
 def _require_same_pixels(context: ReproduceContext) -> None:
     """Compare pixel hashes. With the files as pinned, a difference is drift or a false claim."""
     differing = {}
+    fixes = []  # for each page that differs: the corrections that concern it
     for one, requests in zip(context.checks, context.rendered_pages, strict=True):
         for digest in {score.digests.pool for score in one.scores}:
             for page, request in zip(context.result.lines(digest, PoolPage), requests, strict=True):
                 if page.pixels != context.renderer.rendered[request].pixels:
                     extent = _extent_of_difference(context, request, page.pixels)
                     differing[f"{one.signed.name}: page {page.id} has other pixels"] = extent
+                    traits = context.renderer.rendered[request].traits
+                    fixes.append([fix for t, fix in PIXEL_FIXES.items() if t in traits])
     lines = [f"{page}{extent}" for page, extent in differing.items()]
+    if lines and context.readers.are_earlier and all(fixes):
+        problem = earlier_readers.corrected(list(dict.fromkeys(chain.from_iterable(fixes))))
+        raise RendererDrift(problem, earlier_readers.ADVICE, lines)
     if lines and (drift := renderer_drift(context)):
         problem = f"renderer drift, not changed data: {'; '.join(drift)}"
         raise RendererDrift(problem, "Verify with the signer's release of vdrfreeze.", lines)

@@ -12,6 +12,8 @@ from vdrfreeze.formats.base import Source
 from vdrfreeze.sources.listing import Entry, Listing
 
 CLUTTER = re.compile(r"\..*|~\$.*|__MACOSX|__pycache__|thumbs\.db|desktop\.ini", re.IGNORECASE)
+# The hidden names that are known not to be the user's data.
+SYSTEM_FILES = re.compile(r"\.(_.*|DS_Store|git.*|cache|ipynb_checkpoints|~lock\..*)")
 
 
 def root_of(source: Source) -> Path | None:
@@ -32,9 +34,15 @@ def listing(source: Source, root: Path) -> Listing:
     out. Raises BadInput for a name that is not UTF-8.
     """
     entries = {}
+    hidden = []
     for folder, subfolders, names in os.walk(root, onerror=_raise, followlinks=True):
         here = Path(folder)
         ancestors = {parent.resolve() for parent in (here, *here.parents)}
+        hidden += [
+            os.fsencode((here / name).relative_to(root).as_posix()).decode(errors="replace")
+            for name in (*subfolders, *names)
+            if name.startswith(".") and not SYSTEM_FILES.fullmatch(name)
+        ]
         subfolders[:] = [
             name
             for name in subfolders
@@ -51,7 +59,7 @@ def listing(source: Source, root: Path) -> Listing:
                 entries[path] = Entry(path, file.stat().st_size, _hash_in_hub_cache(file))
             elif not file.exists():
                 entries[path] = Entry(path)  # a broken link is an error once it is needed
-    return Listing(source, dict(sorted(entries.items())))
+    return Listing(source, dict(sorted(entries.items())), sorted(hidden))
 
 
 def file_in(root: Path, name: str) -> Path:

@@ -19,6 +19,7 @@ class Listing(Record, frozen=True):
 
     source: Source  # with its revision resolved, where that can be known
     entries: dict[str, Entry]
+    hidden: list[str] = []  # a folder's hidden files and folders, which have no entry
 
 
 class FileRequest(NamedTuple):

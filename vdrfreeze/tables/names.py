@@ -11,7 +11,7 @@ from vdrfreeze.errors import BadInput
 Normaliser = Callable[[str], str]
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     """Remove differences of case, spacing, Unicode form and path separator from a name."""
     spaced = " ".join(unicodedata.normalize("NFKC", name).split())
     return spaced.casefold().replace("\\", "/").removeprefix("./")
@@ -19,26 +19,26 @@ def _folded(name: str) -> str:
 
 def _below_documents(name: str) -> str:
     """Return the part of a folded path after its last "documents/", or all of it."""
-    return _folded(name).rpartition("documents/")[2]
+    return folded(name).rpartition("documents/")[2]
 
 
 def _file_name(name: str) -> str:
-    return _folded(name).rpartition("/")[2]
+    return folded(name).rpartition("/")[2]
 
 
-def _stem(name: str) -> str:
+def stem(name: str) -> str:
     """Return a file's folded name without its folders and its PDF or image extension."""
     return re.sub(r"\.(pdf|png|jpe?g|webp|tiff?|bmp|gif|avif)$", "", _file_name(name))
 
 
 def _as_number(name: str) -> str:
     """Reduce 007 and 7.0 to 7, since spreadsheets drop zeros and data frames add ".0"."""
-    return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", _folded(name))
+    return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", folded(name))
 
 
 # The looser forms in which to compare each kind of name, strictest first.
-FILE_NAMES: tuple[Normaliser, ...] = (_folded, _below_documents, _file_name)
-IDS: tuple[Normaliser, ...] = (_folded, _as_number)
+FILE_NAMES: tuple[Normaliser, ...] = (folded, _below_documents, _file_name)
+IDS: tuple[Normaliser, ...] = (folded, _as_number)
 
 
 class Names:
@@ -63,7 +63,7 @@ class Names:
             return None
         attempts = [(form, form(typed)) for form in self._forms]
         # The typed name keeps its extension here, so "a" finds a.pdf and "a.png" does not.
-        attempts.append((_stem, _file_name(typed)))
+        attempts.append((stem, _file_name(typed)))
         for form, key in attempts:
             matches = self._indexes[form].get(key, [])
             if len(matches) > 1:
@@ -77,7 +77,7 @@ class Names:
     def _indexes(self) -> dict[Normaliser, dict[str, list[str]]]:
         """Group the real names, for each form, by what they reduce to."""
         indexes = {}
-        for form in (*self._forms, _stem):
+        for form in (*self._forms, stem):
             index = defaultdict(list)
             for name in self._names:
                 index[form(name)].append(name)

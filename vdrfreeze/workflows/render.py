@@ -45,7 +45,7 @@ def render(
     fetcher: Fetcher, executor: Executor, benches: Sequence[str], dpi: int | None, locked: bool
 ) -> RenderedTasks:
     """Render every page under the standard image rules. Raises BadInput if any cannot be."""
-    from vdrfreeze.pages.pdf import MUPDF_VERSION
+    from vdrfreeze.pages.pdf import mupdf_version
 
     resolved, _ = resolve.select(benches, (), fetcher.reporter)
     resolve.require_retrieval(resolved)
@@ -54,7 +54,7 @@ def render(
     renderer = PageRenderer(fetcher.store, executor)
     renderer.render(RenderRequest.of(page, task) for task in tasks for page in task.pages)
     renderer.require_no_errors()
-    versions = version.installed(*version.RENDERERS) | {"mupdf": MUPDF_VERSION}
+    versions = version.installed(*version.RENDERERS) | {"mupdf": mupdf_version()}
     return RenderedTasks(versions, [_describe(task, renderer) for task in tasks])
 
 
@@ -64,4 +64,5 @@ def _describe(task: Task, renderer: PageRenderer) -> RenderedTask:
         RenderedPage(page_id, info.pixels, info.width, info.height, info.warnings)
         for page_id, info in infos.items()
     ]
-    return RenderedTask(task.name, task.spec.render, renderer.findings(task), pages)
+    findings = task.findings + renderer.findings(task)
+    return RenderedTask(task.name, task.spec.render, findings, pages)

@@ -133,6 +133,7 @@ def _select(store: Store, benches: Sequence[str]) -> Selection:
     pin = store.add_file(path.name, path)
     layout: Layout = "parsing" if _is_parsing_truth(store, pin) else "documents"
     spec = TaskSpec(path.stem, layout, Source(folder=str(path.resolve().parent)))
+    spec = resolve.with_settings(spec, resolve.settings_of(benches[0]))
     pinned = LockedTask(spec, {references.ROLES[layout][0]: [pin]}, Counts(0, 0, 0))
     benchmark = Benchmark(spec.name, spec.name, [spec], [])
     return Selection([ResolvedTask(spec, benchmark, pinned=pinned)], [])

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
+from vdrfreeze.benchmarks.layouts import page_text, row_images
+from vdrfreeze.benchmarks.layouts.ledger import Ledger
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import TaskSpec
@@ -15,14 +17,13 @@ from vdrfreeze.formats.findings import Findings
 from vdrfreeze.formats.task import Location, Page, Query, Task
 from vdrfreeze.pages.images import SUFFIXES
 from vdrfreeze.tables import cells, headerless, names, reader
-from vdrfreeze.tables.reader import Columns, Embedded, PathOf, Row
+from vdrfreeze.tables.reader import Columns, PathOf, Row
 
 PAGE_ID = ("corpus-id", "page-id", "_id", "id", "doc-id", "document-id")
 CORPUS = {
     "image": ("image", "image_id", "image_path", "image_filename", "file_name", "path", "file"),
     "document": ("doc-id", "document"),
 }
-IMAGES = {"name": ("file_name", "image_id", "id"), "image": ("image",)}
 QRELS = {
     "query-id": ("query-id", "qid", "question-id", "topic", "query", "question"),
     "corpus-id": (*PAGE_ID[:2], "doc-id", "document-id", "docno", "did", "pid", "page", "document"),
@@ -36,8 +37,21 @@ FINDINGS = {
     "dangling-qrels": "qrels of a page that the corpus lacks, which still count",
     "no-grades": "qrels files with no score column, whose every row has grade 1",
     "repeated-qrels": "repeated qrels, of which the last grade holds",
-    **reader.FINDINGS,
+    **row_images.FINDINGS,
 }
+
+
+def columns(role: str, spec: TaskSpec, review: bool) -> Columns:
+    """Return the columns to read from the corpus, the queries or the qrels."""
+    for_review = cells.review_columns(review)
+    if role == "corpus":
+        text = {"review:text": ["text"]} if review else {}
+        return Columns({"id": PAGE_ID}, CORPUS | for_review | text, headerless=headerless.texts)
+    if role == "queries":
+        required = {"query": cells.QUERY_TEXT, **cells.filter_columns(spec)}
+        optional = {"id": cells.QUERY_ID, **cells.side_columns(spec, review)}
+        return Columns(required, optional, headerless=headerless.texts)
+    return Columns(QRELS, GRADE | for_review, _nested_qrels, headerless.qrels)
 
 
 def read(spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf, review: bool) -> Task:
@@ -45,31 +59,22 @@ def read(spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf, review: b
 
     The corpus is a table, or a folder of images. Queries with no qrels are kept apart as unjudged.
     """
-    findings = Findings(FINDINGS)
-
-    def read_rows(pins: Sequence[Pin], columns: Columns) -> list[Row]:
-        return reader.read(pins, path_of, columns, spec.encoding).report(findings)
-
-    review_columns = cells.review_columns(review)
+    findings = Ledger(spec, files, path_of, FINDINGS)
+    images = row_images.RowImages(findings)
     if _are_images(files["corpus"]):
         corpus: dict[str, Row] = {}
         pages = [_loose_page(pin) for pin in files["corpus"]]
     else:
-        corpus_columns = {**CORPUS, **review_columns}
-        if review:
-            corpus_columns["review:text"] = ["text"]
-        columns = Columns({"id": PAGE_ID}, corpus_columns, headerless=headerless.texts)
-        corpus = _rows_by_id(read_rows(files["corpus"], columns))
-        pages = _corpus_pages(corpus, _image_locations(files.get("images", []), path_of))
+        table = findings.read("corpus", columns("corpus", spec, review), page_text.names(spec))
+        corpus = _rows_by_id(table.rows)
+        pages = _corpus_pages(corpus, images)
+    images.name_unused(in_the_pool=(pin.path for pin in files["corpus"]))
 
-    required = {"query": cells.QUERY_TEXT, **cells.filter_columns(spec)}
-    optional = {"id": cells.QUERY_ID, **cells.side_columns(spec, review)}
-    columns = Columns(required, optional, headerless=headerless.texts)
-    query_rows = _rows_by_id(read_rows(files["queries"], columns))
-    columns = Columns(QRELS, {**GRADE, **review_columns}, _nested_qrels, headerless.qrels)
-    qrels = read_rows(files["qrels"], columns)
+    query_rows = _rows_by_id(findings.read("queries", columns("queries", spec, review)).rows)
+    findings.require_facets(list(query_rows.values()))
+    qrels = findings.read("qrels", columns("qrels", spec, review)).rows
     findings.add("no-grades", *sorted({row.file.path for row in qrels if "grade" not in row.cells}))
-    wanted = {query_id for query_id, row in query_rows.items() if cells.passes_filter(row, spec)}
+    wanted = {query_id for query_id, row in query_rows.items() if findings.keeps(row)}
     judged = _judgments(qrels, set(query_rows), wanted, {page.id for page in pages}, findings)
 
     queries = []
@@ -79,15 +84,15 @@ def read(spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf, review: b
             continue
         text = cells.text(row, "query") or ""
         if query_id not in judged:
-            findings.add("unjudged-queries", f"query {query_id}")
+            findings.add("unjudged-queries", f"query {query_id} ({row.origin})")
             unjudged.append(Query(query_id, text, number, {}, cells.facets(row)))
             continue
         grades = {page: cells.grade(qrel) for page, qrel in judged[query_id].items()}
         best_page = max(grades, key=grades.__getitem__)
         if grades[best_page] <= 0:
-            findings.add("no-relevant-page", f"query {query_id}")
+            findings.add("no-relevant-page", f"query {query_id} ({row.origin})")
         if not text.strip():
-            findings.add("empty-rows", f"query {query_id}")
+            findings.add("empty-rows", f"query {query_id} ({row.origin})")
         fields = _review_fields(corpus.get(best_page), judged[query_id][best_page], row)
         queries.append(Query(query_id, text, number, grades, cells.facets(row), fields))
     return Task(spec, files, pages, queries, findings.summarise(), unjudged_queries=unjudged)
@@ -133,9 +138,9 @@ def _judgments(
         typed = cells.identifier(row, "corpus-id")
         page = page_names.find(typed, row.origin) or typed
         if page not in pages:
-            findings.add("dangling-qrels", f"query {query}: page {page}")
+            findings.add("dangling-qrels", f"query {query}: page {page} ({row.origin})")
         if page in judged[query]:
-            findings.add("repeated-qrels", f"query {query}: page {page}")
+            findings.add("repeated-qrels", f"query {query}: page {page} ({row.origin})")
         judged[query][page] = row
     if judged and not any(page in pages for rows in judged.values() for page in rows):
         raise BadInput(
@@ -146,43 +151,21 @@ def _judgments(
     return dict(judged)
 
 
-def _corpus_pages(corpus: dict[str, Row], images: dict[str, Location]) -> list[Page]:
+def _corpus_pages(corpus: dict[str, Row], images: row_images.RowImages) -> list[Page]:
     """Return a page for each corpus row, whose image is in the row or is one of `images`.
 
-    With neither, the page has no location, and can be scored only from imported vectors or runs.
+    With no image column, images are named by the ids, unless none is. A page that has no image
+    can be scored only from its text, or from imported vectors or runs.
     """
-    known = names.Names(images, names.FILE_NAMES)
+    are_named_by_id = any(
+        "image" in row.cells or images.has(name, row) for name, row in corpus.items()
+    )
     pages = []
     for name, row in corpus.items():
-        location = None
-        image = row.cells.get("image")
-        if isinstance(image, Embedded):
-            location = Location("row", row.file, image.column, row.number)
-        elif images:
-            typed = cells.text(row, "image") or name
-            image_name = known.find(typed, row.origin)
-            if image_name is None:
-                raise BadInput(
-                    f"{row.origin}: there is no image {typed}",
-                    "Add the image, or correct its name.",
-                )
-            location = images[image_name]
+        location = images.locate(row, name if are_named_by_id else None)
         document = cells.text(row, "document")
         pages.append(Page(name, location, document if document != name else None))
     return pages
-
-
-def _image_locations(pins: Sequence[Pin], path_of: PathOf) -> dict[str, Location]:
-    """Locate, by name, the images that a corpus can refer to: loose files, or rows of a table."""
-    if _are_images(pins):
-        return {pin.path: Location("image", pin) for pin in pins}
-    images: dict[str, Location] = {}
-    for row in reader.read(pins, path_of, Columns(IMAGES, {})).rows:
-        image = row.cells["image"]
-        if isinstance(image, Embedded):
-            location = Location("row", row.file, image.column, row.number)
-            images.setdefault(cells.identifier(row, "name"), location)
-    return images
 
 
 def _are_images(pins: Sequence[Pin]) -> bool:

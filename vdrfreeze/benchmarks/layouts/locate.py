@@ -1,28 +1,41 @@
-"""Works out which layout a folder has, and which of a source's files play each role in it."""
+"""Works out which of a source's files play each role in a task."""
 
+import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
+from vdrfreeze import limits
+from vdrfreeze.benchmarks.layouts import card as cards
+from vdrfreeze.benchmarks.layouts import column_names, contents
+from vdrfreeze.benchmarks.layouts.globs import (
+    DOCUMENT,
+    IMAGE,
+    TABLE,
+    WORKBOOK,
+    describe_found,
+    first_match,
+    matching,
+)
+from vdrfreeze.catalog import identity
 from vdrfreeze.errors import BadInput
+from vdrfreeze.formats.base import Source
 from vdrfreeze.formats.benchmark import Layout, TaskSpec
-from vdrfreeze.pages.images import SUFFIXES
+
+__all__ = ["ROLES", "TABLE", "NoMatch", "files_for", "matching"]
 
 ROLES: dict[Layout, tuple[str, ...]] = {
     "documents": ("questions", "documents"),
-    "paired": ("rows",),
+    "paired": ("rows", "images"),
     "beir": ("corpus", "queries", "qrels", "images"),
     "counting": ("labels",),
     "parsing": ("truth",),
 }
 
-# Globs of file extensions, in the syntax of `matching`.
-TABLE = "{parquet,csv,tsv,json,jsonl,txt}{,.gz}"
-WORKBOOK = "{xlsx,xlsm,ods}"  # tried after TABLE, since a CSV file beside one is its export
-IMAGE = "{" + ",".join(suffix[1:] for suffix in SUFFIXES) + "}"
-DOCUMENT = "{pdf,zip," + IMAGE[1:]
-SHARD = re.compile(r"(.*)-(\d+)-of-(\d+)(?:-\w+)?\.parquet")
+SHARD = re.compile(r"(.*)-(\d+)-of-(\d+)(?:-\w+)?\.(?:parquet|arrow)")
+SAVED = "data-*-of-*.arrow"  # by Hugging Face's save_to_disk
+SPLIT_METADATA = "{data/,}{test,train,dev,val,validation,eval}/metadata.{jsonl,csv,parquet}"
 OTHER_SPLIT = re.compile(r"(^|/)(train|dev|val|validation)([-._/]|$)", re.IGNORECASE)
 
 # The usual names of files, by role; "table" serves every other role. Each pattern is tried in turn,
@@ -41,6 +54,7 @@ PATTERNS = {
     "labels": ["**_label.json"],
     "truth": ["**/OmniDocBench.json", "OmniDocBench*.json"],
     "table": [
+        f"<config>/{{<split>/,}}{SAVED}",
         f"{{data/,}}<config>/<split>{{-*,/*,}}.{TABLE}",
         f"{{data/,}}<config>.{TABLE}",
         "{data/,}<config>-*.parquet",
@@ -49,9 +63,17 @@ PATTERNS = {
 }
 # For a folder that names no split. These never take another split's files beside the wanted one.
 LAST_RESORTS = {
-    "questions": ["*.{csv,tsv,json,jsonl}{,.gz}", f"*.{WORKBOOK}"],
-    "rows": ["<config>/*.parquet", "{data/,}*.parquet"],
+    "questions": [
+        "*.{csv,tsv,json,jsonl}{,.gz}",
+        f"*.{WORKBOOK}",
+        f"{{data/,}}<split>/metadata.{TABLE}",
+        SPLIT_METADATA,
+        "*.parquet",
+        "*/*.{csv,tsv,json,jsonl,parquet,xlsx}",
+    ],
+    "rows": ["<config>/*.parquet", "{data/,}*.parquet", f"<split>/{SAVED}", f"{{*/,}}{SAVED}"],
     "table": [
+        f"<config>/{{*/,}}{SAVED}",
         f"<config>/*.{TABLE}",
         f"<config>/**.{IMAGE}",
         "<config>.{trec,qrels}{,.gz}",
@@ -60,7 +82,6 @@ LAST_RESORTS = {
     ],
 }
 
-MAX_PATHS_SHOWN = 12
 FOLDER_ADVICE = (
     "A benchmark folder holds PDFs or images and a questions.csv with the columns query, "
     "document and pages; or corpus, queries and qrels; or Parquet rows of query, image and "
@@ -68,25 +89,8 @@ FOLDER_ADVICE = (
 )
 
 
-def recognise(folder: str, paths: Sequence[str]) -> Layout:
-    """Return the layout of a folder, from its files' paths alone. Raises BadInput if none fits."""
-    if not paths:
-        raise BadInput(f"{folder} is empty", FOLDER_ADVICE)
-    if matching("{data/,}{*-,}qrels{,.*,-*,/**}", paths):
-        return "beir"
-    if not matching(PATTERNS["questions"][0], paths):
-        if _first_match(PATTERNS["labels"], paths):
-            return "counting"
-        if _first_match(PATTERNS["truth"], paths):
-            return "parsing"
-    if _first_match(PATTERNS["questions"][:3], paths):
-        return "documents"
-    has_documents = matching(f"**.{DOCUMENT}", paths)
-    if matching("**.parquet", paths):
-        return "documents" if has_documents and matching("documents/**", paths) else "paired"
-    if has_documents:
-        return "documents"
-    raise BadInput(f"{folder} holds no benchmark", FOLDER_ADVICE, _describe_found(paths))
+class NoMatch(BadInput):
+    """One of a spec's own patterns matches no file."""
 
 
 def files_for(
@@ -94,13 +98,75 @@ def files_for(
 ) -> list[str]:
     """Return those of a source's `paths` that play a role in a task.
 
-    The first of these that matches anything decides: the spec's own patterns, the repository's
-    data set card, the usual names, and names with no split. `card` gives the text of README.md, and
-    is called only if needed. Raises BadInput if the files are missing, incomplete or ambiguous;
-    only the role "images" may have none, and only if the spec does not mention it.
+    They are the files of all the spec's own patterns, if it has any. Otherwise the first of these
+    that matches anything decides: the repository's data set card, the usual names, and names with
+    no split. `card` gives the text of README.md, and is called only if needed. Raises BadInput if
+    the files are missing, incomplete or ambiguous; only the role "images" may have none, and only
+    if the spec does not mention it.
     """
-    if role == "images" and role not in spec.configs and role not in spec.files:
-        return _first_match(["images{,-*,/*}.parquet", f"**.{IMAGE}"], paths)
+    found = _named_files(role, spec, paths)
+    if not found and role == "images" and role not in spec.configs:
+        return _usual_images(spec, paths, card)
+    if not found:
+        found = _usual_files(role, spec, paths, card)
+        _require_one_table(f"{spec.source_of(role)}: the {role}", role, found)
+    _require_all_shards(f"{spec.source_of(role)}: the {role}", found)
+    return found
+
+
+def require_known_names(spec: TaskSpec) -> None:
+    """Raise BadInput if the spec names a role that no layout has, or an unknown column."""
+    column_names.require_known(spec)
+    roles = ROLES[spec.layout]
+    for role in set(spec.files).difference(*ROLES.values()):
+        problem = f"{spec.name}: the {spec.layout} layout has no files named {role}"
+        raise BadInput(problem, f"Use {' or '.join(roles)}.")
+
+
+def local_card(source: Source) -> str:
+    """Return the text of a folder's README.md."""
+    data = limits.read_file(Path(source.folder or "", "README.md"), limits.SETTINGS_BYTES)
+    return data.decode("utf-8-sig", "replace")
+
+
+def _named_files(role: str, spec: TaskSpec, paths: Sequence[str]) -> list[str]:
+    """Return the files of each of the spec's patterns in turn. Each must match something.
+
+    The catalog's patterns need not, since a revision may have moved its files.
+    """
+    entry = identity.specs(spec.name).get(spec.name) if spec.source.hub else None
+    is_a_hint = entry is not None and entry.files == spec.files
+    found: list[str] = []
+    for pattern in spec.files.get(role, []):
+        matches = matching(pattern.removeprefix("./"), paths)
+        if not matches and not is_a_hint:
+            raise NoMatch(
+                f"{spec.name}: the pattern {pattern} in files.{role} matches no file",
+                "Correct or remove it. Within a pattern, * stays in one folder, and ** does not.",
+                describe_found(paths),
+            )
+        found += matches
+    found = list(dict.fromkeys(found))
+    tables = _tables(found) if role != "documents" else []
+    if len({path.removesuffix(".gz").rpartition(".")[0] for path in tables}) < len(tables):
+        _require_one_table(f"{spec.source_of(role)}: the {role}", role, found)
+    return found
+
+
+def _usual_images(spec: TaskSpec, paths: Sequence[str], card: Callable[[], str]) -> list[str]:
+    """Return the images to which a corpus may refer, or paired rows that have paths do."""
+    if spec.layout == "beir":
+        return first_match(["images{,-*,/*}.parquet", f"**.{IMAGE}"], paths)
+    images = matching(f"**.{IMAGE}", paths) if spec.source.folder and not spec.sources else []
+    if images and contents.cite_image_files(spec, files_for("rows", spec, paths, card)):
+        return images
+    return []
+
+
+def _usual_files(
+    role: str, spec: TaskSpec, paths: Sequence[str], card: Callable[[], str]
+) -> list[str]:
+    """Return a role's files by the card, or by their names. Raises BadInput if there are none."""
     config = spec.configs.get(role, "default" if role == "rows" else role)
     kind = role if role in PATTERNS else "table"
 
@@ -110,13 +176,6 @@ def files_for(
             for pattern in patterns
         ]
 
-    def named_by_card() -> list[str]:
-        if "README.md" not in paths or not matching("**.parquet", paths) or role == "documents":
-            return []
-        patterns = _card_patterns(card(), config, spec.split)
-        return sorted({path for pattern in patterns for path in matching(pattern, paths)})
-
-    explicit = spec.files.get(role, [])
     usual = fill_in(PATTERNS[kind])
     last_resorts = fill_in(LAST_RESORTS.get(kind, []))
     if role == "corpus":
@@ -124,53 +183,73 @@ def files_for(
     if role == "rows" and config != "default":  # another language's rows must not stand in
         usual = usual[:1]
         last_resorts = last_resorts[:1]
-    found = (
-        _first_match(explicit, paths)
-        or named_by_card()
-        or _first_match(usual, paths)
-        or _require_one_split(spec, _first_match(last_resorts, paths))
+    if role == "documents" and (images := _imagefolder(spec, paths, card)):
+        return images
+    if found := _named_by_card(role, config, spec, paths, card):
+        return found
+    others = [matching(pattern, paths) for pattern in last_resorts]
+    if found := _by_usual_name(role, spec, first_match(usual, paths), any(others)):
+        return found
+    if found := _last_resort(role, spec, others):
+        return _require_one_split(spec, found)
+    workbooks = matching("*.{xls,xlsb,numbers}", paths)
+    tried = [*spec.files.get(role, []), *usual, *last_resorts]
+    raise BadInput(
+        f"{spec.source_of(role)} has no {role} file for {spec.name}",
+        f"Save {workbooks[0]} as .xlsx or as CSV UTF-8." if workbooks else FOLDER_ADVICE,
+        [f"expected {' or '.join(tried)}", *describe_found(paths)],
     )
-    source = spec.source_of(role)
-    if not found:
-        tried = [*explicit, *usual, *last_resorts]
-        workbooks = matching("*.{xls,xlsb,numbers}", paths)
+
+
+def _named_by_card(
+    role: str, config: str, spec: TaskSpec, paths: Sequence[str], card: Callable[[], str]
+) -> list[str]:
+    if "README.md" not in paths or not matching("**.parquet", paths) or role == "documents":
+        return []
+    patterns = cards.patterns(card(), config, spec.split)
+    return sorted({path for pattern in patterns for path in matching(pattern, paths)})
+
+
+def _by_usual_name(role: str, spec: TaskSpec, found: list[str], has_others: bool) -> list[str]:
+    """Return the files with a role's usual name, without any that prove to be something else."""
+    may_be_notes = role == "questions" and found == matching("*.txt", found)
+    if not may_be_notes and not _is_ambiguous(role, found):
+        return found
+    return contents.fitting(role, spec, found) or ([] if may_be_notes and has_others else found)
+
+
+def _last_resort(role: str, spec: TaskSpec, groups: Sequence[list[str]]) -> list[str]:
+    """Return the first group of files that has the role's, without the unrelated ones in it."""
+    groups = [group for group in groups if group]
+    if len(groups) == 1 and (len(groups[0]) == 1 or all(map(SHARD.fullmatch, groups[0]))):
+        return groups[0]
+    for group in groups:
+        if matching(f"**.{IMAGE}", group):
+            return group
+        fitting = contents.fitting(role, spec, group, readable=role == "questions")
+        if fitting:
+            return fitting
+    # None can be read, so reading one gives the cause.
+    broken = (contents.fitting(role, spec, group) for group in groups)
+    found = next(filter(None, broken), [])
+    if not found and role == "questions" and groups and len(groups[0]) > 1:
         raise BadInput(
-            f"{source} has no {role} file for {spec.name}",
-            f"Save {workbooks[0]} as .xlsx or as CSV UTF-8." if workbooks else FOLDER_ADVICE,
-            [f"expected {' or '.join(tried)}", *_describe_found(paths)],
+            f"no table in {spec.source_of(role)} has columns for the query and the document",
+            "Name the columns so, or give --column query=NAME --column document=NAME.",
+            describe_found(groups[0]),
         )
-    _require_complete(f"{source}: the {role}", role, found)
-    return found
+    return found or next(iter(groups), [])
 
 
-def matching(pattern: str, paths: Sequence[str]) -> list[str]:
-    """Return the paths that match a glob in any letter case, in their given order.
-
-    `*` and `?` stay within a folder, `**` does not, `{a,b}` is either, and `[0-9]` is a class.
-    """
-    translations = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
-
-    def translate(token: str) -> str:
-        if token.startswith("{") and len(token) > 1:
-            return f"(?:{'|'.join(map(to_regex, token[1:-1].split(',')))})"
-        if token.startswith("[") and len(token) > 1:
-            return token
-        return translations.get(token, re.escape(token))
-
-    def to_regex(text: str) -> str:
-        tokens = re.findall(r"\{[^{}]*\}|\[(?:0-9|a-z|\w)+\]|\*\*/?|.", text, re.DOTALL)
-        return "".join(map(translate, tokens))
-
-    regex = re.compile(to_regex(pattern), re.IGNORECASE | re.DOTALL)
-    return [path for path in paths if regex.fullmatch(path)]
-
-
-def _first_match(patterns: Sequence[str], paths: Sequence[str]) -> list[str]:
-    """Return the paths that match the first pattern that matches any."""
-    for pattern in patterns:
-        if found := matching(pattern, paths):
-            return found
-    return []
+def _imagefolder(spec: TaskSpec, paths: Sequence[str], card: Callable[[], str]) -> list[str]:
+    """Return one split's documents, if the questions are in an imagefolder's SPLIT/metadata."""
+    if spec.sources or spec.files or not matching(SPLIT_METADATA, paths):
+        return []
+    questions = files_for("questions", spec, paths, card)
+    if not matching(SPLIT_METADATA, questions):
+        return []
+    split = f"{posixpath.dirname(questions[0])}/"
+    return [path for path in matching(f"**.{DOCUMENT}", paths) if path.startswith(split)]
 
 
 def _require_one_split(spec: TaskSpec, paths: list[str]) -> list[str]:
@@ -185,15 +264,12 @@ def _require_one_split(spec: TaskSpec, paths: list[str]) -> list[str]:
     raise BadInput(
         f"{spec.source} has no files for the split {spec.split!r}, only for others",
         "Name the split or the files in a benchmark.toml.",
-        _describe_found(paths),
+        describe_found(paths),
     )
 
 
-def _require_complete(what: str, role: str, paths: Sequence[str]) -> None:
-    """Raise BadInput if a role's files lack a shard, or hold a table more than once.
-
-    A missing shard would shrink the pool, and two copies of a table would double it.
-    """
+def _require_all_shards(what: str, paths: Sequence[str]) -> None:
+    """Raise BadInput if a role's files lack a shard, which would shrink the pool."""
     shards: dict[tuple[str, int], int] = defaultdict(int)
     for match in filter(None, map(SHARD.fullmatch, paths)):
         shards[match[1], int(match[3])] += 1
@@ -203,50 +279,23 @@ def _require_complete(what: str, role: str, paths: Sequence[str]) -> None:
             raise BadInput(
                 problem,
                 "Add the missing shards, or remove those of another copy.",
-                _describe_found(paths),
+                describe_found(paths),
             )
-    tables = (
-        matching(f"**.{TABLE}", paths) + matching(f"**.{WORKBOOK}", paths)
-        if role != "documents"
-        else []
-    )
-    extensions = {path.rpartition(".")[2].lower() for path in tables}
-    needs_one_file = role in ("questions", "truth") and not shards
-    if len(extensions) > 1 or (needs_one_file and len(tables) > 1):
+
+
+def _require_one_table(what: str, role: str, paths: Sequence[str]) -> None:
+    """Raise BadInput if a role's files may hold a table twice, which would double the pool."""
+    if _is_ambiguous(role, paths):
         advice = "Keep one of them, or name the right one in a benchmark.toml."
-        raise BadInput(f"{what} could be in any of several files", advice, tables)
+        raise BadInput(f"{what} could be in any of several files", advice, _tables(paths))
 
 
-def _card_patterns(card: str, config: str, split: str) -> Iterator[str]:
-    """Yield the globs that a data set card's YAML header gives for a config and a split.
-
-    A card that does not have the expected form names no further files, and is not an error.
-    """
-    import yaml
-
-    header = re.match(r"\s*---\r?\n(.*?)\r?\n---", card, re.DOTALL)
-    if header is None:
-        return
-    try:
-        for entry in yaml.safe_load(header[1])["configs"]:
-            if entry["config_name"] != config:
-                continue
-            prefix = f"{entry['data_dir']}/" if entry.get("data_dir") else ""
-            for item in _as_list(entry["data_files"]):
-                named = item if isinstance(item, dict) else {"split": "train", "path": item}
-                if named["split"] == split:
-                    yield from (prefix + path for path in _as_list(named["path"]))
-    except (yaml.YAMLError, KeyError, TypeError, RecursionError):
-        return
+def _is_ambiguous(role: str, paths: Sequence[str]) -> bool:
+    tables = _tables(paths) if role != "documents" else []
+    extensions = {path.rpartition(".")[2].lower() for path in tables}
+    needs_one_file = role in ("questions", "truth") and not any(map(SHARD.fullmatch, paths))
+    return len(extensions) > 1 or (needs_one_file and len(tables) > 1)
 
 
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
-def _describe_found(paths: Sequence[str]) -> list[str]:
-    """Return an error's evidence: one line that names the first few paths."""
-    line = f"found {', '.join(paths[:MAX_PATHS_SHOWN]) or 'nothing'}"
-    if len(paths) > MAX_PATHS_SHOWN:
-        line += f" and {len(paths) - MAX_PATHS_SHOWN:,} more"
-    return [line]
+def _tables(paths: Sequence[str]) -> list[str]:
+    return matching(f"**.{TABLE}", paths) + matching(f"**.{WORKBOOK}", paths)

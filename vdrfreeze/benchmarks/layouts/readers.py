@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import msgspec
 
-from vdrfreeze.benchmarks.layouts import beir, documents, labels, paired
+from vdrfreeze.benchmarks.layouts import beir, column_names, documents, labels, paired
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import TaskSpec
@@ -32,6 +32,7 @@ def read(
     BadInput, naming the task, if a file cannot be used or no query has a judged page.
     """
     try:
+        column_names.require_known(spec)
         task = READERS[spec.layout](spec, defaultdict(list, files), path_of, review)
     except BadInput as error:
         raise BadInput(f"{spec.name}: {error.problem}", error.advice, error.evidence) from error
@@ -56,7 +57,7 @@ def _no_queries_error(spec: TaskSpec, files: dict[str, list[Pin]], task: Task) -
     tables = [pin.path for role in ("questions", "rows", "qrels") for pin in files.get(role, [])]
     evidence = [f"only rows with {column} = {value} count" for column, value in spec.where.items()]
     for finding in task.findings:
-        evidence.append(f"{finding.message}: {finding.count:,} ({finding.examples[0]})")
+        evidence.append(f"{finding.message}: {finding.count:,}, such as {finding.examples[0]}")
     return BadInput(
         f"{spec.name}: {', '.join(tables[:3])} gives no query with a judged page",
         "Check the file against docs/own-benchmarks.md.",

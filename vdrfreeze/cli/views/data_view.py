@@ -1,7 +1,8 @@
 """Prints tasks' counts and findings."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 from vdrfreeze.cli import terminal
 from vdrfreeze.formats.benchmark import Counts, ReportedCounts
@@ -10,6 +11,7 @@ from vdrfreeze.formats.manifest import TaskCounts
 from vdrfreeze.progress import counted
 
 NOUNS = {"queries": "query", "pages": "page", "qrels": "qrel"}  # the singular of each field
+EXAMPLES_WIDTH = 80
 
 
 def in_words(counts: TaskCounts) -> str:
@@ -43,10 +45,14 @@ def show_findings(tasks: Sequence[tuple[str, Sequence[Finding]]], examples: int)
     """Print each task's findings with this many examples. With 0, add them up over the tasks."""
     if not examples:
         totals: Counter[str] = Counter()
+        named: dict[str, list[str]] = defaultdict(list)
         for finding in (finding for _, findings in tasks for finding in findings):
             totals[finding.message] += finding.count
+            named[finding.message] += finding.examples
         for number, (message, count) in enumerate(totals.items()):
             terminal.show_field("" if number else "Findings", f"{message}: {count:,}")
+            if shown := _first_few(named[message], count):
+                terminal.show_field("", (f"  {shown}", "dim"))
         return
     for name, findings in tasks:
         if findings:
@@ -56,6 +62,15 @@ def show_findings(tasks: Sequence[tuple[str, Sequence[Finding]]], examples: int)
             terminal.show(f"  {finding.message}: ", (f"{finding.count:,}", "yellow"))
             for example in finding.examples[:examples]:
                 terminal.show((f"    {example}", "dim"))
+            if finding.count > examples and finding.examples:
+                terminal.show((f"    and {finding.count - examples:,} more; see --json", "dim"))
+
+
+def _first_few(examples: Sequence[str], count: int) -> str:
+    """Join the first of a finding's `count` examples, and as many more as fit on a line."""
+    widths = accumulate(len(example) + 2 for example in examples)
+    shown = examples[: max(1, sum(width <= EXAMPLES_WIDTH for width in widths))]
+    return "; ".join([*shown, "..."] if 0 < len(shown) < count else shown)
 
 
 def _numbers(counts: Counts | ReportedCounts | None, local: Counts | None) -> list[terminal.Styled]:

@@ -6,12 +6,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from filelock import FileLock
+from msgspec.structs import replace
 
 from vdrfreeze.benchmarks import layouts
-from vdrfreeze.errors import CheckFailed
-from vdrfreeze.formats.benchmark import Benchmark
+from vdrfreeze.benchmarks.layouts import judgments
+from vdrfreeze.errors import BadInput, CheckFailed
+from vdrfreeze.formats.benchmark import READING, Benchmark
 from vdrfreeze.formats.lockfile import LockedTask, Lockfile
 from vdrfreeze.formats.task import Task
+from vdrfreeze.pipeline.data import leftovers
 from vdrfreeze.pipeline.data.plan import LockOptions, Planner
 from vdrfreeze.pipeline.data.resolve import ResolvedTask, read_lockfile, write_lockfile
 from vdrfreeze.progress import Reporter, counted
@@ -19,7 +22,7 @@ from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.sources.listing import FileRequest
 from vdrfreeze.store.home import Store
 
-LOCKED_SETTINGS = ("layout", "where", "facets", "encoding", "render")
+LOCKED_SETTINGS = ("layout", "where", "facets", "render", *READING)
 UNCHANGED = "The lockfile is unchanged. If the difference is meant, fetch --update accepts it."
 
 
@@ -55,15 +58,22 @@ def fetch_tasks(
     unpinned: dict[Path, list[tuple[ResolvedTask, LockedTask]]] = defaultdict(list)
     shown_total = len(plans) if len(plans) > 1 else 0
     with fetcher.reporter.stage("Reading", shown_total, "task") as advance:
-        for named, spec, files, pinned in plans:
+        for (named, spec, files, pinned), unread in zip(
+            plans, planner.leftovers(plans), strict=True
+        ):
             by_role = {role: [pins[file] for file in listed] for role, listed in files.items()}
-            task = layouts.read(spec, by_role, store.path_of, review)
-            tasks.append(task)
-            as_read = LockedTask(spec, by_role, task.counts)
+            try:
+                task = layouts.read(spec, by_role, store.path_of, review)
+            except BadInput as error:
+                raise leftovers.explain(error, unread) from error
+            _warn(task, fetcher.reporter)
+            tasks.append(replace(task, findings=task.findings + unread))
+            as_read = LockedTask(spec, by_role, task.counts, unread)
             if named.is_folder and (options.pin_folders or options.locked):
                 pinned = planner.locked_tasks(named).get(spec.name)
             if pinned:
-                _require_same(pinned, as_read, LOCKED_SETTINGS if options.locked else ())
+                settings = LOCKED_SETTINGS if options.locked else READING
+                _require_same(pinned, as_read, settings, task.reader_fixes)
             elif options.pin_folders or not named.is_folder:
                 unpinned[named.lockfile].append((named, as_read))
             advance(1)
@@ -79,6 +89,13 @@ def fetch_tasks(
         if not task.pinned and (options.pin_folders or not task.is_folder)
     ]
     return Fetched(tasks, list(dict.fromkeys(lockfiles)))
+
+
+def _warn(task: Task, reporter: Reporter) -> None:
+    """Show at once, before any long work, the findings that may make every score wrong."""
+    for finding in task.findings:
+        if finding.kind in judgments.WARNINGS:
+            reporter.warn(f"{task.name}: {finding.message}: {finding.count:,}")
 
 
 def _require_pinned_folders(
@@ -97,7 +114,9 @@ def _require_pinned_folders(
             raise CheckFailed(f"{name} differs from its lockfile {path}", UNCHANGED, differences)
 
 
-def _require_same(pinned: LockedTask, as_read: LockedTask, settings: Sequence[str]) -> None:
+def _require_same(
+    pinned: LockedTask, as_read: LockedTask, settings: Sequence[str], reader_fixes: Sequence[str]
+) -> None:
     """Raise CheckFailed if a task differs in its files, its counts or one of these settings."""
     before, now = _hashes(pinned), _hashes(as_read)
     differences = [
@@ -106,6 +125,9 @@ def _require_same(pinned: LockedTask, as_read: LockedTask, settings: Sequence[st
         if before.get(path) != now.get(path)
     ]
     if pinned.counts != as_read.counts:
+        if reader_fixes and not differences:
+            fixes = "; ".join(reader_fixes)
+            differences.append(f"the files are as pinned, but the reader was corrected: it {fixes}")
         differences += [f"pinned {pinned.counts}", f"read   {as_read.counts}"]
     for setting in settings:
         if getattr(pinned.spec, setting) != getattr(as_read.spec, setting):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,9 @@ from vdrfreeze.benchmarks.layouts import locate
 from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.base import Source
 from vdrfreeze.formats.benchmark import TaskSpec
+from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.lockfile import LockedTask
+from vdrfreeze.pipeline.data import leftovers
 from vdrfreeze.pipeline.data.resolve import ResolvedTask, read_lockfile, with_sources
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.sources.listing import Entry, FileRequest, Listing
@@ -68,12 +71,38 @@ class Planner:
         def listing(source: Source) -> Listing:
             return self._listing(self._at_pinned_revision(source, task))
 
+        locate.require_known_names(task.spec)
         spec = with_sources(task.spec, lambda source: listing(source).source)
         requests = {
             role: self._locate(role, spec, listing(task.spec.source_of(role)))
             for role in roles or locate.ROLES[spec.layout]
         }
         return Plan(task, spec, {role: found for role, found in requests.items() if found}, None)
+
+    def leftovers(self, plans: Sequence[Plan]) -> list[list[Finding]]:
+        """Return each plan's findings on files that no plan reads. A folder's first task has them.
+
+        A pinned task has those that its folder had when it was pinned.
+        """
+        used = {
+            Path(file.source.folder, file.entry.path)
+            for plan in plans
+            for file in chain.from_iterable(plan.files.values())
+            if file.source.folder
+        }
+        seen: set[Path] = set()
+        by_plan = []
+        for plan in plans:
+            found = list(plan.pinned.leftovers) if plan.pinned else []
+            for source in () if plan.pinned else map(plan.task.spec.source_of, plan.files):
+                root = Path(source.folder or "")
+                if source.folder and seen.isdisjoint([root, *root.parents]):
+                    seen.add(root)
+                    listing = self._listing(source)
+                    paths = {path for path in listing.entries if root / path in used}
+                    found += leftovers.findings(listing, paths)
+            by_plan.append(found)
+        return by_plan
 
     def locked_tasks(self, task: ResolvedTask) -> dict[str, LockedTask]:
         """Return the entries of the benchmark's lockfile by name, or none under --update."""
@@ -134,7 +163,7 @@ class Planner:
         requests = []
         for path in paths:
             entry = entries[path]
-            if not path.lower().endswith((".zip", ".parquet")):
+            if not path.lower().endswith((".zip", ".parquet", ".arrow")):
                 limits.require_at_most(path, entry.size or 0, limits.DOCUMENT_BYTES, "bytes")
             sha256 = spec.sha256.get(path, entry.sha256)
             requests.append(FileRequest(listing.source, replace(entry, sha256=sha256)))

@@ -1,26 +1,38 @@
 """Resolves a BENCH argument, which is a catalog name, a suite, a lockfile or a folder, to tasks."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from vdrfreeze import files, paths
-from vdrfreeze.benchmarks.layouts import labels, locate
+from vdrfreeze.benchmarks.layouts import labels, recognise
 from vdrfreeze.catalog import lookup, search, tree
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import lockfile, protocol
 from vdrfreeze.formats.base import Source, read_toml
-from vdrfreeze.formats.benchmark import Benchmark, Group, TaskSpec
+from vdrfreeze.formats.benchmark import Benchmark, Group, Layout, TaskSpec
 from vdrfreeze.formats.json_files import pretty_json
 from vdrfreeze.formats.lockfile import LockedTask, Lockfile
+from vdrfreeze.pipeline.data.leftovers import DESCRIPTION
 from vdrfreeze.progress import Reporter
 from vdrfreeze.sources import folders
 
-DESCRIPTION = "benchmark.toml"
+
+class Bench(str):
+    """A BENCH argument that names a folder, with settings as its benchmark.toml could have them."""
+
+    settings: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, text: str, settings: Mapping[str, Any]) -> "Bench":
+        """Return the argument `text` with these settings."""
+        bench = cls(text)
+        bench.settings = settings
+        return bench
 
 
 class ResolvedTask(NamedTuple):
@@ -58,6 +70,9 @@ def select(benches: Sequence[str], protocols: Sequence[str], reporter: Reporter)
     groups: list[Group] = []
     for bench in benches:
         tasks, suite_groups = _resolve(bench, reporter)
+        if settings_of(bench) and not all(task.is_folder for task in tasks):
+            problem = f"{bench} is not a folder, so --column and the like cannot change its reading"
+            raise BadInput(problem, "Name a folder, or put the settings in a benchmark.toml.")
         groups += suite_groups
         suite_protocol = suite_groups[0].protocol if suite_groups else None
         for task in tasks:
@@ -78,24 +93,47 @@ def require_retrieval(tasks: Sequence[ResolvedTask]) -> None:
             raise BadInput(problem, "Score predictions with `vdrfreeze score --answers`.")
 
 
-def describe_folder(given: Path) -> list[Benchmark]:
-    """Return the benchmarks that a folder's benchmark.toml describes, or else that it holds."""
+def describe_folder(given: Path, settings: Mapping[str, Any] | None = None) -> list[Benchmark]:
+    """Return the benchmarks that a folder's benchmark.toml describes, or else that it holds.
+
+    The `settings` are added to each task's own.
+    """
     folder = given.resolve()
     source = Source(folder=str(folder))
     description = given / DESCRIPTION
     if not description.is_file():
-        layout = locate.recognise(str(given), list(folders.listing(source, folder).entries))
         name = folder.name or "benchmark"
-        return [Benchmark(name, name, [TaskSpec(name, layout, source)], [])]
+
+        def spec_for(layout: Layout) -> TaskSpec:
+            return with_settings(TaskSpec(name, layout, source), settings or {})
+
+        paths = list(folders.listing(source, folder).entries)
+        layout = recognise.layout_of(str(given), paths, spec_for)
+        return [Benchmark(name, name, [spec_for(layout)], [])]
     defaults = {"source": msgspec.to_builtins(source)}
     benchmarks = tree.parse(read_toml(description), description, defaults).values()
     if not any(benchmark.tasks for benchmark in benchmarks):
         raise BadInput(f"{description} describes no task", tree.ADVICE)
 
     def absolute(spec: TaskSpec) -> TaskSpec:
+        spec = with_settings(spec, settings or {})
         return _with_folders(spec, lambda relative: (folder / relative).resolve())
 
     return [replace(one, tasks=list(map(absolute, one.tasks))) for one in benchmarks]
+
+
+def with_settings(spec: TaskSpec, settings: Mapping[str, Any]) -> TaskSpec:
+    """Return the spec with these settings. A table is added to the spec's own."""
+    merged = {
+        key: getattr(spec, key) | value if isinstance(value, dict) else value
+        for key, value in settings.items()
+    }
+    return replace(spec, **merged)
+
+
+def settings_of(bench: str) -> Mapping[str, Any]:
+    """Return the settings that flags gave an argument."""
+    return bench.settings if isinstance(bench, Bench) else {}
 
 
 def read_lockfile(path: Path) -> Lockfile:
@@ -134,7 +172,7 @@ def _resolve(bench: str, reporter: Reporter) -> Selection:
     if path.name == DESCRIPTION and path.is_file():
         path = path.parent
     if path.is_dir():
-        benchmarks = describe_folder(path)
+        benchmarks = describe_folder(path, settings_of(bench))
         tasks = [ResolvedTask(spec, b, is_folder=True) for b in benchmarks for spec in b.tasks]
         return Selection(tasks, [])
     if path.is_file():

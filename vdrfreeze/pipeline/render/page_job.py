@@ -1,6 +1,7 @@
 """Renders PDF pages and decodes stored images, with no cache. `renderer` hands out this work."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -184,7 +185,8 @@ def render_pdf_pages(
                 outputs.append(pdf.TooSlow(problem, pdf.SLOW_ADVICE))
                 continue
             try:
-                outputs.append(document.on_page(_render_page, request.location.index, request))
+                work = partial(_render_page, request)
+                outputs.append(document.on_page(request.location.index, work))
             except BadInput as error:
                 outputs.append(error)
                 if isinstance(error, pdf.TooSlow):
@@ -203,7 +205,8 @@ def _file_key(request: RenderRequest) -> tuple[str, ...]:
     return file.path, file.sha256, request.location.inner or "", settings
 
 
-def _render_page(document: "Document", index: int, request: RenderRequest) -> Rendered:
+def _render_page(request: RenderRequest, document: "Document") -> Rendered:
+    index = request.location.index
     settings = request.settings
     image, warnings = document.render(
         index, settings if isinstance(settings, RenderSettings) else RenderSettings()

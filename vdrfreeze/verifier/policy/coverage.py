@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from vdrfreeze.catalog import identity, lookup
 from vdrfreeze.errors import CheckFailed
-from vdrfreeze.formats.benchmark import Group
+from vdrfreeze.formats.benchmark import Group, data_id
 from vdrfreeze.formats.lockfile import LockedTask, Lockfile
 from vdrfreeze.formats.manifest import Manifest, TaskResult
 from vdrfreeze.formats.protocol import STANDARD
@@ -131,9 +131,7 @@ class Coverage:
 def _has_pinned_data(task: TaskResult, locked: LockedTask) -> bool:
     return (
         task.variant is None
-        and task.files == locked.files
+        and data_id(task.spec, task.files) == data_id(locked.spec, locked.files)
         and task.counts.local == locked.counts
-        and task.spec.layout == locked.spec.layout
-        and task.spec.where == locked.spec.where
         and task.spec.render == locked.spec.render
     )

@@ -1,0 +1,64 @@
+"""Keeps account of a task's tables: each row and column is used, or else is named in a finding.
+
+The layouts read every table through a `Ledger`, and add to it whatever else they leave out.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from vdrfreeze.benchmarks.layouts import column_names
+from vdrfreeze.formats.base import Pin
+from vdrfreeze.formats.benchmark import TaskSpec
+from vdrfreeze.formats.findings import Findings
+from vdrfreeze.tables import cells, reader
+from vdrfreeze.tables.reader import Columns, PathOf, Row, Table
+
+FINDINGS = {
+    **reader.FINDINGS,
+    "filtered-rows": "rows that the setting `where` leaves out",
+    "unused-columns": "columns that are not used (see --column and --facet)",
+    "absent-facets": "facets that were asked for, and whose column is absent",
+}
+
+
+class Ledger(Findings):
+    """Reads one task's tables, and collects its findings. `messages` are its layout's own."""
+
+    def __init__(
+        self, spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf, messages: dict[str, str]
+    ) -> None:
+        super().__init__(messages | FINDINGS)
+        self.spec = spec
+        self.files = files
+        self.path_of = path_of
+        self.reader_fixes: dict[str, None] = {}  # as in Task, in order and each once
+        self._unused: set[tuple[str, str]] = set()
+
+    def read(self, role: str, columns: Columns, used_later: Collection[str] = ()) -> Table:
+        """Read a role's table. Its other columns are findings, but for those `used_later`."""
+        columns = column_names.apply(self.spec, role, columns)
+        table = reader.read(self.files[role], self.path_of, columns, self.spec.encoding)
+        table.report(self)
+        later = set(map(reader.plain, used_later))
+        for file, header in table.headers.items():
+            self.unused(role, file, (n for n in header.others if reader.plain(n) not in later))
+        return table
+
+    def unused(self, role: str, file: str, columns: Iterable[str]) -> None:
+        """Name columns as unused. One that several of a role's files have is named once."""
+        for column in columns:
+            if (role, column) not in self._unused:
+                self._unused.add((role, column))
+                self.add("unused-columns", f"{column} ({file})")
+
+    def keeps(self, row: Row) -> bool:
+        """Say whether a row passes the task's `where` filter, and name it if it does not."""
+        if cells.passes_filter(row, self.spec):
+            return True
+        self.add("filtered-rows", row.origin)
+        return False
+
+    def require_facets(self, rows: Sequence[Row]) -> None:
+        """Name each of the task's own facets for which none of its queries' rows has a column."""
+        for facet, column in self.spec.facets.items():
+            if not any(f"facet:{facet}" in row.cells for row in rows):
+                self.add("absent-facets", column)
