@@ -21,13 +21,15 @@ exits() {
 cd "$work/outside"
 export VDRFREEZE_HOME=$PWD/home
 id=$(../tools/vdrfreeze eval demo --json | sed -n '2s/.*\(sha256:[0-9a-f]*\).*/\1/p')
-../tools/vdrfreeze pack demo --encoder ocr-minilm --out ../demo.tar.zst
+../tools/vdrfreeze pack demo --encoder ocr-minilm --encoder dense-minilm --out ../demo.tar.zst
 
 cd ../inside
 apart() { unshare -rn env -i HOME="$PWD" PATH="$work/tools" "$@"; }
 apart vdrfreeze unpack ../demo.tar.zst
 apart vdrfreeze eval demo --offline --out result | grep "${id:?}"
 apart vdrfreeze verify result --depth encoder
+apart vdrfreeze eval demo --offline --encoder bm25 --encoder dense-minilm --text ocr --fuse rrf --out text
+apart vdrfreeze verify text/rrf --depth encoder
 apart vdrfreeze doctor | grep 'kernel *ok'
 apart vdrfreeze --self-check
 time apart vdrfreeze --help > /dev/null

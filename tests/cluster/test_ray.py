@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support import builders, nodes, toy
+from support import builders, nodes, texts, toy
 from support.command import ask, run_apart, start
 
 pytestmark = pytest.mark.skipif(not nodes.is_isolated(), reason="`just test-ray` isolates Ray")
@@ -68,6 +68,19 @@ def test_local_stops_at_ctrl_c_and_resumes(encoder, new_home):
     whole = ask(*command[:-1])
     assert 0 < resumed["run"]["computed"]["rendering"] < whole["run"]["computed"]["rendering"]
     assert resumed["result_id"] == whole["result_id"]
+
+
+def test_text_systems_give_the_local_ids(new_home):
+    files = {"a.pdf": builders.text_pdf("red barn", "blue sky", ""), "b.pdf": toy.pdf(1, 2)}
+    bench = builders.write("bench", files | {"questions.csv": builders.QUESTIONS})
+    dense = texts.write_dense_package(Path("dense"))
+    command = ["eval", bench, "--encoder=bm25", "--encoder", dense, "--fuse=rrf", "--dpi=36"]
+    spread = run_apart(*command, "--json", "--ray", "local").json["results"]
+    assert spread[0]["run"]["computed"]["reading_by_ocr"] == 3
+    new_home()
+    assert [one["result_id"] for one in ask(*command)["results"]] == [
+        one["result_id"] for one in spread
+    ]
 
 
 def test_a_worker_with_another_renderer_is_refused(cluster, encoder, tmp_path):

@@ -44,9 +44,11 @@ def read(
         first_id = first_id_by_text.setdefault(query.text, query.id)
         if first_id != query.id:
             findings.add("repeated-queries", f"query {query.id} repeats {first_id}")
+    languages = {" ".join(query.facets.get("language", [])) for query in task.queries}
     return msgspec.structs.replace(
         task,
         files=files,
+        language=languages.pop() if len(languages) == 1 else None,
         queries=cells.without_constant_facets(task.queries),
         findings=task.findings + findings.summarise(),
     )

@@ -34,7 +34,7 @@ def named_by(store: Store, result: SignedResult, score: Score) -> tuple[list[str
     """Return the digests of a score's page vectors, and those of its query vectors."""
     listed = score.digests.query_vectors
     if listed is None:
-        raise Unavailable("the rankings were imported, so there are no vectors")
+        raise Unavailable("there are no vectors: the rankings were imported, fused or made by BM25")
     if any(path.name.startswith("query-vectors-") for path in result.files.values()):
         queries = result.read(listed)
     elif store.blobs.holds(listed):  # some results leave this list to the store

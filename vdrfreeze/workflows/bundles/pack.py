@@ -15,6 +15,7 @@ from vdrfreeze.progress import Advance, Reporter
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.store import archive
 from vdrfreeze.store.blobs import Blobs
+from vdrfreeze.systems import bm25
 from vdrfreeze.verifier import signed_result
 from vdrfreeze.workflows.bundles.contents import Contents
 from vdrfreeze.workflows.bundles.inventory import CarriedFiles
@@ -122,7 +123,7 @@ def _collect(
         if library_model.is_named(name):
             python = executor.machine.permissions.python
             contents.add_model(library_model.files_of(fetcher, name, python, options.locked))
-        else:
+        elif name != bm25.NAME:  # which has no files
             contents.add_encoder(find_package.named(fetcher, name, locked=options.locked))
     if options.pages:
         contents.add_pages()
