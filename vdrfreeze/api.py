@@ -12,9 +12,9 @@ from vdrfreeze import paths
 from vdrfreeze.choices import KERNELS, TEXT_MODES, TextMode
 from vdrfreeze.cli.progress import TerminalReporter
 from vdrfreeze.errors import BadInput
-from vdrfreeze.formats import blocklist
 from vdrfreeze.formats.leakage import Rules
 from vdrfreeze.formats.protocol import ImageRules
+from vdrfreeze.leakage import blocklist
 from vdrfreeze.metrics import derived
 from vdrfreeze.pages import images
 from vdrfreeze.pipeline.data.prepare import EvalOptions

@@ -105,7 +105,7 @@ def blocklist(
 ) -> None:
     """Write a benchmark's fingerprints, without its content."""
     from vdrfreeze.cli import terminal
-    from vdrfreeze.formats.blocklist import write
+    from vdrfreeze.leakage.blocklist import write
     from vdrfreeze.workflows.leaks import fingerprints
 
     tests = fingerprints.load(options.fetcher(offline), options.executor(threads), benches, locked)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from PIL import Image
 
 from vdrfreeze import digests
-from vdrfreeze.formats.blocklist import PageFingerprint, QueryFingerprint, TaskFingerprints
 from vdrfreeze.formats.leakage import Kind, Match, Rules, Status
 from vdrfreeze.leakage import alignment, minhash, phash
+from vdrfreeze.leakage.blocklist import PageFingerprint, QueryFingerprint, TaskFingerprints
 from vdrfreeze.pages import pixels
 
 MAX_CACHED_PAGES = 128  # test pages that are kept ready for alignment

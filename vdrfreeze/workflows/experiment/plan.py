@@ -16,13 +16,13 @@ from vdrfreeze.encoders import families
 from vdrfreeze.errors import BadInput, Unavailable, VdrfreezeError
 from vdrfreeze.formats import index, lockfile
 from vdrfreeze.formats.base import convert, read_toml, require_version
-from vdrfreeze.formats.experiment import Experiment, SystemEntry
 from vdrfreeze.pipeline import seal
 from vdrfreeze.pipeline.data import resolve
 from vdrfreeze.pipeline.data.prepare import EvalOptions
 from vdrfreeze.pipeline.models import library_model
 from vdrfreeze.progress import Reporter
 from vdrfreeze.systems import bm25
+from vdrfreeze.workflows.experiment.schema import Experiment, SystemEntry
 from vdrfreeze.workflows.verify import policy_file
 
 ADVICE = "`vdrfreeze run --help` shows an experiment."

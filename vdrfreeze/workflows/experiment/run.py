@@ -7,7 +7,6 @@ from typing import NamedTuple
 from vdrfreeze import files, paths
 from vdrfreeze.attest import keyring
 from vdrfreeze.errors import BadInput, Unavailable, VdrfreezeError
-from vdrfreeze.formats.experiment import SystemEntry
 from vdrfreeze.formats.verdict import Verdict
 from vdrfreeze.pipeline import seal
 from vdrfreeze.pipeline.executor import Executor
@@ -19,6 +18,7 @@ from vdrfreeze.systems.run_file import RunFile
 from vdrfreeze.verify_options import VerifyOptions
 from vdrfreeze.workflows.evaluate import Entry, Evaluation, Published, SystemOptions, choose_system
 from vdrfreeze.workflows.experiment.plan import Mistakes, Plan
+from vdrfreeze.workflows.experiment.schema import SystemEntry
 from vdrfreeze.workflows.verify.verification import Verification
 
 

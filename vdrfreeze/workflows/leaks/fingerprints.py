@@ -9,13 +9,12 @@ from PIL import Image
 
 from vdrfreeze import parallel, version
 from vdrfreeze.errors import BadInput
-from vdrfreeze.formats import blocklist
 from vdrfreeze.formats.benchmark import data_id
-from vdrfreeze.formats.blocklist import PageFingerprint, TaskFingerprints
 from vdrfreeze.formats.json_files import says_format
 from vdrfreeze.formats.leakage import Rules
 from vdrfreeze.formats.task import Task
-from vdrfreeze.leakage import matching, minhash, phash, training
+from vdrfreeze.leakage import blocklist, matching, minhash, phash, training
+from vdrfreeze.leakage.blocklist import PageFingerprint, TaskFingerprints
 from vdrfreeze.pipeline.data import lock, resolve
 from vdrfreeze.pipeline.data.plan import LockOptions
 from vdrfreeze.pipeline.executor import Executor
