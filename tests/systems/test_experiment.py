@@ -126,6 +126,7 @@ def test_a_result_states_its_command_and_commit_outside_its_id(key):
     path.write_text(path.read_text() + "# edited\n")
     after = ask("run", path, "--key", key, "--out=signed")["results"][0]
     assert after["run"]["git_commit"] == git("rev-parse", "HEAD") + "-dirty"
+    assert after["run"]["command"] == ["run", str(path), "--key", "...", "--out=signed", "--json"]
     assert after["result_id"] == before["result_id"]
 
 

@@ -1,6 +1,7 @@
 """The arguments that several commands share, and the services that those arguments open."""
 
 import re
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -198,7 +199,7 @@ def machine(threads: int | None = None, device: str = "cpu", kernel: str = "auto
     from vdrfreeze.cli.progress import TerminalReporter
     from vdrfreeze.pipeline.machine import Machine
 
-    return Machine(TerminalReporter(), threads, device, kernel)
+    return Machine(TerminalReporter(), threads, device, kernel, command=sys.argv[1:])
 
 
 def executor(threads: int | None = None, device: str = "cpu", kernel: str = "auto") -> "Executor":
