@@ -1,12 +1,34 @@
 """Vectors from the libraries' own processors and models, and from our package, side by side."""
 
+from pathlib import Path
+
 import numpy as np
 import torch
 import transformers as hf
+from PIL import Image
 
 from vdrfreeze.encoders import families
 from vdrfreeze.encoders.base import Package
 from vdrfreeze.runtime.graph import CPU
+
+SIZES = [(120, 170), (333, 61), (40, 40), (9, 700)]
+QUERIES = ["tea", "Wie hoch war der Umsatz im Jahr 2023, und wer hat ihn geprüft?"]
+
+
+def noise(width, height):
+    return Image.fromarray(
+        np.random.default_rng(width).integers(0, 256, (height, width, 3), np.uint8)
+    )
+
+
+def assert_agrees(folder, model, processor, cosine=0.99999):
+    """Ours are in one padded batch, and theirs are alone."""
+    ours, images = start(Path(folder)), [noise(*size) for size in SIZES]
+    pages = ours.encode_pages([ours.prepare(image) for image in images])
+    for image, found in zip(images, pages, strict=True):
+        assert least_cosine(found, embed_page(model, processor, image)) > cosine
+    for text, found in zip(QUERIES, ours.encode_queries(QUERIES), strict=True):
+        assert least_cosine(found, embed_query(model, processor, text)) > cosine
 
 
 def start(folder):

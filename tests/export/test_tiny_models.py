@@ -1,84 +1,94 @@
-"""Every family: export, parity with the makers' libraries, and eval."""
+"""Every family: export, and parity with the makers' libraries."""
 
 from pathlib import Path
 
 import numpy as np
+import onnx
 import oracle
 import peft
 import pytest
 import tiny
 import torch
-from PIL import Image
+import transformers as hf
+from oracle import assert_agrees, noise
 from safetensors.torch import load_file, save_file
 
 from support import builders
 from support.command import ask, run
+from vdrfreeze.formats.encoder import QuerySettings
 from vdrfreeze.onnx_export import vision
+from vdrfreeze.onnx_export.architectures import ARCHITECTURES
 
-SIZES = [(120, 170), (333, 61), (40, 40), (9, 700)]
-QUERIES = ["tea", "Wie hoch war der Umsatz im Jahr 2023, und wer hat ihn geprüft?"]
-
-
-def noise(width, height):
-    return Image.fromarray(
-        np.random.default_rng(width).integers(0, 256, (height, width, 3), np.uint8)
-    )
+EVALUATED = ("siglip", "colqwen2.5")  # one of each kind, since an evaluation takes seconds
+SAME_PROCESSOR = ("colidefics3", "colpali-hf", "colqwen2-hf")
 
 
-def assert_agrees(folder, model, processor, cosine=0.99999):
-    """Ours are in one padded batch, and theirs are alone."""
-    ours, images = oracle.start(Path(folder)), [noise(*size) for size in SIZES]
-    pages = ours.encode_pages([ours.prepare(image) for image in images])
-    for image, found in zip(images, pages, strict=True):
-        assert oracle.least_cosine(found, oracle.embed_page(model, processor, image)) > cosine
-    for text, found in zip(QUERIES, ours.encode_queries(QUERIES), strict=True):
-        assert oracle.least_cosine(found, oracle.embed_query(model, processor, text)) > cosine
-
-
-@pytest.mark.parametrize("name", tiny.BUILDERS)
-def test_export_parity_and_eval(name):
+def export(name, *options):
     made = tiny.build(name)
     made.save("checkpoint")
     if name.startswith("colqwen") and not name.endswith("hf"):
-        settings = ["--set", "queries.prefix="]  # the stand-in processor saved transformers' own
-    else:
-        settings = []
-    if name == "colqwen3.5":
-        settings.append("--attention=causal")
-    exported = ask("encoder", "export", "checkpoint", "--out", "package", *settings)
-    assert exported["checks"][0]["status"] == "passed"
-    assert_agrees("package", *made)
+        # The stand-in processor saved transformers' own prefix.
+        options = (*options, "--set", "queries.prefix=", "--attention=causal")
+    return made, run("encoder", "export", "checkpoint", "--out", "package", "--json", *options)
 
+
+@pytest.mark.parametrize("name", tiny.BUILDERS)
+def test_export_and_parity(name):
+    made, exported = export(name)
+    (parity,) = exported.json["checks"]
+    assert parity["status"] == "passed"
+    if isinstance(made.processor, hf.ColQwen2Processor) and not name.endswith("hf"):
+        assert_names_its_reference(exported)
+    else:
+        library = "transformers" if name.endswith(("hf", "siglip")) else "colpali-engine"
+        assert parity["detail"].endswith(f"against {library}")
+    assert_agrees("package", *made)
     checks = ask("encoder", "check", "package")["checks"]
     assert [check["status"] for check in checks] == ["passed"] * 4
-    result = ask(
-        "eval", builders.documents(), "--encoder", "package", "--index=full", "--index=hac:k=4"
-    )
-    full, compressed = result["tasks"][0]["results"]
-    assert compressed["vectors"] == (5 if name == "siglip" else 20) <= full["vectors"]
+
+    if name in SAME_PROCESSOR:
+        assert_preprocesses_to_the_bit(made.processor)
+    if name in EVALUATED:
+        indexes = ["--index=full", "--index=hac:k=4"]
+        result = ask("eval", builders.documents(), "--encoder", "package", *indexes)
+        full, compressed = result["tasks"][0]["results"]
+        assert compressed["vectors"] == (5 if name == "siglip" else 20) <= full["vectors"]
 
 
-@pytest.mark.parametrize("name", ["colidefics3", "colpali-hf", "colqwen2-hf"])
-def test_preprocessing_is_the_processors_to_the_bit(name):
-    made = tiny.build(name)
-    run("encoder", "export", made.save("checkpoint"), "--out", "package")
+def assert_names_its_reference(exported):
+    """colpali-engine cannot load a Qwen's processor without torchvision, and the export says so."""
+    is_makers = exported.json["checks"][0]["detail"].endswith("against colpali-engine")
+    assert is_makers != ("colpali-engine cannot run checkpoint here" in exported.err)
+
+
+def assert_preprocesses_to_the_bit(processor):
     ours = oracle.start(Path("package"))
     for size in np.random.default_rng(1).integers(5, 400, (40, 2)):
-        prompt, theirs = ours.prepare(noise(*size)), made.processor.process_images([noise(*size)])
+        prompt, theirs = ours.prepare(noise(*size)), processor.process_images([noise(*size)])
         assert prompt.ids.tolist() == theirs["input_ids"][0].tolist()
         assert np.array_equal(prompt.pixels["pixel_values"].ravel(), theirs["pixel_values"].ravel())
 
 
-@pytest.mark.parametrize("name", ["siglip", "colmodernvbert", "colpali", "colqwen3.5"])
+@pytest.mark.parametrize("name", ["siglip", "colmodernvbert", "colqwen2.5", "colqwen3.5"])
 def test_float16(name):
-    made = tiny.build(name)
+    made, exported = export(name, "--float16")
+    assert [check["status"] for check in exported.json["checks"]] == ["passed"] * 2
+    assert_agrees("package", *made, cosine=0.99)
+    weights = onnx.load("package/vision.onnx").graph.initializer
+    assert {one.data_type for one in weights if len(one.dims) > 1} == {onnx.TensorProto.FLOAT16}
+
+
+def test_a_model_that_would_overflow_float16_is_refused():
+    """Its weights all fit, and a later norm hides the large numbers from a check in float32."""
+    made = tiny.build("colidefics3")
+    feed_forward = made.model.model.text_model.layers[0].mlp
+    for layer in (feed_forward.gate_proj, feed_forward.up_proj):
+        layer.weight.data *= 300
     made.save("checkpoint")
-    settings = ["--set", "queries.prefix=", "--attention=causal"] * name.startswith("colqwen")
-    run("encoder", "export", "checkpoint", "--out", "half", "--float16", *settings)
-    assert_agrees("half", *made, cosine=0.99)
-    run("encoder", "export", "checkpoint", "--out", "whole", *settings)
-    half, whole = (Path(folder, "vision.onnx_data").stat().st_size for folder in ("half", "whole"))
-    assert half < 0.6 * whole
+    refusal = run("encoder", "export", "checkpoint", "--out", "package", "--float16", code=1).err
+    assert "layers.0.mlp.down_proj reaches" in refusal
+    assert "without --float16" in refusal
+    assert not Path("package").exists()
 
 
 @pytest.mark.parametrize("options", [{}, {"use_rslora": True, "alpha_pattern": {"v_proj": 3}}])
@@ -93,9 +103,11 @@ def test_an_adapter_from_the_hub_is_merged_into_its_base(hub, options):
     adapted.peft_config["default"].base_model_name_or_path = "acme/base"
     adapted.save_pretrained("adapter", save_embedding_layers=False)
     for name in ("base", "adapter"):
-        hub.repositories[f"acme/{name}"] = {p.name: p.read_bytes() for p in Path(name).iterdir()}
+        tiny.publish(hub, f"acme/{name}", name)
 
-    origin = ask("encoder", "export", "acme/adapter", "--out", "package")["encoder"]["origin"]
+    exported = ask("encoder", "export", "acme/adapter", "--out", "package")
+    assert exported["checks"][0]["detail"].endswith("against colpali-engine")
+    origin = exported["encoder"]["origin"]
     assert (origin["model"]["hub"], origin["base"]["revision"]) == ("acme/adapter", "ab" * 20)
     assert_agrees("package", adapted, processor)
 
@@ -113,6 +125,14 @@ def test_a_weight_that_was_not_loaded_is_an_error(change, cause):
     save_file({name: w.clone() for name, w in weights.items()}, "checkpoint/model.safetensors")
     assert cause in run("encoder", "export", "checkpoint", "--out", "package", code=2).err
     assert {path.name for path in Path().iterdir()} == {"checkpoint", "home"}
+
+
+def test_a_prompt_that_is_not_the_makers_is_caught(monkeypatch):
+    wrong = ARCHITECTURES["idefics3"]._replace(queries=QuerySettings("Q: "))
+    monkeypatch.setitem(ARCHITECTURES, "idefics3", wrong)
+    tiny.build("colidefics3").save("checkpoint")
+    refusal = run("encoder", "export", "checkpoint", "--out", "package", code=1).err
+    assert "probe query 1 differs" in refusal
 
 
 def test_a_graph_that_differs_from_pytorch_is_not_kept(monkeypatch):

@@ -1,10 +1,11 @@
 """A tiny random checkpoint of each architecture, saved by the library that users would use."""
 
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 import transformers as hf
-from tokenizers import Tokenizer, models, pre_tokenizers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from support.colpali import engine
 
@@ -27,6 +28,11 @@ VISION = SHAPE | {"image_size": 32, "patch_size": 4}
 HALVES = {"image_mean": [0.5] * 3, "image_std": [0.5] * 3}
 
 
+def publish(hub, name, folder):
+    paths = [path for path in Path(folder).rglob("*") if path.is_file()]
+    hub.repositories[name] = {p.relative_to(folder).as_posix(): p.read_bytes() for p in paths}
+
+
 class Tiny(NamedTuple):
     model: Any
     processor: Any
@@ -41,6 +47,7 @@ def tokenizer():
     letters = sorted(pre_tokenizers.ByteLevel.alphabet())
     backend = Tokenizer(models.BPE({t: n for n, t in enumerate(SPECIAL + letters)}, []))
     backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    backend.decoder = decoders.ByteLevel()
     backend.add_special_tokens(SPECIAL)
     names = {"pad_token": "<pad>", "bos_token": "<bos>", "eos_token": "<eos>"}
     return hf.PreTrainedTokenizerFast(tokenizer_object=backend, **names)
@@ -158,10 +165,14 @@ BUILDERS = {
 
 
 def build(name):
-    """The libraries' own small weights would hide a wrong mask or position, so these are larger."""
     torch.manual_seed(0)
     model, processor = BUILDERS[name]()
+    return Tiny(enlarged(model), processor)
+
+
+def enlarged(model):
+    """The libraries' own small weights would hide a wrong mask or position, so these are larger."""
     for parameter in model.parameters():
         if parameter.ndim > 1:
             torch.nn.init.normal_(parameter, std=parameter[0].numel() ** -0.5)
-    return Tiny(model.eval(), processor)
+    return model.eval()

@@ -23,6 +23,7 @@ OTHER_WAYS = "Run it as --encoder st:MODEL, or through the Python API (docs/pyth
 # The classes of sentence-transformers' modules that a graph can stand for.
 MODULES = ("Transformer", "Pooling", "Dense", "Normalize", "MultiVectorMask")
 MODULE_LIBRARIES = ("sentence_transformers.", "pylate.")
+ACTIVATION = re.compile(r"torch\.nn\.(modules\.\w+\.)?[A-Z]\w+")
 SUBFOLDER = re.compile(r"\d+_\w+")  # as sentence-transformers names a module's folder
 
 
@@ -120,8 +121,23 @@ def require_exportable(checkpoint: Checkpoint) -> None:
             raise BadInput(problem, "A module's folder must lie in it, with a name like 1_Dense.")
     if checkpoint.is_text_model:
         text_family(checkpoint)
+        _require_plain_activation(checkpoint)
     else:
         checkpoint.require("tokenizer.json")
+
+
+def _require_plain_activation(checkpoint: Checkpoint) -> None:
+    """Refuse an activation that is not a layer: sentence-transformers would call any of torch."""
+    config = checkpoint.config
+    saved = checkpoint.settings("config_sentence_transformers.json")
+    names = [
+        config.get("sbert_ce_default_activation_function"),
+        (config.get("sentence_transformers") or {}).get("activation_fn"),
+        saved.get("activation_fn"),
+    ]
+    for name in filter(None, names):
+        if not ACTIVATION.fullmatch(str(name)):
+            raise BadInput(f"{checkpoint.name} names {name} as its activation", OTHER_WAYS)
 
 
 def text_family(checkpoint: Checkpoint) -> FamilyName:

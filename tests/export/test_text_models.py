@@ -1,0 +1,162 @@
+"""Text models of the BERT kind, in each library's layout, against sentence-transformers."""
+
+import json
+import string
+from pathlib import Path
+
+import numpy as np
+import oracle
+import pytest
+import sentence_transformers as st
+import tiny
+import torch
+import transformers as hf
+from safetensors.torch import load_file, save_file
+from sentence_transformers.base.modules import Dense, Transformer
+from sentence_transformers.sentence_transformer.modules import Pooling
+
+from support import builders
+from support.command import ask, run
+from vdrfreeze.encoders import families
+from vdrfreeze.encoders.base import Package
+from vdrfreeze.encoders.cross_encoder import CrossEncoder
+from vdrfreeze.formats.task import Word
+from vdrfreeze.runtime.graph import CPU
+
+MARKERS = ["[PAD]", "[unused0]", "[unused1]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+LETTERS = string.ascii_lowercase + string.digits
+VOCABULARY = [*MARKERS, *string.punctuation, *LETTERS, *(f"##{letter}" for letter in LETTERS)]
+SHAPE = tiny.SHAPE | {"vocab_size": len(VOCABULARY), "max_position_embeddings": 66}
+MODERN = {"local_attention": 8, "cls_token_id": 4, "sep_token_id": 5, "pad_token_id": 0}
+PAGES = ["Tea, or coffee?", "", "Größe [SEP] 9 " * 30]
+
+
+def save(model_class, config, folder="checkpoint"):
+    torch.manual_seed(0)
+    tiny.enlarged(model_class(config)).save_pretrained(folder)
+    vocabulary = {token: number for number, token in enumerate(VOCABULARY)}
+    hf.BertTokenizer(vocabulary, model_max_length=64).save_pretrained(folder)
+    return folder
+
+
+def write_json(path, **changes):
+    path = Path("checkpoint", path)
+    path.write_text(json.dumps((json.loads(path.read_text()) if path.exists() else {}) | changes))
+
+
+def stanford_colbert():
+    save(hf.BertModel, hf.BertConfig(**SHAPE))
+    weights = {f"bert.{k}": v.clone() for k, v in load_file("checkpoint/model.safetensors").items()}
+    save_file(weights | {"linear.weight": torch.randn(16, 32)}, "checkpoint/model.safetensors")
+    write_json("config.json", architectures=["HF_ColBERT"])
+    write_json("artifact.metadata", doc_maxlen=40, query_maxlen=20)
+    return st.MultiVectorEncoder("checkpoint")
+
+
+def pylate_colbert():
+    config = hf.ModernBertConfig(**SHAPE, **MODERN, bos_token_id=4, eos_token_id=5)
+    backbone = Transformer(save(hf.ModernBertModel, config, "base"))
+    head = Dense(32, 16, bias=False, activation_function=torch.nn.Identity())
+    st.SentenceTransformer(modules=[backbone, head]).save("checkpoint", create_model_card=False)
+    write_json("1_Dense/config.json", module_input_name="token_embeddings")
+    write_json("1_Dense/config.json", module_output_name="token_embeddings")
+    write_json(
+        "config_sentence_transformers.json",
+        model_type="ColBERT",
+        query_prefix="[unused0]",
+        document_prefix="[unused1]",
+        query_length=24,
+        attend_to_expansion_tokens=True,
+        skiplist_words=["?"],
+    )
+    return st.MultiVectorEncoder("checkpoint")
+
+
+def bi_encoder(config, pooling="mean", **options):
+    backbone = Transformer(save(hf.AutoModel.from_config, config, "base"), max_seq_length=48)
+    modules = [backbone, Pooling(32, pooling), Dense(32, 16)]
+    prompts = {"query": "query: ", "document": "passage: "}
+    model = st.SentenceTransformer(modules=modules, prompts=prompts, **options)
+    model.save("checkpoint", create_model_card=False)
+    return model
+
+
+MODELS = {
+    "stanford": stanford_colbert,
+    "pylate": pylate_colbert,
+    "mpnet": lambda: bi_encoder(hf.MPNetConfig(**SHAPE)),
+    "xlm-roberta": lambda: bi_encoder(hf.XLMRobertaConfig(**SHAPE), "cls"),
+    "distilbert": lambda: bi_encoder(hf.DistilBertConfig(**SHAPE, hidden_dim=48), "max"),
+}
+
+
+def words(text):
+    return [Word(word, number / 100, 0.5) for number, word in enumerate(text.split())]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_vectors_are_those_of_sentence_transformers(name):
+    model = MODELS[name]()
+    (parity,) = ask("encoder", "export", "checkpoint", "--out", "package")["checks"]
+    assert parity["detail"].endswith("against sentence-transformers")
+    ours = oracle.start(Path("package"))
+    found = ours.encode_pages([ours.prepare(words(page)) for page in PAGES])
+    found += ours.encode_queries(oracle.QUERIES)
+    expected = [*map(model.encode_document, PAGES), *map(model.encode_query, oracle.QUERIES)]
+    for one, theirs in zip(found, expected, strict=True):
+        assert oracle.least_cosine(one, np.atleast_2d(np.asarray(theirs))) > 0.99999
+
+
+def test_a_colbert_keeps_positions_and_is_evaluated_and_verified():
+    stanford_colbert()
+    run("encoder", "export", "checkpoint", "--out", "package", "--float16")
+    ours = oracle.start(Path("package"))
+    (page,) = ours.encode_pages([ours.prepare(words("ab, c"))])
+    # [CLS], the marker, a, ##b, c and [SEP]. The comma is dropped.
+    np.testing.assert_equal(page.positions[:, 0], [np.nan, np.nan, 0, 0, 0.01, np.nan])
+
+    command = ["eval", builders.documents(), "--encoder", "package", "--index=full"]
+    run("verify", ask(*command)["path"], "--depth=encoder")
+    assert "model's limit of 66" in run(*command, "--set=pages.most_tokens=67", code=2).err
+
+
+@pytest.mark.parametrize("config", [hf.ElectraConfig, hf.RobertaConfig])
+def test_a_cross_encoder_scores_as_sentence_transformers_does(config):
+    save(hf.AutoModelForSequenceClassification.from_config, config(**SHAPE, num_labels=1))
+    run("encoder", "export", "checkpoint", "--out", "package")
+    pairs = [(query, page) for query in oracle.QUERIES for page in PAGES]
+    ours = CrossEncoder(Package(families.find("package")[0], Path("package"), CPU))
+    expected = st.CrossEncoder("checkpoint").predict(pairs)
+    assert ours.score(pairs) == pytest.approx(expected, abs=1e-5)
+    assert np.ptp(expected) > 1e-2
+
+    checks = ask("encoder", "check", "package")["checks"]
+    assert [check["status"] for check in checks] == ["passed"] * 4
+    Path("package/probes.json").write_text('{"scores": [0, 0, 0, 0]}')
+    assert ask("encoder", "check", "package", code=1)["checks"][-1]["status"] == "failed"
+
+
+def without_a_weight():
+    bi_encoder(hf.BertConfig(**SHAPE))
+    weights = {k: v.clone() for k, v in load_file("checkpoint/model.safetensors").items()}
+    del weights["encoder.layer.1.output.dense.weight"]
+    save_file(weights, "checkpoint/model.safetensors")
+
+
+def classifier(**config):
+    save(hf.BertForSequenceClassification, hf.BertConfig(**SHAPE, **config))
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (without_a_weight, "missing encoder.layer.1.output.dense.weight"),
+        (lambda: classifier(num_labels=3), "classifier with 3 labels"),
+        (lambda: classifier(sbert_ce_default_activation_function="torch.seed"), "torch.seed"),
+        (lambda: bi_encoder(hf.BertConfig(**SHAPE), similarity_fn_name="dot"), "lengths"),
+    ],
+)
+def test_a_model_that_would_rank_otherwise_is_refused(make, cause):
+    make()
+    assert cause in run("encoder", "export", "checkpoint", "--out", "package", code=2).err
+    assert not Path("package").exists()
