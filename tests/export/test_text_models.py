@@ -18,9 +18,10 @@ from sentence_transformers.sentence_transformer.modules import Pooling
 from support import builders
 from support.command import ask, run
 from vdrfreeze.encoders import families
-from vdrfreeze.encoders.base import Package
+from vdrfreeze.encoders.base import Package, PageInput
 from vdrfreeze.encoders.cross_encoder import CrossEncoder
 from vdrfreeze.formats.task import Word
+from vdrfreeze.pages.text import PageText
 from vdrfreeze.runtime.graph import CPU
 
 MARKERS = ["[PAD]", "[unused0]", "[unused1]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
@@ -28,7 +29,7 @@ LETTERS = string.ascii_lowercase + string.digits
 VOCABULARY = [*MARKERS, *string.punctuation, *LETTERS, *(f"##{letter}" for letter in LETTERS)]
 SHAPE = tiny.SHAPE | {"vocab_size": len(VOCABULARY), "max_position_embeddings": 66}
 MODERN = {"local_attention": 8, "cls_token_id": 4, "sep_token_id": 5, "pad_token_id": 0}
-PAGES = ["Tea, or coffee?", "", "Größe [SEP] 9 " * 30]
+PAGES = ["Tea,\nor coffee?", "", "Größe [SEP] 9 " * 30]
 
 
 def save(model_class, config, folder="checkpoint"):
@@ -90,8 +91,8 @@ MODELS = {
 }
 
 
-def words(text):
-    return [Word(word, number / 100, 0.5) for number, word in enumerate(text.split())]
+def provided(text):
+    return PageInput("", PageText(source="provided", text=text))
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -100,7 +101,7 @@ def test_vectors_are_those_of_sentence_transformers(name):
     (parity,) = ask("encoder", "export", "checkpoint", "--out", "package")["checks"]
     assert parity["detail"].endswith("against sentence-transformers")
     ours = oracle.start(Path("package"))
-    found = ours.encode_pages([ours.prepare(words(page)) for page in PAGES])
+    found = ours.encode_pages([ours.prepare(provided(page)) for page in PAGES])
     found += ours.encode_queries(oracle.QUERIES)
     expected = [*map(model.encode_document, PAGES), *map(model.encode_query, oracle.QUERIES)]
     for one, theirs in zip(found, expected, strict=True):
@@ -111,7 +112,8 @@ def test_a_colbert_keeps_positions_and_is_evaluated_and_verified():
     stanford_colbert()
     run("encoder", "export", "checkpoint", "--out", "package", "--float16")
     ours = oracle.start(Path("package"))
-    (page,) = ours.encode_pages([ours.prepare(words("ab, c"))])
+    text = PageText.of_words("layer", [Word("ab,", 0, 0.5), Word("c", 0.01, 0.5)])
+    (page,) = ours.encode_pages([ours.prepare(PageInput("", text))])
     # [CLS], the marker, a, ##b, c and [SEP]. The comma is dropped.
     np.testing.assert_equal(page.positions[:, 0], [np.nan, np.nan, 0, 0, 0.01, np.nan])
 

@@ -17,8 +17,8 @@ from vdrfreeze.encoders import tokenizer
 from vdrfreeze.encoders.base import Package, PageInput
 from vdrfreeze.encoders.late import padded
 from vdrfreeze.formats.base import Settings
-from vdrfreeze.formats.task import Word
 from vdrfreeze.formats.vectors import Embedding, Floats, Integers
+from vdrfreeze.pages.text import PageText
 
 TokenCount = Annotated[int, msgspec.Meta(ge=8)]
 
@@ -46,7 +46,7 @@ class Tokens(NamedTuple):
 
 
 class BertEncoder:
-    """Gives a vector for each token of a page's words or of a query, or one for them all."""
+    """Gives a vector for each token of a page's text or of a query, or one for them all."""
 
     def __init__(self, package: Package, settings: BertSettings) -> None:
         self._package = package
@@ -56,14 +56,13 @@ class BertEncoder:
         self._page_tokenizer = cutting_at(settings.most_tokens, path)
         self._query_tokenizer = cutting_at(self._queries.length or settings.model_tokens, path)
 
-    def prepare(self, given: Sequence[Word] | PageInput) -> Tokens:
-        """Tokenize a page's words. A token has the position of the word that it is part of."""
-        page = given.text.words() if isinstance(given, PageInput) else given
+    def prepare(self, page: PageInput) -> Tokens:
+        """Tokenize a page's text. A token has the position of the word that it is part of."""
         prefix = self._settings.prefix
-        encoding = self._page_tokenizer.encode(prefix + " ".join(word.text for word in page))
+        encoding = self._page_tokenizer.encode(prefix + page.text.text)
         ids = np.array(encoding.ids, dtype=np.int64)
         kept = ~np.isin(ids, self._settings.skip_ids)
-        return Tokens(ids, np.ones_like(ids), kept, _positions(encoding, len(prefix), page))
+        return Tokens(ids, np.ones_like(ids), kept, _positions(encoding, len(prefix), page.text))
 
     def prepare_query(self, query: str) -> Tokens:
         """Tokenize a query, and fill it up with the padding token, as ColBERT expands a query."""
@@ -106,14 +105,15 @@ def _kept(vectors: Floats, tokens: Tokens) -> Embedding:
     return Embedding(vectors[: len(tokens.ids)][tokens.kept], positions)
 
 
-def _positions(encoding: Encoding, prefix_length: int, words: Sequence[Word]) -> Floats | None:
+def _positions(encoding: Encoding, prefix_length: int, page: PageText) -> Floats | None:
     """Return the centre of each token's word, or None if the words have no place on a page.
 
     The text was the prefix and then the words, with a space between each two.
     """
-    centres = np.array([(word.x, word.y) for word in words], dtype=float)
-    if np.isnan(centres).all():
+    if page.positions is None:
         return None
+    words = page.words()
+    centres = np.array([(word.x, word.y) for word in words])
     word_ends = prefix_length - 1 + np.cumsum([len(word.text) + 1 for word in words])
     token_ends = np.array([end for _, end in encoding.offsets])
     positions: Floats = centres[np.searchsorted(word_ends, token_ends)]

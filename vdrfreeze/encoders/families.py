@@ -102,9 +102,9 @@ FAMILIES: dict[FamilyName, Family] = {
     "paligemma": Family(_paligemma),
     "idefics3": Family(_idefics3, small_budget={"split": False}),
     "qwen-vl": Family(_qwen, small_budget={"least_tokens": 4, "most_tokens": 64}),
-    "colbert": Family(_bert, "words", (*RUNTIME, "pymupdf")),
-    "bi-encoder": Family(_bert, "words", (*RUNTIME, "pymupdf")),
-    "cross-encoder": Family(_cross_encoder, "words", (*RUNTIME, "pymupdf")),
+    "colbert": Family(_bert, "text", RUNTIME),
+    "bi-encoder": Family(_bert, "text", RUNTIME),
+    "cross-encoder": Family(_cross_encoder, "text", RUNTIME),
 }
 
 

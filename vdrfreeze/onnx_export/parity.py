@@ -12,11 +12,11 @@ from msgspec.structs import replace
 from PIL import Image
 
 from vdrfreeze.encoders import checking, cross_encoder, families
-from vdrfreeze.encoders.base import Package
+from vdrfreeze.encoders.base import Package, PageInput
 from vdrfreeze.formats.manifest import Check
-from vdrfreeze.formats.task import Word
 from vdrfreeze.formats.vectors import Embedding
 from vdrfreeze.onnx_export import overflow
+from vdrfreeze.pages.text import PageText
 
 NAME = "parity with PyTorch"
 FLOAT32 = checking.Tolerance(0.9999, aligned=True)
@@ -68,9 +68,9 @@ def check(package: Package, expected: Expected) -> Check:
 def _compare_vectors(package: Package, outputs: Sequence[Any]) -> Check:
     encoder = families.start(package)
     pages: Sequence[Any]
-    if families.FAMILIES[package.spec.family].reads == "words":
+    if families.FAMILIES[package.spec.family].reads == "text":
         names = TEXT_NAMES
-        pages = [[Word(word, 0.5, 0.5) for word in text.split(" ")] for text in TEXTS]
+        pages = [PageInput("", PageText(source="provided", text=text)) for text in TEXTS]
     else:
         names = IMAGE_NAMES
         pages = images()
