@@ -62,6 +62,12 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
 @click.option(
     "--weights", callback=_numbers, metavar="W,W...", help="For the fusion. Default: equal ones."
 )
+@click.option(
+    "--rerank",
+    metavar="MODEL",
+    help="Also rerank the last system with this cross-encoder: st:MODEL or a package.",
+)
+@click.option("--top", type=int, metavar="N", help="The pages to rerank, up to 100. Default: 20.")
 @options.protocols
 @options.variants
 @options.corrections
@@ -92,6 +98,8 @@ def evaluate(
     encoders: tuple[str, ...],
     fuse: str | None,
     weights: list[float],
+    rerank: str | None,
+    top: int | None,
     settings: tuple[str, ...],
     text: TextMode | None,
     embeddings: Path | None,
@@ -118,7 +126,9 @@ def evaluate(
     from vdrfreeze.workflows import line_up
 
     shared = workflow.SystemOptions(None, settings, embeddings, indexes, text)
-    systems = line_up.LineUp(list(dict.fromkeys(encoders)), shared, fuse, weights, name, out)
+    systems = line_up.LineUp(
+        list(dict.fromkeys(encoders)), shared, fuse, weights, name, out, rerank, top
+    )
     eval_options = EvalOptions(**chosen)
     fetcher = options.fetcher(offline)
     with cluster.executor(fetcher.store, ray, threads, device, kernel) as executor:

@@ -9,6 +9,7 @@ from vdrfreeze.formats.base import Pin, Record
 KindName = Literal[
     "package", "library", "external", "text-package", "text-library", "text-external",
     "mixed-external", "bm25", "imported-vectors", "imported-run", "fusion",
+    "rerank", "visual-rerank",
 ]  # fmt: skip
 
 
@@ -37,6 +38,8 @@ SYSTEM_KINDS: dict[KindName, SystemKind] = {
     "imported-vectors": SystemKind("imported vectors", is_imported=True),
     "imported-run": SystemKind("an imported run", has_vectors=False, is_imported=True),
     "fusion": SystemKind("a fusion", has_vectors=False, is_derived=True),
+    "rerank": SystemKind("a reranking", reads_text=True, has_vectors=False, is_derived=True),
+    "visual-rerank": SystemKind("a reranking", renders=True, has_vectors=False, is_derived=True),
 }
 
 

@@ -6,9 +6,8 @@ from typing import NamedTuple
 from vdrfreeze.formats.answers import Answers
 from vdrfreeze.formats.benchmark import SourcedPin
 from vdrfreeze.formats.manifest import Manifest, Score
-from vdrfreeze.formats.system import SystemRecord
-from vdrfreeze.pipeline.embed import find_package, result_vectors
-from vdrfreeze.pipeline.models import snapshot
+from vdrfreeze.pipeline.embed import result_vectors
+from vdrfreeze.pipeline.models import records
 from vdrfreeze.verifier import kinds
 from vdrfreeze.verifier.signed_result import SignedResult
 
@@ -36,17 +35,12 @@ def _retrieval_files(result: SignedResult) -> ResultFiles:
     needed = ResultFiles([], [], [], [])
     for manifest in lineage(result.retrieval()):
         needed.data.extend(pin for task in manifest.tasks for pin in task.spec.sourced(task.files))
-        needed.encoder.extend(_model_files(manifest.system))
+        needed.encoder.extend(records.sourced_files(records.model_of(manifest.system)))
         scores = (score for task in manifest.tasks for score in task.results)
         needed.text.extend(score.text.sha256 for score in scores if score.text)
         if manifest.system.traits.has_vectors:
             needed.with_vectors.extend(result_vectors.distinct_scores(manifest))
     return needed
-
-
-def _model_files(system: SystemRecord) -> list[SourcedPin]:
-    is_library = system.traits.is_library
-    return snapshot.sourced_files(system) if is_library else find_package.sourced_files(system)
 
 
 def _answer_files(result: SignedResult) -> ResultFiles:

@@ -6,7 +6,7 @@ from functools import partial
 from vdrfreeze.catalog.lookup import is_within
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.system import KindName
-from vdrfreeze.reproduce import answers, bm25, derived, fusion, inputs, scores
+from vdrfreeze.reproduce import answers, bm25, derived, fusion, inputs, rerank, scores
 from vdrfreeze.reproduce.context import ReproduceContext
 from vdrfreeze.reproduce.encoder import check as encoder
 from vdrfreeze.verifier import kinds
@@ -23,6 +23,8 @@ DEEP_CHECKS: dict[kinds.ResultKind, Checks] = {
 BY_SYSTEM: dict[KindName, Checks] = {
     "bm25": {"scores": bm25.scores, "encoder": bm25.encoder},
     "fusion": {"scores": fusion.scores, "encoder": fusion.encoder},
+    "rerank": {"scores": rerank.scores, "encoder": rerank.encoder},
+    "visual-rerank": {"scores": rerank.scores, "encoder": rerank.encoder},
 }
 
 

@@ -125,9 +125,9 @@ def _reading(context: ReproduceContext, one: TaskCheck) -> Iterator[str]:
     # that need an imported file.
     from_the_run = set(source.FINDINGS) if traits.has_vectors else set(run_file.FINDINGS)
     from_the_run.update(renderer.FINDINGS if traits.renders else precomputed.FINDINGS)
-    had_a_run = not base.variant and not traits.is_derived
+    had_a_run = not base.variant
     found = list(base.findings)
-    if traits.is_imported and had_a_run:
+    if traits.is_imported and had_a_run and not traits.is_derived:
         from_the_run.update(import_checks.VECTOR_FINDINGS if traits.has_vectors else ())
         if scores[0] is signed.results[0]:  # a task's findings are those of its first run
             rankings = context.result.lines(scores[0].digests.rankings, Ranking)
@@ -137,6 +137,8 @@ def _reading(context: ReproduceContext, one: TaskCheck) -> Iterator[str]:
     if traits.reads_text:
         from_the_run -= {*run_file.FINDINGS, *precomputed.FINDINGS} - set(source.FINDINGS)
         from_the_run.update(stored.FINDINGS)
+    if traits.is_derived:  # it has only those on the pages that it read itself
+        from_the_run &= {*renderer.FINDINGS, *stored.FINDINGS}
     known = context.readers.known(signed.name, signed.findings, found)
     yield from findings.mismatches(signed.findings, known, from_the_run if had_a_run else ())
 

@@ -1,4 +1,4 @@
-"""Holds a derived result to its parents: the same tasks and, for a fusion, the very rankings."""
+"""Holds a derived result to its parents: the same tasks and the very rankings."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,7 +7,9 @@ import msgspec
 from vdrfreeze.errors import CheckFailed
 from vdrfreeze.formats.manifest import Manifest, Score, TaskResult
 from vdrfreeze.formats.ranking import TOP, PoolPage, Ranking
+from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.metrics.fusion import Fusion
+from vdrfreeze.metrics.reranking import Reranking
 from vdrfreeze.verifier.mismatch import compare
 from vdrfreeze.verifier.signed_result import SignedResult
 
@@ -48,7 +50,7 @@ def mismatches(result: SignedResult, manifest: Manifest) -> Iterator[str]:
             try:
                 lines = list(_score_mismatches(result, manifest, task, score))
             except (CheckFailed, ValueError, OverflowError) as error:
-                lines = [f"the parents cannot be fused: {error}"]
+                lines = [f"it cannot be derived from its parents: {error}"]
             yield from (f"{task.name}, {score.protocol}: {line}" for line in lines)
 
 
@@ -64,25 +66,28 @@ def _score_mismatches(
     digests = score.digests
     if {score.vectors, score.full_bytes, digests.query_vectors, digests.index_vectors} != {None}:
         yield "a derived result has no vectors of its own"
-    if manifest.system.kind == "fusion":
-        fusion = msgspec.convert(manifest.system.settings, Fusion)
-        by_parent = [result.lines(theirs.digests.rankings, Ranking) for _, theirs in sources]
-        yield from _fusion_mismatches(result, score, fusion, by_parent)
+    by_parent = [result.lines(theirs.digests.rankings, Ranking) for _, theirs in sources]
+    yield from _ranking_mismatches(result, score, manifest.system, by_parent)
 
 
-def _fusion_mismatches(
-    result: SignedResult, score: Score, fusion: Fusion, by_parent: list[list[Ranking]]
+def _ranking_mismatches(
+    result: SignedResult, score: Score, system: SystemRecord, by_parent: list[list[Ranking]]
 ) -> Iterator[str]:
-    """Fuse again. Ties go to the greater page id and, in MRR's own rankings, to the earlier row."""
+    """Rank again. Ties go to the greater page id and, in MRR's own rankings, to the earlier row."""
     pool = dict.fromkeys(page.id for page in result.lines(score.digests.pool, PoolPage))
     rows = {page: row for row, page in enumerate(pool)}
     signed = result.lines(score.digests.rankings, Ranking)
     for_mrr = result.lines(score.digests.mrr_rankings or score.digests.rankings, Ranking)
     for ours, ours_for_mrr, *theirs in zip(signed, for_mrr, *by_parent, strict=True):
-        fused = fusion.scores(theirs)
-        by_id = sorted(fused, key=lambda page: (fused[page], page), reverse=True)
-        by_row = sorted(fused, key=lambda page: (-fused[page], rows.get(page, len(rows))))
+        if system.kind == "fusion":
+            found = msgspec.convert(system.settings, Fusion).scores(theirs)
+        else:
+            (parent,) = theirs
+            pairs = dict(zip(ours.pages, ours.scores, strict=True))
+            found = msgspec.convert(system.settings, Reranking).scores(parent, pairs)
+        by_id = sorted(found, key=lambda page: (found[page], page), reverse=True)
+        by_row = sorted(found, key=lambda page: (-found[page], rows.get(page, len(rows))))
         orders = (by_id[:TOP], (by_row if score.digests.mrr_rankings else by_id)[:TOP])
-        expected = [Ranking(order, ours.query, [fused[p] for p in order]) for order in orders]
+        expected = [Ranking(order, ours.query, [found[p] for p in order]) for order in orders]
         if [ours, ours_for_mrr] != expected or any(one.query != ours.query for one in theirs):
-            yield f"query {ours.query}'s ranking is not the fusion of its parents'"
+            yield f"query {ours.query}'s ranking is not the {system.kind} of its parents'"

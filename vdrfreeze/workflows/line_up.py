@@ -1,4 +1,4 @@
-"""Turns the flags of `eval` into its line-up: a system for each encoder, and then their fusion."""
+"""Turns the flags of `eval` into its line-up: a system for each encoder, a fusion, a reranking."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -11,8 +11,11 @@ from vdrfreeze.errors import BadInput
 from vdrfreeze.pipeline import seal
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.sources.fetcher import Fetcher
+from vdrfreeze.systems import rerank
 from vdrfreeze.systems.fusion import FusedSystems
 from vdrfreeze.workflows.evaluate import Entry, SystemOptions, choose_system
+
+FOR_RERANKER = "rerank:"  # starts a --set that is for the model of --rerank
 
 
 class LineUp(NamedTuple):
@@ -24,12 +27,15 @@ class LineUp(NamedTuple):
     weights: Sequence[float] = ()
     name: str | None = None  # of the last result
     out: Path | None = None  # the result's folder or, if there are several, their parent
+    rerank: str | None = None
+    top: int | None = None
 
 
 def entries(fetcher: Fetcher, executor: Executor, line_up: LineUp, locked: bool) -> list[Entry]:
     """Return the systems in the order in which they run. `locked` forbids pinning an encoder."""
     if line_up.weights and not line_up.fuse:
         raise BadInput("--weights weighs the systems of a fusion", "Add --fuse rrf or minmax.")
+    line_up, reranker = _take_reranker(fetcher, executor.fresh(), line_up, locked)
 
     def build(chosen: SystemOptions) -> Entry:
         own = executor.fresh()
@@ -51,6 +57,9 @@ def entries(fetcher: Fetcher, executor: Executor, line_up: LineUp, locked: bool)
     if fusion:
         found.append(Entry(fusion, executor.fresh(), parents=range(len(found))))
         labels.append(str(line_up.fuse))
+    if reranker:
+        found.append(reranker._replace(parents=[len(found) - 1]))
+        labels.append("rerank")
 
     found[-1] = found[-1]._replace(name=line_up.name)
     labels[-1] = line_up.name or labels[-1]
@@ -59,6 +68,24 @@ def entries(fetcher: Fetcher, executor: Executor, line_up: LineUp, locked: bool)
     seal.require_folder(line_up.out)
     folders = _distinct_folders(line_up.out, labels)
     return [entry._replace(out=folder) for entry, folder in zip(found, folders, strict=True)]
+
+
+def _take_reranker(
+    fetcher: Fetcher, executor: Executor, line_up: LineUp, locked: bool
+) -> tuple[LineUp, Entry | None]:
+    """Return the line-up without the reranker's settings, and the reranker if there is one."""
+    shared = line_up.shared
+    own = [
+        one.removeprefix(FOR_RERANKER) for one in shared.settings if one.startswith(FOR_RERANKER)
+    ]
+    if line_up.rerank is None:
+        if own or line_up.top is not None:
+            flag = f"--set {FOR_RERANKER}{own[0]}" if own else "--top"
+            raise BadInput(f"{flag} is for a reranker", "Add --rerank MODEL.")
+        return line_up, None
+    system = rerank.named(fetcher, executor, line_up.rerank, line_up.top, own, shared.text, locked)
+    others = [one for one in shared.settings if not one.startswith(FOR_RERANKER)]
+    return line_up._replace(shared=shared._replace(settings=others)), Entry(system, executor)
 
 
 def _members(line_up: LineUp) -> list[SystemOptions]:

@@ -10,10 +10,9 @@ from msgspec.structs import replace
 from vdrfreeze.encoders import recipes
 from vdrfreeze.encoders.recipes import Recipe
 from vdrfreeze.errors import BadInput
-from vdrfreeze.formats import library_model
-from vdrfreeze.formats.library_model import BASE, Layout, ModelSettings
-from vdrfreeze.pipeline.models import own_code
+from vdrfreeze.pipeline.models import own_code, spec
 from vdrfreeze.pipeline.models.snapshot import Snapshot
+from vdrfreeze.pipeline.models.spec import BASE, Layout, ModelSettings
 
 LAYOUTS: dict[str, Layout] = {  # by the model_type that sentence-transformers saves
     "SentenceTransformer": "single-vector",
@@ -47,9 +46,9 @@ def settings(
         attention=recipe.attention,
     )
     if library == "mteb":  # the recipes' prefixes and budgets are those of its wrappers
-        return library_model.with_settings(chosen, assignments)
+        return spec.with_settings(chosen, assignments)
     chosen = replace(chosen, query_prefix=recipe.query_prefix, most_tokens=recipe.visual_tokens)
-    chosen = library_model.with_settings(chosen, assignments)
+    chosen = spec.with_settings(chosen, assignments)
     chosen = replace(chosen, layout=chosen.layout or _layout(snapshot))
     if chosen.attention or chosen.layout == "cross-encoder":
         return chosen

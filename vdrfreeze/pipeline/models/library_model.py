@@ -9,17 +9,16 @@ import msgspec
 
 from vdrfreeze.encoders import recipes
 from vdrfreeze.errors import BadInput, CheckFailed, Unavailable
-from vdrfreeze.formats import library_model
 from vdrfreeze.formats.base import convert
-from vdrfreeze.formats.library_model import ModelSettings
 from vdrfreeze.formats.system import KindName, SystemRecord, system_id
 from vdrfreeze.pipeline.embed.encode import Unit
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.machine import Permissions
-from vdrfreeze.pipeline.models import checkpoint, loading, snapshot
+from vdrfreeze.pipeline.models import checkpoint, loading, snapshot, spec
 from vdrfreeze.pipeline.models.loading import LibraryLoader, Loaded
 from vdrfreeze.pipeline.models.process import WorkerProcess, interpreter
 from vdrfreeze.pipeline.models.snapshot import Revisions, Snapshot
+from vdrfreeze.pipeline.models.spec import ModelSettings
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.sources.listing import FileRequest
 from vdrfreeze.store.cache import CacheKeys
@@ -85,7 +84,7 @@ class LibraryModel:
         kind: KindName = "text-library" if self.reads == "text" else "library"
         return SystemRecord(kind, self.name, identity, settings, self._pins, origin=origin)
 
-    def cache_keys(self, unit: Unit | str, provider: str | None) -> CacheKeys:
+    def cache_keys(self, unit: Unit, provider: str | None) -> CacheKeys:
         running = self.environment, self._attention_kernel
         return CacheKeys("run model", unit, self._pins, self.settings, running)
 
@@ -95,13 +94,13 @@ class LibraryModel:
 
 def is_named(name: str) -> bool:
     """Say whether --encoder or --rerank names such a model, or the folder that pins one."""
-    return name.startswith(PREFIXES) or Path(name, library_model.FILE_NAME).is_file()
+    return name.startswith(PREFIXES) or Path(name, spec.FILE_NAME).is_file()
 
 
 def files_of(fetcher: Fetcher, name: str, python: str | None, locked: bool) -> Snapshot:
     """Return the files of st:ID, st:DIR, mteb:ID, or of a folder that has a model.toml."""
     if not name.startswith(PREFIXES):
-        return snapshot.of_pin(fetcher, Path(name, library_model.FILE_NAME))
+        return snapshot.of_pin(fetcher, Path(name, spec.FILE_NAME))
     library, _, model = name.partition(":")
     folder = Path(model).expanduser()
     if library == "st" and model and folder.is_dir():
@@ -149,6 +148,10 @@ def recorded(store: Store, executor: Executor, record: SystemRecord) -> LibraryM
     Raises CheckFailed if the signer's libraries run it otherwise than the result says, and
     Unavailable if other libraries do, or if it needs a flag that was not given.
     """
+    if unknown := record.settings.keys() - ModelSettings.__struct_encode_fields__:
+        advice = "Nothing was run. Only --python PATH and --trust-remote-code say what may run."
+        problem = "the result gives its model settings that this vdrfreeze does not have"
+        raise Unavailable(problem, advice, sorted(unknown))
     signed = convert(record.settings, ModelSettings, "the model's settings", "")
     if (signed.wrapper is None) == (signed.layout is None):
         raise CheckFailed("the model's settings need either a wrapper or a layout")

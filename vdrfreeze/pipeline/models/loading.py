@@ -15,13 +15,13 @@ from vdrfreeze.encoders.base import PageInput
 from vdrfreeze.encoders.running import GPU_BATCH, Runner
 from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.base import Pin, Record, convert
-from vdrfreeze.formats.library_model import ModelSettings, Prompts
 from vdrfreeze.formats.manifest import Check
 from vdrfreeze.formats.vectors import Embedding
 from vdrfreeze.pipeline.embed.encode import require_passed
 from vdrfreeze.pipeline.executor import Job
 from vdrfreeze.pipeline.machine import Machine
 from vdrfreeze.pipeline.models.process import WorkerProcess, interpreter
+from vdrfreeze.pipeline.models.spec import ModelSettings, Prompts
 from vdrfreeze.runtime import devices
 from vdrfreeze.store.home import Store
 
@@ -85,11 +85,16 @@ class LibraryLoader:
             session.load(self, store)
         return session
 
-    def load(self, store: Store, machine: Machine) -> Runner:
+    def checked(self, store: Store, machine: Machine) -> "Session":
+        """Return the worker, once the loaded model has passed its checks on the probes."""
         session = self.ready(store, machine)
         if not session.is_checked:
             require_passed(self.name, self.check(store, machine))
             session.is_checked = True
+        return session
+
+    def load(self, store: Store, machine: Machine) -> Runner:
+        session = self.checked(store, machine)
         return Runner(session, machine.threads, session.batch_size, machine.reporter)
 
     def check(self, store: Store, machine: Machine) -> list[Check]:
@@ -98,7 +103,7 @@ class LibraryLoader:
         if self.settings.layout == "cross-encoder":
             return session.check_pairs()
         with machine.reporter.stage("Checking", 1, "encoder") as advance:
-            probed = checking.probe(session, "pixels" if session.reads_pixels else "words")
+            probed = checking.probe(session, "pixels" if session.reads_pixels else "text")
             advance(1)
         return checking.check_probes(probed, self.settings.width or 0, None, checking.EXTERNAL)
 
@@ -159,13 +164,9 @@ class Session:
         )
         return Loaded(settings, reply["attention_kernel"], reply["warnings"])
 
-    def prepare(self, page: Any) -> Page:
-        """Return an image as it is, and a page's words as one text."""
-        if isinstance(page, str | Image.Image):
-            return page
-        if isinstance(page, PageInput):
-            return page.text.text
-        return " ".join(word.text for word in page)
+    def prepare(self, page: Image.Image | PageInput) -> Page:
+        """Return an image as it is, and else the page's text."""
+        return page.text.text if isinstance(page, PageInput) else page
 
     def encode_pages(self, prepared: Sequence[Page]) -> list[Embedding]:
         """Return each page's vectors. A page with no text has none, and so ranks last."""

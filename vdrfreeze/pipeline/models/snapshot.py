@@ -15,12 +15,11 @@ import msgspec
 
 from vdrfreeze import files, limits, paths
 from vdrfreeze.errors import BadInput, Unavailable
-from vdrfreeze.formats import library_model
 from vdrfreeze.formats.base import Pin, Source, convert, require_version
 from vdrfreeze.formats.benchmark import SourcedPin
-from vdrfreeze.formats.library_model import BASE, MODEL, ModelPin, Repository
 from vdrfreeze.formats.system import SystemRecord
-from vdrfreeze.pipeline.models import own_code
+from vdrfreeze.pipeline.models import own_code, spec
+from vdrfreeze.pipeline.models.spec import BASE, MODEL, ModelPin, Repository
 from vdrfreeze.progress import counted
 from vdrfreeze.sources import folders
 from vdrfreeze.sources.fetcher import Fetcher
@@ -185,7 +184,7 @@ def of_hub(
 
 def of_pin(fetcher: Fetcher, path: Path, expected: str | None = None) -> Snapshot:
     """Return the files that a model.toml pins. Raises BadInput if they are not those `expected`."""
-    pinned = library_model.read_pin(path)
+    pinned = spec.read_pin(path)
     if expected not in (None, pinned.model):
         problem = f"{path} pins {pinned.model}, and not {expected}"
         raise BadInput(problem, "Rename its folder, and give that folder to use it.")
@@ -212,7 +211,7 @@ def hub_name(record: SystemRecord) -> str | None:
 
 def pin_path(name: str) -> Path:
     """Return the file that pins the model that --encoder calls `name`."""
-    return paths.PINNED_ENCODERS / files.safe_name(name) / library_model.FILE_NAME
+    return paths.PINNED_ENCODERS / files.safe_name(name) / spec.FILE_NAME
 
 
 def _path(role: str, path: str) -> str:

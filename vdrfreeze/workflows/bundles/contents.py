@@ -18,7 +18,7 @@ from vdrfreeze.pipeline.embed import find_package, result_vectors
 from vdrfreeze.pipeline.embed.encode import require_passed
 from vdrfreeze.pipeline.embed.onnx_package import PackageModel
 from vdrfreeze.pipeline.executor import Executor
-from vdrfreeze.pipeline.models import snapshot
+from vdrfreeze.pipeline.models import records, snapshot
 from vdrfreeze.pipeline.models.snapshot import Snapshot
 from vdrfreeze.pipeline.render.page_job import RenderRequest
 from vdrfreeze.pipeline.render.renderer import PageRenderer
@@ -161,7 +161,7 @@ class Contents:
                 if not signed.variant:
                     by_protocol = reload.protocol_tasks(self._scratch, signed)
                     self._tasks.append(next(iter(by_protocol.values())).base)
-            for system in (one.system for one in result_files.lineage(manifest)):
+            for system in (records.model_of(one.system) for one in result_files.lineage(manifest)):
                 if system.traits.is_package:
                     self.add_encoder(find_package.recorded(self._scratch, system))
                 elif system.traits.is_library:

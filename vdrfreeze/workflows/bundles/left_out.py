@@ -14,7 +14,7 @@ from vdrfreeze.formats import bundle
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.pipeline import result_files
 from vdrfreeze.pipeline.embed import find_package, result_vectors
-from vdrfreeze.pipeline.models import snapshot
+from vdrfreeze.pipeline.models import records, snapshot
 from vdrfreeze.store.home import Store
 from vdrfreeze.verifier import kinds
 from vdrfreeze.verifier.signed_result import SignedResult
@@ -76,7 +76,7 @@ class _Restorer:
         manifest = result.retrieval()
         for encoded in descriptions.result_lockfiles(manifest).values():
             self._take_bytes(encoded)
-        for system in (one.system for one in result_files.lineage(manifest)):
+        for system in (records.model_of(one.system) for one in result_files.lineage(manifest)):
             with suppress(Unavailable):  # the bundle came without the encoder's files
                 if system.traits.is_library:
                     self._take_bytes(snapshot.of_record(self._store, system).encode())

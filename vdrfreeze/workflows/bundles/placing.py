@@ -7,10 +7,11 @@ from vdrfreeze import digests, files, limits, paths
 from vdrfreeze.attest import envelope, statement
 from vdrfreeze.encoders import families
 from vdrfreeze.errors import CheckFailed
-from vdrfreeze.formats import bundle, encoder, library_model, lockfile, manifest
+from vdrfreeze.formats import bundle, encoder, lockfile, manifest
 from vdrfreeze.formats.base import read_toml
 from vdrfreeze.pipeline import seal
 from vdrfreeze.pipeline.models import snapshot
+from vdrfreeze.pipeline.models import spec as model_spec
 from vdrfreeze.store.home import Brought, Store
 from vdrfreeze.verifier.signed_result import SignedResult
 
@@ -74,11 +75,11 @@ class Placer:
 
     def _place_model(self, entry: bundle.Entry) -> str:
         """Write a model.toml, and return its folder, or its name if that leads to the folder."""
-        pinned = library_model.read_pin(self.blob(entry.blob))
+        pinned = model_spec.read_pin(self.blob(entry.blob))
         for _, pin in pinned.files:
             self.blob(pin.sha256)
         folders = self._numbered(paths.PINNED_ENCODERS, entry)
-        path = self._write(entry, (one / library_model.FILE_NAME for one in folders))
+        path = self._write(entry, (one / model_spec.FILE_NAME for one in folders))
         return pinned.model if path == snapshot.pin_path(pinned.model) else str(path.parent)
 
     def _numbered(self, parent: Path, entry: bundle.Entry) -> Iterable[Path]:

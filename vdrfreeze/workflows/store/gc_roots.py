@@ -11,7 +11,7 @@ from typing import NamedTuple
 from vdrfreeze import paths
 from vdrfreeze.encoders import families
 from vdrfreeze.errors import Unavailable, VdrfreezeError
-from vdrfreeze.formats import encoder, library_model, lockfile
+from vdrfreeze.formats import encoder, lockfile
 from vdrfreeze.formats.base import Pin, Source
 from vdrfreeze.formats.benchmark import SourcedPin, data_id
 from vdrfreeze.formats.manifest import Manifest
@@ -19,6 +19,7 @@ from vdrfreeze.formats.ranking import PoolPage
 from vdrfreeze.pipeline import result_files
 from vdrfreeze.pipeline.data import resolve
 from vdrfreeze.pipeline.embed import result_vectors
+from vdrfreeze.pipeline.models import spec as model_spec
 from vdrfreeze.pipeline.render import bundled_pages
 from vdrfreeze.store import history
 from vdrfreeze.store.home import Store
@@ -68,7 +69,7 @@ def _nearby() -> list[Path]:
     found = [
         *paths.LOCKFILES.glob(f"*{lockfile.SUFFIX}"),
         *paths.PINNED_ENCODERS.glob(f"*/{encoder.FILE_NAME}"),
-        *paths.PINNED_ENCODERS.glob(f"*/{library_model.FILE_NAME}"),
+        *paths.PINNED_ENCODERS.glob(f"*/{model_spec.FILE_NAME}"),
         *paths.RESULTS.glob("*/"),
         *paths.RESULTS.glob("*/*/"),  # an experiment's
     ]
@@ -89,8 +90,8 @@ class _Gatherer:
         """Add what a result, an encoder.toml or a lockfile refers to, if it exists."""
         if signed_result.is_signed(path):
             self._add_result(signed_result.read(path))
-        elif path.is_file() and path.name == library_model.FILE_NAME:
-            self._add_pins("encoders", path, library_model.read_pin(path).files)
+        elif path.is_file() and path.name == model_spec.FILE_NAME:
+            self._add_pins("encoders", path, model_spec.read_pin(path).files)
         elif path.is_file() and path.suffix == ".toml":
             pins = [
                 (file.source, Pin(file.path, file.sha256, file.size or 0))
