@@ -1,5 +1,6 @@
 """Compares one task's sample, as it was signed, with the same sample encoded again."""
 
+import re
 from collections.abc import Iterator, Sequence
 from math import sqrt
 from statistics import fmean
@@ -21,6 +22,7 @@ from vdrfreeze.reproduce.encoder.effect import Pair
 from vdrfreeze.reproduce.encoder.text import TextCheck
 from vdrfreeze.retrieval import fixed
 from vdrfreeze.store.vector_store import VectorRef
+from vdrfreeze.tables import sheet, text_file
 from vdrfreeze.verify_options import sample_size
 
 
@@ -69,13 +71,13 @@ class SampledTask:
 
     def query_names(self) -> dict[str, str]:
         """Return the texts to encode, each with its name for messages."""
-        queries = (self._task.queries[row] for row in self._sample.contests)
-        return {query.text: f"query {query.id}" for query in queries}
+        queries = self._task.queries
+        return {self._text(row): f"query {queries[row].id}" for row in self._sample.contests}
 
     def set_fresh_queries(self, queries: dict[str, VectorRef]) -> None:
         """Take this task's share of the queries that were encoded."""
         for row in self._sample.contests:
-            self._fresh_queries[row] = queries[self._task.queries[row].text]
+            self._fresh_queries[row] = queries[self._text(row)]
 
     def references(self) -> Iterator[tuple[VectorRef, VectorRef]]:
         """Yield the signed and the fresh vectors of each sampled page, and then of each query."""
@@ -127,6 +129,16 @@ class SampledTask:
         for name, gains in self._gains.items():
             if line := effect.one_sided_gains(list(gains.values()), false_alarm / len(self._gains)):
                 yield f"{self._one}, {name}: {line}"
+
+    def _text(self, row: int) -> str:
+        """Return a query's text as the signer read it. The first readers trimmed CSV cells."""
+        text = self._task.queries[row].text
+        files = self._task.base.files
+        tables = files.get("questions") or files.get("queries", [])
+        formats = {text_file.extension(pin.path) for pin in tables}
+        if self._context.readers.are_earlier and formats & {"csv", "tsv", "txt"}:
+            return sheet.bare(re.sub(r"\r+\n?", "\n", text))
+        return text
 
     def _page_parts(self) -> list[PageParts]:
         """Return what the encoder reads of each sampled page, with the text as it is made here."""
