@@ -90,6 +90,7 @@ def test_ids_that_a_spreadsheet_or_a_mac_respelt_still_match(name, content, page
     assert results.lines(result, "rankings")[0]["pages"] == pages
 
 
+@pytest.mark.slow
 def test_mteb_s_predictions_give_mteb_s_score():
     predictions = builders.real_data("mteb-predictions") / "siglip_predictions.json"
     bench = builders.real_data("mmlongbench-small")
@@ -292,6 +293,9 @@ def test_a_run_of_chunks_keeps_each_page_s_best_on_request():
     (ranking,) = results.lines(result, "rankings")
     assert (ranking["pages"], ranking["scores"]) == (["d1", "d2"], [9, 7])
     assert findings(result) == {"merged-chunks": 2}
+    experiment = 'version = 1\nbenchmarks = ["./b"]\n[systems.s]\nrun = "run"\nchunks = true\n'
+    builders.write(".", {"e.toml": experiment})
+    assert result["result_id"] in run("run", "e.toml", "--json").out
 
 
 def test_ties_show_in_the_terminal_only_if_they_decide_the_metric():

@@ -14,7 +14,7 @@ from odf.text import P
 from support import builders, results, toy
 from support.command import ask, run
 from vdrfreeze import limits
-from vdrfreeze.tables import text_file
+from vdrfreeze.tables import reader, text_file
 
 BENCHMARK = {
     "corpus.jsonl": '{"_id": "d1"}\n{"_id": "d2"}\n{"_id": "d3"}\n',
@@ -217,3 +217,24 @@ def test_a_row_s_own_id_wins_over_a_nested_one():
     save(".", {"questions.jsonl": question, "a.jsonl": answer})
     result = ask("score", "questions.jsonl", "--answers", "a.jsonl")
     assert results.metrics(result)["exact_match"] == 1
+
+
+def test_corrections_may_be_a_workbook_whose_other_sheets_are_named():
+    rows = [["query-id", "corpus-id", "score"], ["q1", "d1", 1.0]]
+    save(".", {"run": RUN, "fixes.xlsx": xlsx(rows, other_sheet("Notes", [["Ask Ann"]]))})
+    result = ask("score", save("b", BENCHMARK), "--run", "run", "--corrections", "fixes.xlsx")
+    assert results.metrics(result, task=1)["mrr@10"] == 1
+    assert results.findings(result["tasks"][1]) == {"corrected-judgments": 1, "unused-sheets": 1}
+
+
+@pytest.mark.slow
+def test_a_padded_query_is_encoded_again_as_the_first_release_trimmed_it(encoder, key, monkeypatch):
+    bench = questions("questions.csv", "query,document,pages\nred barn ,a.pdf,1\n")
+    with monkeypatch.context() as first_release:
+        first_release.setattr(reader, "VERBATIM", ())
+        ask("eval", bench, "--encoder", encoder, "--index=full", "--key", key, "--out", "result")
+    run("verify", "result", "--key", "key.pub", "--depth", "encoder", code=1)
+    forger = results.Forger("result", key)
+    del forger.claims["run"]["versions"]["readers"]
+    forger.sign()
+    run("verify", "result", "--key", "key.pub", "--depth", "encoder")

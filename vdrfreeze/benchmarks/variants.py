@@ -13,7 +13,7 @@ from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.findings import Finding, Findings
 from vdrfreeze.formats.scenes import Degradation
 from vdrfreeze.formats.task import Query, Task
-from vdrfreeze.tables import cells, names, reader
+from vdrfreeze.tables import cells, names, reader, workbook
 
 CORRECTIONS = reader.Columns({**QRELS, **GRADE}, {"task": ("task",)})
 FINDINGS = {
@@ -73,14 +73,24 @@ def unleaked(task: Task, audit: str, leaked: Sequence[str]) -> Task:
 
 
 def rows_for(
-    task: Task, pin: Pin, path: Path, columns: reader.Columns, is_only_task: bool
+    task: Task,
+    pin: Pin,
+    path: Path,
+    columns: reader.Columns,
+    is_only_task: bool,
+    findings: Findings,
 ) -> Iterator[tuple[reader.Row, str, str]]:
     """Yield this task's rows of a table of judgments, each with its query id and page id.
 
+    What a workbook hides or leaves unread is added to `findings`.
     A `task` column says which task a row is for, and is needed unless `is_only_task`. Raises
     BadInput if it is missing, or if a row names a query or a page that the task does not have.
     """
-    rows = reader.read([pin], lambda _: path, columns).rows
+    table = reader.read([pin], lambda _: path, columns)
+    for kind, example in table.cases:
+        if kind in workbook.FINDINGS:
+            findings.add(kind, example)
+    rows = table.rows
     if not is_only_task and not all(row.cells.get("task") for row in rows):
         problem = f"{pin.path} does not say which task each row is for"
         raise BadInput(problem, "Add a task column, or evaluate one task.")
@@ -112,10 +122,10 @@ def corrected(task: Task, corrections: Pin, path: Path, is_only_task: bool) -> T
     Each row of query-id, corpus-id and score sets a grade, and a score of 0 removes the judgment.
     A query that is left with none is dropped; an unjudged query that gains one is included.
     """
-    rows = list(rows_for(task, corrections, path, CORRECTIONS, is_only_task))
+    findings = Findings(FINDINGS | workbook.FINDINGS)
+    rows = list(rows_for(task, corrections, path, CORRECTIONS, is_only_task, findings))
     if not rows:
         return None
-    findings = Findings(FINDINGS)
     by_id = {query.id: query for query in task.queries + task.unjudged_queries}
     grades = {query_id: dict(query.grades) for query_id, query in by_id.items()}
     for row, query_id, page_id in rows:

@@ -11,7 +11,7 @@ from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.findings import Findings
 from vdrfreeze.formats.task import Query, Task
-from vdrfreeze.tables import cells, reader
+from vdrfreeze.tables import cells, reader, workbook
 from vdrfreeze.tables.reader import Row
 
 COLUMNS = reader.Columns(
@@ -38,10 +38,10 @@ def judged(task: Task, pin: Pin, path: Path, is_only_task: bool, judge: str | No
     `judge` names the judge of rows that name none. Queries that are left with no judgment are
     dropped. Raises BadInput if two rows disagree, or if a verdict has no judge.
     """
-    rows = list(variants.rows_for(task, pin, path, COLUMNS, is_only_task))
+    findings = Findings(FINDINGS | workbook.FINDINGS)
+    rows = list(variants.rows_for(task, pin, path, COLUMNS, is_only_task, findings))
     if not rows:
         return None
-    findings = Findings(FINDINGS)
     judges = set()
     all_queries = sorted(task.queries + task.unjudged_queries, key=lambda query: query.row)
     verdicts: dict[str, dict[str, str]] = {query.id: {} for query in all_queries}

@@ -91,7 +91,7 @@ def _system(
     if entry.fuse is not None:
         return FusedSystems(entry.method or "rrf", len(entry.fuse), entry.weights or ())
     if entry.run is not None:
-        return RunFile(Path(entry.run))
+        return RunFile(Path(entry.run), bool(entry.chunks))
     chosen = flags._replace(
         encoder=entry.encoder,
         settings=entry.assignments,

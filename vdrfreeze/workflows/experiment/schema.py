@@ -13,7 +13,7 @@ from vdrfreeze.formats.base import Settings
 KEYS_OF = {
     "encoder": ("indexes", "set"),
     "embeddings": ("indexes",),
-    "run": (),
+    "run": ("chunks",),
     "fuse": ("method", "weights"),
 }
 
@@ -24,6 +24,7 @@ class SystemEntry(Settings, frozen=True):
     encoder: str | None = None
     embeddings: str | None = None
     run: str | None = None
+    chunks: bool | None = None  # the run repeats pages
     fuse: list[str] | None = None  # the names of other systems
     indexes: list[str] | None = None
     set: dict[str, Any] | None = None
