@@ -238,3 +238,15 @@ def test_a_padded_query_is_encoded_again_as_the_first_release_trimmed_it(encoder
     del forger.claims["run"]["versions"]["readers"]
     forger.sign()
     run("verify", "result", "--key", "key.pub", "--depth", "encoder")
+
+
+def test_a_bad_first_qrel_is_not_taken_for_a_header():
+    bench = save("b", BENCHMARK | {"qrels.txt": "q1 0 d1\nq1 0 d2 1\n"})
+    assert "qrels.txt, line 1" in ask("inspect", bench, code=2)["error"]["problem"]
+
+
+def test_utf_8_wins_over_the_encoding_setting_with_a_finding():
+    settings = {"benchmark.toml": '[b]\nlayout = "documents"\nencoding = "gb18030"\n'}
+    bench = questions("questions.csv", "query,document,pages\n水泵,a.pdf,1\n", **settings)
+    assert texts(bench) == ["水泵"]
+    assert results.findings(ask("inspect", bench)["tasks"][0]) == {"encoding-not-used": 1}

@@ -11,6 +11,8 @@ from vdrfreeze.tables.sheet import Record, Sheet
 
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 HEADER = re.compile(r"\s*(q|topic)\S*( +\S+)? +(doc|corpus|p)\S* +[a-z_]+\s*", re.IGNORECASE)
+TREC_QREL = re.compile(r"^\S+[ \t]+Q?0[ \t]+\S+[ \t]+-?\d+\s*$", re.MULTILINE)
+MAX_LOOK_AHEAD = 4096  # characters, within which a qrel shows that a bad first line is no header
 QREL_FORMS = {3: "query page grade", 4: "query 0 page grade"}  # by the number of fields
 TEXT_COLUMNS = {2: ["id", "text"], 4: ["id", "url", "title", "text"]}  # MS MARCO's two forms
 
@@ -19,7 +21,7 @@ def qrels(text: str, name: str) -> Sheet | None:
     """Read lines of "query iteration page grade", or of "query page grade".
 
     As in trec_eval, the iteration is ignored, and # starts a comment. Raises BadInput, naming the
-    line, if the first line is a qrel and a later one is not.
+    line, if some lines are qrels and another is not.
     """
     rows: list[Record] = []
     skipped: list[int] = []
@@ -33,11 +35,14 @@ def qrels(text: str, name: str) -> Sheet | None:
             skipped.append(number)
             continue
         if not is_qrel and not rows:
-            return None
+            is_names = not re.search(r"\d", line)
+            if is_names or not TREC_QREL.search(text[:MAX_LOOK_AHEAD]):
+                return None
+            width = 4
         width = width or len(fields)
         if not is_qrel or len(fields) != width:
             raise BadInput(
-                f"{name}, line {number} is not a qrel like those above it",
+                f"{name}, line {number} is not a qrel like the others",
                 f"Write it as: {QREL_FORMS[width]}. If an id has spaces, put tabs between these.",
                 [line[:200]],
             )

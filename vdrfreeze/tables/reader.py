@@ -20,6 +20,7 @@ PathOf = Callable[[Pin], Path]  # gives the path at which a pinned file's bytes 
 
 FINDINGS = {
     "guessed-encoding": "files that are not Unicode, read as Windows-1252 (see `encoding`)",
+    "encoding-not-used": "files that are valid UTF-8, read as that in spite of `encoding`",
     "not-table-rows": "titles, comments and repeated headers, which are not rows of a table",
     **workbook.FINDINGS,
 }
@@ -135,6 +136,9 @@ def _rows(
         text = (text_file.read if is_json else text_file.read_verbatim)(path, pin.path, encoding)
         if text.guessed:
             cases.append(("guessed-encoding", pin.path))
+        overruled = encoding and "utf" not in encoding.lower() and text.encoding != encoding
+        if overruled and not text.content.isascii():
+            cases.append(("encoding-not-used", pin.path))
         if is_json:
             return _json_rows(pin, text.content, columns, headers)
         table = _parse_text(text.content, pin.path, columns)
@@ -330,7 +334,7 @@ def _require_columns(file: str, header: Sequence[str], columns: Columns) -> dict
     if missing := [key for key in columns.required if key not in found]:
         raise OtherTable(
             f"{file} has no column for: {', '.join(missing)}",
-            "Name the columns in a header row, as follows.",
+            "Give each column one of the expected names, in a header row.",
             [f"expected {' or '.join(columns.required[key][:6])}" for key in missing]
             + [f"found {', '.join(name[:40] for name in header[:30])}"],
         )
