@@ -22,12 +22,12 @@ def read(task: Task, path_of: PathOf) -> Iterator[tuple[Hashable, str]]:
         tables = [pin for pin in task.files["corpus"] if not pin.path.lower().endswith(SUFFIXES)]
         columns = beir.columns("corpus", spec, review=False)._replace(optional=texts)
         columns = column_names.apply(spec, "corpus", columns)
-        for row in reader.read(tables, path_of, columns, spec.encoding).rows:
+        for row in reader.stream(tables, path_of, columns, spec.encoding):
             if text := _text(row, body):
                 yield cells.identifier(row, "id"), text
     elif spec.layout == "paired":
         columns = column_names.apply(spec, "rows", Columns({}, paired.NAME | texts))
-        for row in reader.read(task.files["rows"], path_of, columns, spec.encoding).rows:
+        for row in reader.stream(task.files["rows"], path_of, columns, spec.encoding):
             if text := _text(row, body):
                 yield (row.file.sha256, row.number), text
                 if "images" in task.files:

@@ -121,6 +121,8 @@ def find(name: str) -> tuple[EncoderSpec, Path | None]:
     """
     if name in built_in():
         return encoder.read(built_in()[name]), None
+    if name == "bm25":
+        raise BadInput("bm25 has no model and no files", "It needs no check: give it to `eval`.")
     folder = Path(name).parent if Path(name).name == encoder.FILE_NAME else Path(name)
     if not (folder / encoder.FILE_NAME).is_file():
         raise BadInput(

@@ -87,7 +87,8 @@ class Contents:
     def add_vectors(self, result: SignedResult) -> None:
         """Add a retrieval result's vectors. Raises Unavailable if the store lacks any."""
         if kinds.of(result) is kinds.RETRIEVAL:
-            own = result_vectors.distinct_scores(result.retrieval())
+            manifest = result.retrieval()
+            own = [] if manifest.system.kind == "bm25" else result_vectors.distinct_scores(manifest)
             for score in result_files.of(result).with_vectors if result.parents() else own:
                 found = result_vectors.find(self._store, result, score)
                 self._vectors |= {ref.digest: ref for ref in (*found.pages, *found.queries)}
