@@ -44,6 +44,8 @@ def evaluate(
     text: TextMode | None = None,
     fuse: str | None = None,
     weights: Iterable[float] = (),
+    rerank: Name | None = None,
+    top: int | None = None,
     protocols: Names = (),
     variants: Names = (),
     corrections: Name | None = None,
@@ -97,7 +99,9 @@ def evaluate(
     shared = evaluation.SystemOptions(
         None, _names(settings), _path(embeddings), _names(indexes), text
     )
-    systems = line_up.LineUp(encoders, shared, fuse, list(weights), name, _path(out))
+    systems = line_up.LineUp(
+        encoders, shared, fuse, list(weights), name, _path(out), _text(rerank), top
+    )
     entries = line_up.entries(fetcher, executor, systems, locked)
     return evaluation.as_json(evaluation.evaluate(fetcher, entries, options, _path(key)))
 

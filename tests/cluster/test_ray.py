@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support import builders, nodes, texts, toy
+from support import builders, library, nodes, texts, toy
 from support.command import ask, run_apart, start
 
 pytestmark = pytest.mark.skipif(not nodes.is_isolated(), reason="`just test-ray` isolates Ray")
@@ -91,3 +91,16 @@ def test_a_worker_with_another_renderer_is_refused(cluster, encoder, tmp_path):
     assert "pymupdf: 1.0 there" in run_apart(*command, code=3).err
     assert "no GPU" in run_apart(*command, "--device", "cuda", code=3).err
     assert not blobs(cluster.home("one"))
+
+
+def test_a_model_in_its_own_library_and_a_reranker_run_on_the_cluster(cluster, new_home):
+    cluster.add("one")
+    builders.write("model", library.model_files())
+    builders.write("reranker", library.reranker_files(modality="image"))
+    models = ["--encoder=st:model", "--rerank=st:reranker", "--python", library.interpreter()]
+    job = ["eval", builders.documents(), "--index=full", *models]
+    here = ask(*job)["results"]
+    new_home()
+    spread = run_apart(*job, "--ray", cluster.address, "--json").json["results"]
+    assert [result["result_id"] for result in spread] == [result["result_id"] for result in here]
+    assert spread[1]["run"]["computed"]["reranking"] == 15

@@ -82,6 +82,7 @@ def test_a_hub_model_is_pinned_and_then_runs_offline(hub, python):
     assert again["run"]["computed"]["encoding_pages"] == 0
 
 
+@pytest.mark.slow
 def test_the_id_covers_files_and_settings_and_the_cache_also_covers_libraries(python):
     builders.write("one", library.model_files(causal=True))
     builders.write("same", library.model_files(causal=True))
@@ -109,6 +110,7 @@ def test_a_recipe_is_followed_and_unknown_attention_is_asked_for(hub, python):
     assert result["encoder"]["settings"]["attention"] == "bidirectional"
 
 
+@pytest.mark.slow
 def test_an_adapter_and_its_base_cross_an_air_gap(hub, python, new_home, key, monkeypatch):
     adapter = {"base_model_name_or_path": "maker/base", "revision": "ef" * 20}
     hub.repositories["maker/base"] = library.model_files(shift=0.5)
@@ -133,6 +135,7 @@ def test_an_adapter_and_its_base_cross_an_air_gap(hub, python, new_home, key, mo
     assert again["result_id"] == result["result_id"]
 
 
+@pytest.mark.slow
 def test_an_adapter_in_a_folder_finds_its_base_beside_it(python):
     builders.write("base", library.model_files(shift=0.5))
     config = {"adapter_config.json": json.dumps({"base_model_name_or_path": "../base"})}
@@ -143,6 +146,7 @@ def test_an_adapter_in_a_folder_finds_its_base_beside_it(python):
     )
 
 
+@pytest.mark.slow
 def test_gc_keeps_a_pinned_model(hub, python):
     hub.repositories["maker/model"] = library.model_files()
     assert ask("encoder", "check", "st:maker/model", "--python", python)["ok"]
@@ -202,6 +206,16 @@ def test_code_that_nothing_names_is_pinned_and_never_shown_to_the_library(python
     assert not Path("ran").exists()
 
 
+def test_a_result_cannot_smuggle_code_under_another_spelling_of_its_path(python, key):
+    builders.write("model", library.model_files() | {"train.py": marker_script()})
+    result = evaluate(python, "st:model", "--key", key)
+    resign(result, key, lambda system: system["files"][-1].update(path="train.py/."))
+    shown = verify(result, "--python", python, "--key", f"{key}.pub", code=1)
+    assert "ambiguous paths" in shown
+    assert not Path("ran").exists()
+
+
+@pytest.mark.slow
 def test_code_from_another_repository_is_pinned(hub, python):
     config = {"auto_map": {"AutoModel": "maker/code--modeling.Model"}}
     hub.repositories["maker/model"] = library.model_files(config)
@@ -235,6 +249,7 @@ def test_whatever_names_code_is_refused_before_anything_starts(python, path, con
     assert library.starts(python) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("files", "code", "message"),
     [
@@ -276,6 +291,7 @@ def test_bad_names_and_interpreters(hub, python):
     assert "model.safetensors" not in hub.downloads
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "message"),
     [

@@ -5,7 +5,7 @@ The library never fetches anything. It is given a folder of these files, and no 
 
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -35,6 +35,7 @@ UNUSED = re.compile(
     r"(onnx|openvino|coreml|runs|checkpoint-\d+)/.*|.*\.(onnx(_data)?|h5|msgpack|ot|gguf|tflite)"
     r"|training_args\.bin|(optimizer|scheduler|rng_state).*\.(pth?|bin)"
 )
+PLAIN_NAME = re.compile(r"[^\\:\0]*[^\\:\0. ]")  # of a file or a folder, on any system
 OTHER_ROLE = re.compile(r"@([\w.-]+)/(.+)", re.S)
 STORE = Source(folder="the store")  # stands for the source of a file that only the store has
 
@@ -70,6 +71,9 @@ class Snapshot:
             for request in requests[role]
         }
         self.paths = sorted(self._by_path)  # as a result's record names the files
+        _require_plain_paths(
+            name, [_path(r, one.entry.path) for r in requests for one in requests[r]]
+        )
         self.sources = {
             role: listed[0].source
             for role, listed in requests.items()
@@ -216,6 +220,17 @@ def pin_path(name: str) -> Path:
 
 def _path(role: str, path: str) -> str:
     return path if role == MODEL else f"@{role}/{path}"
+
+
+def _require_plain_paths(name: str, listed: Sequence[str]) -> None:
+    """Refuse a path that is repeated or could name another, which would hide a file from checks."""
+    odd = [
+        path
+        for path, count in Counter(listed).items()
+        if count > 1 or not all(map(PLAIN_NAME.fullmatch, path.split("/")))
+    ]
+    if odd:
+        raise BadInput(f"{name} has files with ambiguous paths", "Rename them.", odd)
 
 
 def _sources(record: SystemRecord) -> dict[str, Source]:

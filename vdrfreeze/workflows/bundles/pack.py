@@ -96,7 +96,7 @@ def _with_experiments(options: PackOptions, reporter: Reporter) -> PackOptions:
             continue
         plan = planning.read(Path(name), reporter)
         names += plan.options.benches
-        encoders = [system.encoder for system in plan.systems.values() if system.encoder]
+        encoders = filter(None, (one.encoder or one.model for one in plan.systems.values()))
         options = options._replace(
             encoders=list(dict.fromkeys([*options.encoders, *encoders])),
             protocols=[*options.protocols, *plan.options.protocols],

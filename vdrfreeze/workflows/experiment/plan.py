@@ -111,6 +111,8 @@ def _system(name: str, table: object, folder: Path) -> SystemEntry:
         index.parse(spec)
     if entry.encoder is not None:
         return replace(entry, encoder=_encoder(entry.encoder, folder))
+    if entry.model is not None:
+        return replace(entry, model=_encoder(entry.model, folder))
     if entry.embeddings is not None:
         return replace(entry, embeddings=_existing(folder, entry.embeddings))
     if entry.run is not None:

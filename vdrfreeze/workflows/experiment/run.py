@@ -12,6 +12,7 @@ from vdrfreeze.pipeline import seal
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.progress import Reporter
 from vdrfreeze.sources.fetcher import Fetcher
+from vdrfreeze.systems import rerank
 from vdrfreeze.systems.base import System
 from vdrfreeze.systems.fusion import FusedSystems
 from vdrfreeze.systems.run_file import RunFile
@@ -90,6 +91,9 @@ def _system(
 ) -> System:
     if entry.fuse is not None:
         return FusedSystems(entry.method or "rrf", len(entry.fuse), entry.weights or ())
+    if entry.model is not None:
+        settings = entry.assignments
+        return rerank.named(fetcher, executor, entry.model, entry.top, settings, flags.text, locked)
     if entry.run is not None:
         return RunFile(Path(entry.run), bool(entry.chunks))
     chosen = flags._replace(

@@ -15,6 +15,7 @@ KEYS_OF = {
     "embeddings": ("indexes",),
     "run": ("chunks",),
     "fuse": ("method", "weights"),
+    "rerank": ("model", "top", "set"),
 }
 
 
@@ -26,6 +27,9 @@ class SystemEntry(Settings, frozen=True):
     run: str | None = None
     chunks: bool | None = None  # the run repeats pages
     fuse: list[str] | None = None  # the names of other systems
+    rerank: str | None = None  # the name of another system
+    model: str | None = None
+    top: int | None = None
     indexes: list[str] | None = None
     set: dict[str, Any] | None = None
     method: Literal["rrf", "minmax"] | None = None
@@ -38,11 +42,13 @@ class SystemEntry(Settings, frozen=True):
             raise ValueError(f"a system needs exactly one of {', '.join(KEYS_OF)}")
         if stray := [key for key in given if key not in (kinds[0], *KEYS_OF[kinds[0]])]:
             raise ValueError(f"`{stray[0]}` does not go with `{kinds[0]}`")
+        if self.rerank is not None and self.model is None:
+            raise ValueError("`rerank` needs a `model`")
 
     @property
     def parents(self) -> list[str]:
         """The names of the systems from which this one is derived."""
-        return self.fuse or []
+        return (self.fuse or []) if self.rerank is None else [self.rerank]
 
     @property
     def assignments(self) -> list[str]:
