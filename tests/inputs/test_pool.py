@@ -49,6 +49,7 @@ def test_loose_files_of_other_types_are_named_also_through_a_lockfile():
 def test_a_cited_file_of_another_type_is_not_called_missing():
     error = refusal(ONE | {"p.heic": "x", "questions.csv": HEAD + "pump,p.heic,1\n"})
     assert "format that is not read" in error
+    assert "Convert each" in error
     assert "missing" not in error
 
 

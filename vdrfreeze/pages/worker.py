@@ -8,6 +8,7 @@ import multiprocessing
 import os
 import signal
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable
 from multiprocessing.connection import Connection
@@ -17,6 +18,7 @@ from vdrfreeze import parallel
 
 Outcome = TypeVar("Outcome")
 
+_IN_PROCESS = threading.Lock()
 _IDLE: deque["Worker"] = deque()  # starting one takes as long as rendering twenty pages
 if sys.platform != "win32":
     os.register_at_fork(after_in_child=_IDLE.clear)
@@ -55,7 +57,8 @@ class Worker:
         process ends for another reason.
         """
         if multiprocessing.current_process().daemon:  # which Python forbids to have children
-            return function()
+            with _IN_PROCESS:
+                return function()
         process = self._process if self._process and self._process.is_alive() else self._start()
         try:
             self._requests.send((seconds, function))

@@ -137,7 +137,7 @@ class Judgments:
         earlier = self._queries.setdefault(query.id, query)
         if earlier is query:
             return
-        if earlier.text.strip() != query.text.strip():
+        if earlier.text.split() != query.text.split():
             problem = f"{row.origin}: the id {query.id} already belongs to another question"
             raise BadInput(problem, "Give each question an id of its own, or remove the id column.")
         if earlier.grades.keys() & query.grades.keys():

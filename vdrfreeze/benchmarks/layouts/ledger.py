@@ -36,7 +36,11 @@ class Ledger(Findings):
     def read(self, role: str, columns: Columns, used_later: Collection[str] = ()) -> Table:
         """Read a role's table. Its other columns are findings, but for those `used_later`."""
         columns = column_names.apply(self.spec, role, columns)
-        table = reader.read(self.files[role], self.path_of, columns, self.spec.encoding)
+        try:
+            table = reader.read(self.files[role], self.path_of, columns, self.spec.encoding)
+        except reader.OtherTable as error:
+            advice = f"{error.advice} Or say what yours are called, with --column OURS=YOURS."
+            raise reader.OtherTable(error.problem, advice, error.evidence) from error
         table.report(self)
         later = set(map(reader.plain, used_later))
         for file, header in table.headers.items():
