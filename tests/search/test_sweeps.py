@@ -30,7 +30,7 @@ def test_each_index_reports_its_size_its_quality_and_its_costs():
     assert small["gib_per_million_pages"] == 4 * 8 * 2 * 1e6 / 2**30
     assert small["ndcg_kept"] == small["metrics"]["ndcg@10"] / full["metrics"]["ndcg@10"]
     assert [name for name, cost in costs.items() if not cost] == ["gpu_memory_bytes"]
-    assert "Cached work is not timed" in run(*command).out
+    assert "cached: not timed" in run(*command).out
 
 
 def test_mean_is_one_unit_vector_and_queries_are_not_pooled():

@@ -13,6 +13,7 @@ from unittest import mock
 
 import pytest
 
+from vdrfreeze.cli import terminal
 from vdrfreeze.cli.main import main
 from vdrfreeze.cli.program import BUG
 
@@ -29,9 +30,24 @@ class Outcome(NamedTuple):
         return json.loads(self.out)
 
 
-def run(*arguments, code=0):
+class Screen(io.StringIO):
+    def isatty(self):
+        return True
+
+
+def run_in_terminal(*arguments, code=0):
+    """Run as in a terminal of 80 columns, with no colours."""
+    terminal.console.cache_clear()
+    try:
+        with mock.patch.dict(os.environ, COLUMNS="80", TERM="dumb"):
+            return run(*arguments, code=code, stream=Screen)
+    finally:
+        terminal.console.cache_clear()
+
+
+def run(*arguments, code=0, stream=io.StringIO):
     """Fail unless the exit code is `code`. None accepts any. A crash fails too."""
-    out, err = io.StringIO(), io.StringIO()
+    out, err = stream(), stream()
     with (
         mock.patch.object(sys, "argv", ["vdrfreeze", *map(str, arguments)]),
         redirect_stdout(out),

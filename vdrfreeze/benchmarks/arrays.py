@@ -21,7 +21,10 @@ from vdrfreeze.formats.vectors import Embedding
 
 SUFFIXES = (".npy", ".npz", ".safetensors")
 STACK_NAMES = ("vectors", "embeddings", "embedding", "emb", "arr_0")
-ADVICE = "docs/importing.md describes the files that --embeddings takes."
+ADVICE = (
+    "--embeddings takes a folder with pages.parquet and queries.parquet, which have the columns "
+    "id, vectors and optionally positions; or with .npz, .npy or .safetensors files of those names."
+)
 # NumPy has no bfloat16, so its bits are mapped as "V2", and widened a row at a time.
 TENSOR_TYPES = {
     "BF16": "V2",

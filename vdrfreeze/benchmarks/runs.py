@@ -28,7 +28,7 @@ COLUMNS = reader.Columns(
 )
 ADVICE = (
     "Each line of a TREC run is: query Q0 page rank score tag. A table needs a header row of "
-    "query, page and score. docs/importing.md has the other forms."
+    "query, page and score. JSON holds {query: {page: score}}."
 )
 
 

@@ -9,16 +9,20 @@ from vdrfreeze.progress import Advance, Reporter, counted
 
 FIRST_LOG_SECONDS = 5.0  # before a stage's first line in a log
 LOG_SECONDS = 15  # between its later lines
+TITLE_WIDTH = 17
 
 
 class TerminalReporter(Reporter):
-    """Prints notes, warnings and progress. A stage with no work prints nothing."""
+    """Prints notes, warnings and progress. A stage with no work prints nothing.
+
+    A stage's title may name its subject after a colon, as in "Compressing: hac:k=32".
+    """
 
     def note(self, message: str) -> None:
-        terminal.show(("note: ", "cyan"), message, stderr=True)
+        terminal.show_message("note", "cyan", message)
 
     def warn(self, message: str) -> None:
-        terminal.show(("warning: ", "yellow"), message, stderr=True)
+        terminal.show_message("warning", "yellow", message)
 
     @contextmanager
     def stage(self, title: str, total: int, unit: str) -> Iterator[Advance]:
@@ -29,8 +33,13 @@ class TerminalReporter(Reporter):
         display = _bar if terminal.console(stderr=True).is_interactive else _log
         with display(title, meter) as advance:
             yield advance
-        summary = f"{title:<17}{meter.amount} in {_duration(meter.elapsed)}"
-        terminal.show((summary, "dim"), stderr=True)
+        _show_line(title, f"{meter.amount} in {_duration(meter.elapsed)}", "dim")
+
+
+def _show_line(title: str, figures: str, style: str = "") -> None:
+    verb, _, subject = title.partition(": ")
+    line = f"{verb:<{TITLE_WIDTH - 1}} {figures}" + (f", for {subject}" if subject else "")
+    terminal.show((line, style), stderr=True, hang=TITLE_WIDTH)
 
 
 class _Meter:
@@ -59,7 +68,8 @@ class _Meter:
 def _bar(title: str, meter: _Meter) -> Iterator[Advance]:
     from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
-    columns = (f"{title:<14}", SpinnerColumn(), BarColumn(24), TextColumn("{task.fields[meter]}"))
+    name = TextColumn("{task.description:<14}", markup=False)
+    columns = (name, SpinnerColumn(), BarColumn(24), TextColumn("{task.fields[meter]}"))
     console = terminal.console(stderr=True)
     with Progress(*columns, console=console, transient=True, redirect_stdout=False) as progress:
         task = progress.add_task(title, total=meter.total, meter=str(meter))
@@ -79,7 +89,7 @@ def _log(title: str, meter: _Meter) -> Iterator[Advance]:
         nonlocal due
         meter.done += done
         if meter.elapsed >= due and meter.done < meter.total:
-            terminal.show(f"{title:<17}{meter}", stderr=True)
+            _show_line(title, str(meter))
             due = meter.elapsed + LOG_SECONDS
 
     yield advance

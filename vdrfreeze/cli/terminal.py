@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from rich import box
@@ -13,14 +14,23 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from vdrfreeze.cli import wrapping
 from vdrfreeze.errors import MAX_EVIDENCE, VdrfreezeError
 from vdrfreeze.formats.manifest import Check
 from vdrfreeze.text import visible
 
 COLOURS = {"passed": "green", "failed": "bold red", "not checked": "dim"}
 PIPE_WIDTH = 1000  # so that nothing is wrapped in a log
+LABEL_WIDTH = 9
 
 Styled = str | tuple[str, str]  # text, or text and its style
+
+
+class Verbatim(NamedTuple):
+    """A path or a command. It is never wrapped, so that it can be copied."""
+
+    words: str
+    style: str = ""
 
 
 @cache
@@ -36,14 +46,35 @@ def text(*pieces: Styled) -> Text:
     return Text.assemble(*((visible(words), style) for words, style in styled))
 
 
-def show(*pieces: Styled, stderr: bool = False) -> None:
-    """Print one line, unbroken, so that a path or a command in it can be copied."""
-    console(stderr).print(text(*pieces), soft_wrap=True)
+def show(*pieces: Styled, stderr: bool = False, hang: int = 0) -> None:
+    """Print one line. In a terminal it wraps at words, and goes on indented by `hang`."""
+    line = text(*pieces)
+    out = console(stderr)
+    if not out.file.isatty():
+        out.print(line, soft_wrap=True)
+        return
+    whole = [
+        (len(text(*pieces[:number])), len(text(*pieces[: number + 1])))
+        for number, piece in enumerate(pieces)
+        if isinstance(piece, Verbatim)
+    ]
+    for indent, (start, end) in wrapping.lines(line.plain, out.width, hang, whole):
+        out.print(Text(" " * indent) + line[start:end], soft_wrap=True)
 
 
 def show_field(label: str, *pieces: Styled) -> None:
     """Print a line that starts with a dim label."""
-    show((f"{label:<9}", "dim"), *pieces)
+    show((f"{label:<{LABEL_WIDTH}}", "dim"), *pieces, hang=LABEL_WIDTH)
+
+
+def show_path(label: str, path: Path | str) -> None:
+    """Print a dim label and a path."""
+    show_field(label, Verbatim(str(path)))
+
+
+def show_message(kind: str, style: str, message: str) -> None:
+    """Print a note, a warning or an error's first line on stderr."""
+    show((f"{kind}: ", style), message, stderr=True, hang=len(kind) + 2)
 
 
 def show_table(headers: Sequence[str], rows: Iterable[Sequence[Styled] | None]) -> None:
@@ -70,22 +101,22 @@ def show_checks(checks: Sequence[Check]) -> None:
     width = max(len(check.name) for check in checks) + 2
     for check in checks:
         status = (f"{check.status:<13}", COLOURS[check.status])
-        show(f"  {check.name:<{width}}", status, check.detail)
+        show(f"  {check.name:<{width}}", status, check.detail, hang=width + 15)
         for problem in check.problems[:MAX_EVIDENCE]:
-            show(f"    {problem}")
+            show(f"    {problem}", hang=6)
         if len(check.problems) > MAX_EVIDENCE:
             show(f"    and {len(check.problems) - MAX_EVIDENCE:,} more; see --json")
 
 
 def command(*arguments: object) -> Styled:
     """Return a vdrfreeze command, quoted so that it can be pasted into a shell."""
-    return shlex.join(["vdrfreeze", *map(str, arguments)]), "bold"
+    return Verbatim(shlex.join(["vdrfreeze", *map(str, arguments)]), "bold")
 
 
 def show_signed(result_id: str, path: Path, public_key: Path | None) -> None:
     """Print a new result's id, its folder and the command that verifies it."""
     show_field("Id", result_id)
-    show_field("Result", str(path))
+    show_path("Result", path)
     show_field("Verify", command("verify", path, *(["--key", public_key] if public_key else [])))
 
 
@@ -103,9 +134,9 @@ def error_document(error: VdrfreezeError) -> dict[str, object]:
 def show_error(error: VdrfreezeError) -> None:
     """Print an error's problem, evidence and advice on stderr."""
     first, *rest = error.lines()
-    show(("error: ", "bold red"), first, stderr=True)
+    show_message("error", "bold red", first)
     for line in rest:
-        show(line, stderr=True)
+        show(line, stderr=True, hang=4 if line.startswith(" ") else 0)
 
 
 def size(count: float) -> str:

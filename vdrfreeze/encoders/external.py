@@ -11,7 +11,10 @@ from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.vectors import Embedding
 from vdrfreeze.runtime.graph import OutOfMemory
 
-ADVICE = "docs/python.md describes an encoder object."
+ADVICE = (
+    "An encoder has encode_pages(images) and encode_queries(texts), which each return one array of "
+    "tokens x width, or one vector, for each input."
+)
 # What an object may name in `page_inputs`, each with our word for that part of a page.
 PAGE_INPUTS = {"images": "pixels", "texts": "text", "ids": "id"}
 

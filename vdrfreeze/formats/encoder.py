@@ -21,7 +21,7 @@ from vdrfreeze.formats.base import (
 
 FILE_NAME = "encoder.toml"
 PROBES_NAME = "probes.arrow"
-ADVICE = "docs/encoders.md describes encoder.toml."
+ADVICE = "Correct encoder.toml or --set, or make the package again with `vdrfreeze encoder export`."
 
 FamilyName = Literal[
     "ocr",

@@ -19,7 +19,7 @@ from vdrfreeze.formats.json_files import read_json
 from vdrfreeze.onnx_export.architectures import ARCHITECTURES, DECODERS, TEXT_MODELS
 
 ADAPTER_CONFIG = "adapter_config.json"
-OTHER_WAYS = "Run it as --encoder st:MODEL, or through the Python API (docs/python.md)."
+OTHER_WAYS = "Run it as --encoder st:MODEL, or through vdrfreeze.evaluate in Python."
 # The classes of sentence-transformers' modules that a graph can stand for.
 MODULES = ("Transformer", "Pooling", "Dense", "Normalize", "MultiVectorMask")
 MODULE_LIBRARIES = ("sentence_transformers.", "pylate.")

@@ -90,14 +90,17 @@ class Executor:
         return job.run(store, self.machine, items)
 
     @contextmanager
-    def stage(self, title: str, total: int, unit: str) -> Iterator[Advance]:
+    def stage(self, title: str, total: int, unit: str, subject: str = "") -> Iterator[Advance]:
         """Show progress on `total` units of work, and record them with the time taken.
 
-        The title becomes a key in the result's JSON, so it must not change.
+        The title becomes a key in the result's JSON, so it must not change. The `subject` is
+        only shown.
         """
         name = title.lower().replace(" ", "_")
         start = time.perf_counter()
-        with self.reporter.stage(title, total, unit) as advance:
+        with self.reporter.stage(
+            f"{title}: {subject}" if subject else title, total, unit
+        ) as advance:
             yield advance
         self.computed[name] += total
         self.seconds[name] = round(self.seconds.get(name, 0) + time.perf_counter() - start, 3)

@@ -128,7 +128,10 @@ def _build_together(
             advance(1)
 
     start = time.perf_counter()
-    with executor.stage("Compressing", len(missing), "page") as advance:
+    named = (
+        f"{specs[0]} and {len(specs) - 1} more" if len(specs) > 2 else " and ".join(map(str, specs))
+    )
+    with executor.stage("Compressing", len(missing), "page", named) as advance:
         if missing:
             stored |= store.vectors.save_groups(new_entries())
     seconds = time.perf_counter() - start if len(missing) == len(pages) else None

@@ -17,6 +17,10 @@ from vdrfreeze.tables.reader import PathOf
 MODALITIES = ("image", "text", "audio")
 DIFFICULTIES = {"zero": 0, "easy": 10, "medium": 100, "hard": 2**53}  # by the largest count
 PAGE_FACETS = {"page_type": "data_source", "language": "language", "layout": "layout"}
+FORMS = {
+    "counting": 'Each file holds {"questions": [{"question_id": 1, "count": 7}, ...]}.',
+    "parsing": "The file is OmniDocBench's: a list of pages, each with layout_dets and page_info.",
+}
 
 
 class _CountQuestion(Record, frozen=True):
@@ -97,7 +101,7 @@ def questions(spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf) -> l
             parsed = msgspec.convert(document, schema, strict=False)
         except (ValueError, RecursionError) as error:
             problem = f"{pin.path} does not hold {spec.layout} labels: {error}"
-            raise BadInput(problem, "docs/predictions.md describes the layout.") from error
+            raise BadInput(problem, FORMS[spec.layout]) from error
         for question in to_questions(pin.path, parsed):
             if found.setdefault(question.id, question) is not question:
                 raise BadInput(f"{pin.path} has {question.id} twice", "Give each its own id.")

@@ -85,7 +85,7 @@ LAST_RESORTS = {
 FOLDER_ADVICE = (
     "A benchmark folder holds PDFs or images and a questions.csv with the columns query, "
     "document and pages; or corpus, queries and qrels; or Parquet rows of query, image and "
-    "image_filename. docs/own-benchmarks.md has examples."
+    "image_filename."
 )
 
 

@@ -62,6 +62,6 @@ def _no_queries_error(spec: TaskSpec, files: dict[str, list[Pin]], task: Task) -
         evidence.append(f"{finding.message}: {finding.count:,}, such as {finding.examples[0]}")
     return BadInput(
         f"{spec.name}: {', '.join(tables[:3])} gives no query with a judged page",
-        "Check the file against docs/own-benchmarks.md.",
+        "Give at least one query its text, and a relevant page that is in the pool.",
         evidence,
     )

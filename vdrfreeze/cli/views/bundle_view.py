@@ -33,7 +33,7 @@ def show_packed(packed: Packed, has_data: bool) -> None:
         terminal.show_field("Encoders", encoders)
     terminal.show_field("Id", packed.bundle_id)
     for part in packed.parts:
-        terminal.show_field("Bundle", part)
+        terminal.show_path("Bundle", part)
 
 
 def show_unpacked(unpacked: Unpacked) -> None:
@@ -41,11 +41,11 @@ def show_unpacked(unpacked: Unpacked) -> None:
     terminal.show_field("Stored", f"{counted(unpacked.blobs, 'file')}, each with the right hash")
     terminal.show_field("Id", unpacked.bundle_id)
     for path in unpacked.lockfiles:
-        terminal.show_field("Lockfile", path)
+        terminal.show_path("Lockfile", path)
     for name in unpacked.encoders:
         terminal.show_field("Encoder", name)
     for path in unpacked.results:
-        terminal.show_field("Result", path)
+        terminal.show_path("Result", path)
     if unpacked.lockfiles and unpacked.encoders:
         arguments = [*unpacked.lockfiles, "--encoder", unpacked.encoders[0], "--offline"]
         terminal.show_field("Run", terminal.command("eval", *arguments))
@@ -63,4 +63,4 @@ def _is_signed_by_user(result: Path) -> bool:
 
 
 def _show_kind(kind: str, text: str) -> None:
-    terminal.show((f"  {kind:<12}", "dim"), text)
+    terminal.show((f"  {kind:<12}", "dim"), text, hang=14)

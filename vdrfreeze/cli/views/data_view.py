@@ -11,7 +11,8 @@ from vdrfreeze.formats.manifest import TaskCounts
 from vdrfreeze.progress import counted
 
 NOUNS = {"queries": "query", "pages": "page", "qrels": "qrel"}  # the singular of each field
-EXAMPLES_WIDTH = 80
+EXAMPLES_INDENT = terminal.LABEL_WIDTH + 2
+EXAMPLES_WIDTH = 66  # so that they fit 80 columns, with their indent and "..."
 
 
 def in_words(counts: TaskCounts) -> str:
@@ -52,16 +53,16 @@ def show_findings(tasks: Sequence[tuple[str, Sequence[Finding]]], examples: int)
         for number, (message, count) in enumerate(totals.items()):
             terminal.show_field("" if number else "Findings", f"{message}: {count:,}")
             if shown := _first_few(named[message], count):
-                terminal.show_field("", (f"  {shown}", "dim"))
+                terminal.show((" " * EXAMPLES_INDENT + shown, "dim"), hang=EXAMPLES_INDENT)
         return
     for name, findings in tasks:
         if findings:
             terminal.show()
             terminal.show((name, "bold"))
         for finding in findings:
-            terminal.show(f"  {finding.message}: ", (f"{finding.count:,}", "yellow"))
+            terminal.show(f"  {finding.message}: ", (f"{finding.count:,}", "yellow"), hang=2)
             for example in finding.examples[:examples]:
-                terminal.show((f"    {example}", "dim"))
+                terminal.show((f"    {example}", "dim"), hang=6)
             if finding.count > examples and finding.examples:
                 terminal.show((f"    and {finding.count - examples:,} more; see --json", "dim"))
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from vdrfreeze.cli import terminal
-from vdrfreeze.cli.terminal import Styled
 from vdrfreeze.progress import Reporter
 from vdrfreeze.report.document import Table
 from vdrfreeze.report.leaderboard import tables
@@ -29,17 +28,17 @@ def show(standings: Sequence[Standing]) -> None:
     for number, (board, choice) in enumerate(standings):
         if number:
             terminal.show()
-        _show_wrapped((tables.title(board), "bold"))
+        terminal.show((tables.title(board), "bold"))
         terminal.show()
         chosen = [row is choice.row for row in board.rows]
         _show_table(tables.ranking(board), chosen)
         for sentence in tables.legend(board):
-            _show_wrapped((sentence, "dim"))
+            terminal.show((sentence, "dim"))
         for tasks in _tasks_that_fit(board) if len(board.values) > 1 else ():
             terminal.show()
             _show_table(tables.by_task(board, tasks), chosen)
         terminal.show()
-        _show_wrapped((choice.headline, "bold"), *(f" {reason}" for reason in choice.reasons))
+        terminal.show((choice.headline, "bold"), *(f" {reason}" for reason in choice.reasons))
 
 
 def _show_table(table: Table, chosen: Sequence[bool]) -> None:
@@ -54,10 +53,6 @@ def _show_table(table: Table, chosen: Sequence[bool]) -> None:
     styles = ["bold" if is_chosen else "" for is_chosen in chosen]
     rows = [[(cell, style) for cell in row] for row, style in zip(table.rows, styles, strict=True)]
     terminal.show_table(table.headers, rows)
-
-
-def _show_wrapped(*pieces: Styled) -> None:
-    terminal.console().print(terminal.text(*pieces))
 
 
 def _tasks_that_fit(board: Board) -> Iterator[list[str]]:

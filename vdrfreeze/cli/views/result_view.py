@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from vdrfreeze.catalog import identity
 from vdrfreeze.cli import terminal
 from vdrfreeze.cli.terminal import Styled
-from vdrfreeze.cli.views import data_view
+from vdrfreeze.cli.views import cost_view, data_view
 from vdrfreeze.encoders.families import TEXT_FAMILIES
 from vdrfreeze.formats.manifest import Manifest, MeanScore, Score, TaskResult
 from vdrfreeze.metrics import derived, query, ties
@@ -46,7 +46,7 @@ def show(
         _show_losses(losses)
     if costs:
         terminal.show()
-        _show_costs(manifest)
+        cost_view.show(manifest)
     terminal.show()
     _show_tasks(manifest)
     terminal.show_field("Encoder", _describe_system(manifest))
@@ -81,10 +81,10 @@ def show_several(results: Sequence[Published], costs: bool = False) -> None:
         data_view.show_findings(own, examples=0)
         for note in dict.fromkeys(_notes(manifest)):
             terminal.show_field("Note", note)
-        terminal.show_field("Result", str(path))
+        terminal.show_path("Result", path)
         if costs and manifest.run.costs:
             terminal.show()
-            _show_costs(manifest)
+            cost_view.show(manifest)
     key = results[0].signer.public_path
     arguments = [*(result.path for result in results), *(["--key", key] if key else [])]
     terminal.show()
@@ -161,36 +161,6 @@ def _sizes(score: Score | None) -> list[Styled]:
         f"{score.bytes_per_page:,.0f}",
         f"{score.bytes_per_page * derived.GIB_PER_MILLION:,.2f}",
     ]
-
-
-def _show_costs(manifest: Manifest) -> None:
-    def shown(value: float | None, form: str, scale: float = 1) -> str:
-        return "-" if value is None else format(value * scale, form)
-
-    rows = []
-    for task in manifest.tasks:
-        for score in (s for s in task.results if s.protocol == task.results[0].protocol):
-            trade_off = derived.trade_off(task, score)
-            costs = manifest.run.costs[task.name][score.index]
-            memory = [costs.memory_bytes, *filter(None, [costs.gpu_memory_bytes])]
-            rows.append(
-                [
-                    _shown_name(task),
-                    score.index,
-                    shown(trade_off.ratio_to_full, ".2%"),
-                    shown(trade_off.ndcg_kept, ".1%"),
-                    shown(costs.build_seconds, ",.2f"),
-                    shown(costs.latency_seconds, ",.1f", 1e3),
-                    shown(costs.queries_per_second, ",.1f"),
-                    " + ".join(shown(size, ",.0f", 1e-6) for size in memory),
-                ]
-            )
-    figures = ["of full", "nDCG kept", "build s", "latency ms", "queries/s", "memory MB"]
-    headers = ["task", "index", *(f">{figure}" for figure in figures)]
-    first = 0 if len(manifest.tasks) > 1 else 1
-    terminal.show_table(headers[first:], [row[first:] for row in rows])
-    if any("-" in row for row in rows):
-        terminal.show(("Cached work is not timed, and nDCG kept needs --index full.", "dim"))
 
 
 def _describe_system(manifest: Manifest) -> str:

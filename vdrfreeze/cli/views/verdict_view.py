@@ -9,7 +9,7 @@ MAX_SAMPLE_ROWS = 12
 
 def show(verdict: Verdict) -> None:
     """Print one result's verdict. Warnings go to stderr, and are the caller's to show."""
-    terminal.show((verdict.path, "bold"), " claims" if verdict.claims else "")
+    terminal.show(terminal.Verbatim(verdict.path, "bold"), " claims" if verdict.claims else "")
     for claim in verdict.claims:
         _show_lines(*claim.split(": ", 1))
     if verdict.claims:
@@ -34,7 +34,9 @@ def show(verdict: Verdict) -> None:
 
 def _show_lines(label: str, *lines: str, style: str = "") -> None:
     for number, line in enumerate(lines):
-        terminal.show((f"  {'' if number else label:<{LABEL_WIDTH}}", "dim"), (line, style))
+        shown = f"  {'' if number else label:<{LABEL_WIDTH}}"
+        hang = len(shown) + (2 if line.startswith("- ") else 0)
+        terminal.show((shown, "dim"), (line, style), hang=hang)
 
 
 def _show_sample(sample: EncoderSample) -> None:

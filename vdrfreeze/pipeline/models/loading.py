@@ -155,7 +155,7 @@ class Session:
         if refused := [name for name in asked if asked[name] != found.get(name)]:
             raise BadInput(
                 f"{loader.name} cannot be run with these settings",
-                "docs/models.md says which settings each kind of model has.",
+                "Leave them out, or give the values that the model has.",
                 [f"{name}={asked[name]!r}, and it has {found.get(name)!r}" for name in refused],
             )
         settings = convert(found, ModelSettings, f"the settings of {loader.name}", "")

@@ -15,11 +15,11 @@ from vdrfreeze.formats.base import Pin, Settings, Source, convert, read_toml, re
 from vdrfreeze.formats.encoder import Width
 
 FILE_NAME = "model.toml"
-ADVICE = "docs/models.md lists the settings."
 ADJUSTABLE = (
     *("layout", "reads", "dtype", "attention", "task"),
     *("queries.prefix", "pages.prefix", "pages.most_tokens", "pages.long_side"),
 )
+ADVICE = f"The settings are {', '.join(ADJUSTABLE)}."
 MODEL = "model"  # the role of the model's own repository
 BASE = "base"  # of a LoRA adapter's base. One that holds code has the role ORG--NAME.
 

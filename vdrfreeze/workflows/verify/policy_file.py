@@ -10,11 +10,16 @@ from vdrfreeze.attest import key_files, keys
 from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats import index, lockfile
 from vdrfreeze.formats.base import convert, read_toml, require_version
-from vdrfreeze.formats.policy import Ceiling, Floor, Policy
+from vdrfreeze.formats.policy import Baseline, Ceiling, Floor, Policy
 from vdrfreeze.verifier.policy.gate import Gate
 from vdrfreeze.workflows.verify.trusted_keys import trusted_keys
 
-ADVICE = "docs/release-gate.md describes the policy."
+ADVICE = (
+    f"A policy's keys are {', '.join(Policy.__struct_fields__)}. Each of [[floors]] has "
+    f"{', '.join(Floor.__struct_fields__)}; each of [[ceilings]] has "
+    f"{', '.join(Ceiling.__struct_fields__)}; and [baseline] has "
+    f"{', '.join(Baseline.__struct_fields__)}."
+)
 KEY_PREFIXES = ("-----BEGIN", "ssh-ed25519 ", "ecdsa-sha2-")
 IndexRule = TypeVar("IndexRule", Floor, Ceiling)
 

@@ -1,0 +1,76 @@
+"""What a person reads: wrapped lines, progress, costs and messages."""
+
+import ast
+import re
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support import builders
+from support.command import run, run_in_terminal
+from vdrfreeze.cli import wrapping
+
+REPOSITORY_PATH = re.compile(r"(?<![\w/])(docs|scripts|tests|examples)/\w|justfile|pyproject")
+
+
+def too_long(output):
+    """The lines past 80 columns, but for a command, or a word, that stands alone."""
+    lines = [line for line in output.splitlines() if len(line) > 80]
+    return [line for line in lines if " " in line[9:].strip() and "vdrfreeze verify" not in line]
+
+
+@given(st.lists(st.text("ab/", min_size=1, max_size=30), min_size=1), st.integers(0, 9))
+def test_wrapping_keeps_every_word_whole_and_fills_no_line_past_the_width(words, hang):
+    line = " ".join(words)
+    found = wrapping.lines(line, 40, hang, [])
+    wrapped = [" " * indent + line[start:end] for indent, (start, end) in found]
+    assert " ".join(wrapped).split() == words
+    assert max(map(len, wrapped)) <= 40
+
+
+def test_a_terminal_gets_wrapped_lines_and_whole_commands(encoder):
+    out = "results of the second week of the trial/with a name that is rather long"
+    questions = builders.QUESTIONS + "lost,a.pdf,0\nalso lost,b.pdf,0\nlost too,b.pdf,0\n"
+    bench = builders.documents(questions=questions)
+    made = run_in_terminal("eval", bench, "--encoder", encoder, "--out", out)
+    assert f"vdrfreeze verify '{out}'" in made.out
+    assert f"{out}\n" in made.out
+    others = [run_in_terminal("verify", out), run_in_terminal("inspect", bench)]
+    for outcome in (made, *others):
+        assert too_long(outcome.out + outcome.err) == []
+    assert too_long(run("inspect", bench).out)
+
+
+def test_an_error_is_wrapped_in_a_terminal_and_not_in_a_pipe():
+    folder = builders.write("a folder with a long name/and no benchmark in it", {"a.txt": "a"})
+    piped = run("inspect", folder, code=2).err
+    shown = run_in_terminal("inspect", folder, code=2).err
+    assert too_long(piped)
+    assert max(map(len, shown.splitlines())) <= 80
+    assert shown.split() == piped.split()
+    assert str(folder) in shown
+
+
+def test_progress_names_the_index_and_the_costs_explain_themselves():
+    command = [*builders.random_vectors(), "--index=full", "--index=hac:k=4"]
+    first = run(*command)
+    assert re.search(r"Compressing +12 pages in .*, for hac:k=4\n", first.err)
+    assert "cached" not in first.out
+    again = run(*command).out
+    assert re.search(r"hac:k=4 +[\d.]+% +[\d.]+%( +cached){4}", again)
+    assert "cached: not timed" in again
+
+
+def test_no_message_cites_a_path_in_the_repository():
+    cited = []
+    for path in (builders.ROOT / "vdrfreeze").rglob("*.py"):
+        source = path.read_text()
+        if not REPOSITORY_PATH.search(source):
+            continue
+        nodes = list(ast.walk(ast.parse(source)))
+        # A command's docstring is its --help.
+        is_help = path.parent.name == "cli"
+        docstrings = [node.value for node in nodes if isinstance(node, ast.Expr) and not is_help]
+        texts = [n.value for n in nodes if isinstance(n, ast.Constant) and n not in docstrings]
+        cited += [f"{path.name}: {text}" for text in texts if REPOSITORY_PATH.search(str(text))]
+    assert cited == []
