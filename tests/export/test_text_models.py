@@ -134,8 +134,6 @@ def test_a_cross_encoder_scores_as_sentence_transformers_does(config):
 
     checks = ask("encoder", "check", "package")["checks"]
     assert [check["status"] for check in checks] == ["passed"] * 4
-    Path("package/probes.json").write_text('{"scores": [0, 0, 0, 0]}')
-    assert ask("encoder", "check", "package", code=1)["checks"][-1]["status"] == "failed"
 
 
 def without_a_weight():

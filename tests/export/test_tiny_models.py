@@ -1,10 +1,12 @@
 """Every family: export, and parity with the makers' libraries."""
 
+import sys
 from pathlib import Path
 
 import numpy as np
 import onnx
 import oracle
+import peak_memory
 import peft
 import pytest
 import tiny
@@ -48,6 +50,10 @@ def test_export_and_parity(name):
 
     if name in SAME_PROCESSOR:
         assert_preprocesses_to_the_bit(made.processor)
+    if name in ("colqwen2.5", "colqwen3") and sys.platform == "linux":
+        # Scores for every pair of 12,288 patches would take 600 MB a head, 16 times those of 3,072.
+        small, large = (peak_memory.measure("package/vision.onnx", n) for n in (768, 3072))
+        assert large < min(6 * small, 200e6)
     if name in EVALUATED:
         indexes = ["--index=full", "--index=hac:k=4"]
         result = ask("eval", builders.documents(), "--encoder", "package", *indexes)

@@ -167,6 +167,9 @@ BUILDERS = {
 def build(name):
     torch.manual_seed(0)
     model, processor = BUILDERS[name]()
+    for parameter_name, parameter in model.named_parameters():
+        if parameter_name.endswith("A_log"):  # a state that fades at once would leave only noise
+            torch.nn.init.constant_(parameter, -3)
     return Tiny(enlarged(model), processor)
 
 

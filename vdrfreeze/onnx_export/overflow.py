@@ -32,7 +32,8 @@ def watching(model: Any, peaks: Peaks) -> Iterator[None]:
 
     with ExitStack() as hooks:
         for name, module in model.named_modules():
-            hooks.enter_context(module.register_forward_hook(partial(record, name)))
+            if not name.endswith("lm_head"):  # which ColPali runs, and the graph leaves out
+                hooks.enter_context(module.register_forward_hook(partial(record, name)))
         yield
 
 
