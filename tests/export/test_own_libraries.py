@@ -1,0 +1,273 @@
+"""st: and mteb: with the real libraries, on tiny checkpoints."""
+
+import io
+import json
+import multiprocessing
+import os
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import peft
+import pytest
+import sentence_transformers as st
+import tiny
+import torch
+import transformers as hf
+from PIL import Image
+from sentence_transformers.base.modules import Dense, Normalize, Transformer
+from sentence_transformers.multi_vector_encoder.modules import MultiVectorMask
+
+from support import builders, results
+from support.command import ask, run
+from vdrfreeze.pipeline.models import process
+
+TEXTS = {"a": "red barn in a field", "b": "blue sky", "c": "a green hill, far away"}
+QUERIES = {"q1": "barn", "q2": "which hill is green"}
+TEMPLATE = """{% for part in messages[0].content %}{% if part.type == 'image' %}<image>\
+{% else %}Query: {{ part.text }}{% endif %}{% endfor %}"""
+SILENCED = ("o_proj", "out_proj", "down_proj", "fc2", "Wo", "attn.proj", "position_embedding")
+
+
+class Forked:
+    """Runs the worker's script in a copy of this process, which has imported the libraries."""
+
+    def __init__(self, command, stderr, cwd, env, **_):
+        requests, replies = os.pipe(), os.pipe()
+
+        def child():
+            for source, target in ((requests[0], 0), (replies[1], 1), (stderr.fileno(), 2)):
+                os.dup2(source, target)
+            os.environ.update(env)
+            runpy.run_path(command[1], run_name="__main__")
+
+        self._child = multiprocessing.get_context("fork").Process(target=child)
+        self._child.start()
+        os.close(requests[0])
+        os.close(replies[1])
+        self.stdin, self.stdout = os.fdopen(requests[1], "wb"), os.fdopen(replies[0], "rb")
+        self.kill = self._child.kill
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._child.join()
+        self.stdin.close()
+        self.stdout.close()
+
+
+@pytest.fixture(autouse=True)
+def forked(monkeypatch):
+    monkeypatch.setattr(process, "subprocess", SimpleNamespace(Popen=Forked, PIPE=None))
+
+
+def evaluate(model, *flags, code=0):
+    arguments = ["eval", "bench", "--encoder", model, "--index=full", "--threads=1", *flags]
+    return ask(*arguments) if code == 0 else run(*arguments, code=code).err
+
+
+def text_benchmark():
+    files = {
+        "corpus.jsonl": "\n".join(json.dumps({"_id": i, "text": t}) for i, t in TEXTS.items()),
+        "queries.jsonl": "\n".join(json.dumps({"_id": i, "text": t}) for i, t in QUERIES.items()),
+        "qrels/test.tsv": "query-id\tcorpus-id\tscore\nq1\ta\t1\nq2\tc\t1\n",
+    }
+    builders.write("bench", files)
+
+
+def image_benchmark(query="x" * 30):
+    """One page has a black square, right of the middle and near the top."""
+    pages = {name: Image.new("RGB", (96, 64), "white") for name in ("marked", "blank")}
+    pages["marked"].paste("black", (64, 16, 80, 32))
+    for name, page in pages.items():
+        page.save(file := io.BytesIO(), "PNG")
+        builders.write("bench", {f"{name}.png": file.getvalue()})
+    builders.write("bench", {"questions.csv": f"query,document,pages\n{query},marked.png,1\n"})
+    return pages
+
+
+def scores(result):
+    return {
+        (line["query"], page): score / 32767**2
+        for line in results.lines(result, "rankings")
+        for page, score in zip(line["pages"], line["scores"], strict=True)
+    }
+
+
+def library_scores(model):
+    found = model.similarity(
+        model.encode_query(list(QUERIES.values())), model.encode_document(list(TEXTS.values()))
+    )
+    pairs = {(q, p): float(found[i, j]) for i, q in enumerate(QUERIES) for j, p in enumerate(TEXTS)}
+    return pytest.approx(pairs, abs=2e-3)
+
+
+def save_bert(folder, architecture=hf.BertModel, **config):
+    torch.manual_seed(0)
+    model = architecture(hf.BertConfig(**tiny.TEXT, initializer_range=0.2, **config))
+    return tiny.Tiny(model, tiny.tokenizer()).save(folder)
+
+
+def late_interaction(folder):
+    head = Dense(32, 16, False, torch.nn.Identity(), module_input_name="token_embeddings")
+    modules = [MultiVectorMask(), Normalize(module_input_name="token_embeddings")]
+    return st.MultiVectorEncoder(modules=[Transformer(folder), head, *modules], device="cpu")
+
+
+def make_x_mean_black(model, processor):
+    """Leave each patch to itself, and give the letter x the vector of a black one."""
+    for name, parameter in model.named_parameters():
+        if name.rpartition(".")[0].endswith(SILENCED):
+            torch.nn.init.zeros_(parameter)
+    (first_layer,) = (
+        module
+        for name, module in model.named_modules()
+        if name.endswith(("language_model.layers.0", "text_model.layers.0"))
+    )
+    seen = []
+    hook = first_layer.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    prompt = {"text": ["<image>"]} if isinstance(processor, hf.Idefics3Processor) else {}
+    inputs = processor(images=[Image.new("RGB", (96, 64))], return_tensors="pt", **prompt)
+    with torch.no_grad():
+        model(**inputs)
+        black = seen[0][inputs["input_ids"] == processor.image_token_id][0]
+        model.get_input_embeddings().weight[processor.tokenizer.convert_tokens_to_ids("x")] = black
+    hook.remove()
+
+
+def save_tiled(folder):
+    """A checkpoint in the library's own layout, whose chat template gives a query its prefix."""
+    torch.manual_seed(0)
+    processor = tiny.tiles(hf.Idefics3Processor, chat_template=TEMPLATE)
+    built = tiny.Tiny(hf.Idefics3Model(tiny.idefics3()).eval(), processor)
+    make_x_mean_black(*built)
+    late_interaction(built.save("backbone")).save(folder, create_model_card=False)
+
+
+@pytest.mark.parametrize("name", ["colpali-hf", "colqwen2-hf", "tiled"])
+def test_the_heat_maps_peak_lies_on_the_matching_patch(name):
+    pages = image_benchmark()
+    if name == "tiled":
+        save_tiled("model")
+    else:
+        built = tiny.build(name)
+        make_x_mean_black(*built)
+        built.save("model")
+    result = evaluate("st:model", "--set=queries.prefix=Query: ")
+    assert result["encoder"]["settings"]["prompts"]["query"].replace(" ", "").count("Query") == 1
+
+    model = st.MultiVectorEncoder("model", device="cpu")
+    model.processor.query_prefix = "Query: "
+    expected = model.similarity(
+        model.encode_query(["x" * 30]), model.encode_document([pages["marked"]])
+    )
+    (line,) = results.lines(result, "rankings")
+    assert line["scores"][0] / 32767**2 == pytest.approx(float(expected), abs=5e-3)
+    x, y = ask("explain", result["path"], "--query", line["query"])["indexes"][0]["hottest"]
+    assert 64 / 96 <= x <= 80 / 96
+    assert 16 / 64 <= y <= 32 / 64
+
+
+def test_a_recipes_prefix_and_a_token_budget_reach_the_processor(hub):
+    image_benchmark()
+    built = tiny.build("colqwen2-hf")
+    built.processor.query_prefix = "Question: "
+    hub.repositories["vidore/colqwen2-v1.0"] = {
+        path.name: path.read_bytes() for path in built.save(Path("model")).iterdir()
+    }
+    result = evaluate("st:vidore/colqwen2-v1.0", "--set=pages.most_tokens=6")
+    settings = result["encoder"]["settings"]
+    assert settings["prompts"]["query"].replace(" ", "").startswith("Query:")
+    assert settings["pages.most_tokens"] == 6
+    inputs = built.processor(images=[Image.new("RGB", (96, 64))])["input_ids"][0]
+    others = sum(int(token) != built.processor.image_token_id for token in inputs)
+    assert result["tasks"][0]["results"][0]["vectors"] == 2 * (6 + others)
+    run("verify", result["path"], "--depth=encoder", "--threads=1")
+
+
+def test_evies_attention_is_that_of_mtebs_wrapper(hub):
+    from mteb.models.model_implementations.evie_models import _enable_bidirectional_attention
+
+    text_benchmark()
+    torch.manual_seed(0)
+    config = tiny.qwen(hf.Qwen3_5Config, tiny.LINEAR | {"initializer_range": 0.2}, **tiny.TABLE)
+    tiny.Tiny(hf.Qwen3_5Model(config), tiny.patches()).save("backbone")
+    model = late_interaction("backbone")
+    model.save("model", create_model_card=False)
+    hub.repositories["tencent/EVIE-8B"] = {
+        str(path.relative_to("model")): path.read_bytes() for path in Path("model").rglob("*.*")
+    }
+    causal = library_scores(model)
+    _enable_bidirectional_attention(model[0].auto_model)
+    found = scores(evaluate("st:tencent/EVIE-8B", "--set=reads=text", "--set=pages.most_tokens=99"))
+    assert found == library_scores(model)
+    assert found != causal
+
+
+def test_an_adapter_runs_over_its_pinned_base(hub):
+    text_benchmark()
+    model = late_interaction(save_bert("base"))
+    model.add_adapter(peft.LoraConfig(r=2, target_modules=["value"], init_lora_weights=False))
+    model.save("adapter", create_model_card=False)
+    config = Path("adapter/adapter_config.json")
+    config.write_text(config.read_text().replace('"base"', '"maker/base"'))
+    hub.repositories["maker/base"] = {p.name: p.read_bytes() for p in Path("base").iterdir()}
+    result = evaluate("st:adapter")
+    assert scores(result) == library_scores(model)
+    assert "@base/model.safetensors" in [pin["path"] for pin in result["encoder"]["files"]]
+
+
+def test_a_single_vector_model_uses_its_prompts():
+    text_benchmark()
+    prompts = {"query": "query: ", "document": "passage: "}
+    model = st.SentenceTransformer(save_bert("base"), prompts=prompts, device="cpu")
+    model.save("model", create_model_card=False)
+    result = evaluate("st:model")
+    assert scores(result) == library_scores(model)
+    assert result["encoder"]["settings"]["pages.prefix"] == "passage: "
+
+
+def test_weights_that_the_library_would_invent_are_refused():
+    text_benchmark()
+    save_bert("model")
+    assert "random projection" in evaluate("st:model", code=2)
+    assert "random projection" in evaluate("st:model", "--set=layout=multi-vector", code=2)
+    headless = ["--rerank=st:model", "--set=rerank:layout=cross-encoder"]
+    assert "weights that the files lack" in evaluate("bm25", *headless, code=2)
+
+
+def test_a_cross_encoder_reranks_as_its_library_does_by_name_and_exported():
+    text_benchmark()
+    save_bert("model", hf.BertForSequenceClassification, num_labels=1)
+    run("encoder", "export", "model", "--out", "package")
+    model = st.CrossEncoder("model", device="cpu")
+    for name in ("st:model", "package"):
+        result = ask("eval", "bench", "--encoder=bm25", "--rerank", name, "--threads=1")["results"][
+            1
+        ]
+        for line in results.lines(result, "rankings"):
+            ranked = model.rank(QUERIES[line["query"]], list(TEXTS.values()))
+            assert line["pages"] == [list(TEXTS)[hit["corpus_id"]] for hit in ranked]
+        run("verify", result["path"], "--depth=encoder", "--threads=1")
+
+
+def test_an_mteb_wrapper_runs_from_the_pinned_files(hub):
+    import mteb
+
+    name = "google/siglip-base-patch16-224"
+    pages = image_benchmark("a black square")
+    model, processor = built = tiny.build("siglip")
+    processor.tokenizer.model_max_length = 16
+    hub.repositories[name] = {p.name: p.read_bytes() for p in built.save(Path("model")).iterdir()}
+    result = evaluate(f"mteb:{name}")
+    source = result["encoder"]["origin"]["sources"]["model"]
+    assert source["revision"] == mteb.get_model_meta(name).revision
+    inputs = processor(
+        text=["a black square"], images=[*pages.values()], padding="max_length", return_tensors="pt"
+    )
+    with torch.no_grad():
+        output = model(**inputs)
+    cosines = (output.image_embeds @ output.text_embeds[0]).numpy()
+    assert sorted(scores(result).values()) == pytest.approx(np.sort(cosines), abs=1e-3)
