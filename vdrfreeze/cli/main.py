@@ -18,6 +18,7 @@ JOBS = {
     },
     "Check a result": {
         "verify": "verify.verify",
+        "rerun": "experiments.rerun",
         "sign": "keys.sign",
         "keygen": "keys.keygen",
     },

@@ -93,6 +93,7 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
 @options.result_folder
 @options.offline
 @options.locked
+@options.dry_run
 @options.as_json
 def evaluate(
     encoders: tuple[str, ...],
@@ -113,9 +114,10 @@ def evaluate(
     key: Path | None,
     out: Path | None,
     offline: bool,
+    dry_run: bool,
     as_json: bool,
     **chosen: Any,
-) -> None:
+) -> int:
     """Encode, rank and measure a benchmark, and sign the result.
 
     BENCH is a catalog name (see `list`), a suite, a lockfile or a folder.
@@ -130,11 +132,20 @@ def evaluate(
         list(dict.fromkeys(encoders)), shared, fuse, weights, name, out, rerank, top
     )
     eval_options = EvalOptions(**chosen)
+    if dry_run:
+        from vdrfreeze.cli.views import dry_run_view
+        from vdrfreeze.workflows import dry_run as foresight
+
+        local = permissions.granted(options.executor(threads, "cpu" if ray else device, kernel))
+        dry = foresight.fetcher(local.reporter, offline)
+        entries = line_up.entries(dry, local, systems, eval_options.locked)
+        return dry_run_view.show(foresight.foresee(dry, entries, eval_options), as_json)
     fetcher = options.fetcher(offline)
     with cluster.executor(fetcher.store, ray, threads, device, kernel) as executor:
         entries = line_up.entries(fetcher, executor, systems, eval_options.locked)
         results = workflow.evaluate(fetcher, entries, eval_options, key)
     result_view.show_all(results, as_json, costs=bool(indexes), metrics=metrics)
+    return 0
 
 
 @click.command()

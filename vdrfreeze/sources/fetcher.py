@@ -34,6 +34,8 @@ class Fetcher:
     It opens a connection only for something that neither the store nor a local copy has.
     """
 
+    writes_pins = True  # whether what it fetched may be pinned in the working folder
+
     def __init__(self, store: Store, reporter: Reporter, offline: bool) -> None:
         self.store = store
         self.reporter = reporter

@@ -18,9 +18,12 @@ class Blobs:
         self._root = root
         self._reporter = reporter
         self._checked: set[str] = set()
+        self._borrowed: dict[str, Path] = {}
 
     def path(self, digest: str) -> Path:
         """Return where a blob lies. Ask `holds` before reading it."""
+        if digest in self._borrowed:
+            return self._borrowed[digest]
         own = self._own(digest)
         return self._beneath.path(digest) if self._beneath and not own.exists() else own
 
@@ -67,7 +70,12 @@ class Blobs:
         """Make a blob of a file within the store's folder, which the caller has hashed."""
         files.publish(finished, self._own(digest))
         if os.name == "posix":  # elsewhere a read-only file could not be replaced
-            self.path(digest).chmod(0o444)
+            self._own(digest).chmod(0o444)
+        self._checked.add(digest)
+
+    def borrow(self, file: Path, digest: str) -> None:
+        """Let a file that the caller has hashed stand for a blob in this process, with no copy."""
+        self._borrowed[digest] = file
         self._checked.add(digest)
 
     def _own(self, digest: str) -> Path:

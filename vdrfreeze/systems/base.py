@@ -9,6 +9,7 @@ from vdrfreeze.formats.manifest import Costs
 from vdrfreeze.formats.ranking import PoolPage, TextRecord
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.pipeline.data.prepare import EvalOptions
+from vdrfreeze.pipeline.forecast import Forecast, Workload
 from vdrfreeze.pipeline.ranking_rules import Rankings
 from vdrfreeze.sources.listing import FileRequest
 
@@ -55,6 +56,9 @@ class System(Protocol):
 
     def required_files(self) -> list[FileRequest]:
         """Return the files to fetch together with the benchmark's."""
+
+    def forecast(self, workload: Workload) -> Forecast:
+        """Say what `retrieve` would have to compute and store, without doing any of it."""
 
     def retrieve(self, tasks: Sequence[ProtocolTask]) -> Iterator[Run]:
         """Yield a run for each index and task. One task's runs go by index, and then by protocol.

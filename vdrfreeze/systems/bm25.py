@@ -21,6 +21,7 @@ from vdrfreeze.formats.vectors import Integers
 from vdrfreeze.pipeline import ranking_rules
 from vdrfreeze.pipeline.data.prepare import EvalOptions
 from vdrfreeze.pipeline.executor import Executor
+from vdrfreeze.pipeline.forecast import Forecast, Workload
 from vdrfreeze.pipeline.ranking_rules import Rankings
 from vdrfreeze.pipeline.text.stage import TextStage
 from vdrfreeze.progress import Advance
@@ -98,6 +99,10 @@ class Bm25:
 
     def required_files(self) -> list[FileRequest]:
         return []
+
+    def forecast(self, workload: Workload) -> Forecast:
+        unread = [task for task in workload.tasks if self._text.cached(task) is None]
+        return Forecast(pages=workload._replace(tasks=unread).as_unread().unread_pages)
 
     def retrieve(self, tasks: Sequence[ProtocolTask]) -> Iterator[Run]:
         return map(self._run, tasks)

@@ -10,6 +10,7 @@ from vdrfreeze.errors import BadInput
 from vdrfreeze.metrics.fusion import METHODS, Fusion
 from vdrfreeze.pipeline import ranking_rules
 from vdrfreeze.pipeline.data.prepare import EvalOptions
+from vdrfreeze.pipeline.forecast import Forecast, Workload
 from vdrfreeze.progress import counted
 from vdrfreeze.sources.listing import FileRequest
 from vdrfreeze.systems.base import Description, Run
@@ -17,22 +18,20 @@ from vdrfreeze.systems.derived import DerivedSystem
 
 
 class FusedSystems(DerivedSystem):
-    """A `System` that fuses `count` parents. Only the ratios of their `weights` matter."""
+    """A `System` that fuses its parents."""
 
-    def __init__(self, method: str, count: int, weights: Sequence[float] = ()) -> None:
+    def __init__(self, fusion: Fusion) -> None:
         super().__init__()
-        if method not in METHODS:
-            raise BadInput(f"there is no fusion {method!r}", f"Use {' or '.join(METHODS)}.")
-        if count < 2:
-            raise BadInput("a fusion needs two or more systems", "Add another encoder.")
-        settings = {"method": method, "weights": _shares(weights or [1] * count, count)}
-        self._fusion = msgspec.convert(settings, Fusion)
+        self._fusion = fusion
 
     def check(self, options: EvalOptions) -> None:
         pass
 
     def required_files(self) -> list[FileRequest]:
         return []
+
+    def forecast(self, workload: Workload) -> Forecast:
+        return Forecast()
 
     def retrieve(self, tasks: Sequence[ProtocolTask]) -> Iterator[Run]:
         for task in tasks:
@@ -43,6 +42,16 @@ class FusedSystems(DerivedSystem):
     def describe(self) -> Description:
         name = f"{self._fusion.method}({', '.join(self.parent_names)})"
         return Description(self.record("fusion", name, msgspec.to_builtins(self._fusion)))
+
+
+def named(method: str, count: int, weights: Sequence[float] = ()) -> FusedSystems:
+    """Return the fusion of `count` systems. Only the ratios of their `weights` matter."""
+    if method not in METHODS:
+        raise BadInput(f"there is no fusion {method!r}", f"Use {' or '.join(METHODS)}.")
+    if count < 2:
+        raise BadInput("a fusion needs two or more systems", "Add another encoder.")
+    settings = {"method": method, "weights": _shares(weights or [1] * count, count)}
+    return FusedSystems(msgspec.convert(settings, Fusion))
 
 
 def _shares(weights: Sequence[float], count: int) -> list[float]:

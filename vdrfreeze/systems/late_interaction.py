@@ -16,6 +16,7 @@ from vdrfreeze.pipeline.data.prepare import EvalOptions
 from vdrfreeze.pipeline.embed import result_vectors
 from vdrfreeze.pipeline.embed.source import EmbeddingSource, TaskEmbeddings
 from vdrfreeze.pipeline.executor import Executor
+from vdrfreeze.pipeline.forecast import Forecast, Workload
 from vdrfreeze.pipeline.search import Search, scoring_stage
 from vdrfreeze.sources.listing import FileRequest
 from vdrfreeze.store.home import Store
@@ -41,6 +42,9 @@ class LateInteraction:
 
     def required_files(self) -> list[FileRequest]:
         return self._source.required_files()
+
+    def forecast(self, workload: Workload) -> Forecast:
+        return self._source.forecast(workload, self._specs)
 
     def retrieve(self, tasks: Sequence[ProtocolTask]) -> Iterator[Run]:
         store = self._store

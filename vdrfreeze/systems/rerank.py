@@ -12,6 +12,7 @@ from vdrfreeze.metrics.reranking import Reranking
 from vdrfreeze.pipeline import ranking_rules
 from vdrfreeze.pipeline.data.prepare import EvalOptions
 from vdrfreeze.pipeline.executor import Executor
+from vdrfreeze.pipeline.forecast import Forecast, Workload
 from vdrfreeze.pipeline.models import pairs, records
 from vdrfreeze.pipeline.models.pairs import Content, CrossEncoder, Pair, Pixels
 from vdrfreeze.pipeline.ranking_rules import Rankings
@@ -55,6 +56,9 @@ class Reranker(DerivedSystem):
 
     def required_files(self) -> list[FileRequest]:
         return self._model.required_files()
+
+    def forecast(self, workload: Workload) -> Forecast:
+        return Forecast(pairs=workload.queries * self._rule.top)
 
     def retrieve(self, tasks: Sequence[ProtocolTask]) -> Iterator[Run]:
         for task in tasks:

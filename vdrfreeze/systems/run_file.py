@@ -19,6 +19,7 @@ from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.formats.task import Task
 from vdrfreeze.pipeline import import_checks, ranking_rules
 from vdrfreeze.pipeline.data.prepare import EvalOptions
+from vdrfreeze.pipeline.forecast import Forecast, Workload
 from vdrfreeze.sources.listing import FileRequest
 from vdrfreeze.systems.base import Description, Run
 from vdrfreeze.tables import reader
@@ -57,6 +58,9 @@ class RunFile:
 
     def required_files(self) -> list[FileRequest]:
         return []
+
+    def forecast(self, workload: Workload) -> Forecast:
+        return Forecast()
 
     def retrieve(self, tasks: Sequence[ProtocolTask]) -> Iterator[Run]:
         names = list(dict.fromkeys(task.base.spec.name for task in tasks))

@@ -1,7 +1,8 @@
 """`eval` and `score --run`: prepares the tasks, has a system rank them, measures, and signs."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from vdrfreeze import canonical
 from vdrfreeze.attest import keyring
 from vdrfreeze.catalog import identity
 from vdrfreeze.choices import TextMode
-from vdrfreeze.errors import BadInput
+from vdrfreeze.errors import BadInput, VdrfreezeError
 from vdrfreeze.formats.benchmark import data_id
 from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.json_files import json_lines
@@ -29,8 +30,8 @@ from vdrfreeze.formats.manifest import (
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.formats.task import Task, count
 from vdrfreeze.metrics import derived, means, ties
-from vdrfreeze.pipeline import publish, seal
-from vdrfreeze.pipeline.data.prepare import EvalOptions, prepare_tasks
+from vdrfreeze.pipeline import forecast, publish, seal
+from vdrfreeze.pipeline.data.prepare import EvalOptions, PreparedTasks, prepare_tasks
 from vdrfreeze.pipeline.embed import find_package
 from vdrfreeze.pipeline.embed.encode import Model
 from vdrfreeze.pipeline.embed.from_text import source_for
@@ -41,7 +42,6 @@ from vdrfreeze.pipeline.models import library_model
 from vdrfreeze.pipeline.seal import ResultWriter
 from vdrfreeze.pipeline.text.stage import TextStage
 from vdrfreeze.sources.fetcher import Fetcher
-from vdrfreeze.sources.listing import FileRequest
 from vdrfreeze.store import history
 from vdrfreeze.store.home import Store
 from vdrfreeze.systems import bm25
@@ -124,6 +124,7 @@ class Entry(NamedTuple):
     name: str | None = None
     out: Path | None = None
     parents: Sequence[int] = ()  # of a derived system: the numbers of earlier entries
+    label: str = ""  # what messages call the system
 
     def check(self, options: EvalOptions) -> None:
         """Raise an error for whatever can fail on the arguments alone."""
@@ -139,7 +140,9 @@ def evaluate(
     for entry in entries:
         entry.check(options)
     files = [file for entry in entries for file in entry.system.required_files()]
-    evaluation = Evaluation(fetcher, options, keyring.signer(key, fetcher.reporter), files)
+    signer = keyring.signer(key, fetcher.reporter)
+    evaluation = Evaluation(fetcher, prepare_tasks(fetcher, options, files), signer)
+    evaluation.require_room(entries)
     results: list[Published] = []
     for entry in entries:
         results.append(evaluation.run(entry, [results[number] for number in entry.parents]))
@@ -147,21 +150,24 @@ def evaluate(
 
 
 class Evaluation:
-    """Scores systems on the same tasks, which it fetches, with `other_files`, and reads once."""
+    """Scores systems on the same tasks."""
 
-    def __init__(
-        self,
-        fetcher: Fetcher,
-        options: EvalOptions,
-        signer: keyring.Signer,
-        other_files: Sequence[FileRequest] = (),
-    ) -> None:
+    def __init__(self, fetcher: Fetcher, prepared: PreparedTasks, signer: keyring.Signer) -> None:
         self._fetcher = fetcher
         self._store = fetcher.store
         self._signer = signer
-        self._prepared = prepare_tasks(fetcher, options, other_files)
+        self._prepared = prepared
         tasks = [task.base for task in self._prepared.tasks]
         publish.require_distinct_names(self._prepared.groups, tasks)
+
+    def require_room(self, entries: Iterable[Entry]) -> None:
+        """Raise Unavailable if the disk is too small for what these systems will store."""
+        workload = forecast.Workload(self._prepared.tasks)
+        forecasts = []
+        for entry in entries:
+            with suppress(VdrfreezeError):  # the system fails in the same way when it runs
+                forecasts.append(entry.system.forecast(workload))
+        forecast.require_room(self._store, forecasts)
 
     def run(self, entry: Entry, parents: Sequence[Published] = ()) -> Published:
         """Have one system rank every task, and measure and sign its runs."""

@@ -7,12 +7,13 @@ from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from vdrfreeze import files
+from vdrfreeze.encoders import families
 from vdrfreeze.errors import BadInput
 from vdrfreeze.pipeline import seal
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.sources.fetcher import Fetcher
-from vdrfreeze.systems import rerank
-from vdrfreeze.systems.fusion import FusedSystems
+from vdrfreeze.systems import fusion, rerank
+from vdrfreeze.systems.undownloaded import or_undownloaded
 from vdrfreeze.workflows.evaluate import Entry, SystemOptions, choose_system
 
 FOR_RERANKER = "rerank:"  # starts a --set that is for the model of --rerank
@@ -39,7 +40,7 @@ def entries(fetcher: Fetcher, executor: Executor, line_up: LineUp, locked: bool)
 
     def build(chosen: SystemOptions) -> Entry:
         own = executor.fresh()
-        return Entry(choose_system(fetcher, own, chosen, locked), own)
+        return Entry(or_undownloaded(lambda: choose_system(fetcher, own, chosen, locked)), own)
 
     def takes(chosen: SystemOptions) -> bool:
         with suppress(BadInput):
@@ -47,15 +48,15 @@ def entries(fetcher: Fetcher, executor: Executor, line_up: LineUp, locked: bool)
         return False
 
     members = _members(line_up)
-    fusion = FusedSystems(line_up.fuse, len(members), line_up.weights) if line_up.fuse else None
+    fused = fusion.named(line_up.fuse, len(members), line_up.weights) if line_up.fuse else None
     if len(members) > 1 and line_up.shared.settings:
         for chosen in members:  # an encoder that cannot be found is no fault of a setting
             build(chosen._replace(settings=()))
         members = _with_own_settings(members, takes)
     found = [build(chosen) for chosen in members]
     labels = [_label(chosen) for chosen in members]
-    if fusion:
-        found.append(Entry(fusion, executor.fresh(), parents=range(len(found))))
+    if fused:
+        found.append(Entry(fused, executor.fresh(), parents=range(len(found))))
         labels.append(str(line_up.fuse))
     if reranker:
         found.append(reranker._replace(parents=[len(found) - 1]))
@@ -63,6 +64,7 @@ def entries(fetcher: Fetcher, executor: Executor, line_up: LineUp, locked: bool)
 
     found[-1] = found[-1]._replace(name=line_up.name)
     labels[-1] = line_up.name or labels[-1]
+    found = [entry._replace(label=label) for entry, label in zip(found, labels, strict=True)]
     if line_up.out is None or len(found) == 1:
         return [entry._replace(out=line_up.out) for entry in found]
     seal.require_folder(line_up.out)
@@ -83,7 +85,11 @@ def _take_reranker(
             flag = f"--set {FOR_RERANKER}{own[0]}" if own else "--top"
             raise BadInput(f"{flag} is for a reranker", "Add --rerank MODEL.")
         return line_up, None
-    system = rerank.named(fetcher, executor, line_up.rerank, line_up.top, own, shared.text, locked)
+    system = or_undownloaded(
+        lambda: rerank.named(
+            fetcher, executor, line_up.rerank, line_up.top, own, shared.text, locked
+        )
+    )
     others = [one for one in shared.settings if not one.startswith(FOR_RERANKER)]
     return line_up._replace(shared=shared._replace(settings=others)), Entry(system, executor)
 
@@ -126,7 +132,7 @@ def _with_own_settings(
 
 def _label(chosen: SystemOptions) -> str:
     """Return a short name for a system, for its result's folder."""
-    given = chosen.embeddings or chosen.encoder
+    given = chosen.embeddings or chosen.encoder or families.DEFAULT
     if isinstance(given, str | PathLike):
         return PurePath(fspath(given)).name or "encoder"
     return type(given).__name__

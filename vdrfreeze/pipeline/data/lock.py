@@ -78,7 +78,7 @@ def fetch_tasks(
                 unpinned[named.lockfile].append((named, as_read))
             advance(1)
 
-    for path, additions in unpinned.items():
+    for path, additions in unpinned.items() if fetcher.writes_pins else ():
         _add_to_lockfile(store, path, additions[0][0].benchmark, [task for _, task in additions])
         fetcher.reporter.note(f"pinned {counted(len(additions), 'task')} in {path}")
     for path in {task.pinned_in or task.lockfile for task in resolved if not task.is_folder}:

@@ -1,6 +1,6 @@
 """Gets vectors from an encoder. Each distinct page and query is encoded only once for a store."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -11,11 +11,14 @@ from vdrfreeze.encoders import families
 from vdrfreeze.encoders.running import Runner
 from vdrfreeze.errors import CheckFailed
 from vdrfreeze.formats import index, vectors
+from vdrfreeze.formats.index import IndexSpec
 from vdrfreeze.formats.manifest import Check
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.formats.vectors import Embedding
+from vdrfreeze.pipeline import forecast
 from vdrfreeze.pipeline.embed.source import TaskEmbeddings, empty_findings, require_pixels
 from vdrfreeze.pipeline.executor import Executor, Job
+from vdrfreeze.pipeline.forecast import Forecast, Workload
 from vdrfreeze.pipeline.machine import Machine
 from vdrfreeze.pipeline.render import page_content
 from vdrfreeze.pipeline.render.page_job import RenderInfo, RenderRequest, in_reading_order
@@ -49,6 +52,7 @@ class Model(Protocol):
     trained_widths: Sequence[int] | None
     reads: str  # "pixels", the text layer's "words", or what `from_text` gives
     uses_onnxruntime: bool
+    page_vectors: int  # how many a usual page gets, as an estimate
 
     def required_files(self) -> list[FileRequest]:
         """Return the files to fetch beforehand."""
@@ -74,6 +78,7 @@ class EncoderSource:
         self.trained_widths = model.trained_widths
         self.provider = executor.provider if model.uses_onnxruntime else None
         self.reads_pixels = model.reads == "pixels"
+        self.renders = True
         self.default_indexes: Sequence[str] = index.DEFAULTS
 
     def check(self, degrades: bool) -> None:
@@ -84,6 +89,36 @@ class EncoderSource:
 
     def record(self) -> SystemRecord:
         return self._model.record()
+
+    def forecast(self, workload: Workload, specs: Sequence[IndexSpec]) -> Forecast:
+        renderer = PageRenderer(self._store, self._executor)
+        page_keys: set[bytes] = set()
+        query_keys: set[bytes] = set()
+        unknown: set[Hashable] = set()  # the pages whose keys depend on work that is yet to do
+        unrendered: dict[RenderRequest, int] = {}  # each with its resolution
+        for task in workload.tasks:
+            requests = []
+            if self.renders and all(page.location for page in task.pages):
+                requests = [RenderRequest.of(page, task.base) for page in task.pages]
+                renderer.look_up(requests)
+            new = (r for r in requests if r.is_pdf and r not in renderer.rendered)
+            unrendered |= dict.fromkeys(new, task.base.spec.render.dpi)
+            for row, key in enumerate(self._known_keys(task, requests, renderer.rendered)):
+                if key:
+                    page_keys.add(key)
+                else:
+                    unknown.add(requests[row] if requests else (task.base.spec.name, row))
+            cache_keys = self._model.cache_keys("query", self.provider)
+            query_keys.update(cache_keys.key(query.text) for query in task.queries)
+        stored = self._store.vectors.find(page_keys | query_keys).keys()
+        pages = len(page_keys - stored) + len(unknown) + workload.unread_pages
+        model = self._model
+        return Forecast(
+            pages=pages,
+            queries=len(query_keys - stored) + workload.unread_queries,
+            vector_bytes=forecast.vector_bytes(pages, model.page_vectors, model.width, specs),
+            pixel_bytes=sum(map(forecast.pixel_bytes, unrendered.values())),
+        )
 
     def embed(self, tasks: Sequence[ProtocolTask]) -> list[TaskEmbeddings]:
         renderer = PageRenderer(self._store, self._executor)
@@ -119,10 +154,7 @@ class EncoderSource:
     ) -> dict[RenderRequest, VectorRef]:
         """Return the vectors of pages that were rendered. `names` are for error messages."""
         cache_keys = self._model.cache_keys("page", self.provider)
-        if self.reads_pixels:
-            keys = {request: cache_keys.key(rendered[request].pixels) for request in names}
-        else:
-            keys = {request: cache_keys.key(*request.cache_inputs) for request in names}
+        keys = {r: self._page_key(cache_keys, r, rendered[r]) for r in names}
         stored = self._store.vectors.find(set(keys.values()))
         distinct = {key: request for request, key in keys.items() if key not in stored}
         if missing := in_reading_order(distinct.values()):
@@ -141,6 +173,21 @@ class EncoderSource:
             outputs = self._executor.map(EncodeQueries(self._model.loader()), self._store, missing)
             stored |= self._save({keys[text]: names[text] for text in missing}, outputs, "query")
         return {text: stored[key] for text, key in keys.items()}
+
+    def _page_key(self, cache_keys: CacheKeys, page: RenderRequest, info: RenderInfo) -> bytes:
+        return cache_keys.key(*([info.pixels] if self.reads_pixels else page.cache_inputs))
+
+    def _known_keys(
+        self,
+        task: ProtocolTask,
+        requests: Sequence[RenderRequest],
+        rendered: Mapping[RenderRequest, RenderInfo],
+    ) -> list[bytes | None]:
+        """Return each page's key, or None where work that is yet to do decides it."""
+        cache_keys = self._model.cache_keys("page", self.provider)
+        return [
+            self._page_key(cache_keys, r, rendered[r]) if r in rendered else None for r in requests
+        ]
 
     def _for_worker(self, info: RenderInfo) -> RenderInfo:
         """Drop the blob of cached pixels if it is gone or of no use, so that the PDF is sent."""

@@ -120,7 +120,8 @@ def _pin_on_first_use(fetcher: Fetcher, name: str, locked: bool) -> dict[str, En
         role: EncoderFile(file.entry.path, file.source, pins[file].sha256, pins[file].size)
         for role, file in requests.items()
     }
-    encoder.write(path, replace(spec, files=pinned))
-    fetcher.store.keep(path)
-    fetcher.reporter.note(f"no hashes were known for {name}, so {path} pins what was fetched")
+    if fetcher.writes_pins:
+        encoder.write(path, replace(spec, files=pinned))
+        fetcher.store.keep(path)
+        fetcher.reporter.note(f"no hashes were known for {name}, so {path} pins what was fetched")
     return pinned

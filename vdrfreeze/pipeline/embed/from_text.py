@@ -20,7 +20,7 @@ from vdrfreeze.pipeline.render import page_content
 from vdrfreeze.pipeline.render.page_job import RenderInfo, RenderRequest, in_reading_order
 from vdrfreeze.pipeline.render.renderer import PageRenderer
 from vdrfreeze.pipeline.text.stage import TextStage
-from vdrfreeze.pipeline.text.stored import TextRef
+from vdrfreeze.pipeline.text.stored import TaskText, TextRef
 from vdrfreeze.store.home import Store
 from vdrfreeze.store.vector_store import VectorRef
 
@@ -55,6 +55,7 @@ class TextSource(EncoderSource):
         self._reads = model.reads.split("+")
         self._text = TextStage(store, executor, mode)
         self.reads_pixels = "pixels" in self._reads
+        self.renders = self.reads_pixels
         if getattr(model, "is_dense", False):  # clustering has nothing to merge
             self.default_indexes = ("full",)
 
@@ -71,14 +72,7 @@ class TextSource(EncoderSource):
 
         embedded = []
         for task, requests, text in zip(tasks, rendered, texts, strict=True):
-            parts = [
-                PageParts(
-                    page.id,
-                    text.refs[row] if text else None,
-                    (requests[row], renderer.for_worker(requests[row])) if requests else None,
-                )
-                for row, page in enumerate(task.pages)
-            ]
+            parts = _parts(task, text, [(r, renderer.for_worker(r)) for r in requests])
             found = TaskEmbeddings(
                 self.encode_parts(task, parts),
                 [queries[query.text] for query in task.queries],
@@ -92,17 +86,7 @@ class TextSource(EncoderSource):
 
     def encode_parts(self, task: ProtocolTask, pages: Sequence[PageParts]) -> list[VectorRef]:
         """Return the vectors of some of a task's pages."""
-        cache_keys = self._model.cache_keys("page", self.provider)
-        data = data_id(task.base.spec, task.base.files)  # an id means nothing outside its task
-        keys = [
-            cache_keys.key(
-                self._model.reads,
-                page.text.digest if page.text else None,
-                page.pixels[1].pixels if page.pixels else None,
-                f"{data} {page.id}" if "id" in self._reads else None,
-            )
-            for page in pages
-        ]
+        keys = self._keys(task, pages)
         stored = self._store.vectors.find(set(keys))
         missing = {key: page for key, page in zip(keys, pages, strict=True) if key not in stored}
         if missing:
@@ -112,6 +96,31 @@ class TextSource(EncoderSource):
             names = {key: f"page {page.id}" for key, page in missing.items()}
             stored |= self._save(names, outputs, "page")
         return [stored[key] for key in keys]
+
+    def _keys(self, task: ProtocolTask, pages: Sequence[PageParts]) -> list[bytes]:
+        cache_keys = self._model.cache_keys("page", self.provider)
+        data = data_id(task.base.spec, task.base.files)  # an id means nothing outside its task
+        return [
+            cache_keys.key(
+                self._model.reads,
+                page.text.digest if page.text else None,
+                page.pixels[1].pixels if page.pixels else None,
+                f"{data} {page.id}" if "id" in self._reads else None,
+            )
+            for page in pages
+        ]
+
+    def _known_keys(
+        self,
+        task: ProtocolTask,
+        requests: Sequence[RenderRequest],
+        rendered: Mapping[RenderRequest, RenderInfo],
+    ) -> list[bytes | None]:
+        reads_text = "text" in self._reads
+        if (reads_text and not self._text.cached(task)) or not rendered.keys() >= set(requests):
+            return [None] * len(task.pages)
+        text = self._text.of(task) if reads_text else None
+        return [*self._keys(task, _parts(task, text, [(r, rendered[r]) for r in requests]))]
 
 
 @dataclass(frozen=True)
@@ -137,6 +146,15 @@ class EncodeParts(Job[PageParts, Embedding]):
 
     def is_complete(self, items: Sequence[PageParts], outputs: Sequence[Embedding]) -> bool:
         return len(outputs) == len(items)
+
+
+def _parts(
+    task: ProtocolTask, text: TaskText | None, pixels: Sequence[tuple[RenderRequest, RenderInfo]]
+) -> list[PageParts]:
+    return [
+        PageParts(page.id, text.refs[row] if text else None, pixels[row] if pixels else None)
+        for row, page in enumerate(task.pages)
+    ]
 
 
 def _loader(

@@ -17,6 +17,7 @@ from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.encoder import EncoderFile, EncoderSpec
 from vdrfreeze.formats.manifest import Check
 from vdrfreeze.formats.system import KindName, SystemRecord, system_id
+from vdrfreeze.pipeline import forecast
 from vdrfreeze.pipeline.embed.encode import Unit, require_passed
 from vdrfreeze.pipeline.machine import Machine
 from vdrfreeze.runtime.graph import CPU
@@ -41,6 +42,7 @@ class PackageModel:
         self.trained_widths: Sequence[int] | None = [*spec.trained_widths, spec.width]
         self.reads: str = self._family.reads
         self.is_dense = spec.family in ("dense-text", "bi-encoder")
+        self.page_vectors = 1 if self.is_dense or spec.family == "siglip" else _page_vectors(spec)
 
     def follow_text(self) -> None:
         """Have an encoder of words read the text that --text chooses. Others do not change."""
@@ -153,3 +155,11 @@ class PackageLoader:
         if is_built_in and not path.exists():
             path = checking.PROBES / f"{name}.arrow"
         return vectors.read_items(path) if self.spec.probes and path.exists() else None
+
+
+def _page_vectors(spec: EncoderSpec) -> int:
+    """Estimate how many vectors a late-interaction package gives a usual page."""
+    if spec.family in families.TEXT_FAMILIES:
+        return forecast.TEXT_VECTORS
+    budget = spec.pages.get("most_tokens")
+    return min(budget, forecast.IMAGE_VECTORS) if type(budget) is int else forecast.IMAGE_VECTORS

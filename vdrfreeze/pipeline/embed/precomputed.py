@@ -11,12 +11,14 @@ from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats import index
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.findings import Findings
+from vdrfreeze.formats.index import IndexSpec
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.formats.task import Task
 from vdrfreeze.formats.vectors import Embedding
 from vdrfreeze.pipeline import import_checks
 from vdrfreeze.pipeline.embed.source import TaskEmbeddings, empty_findings, require_pixels
 from vdrfreeze.pipeline.executor import Executor
+from vdrfreeze.pipeline.forecast import Forecast, Workload
 from vdrfreeze.progress import counted
 from vdrfreeze.retrieval import fixed
 from vdrfreeze.sources.listing import FileRequest
@@ -64,6 +66,9 @@ class PrecomputedSource:
     def record(self) -> SystemRecord:
         pins = [pin for file in self._files.values() for pin in file.pins]
         return SystemRecord("imported-vectors", self._folder.resolve().name, files=pins)
+
+    def forecast(self, workload: Workload, specs: Sequence[IndexSpec]) -> Forecast:
+        return Forecast()  # which files a task uses, and what they hold, is known only on reading
 
     def embed(self, tasks: Sequence[ProtocolTask]) -> list[TaskEmbeddings]:
         is_only_task = len({task.base.spec.name for task in tasks}) == 1

@@ -42,6 +42,7 @@ class ObjectModel:
 
         probed = checking.probe(self._encoder, self.reads)
         self.width: int = probed.alone[0].vectors.shape[-1]
+        self.page_vectors = len(probed.alone[0].vectors)
         require_passed(
             self.name, checking.check_probes(probed, self.width, None, checking.EXTERNAL)
         )

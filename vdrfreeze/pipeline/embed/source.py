@@ -6,8 +6,10 @@ from typing import NamedTuple, Protocol
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.findings import Finding, Findings
+from vdrfreeze.formats.index import IndexSpec
 from vdrfreeze.formats.ranking import TextRecord
 from vdrfreeze.formats.system import SystemRecord
+from vdrfreeze.pipeline.forecast import Forecast, Workload
 from vdrfreeze.sources.listing import FileRequest
 from vdrfreeze.store.vector_store import VectorRef
 
@@ -41,6 +43,9 @@ class EmbeddingSource(Protocol):
 
     def required_files(self) -> list[FileRequest]:
         """Return the files to fetch beforehand."""
+
+    def forecast(self, workload: Workload, specs: Sequence[IndexSpec]) -> Forecast:
+        """Say what `embed` would have to compute, and what it and these indexes would store."""
 
     def embed(self, tasks: Sequence[ProtocolTask]) -> list[TaskEmbeddings]:
         """Return the vectors of each task, making only those that the store lacks."""

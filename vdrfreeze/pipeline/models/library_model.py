@@ -11,6 +11,7 @@ from vdrfreeze.encoders import recipes
 from vdrfreeze.errors import BadInput, CheckFailed, Unavailable
 from vdrfreeze.formats.base import convert
 from vdrfreeze.formats.system import KindName, SystemRecord, system_id
+from vdrfreeze.pipeline import forecast
 from vdrfreeze.pipeline.embed.encode import Unit
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.machine import Permissions
@@ -66,6 +67,9 @@ class LibraryModel:
         )
         self.width = self.settings.width or 0
         self.reads: str = self.settings.reads or "text"
+        usual = forecast.TEXT_VECTORS if self.reads == "text" else forecast.IMAGE_VECTORS
+        is_late = self.settings.layout == "multi-vector"  # MTEB's wrappers do not say
+        self.page_vectors = min(usual, self.settings.most_tokens or usual) if is_late else 1
         trained = _recipe(self.name).trained_widths
         self.trained_widths: Sequence[int] | None = [*trained, self.width] if trained else None
 

@@ -101,7 +101,7 @@ class Snapshot:
             for role, listed in sorted(self._requests.items())
         }
         pinned = ModelPin(1, self.name, repositories)
-        if self._pin_path:
+        if self._pin_path and self._fetcher.writes_pins:
             files.write(self._pin_path, msgspec.toml.encode(pinned))
             self._fetcher.store.keep(self._pin_path)
             self._fetcher.reporter.note(f"{self._pin_path} pins the files of {self.name}")

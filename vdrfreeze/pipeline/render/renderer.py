@@ -66,6 +66,13 @@ class PageRenderer:
 
     def render(self, requests: Iterable[RenderRequest]) -> None:
         """Render those of these pages that the cache does not know."""
+        keys = self.look_up(requests)
+        missing = page_job.in_reading_order(r for r in keys if r not in self.rendered)
+        self._run_stage("Rendering", [request for request in missing if request.is_pdf], keys)
+        self._run_stage("Decoding", [request for request in missing if not request.is_pdf], keys)
+
+    def look_up(self, requests: Iterable[RenderRequest]) -> dict[RenderRequest, bytes]:
+        """Add to `rendered` the pages that the cache knows. Returns the keys that it asked for."""
         keys = {
             r: (self._pdf_keys if r.is_pdf else self._image_keys).key(*r.cache_inputs)
             for r in requests
@@ -73,9 +80,7 @@ class PageRenderer:
         }
         cached = self._store.cache.get(keys.values(), RenderInfo)
         self.rendered |= {request: cached[key] for request, key in keys.items() if key in cached}
-        missing = page_job.in_reading_order(r for r in keys if r not in self.rendered)
-        self._run_stage("Rendering", [request for request in missing if request.is_pdf], keys)
-        self._run_stage("Decoding", [request for request in missing if not request.is_pdf], keys)
+        return keys
 
     def require_no_errors(self) -> None:
         """Raise one BadInput that names every page which could not be rendered."""

@@ -55,18 +55,23 @@ class TextStage:
 
     def of(self, task: ProtocolTask) -> TaskText:
         """Return the text of a task's pages. Raises BadInput if none of them has any."""
-        key = self._task_key(task)
-        record = self._store.cache.get([key], TextRecord).get(key)
-        if record is None or not self._store.blobs.holds(record.sha256):
+        record = self.cached(task)
+        if record is None:
             with TemporaryFile(dir=self._store.root) as spool:
                 record = self._make(task, _TextFile(spool, len(task.pages)))
-            self._store.cache.put({key: record})
+            self._store.cache.put({self._task_key(task): record})
         if set(record.pages) == {"none"}:
             raise BadInput(
                 f"{task.base.name}: {LACKS[self.mode]}",
                 "--text auto takes a column such as text or markdown, a PDF's text layer, or OCR.",
             )
         return TaskText(self._store, record)
+
+    def cached(self, task: ProtocolTask) -> TextRecord | None:
+        """Return the record of a task's text, if that has been made and is still in the store."""
+        key = self._task_key(task)
+        record = self._store.cache.get([key], TextRecord).get(key)
+        return record if record and self._store.blobs.holds(record.sha256) else None
 
     def without_ocr(self, task: ProtocolTask) -> Iterator[RowText]:
         """Yield, in any order, the text that pages have from the benchmark or from their layer."""

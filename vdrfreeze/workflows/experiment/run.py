@@ -1,6 +1,7 @@
 """`run`: scores an experiment's systems, goes on past one that fails, and applies its policy."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,13 +10,14 @@ from vdrfreeze.attest import keyring
 from vdrfreeze.errors import BadInput, Unavailable, VdrfreezeError
 from vdrfreeze.formats.verdict import Verdict
 from vdrfreeze.pipeline import seal
+from vdrfreeze.pipeline.data.prepare import prepare_tasks
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.progress import Reporter
 from vdrfreeze.sources.fetcher import Fetcher
-from vdrfreeze.systems import rerank
+from vdrfreeze.systems import fusion, rerank
 from vdrfreeze.systems.base import System
-from vdrfreeze.systems.fusion import FusedSystems
 from vdrfreeze.systems.run_file import RunFile
+from vdrfreeze.systems.undownloaded import or_undownloaded
 from vdrfreeze.verify_options import VerifyOptions
 from vdrfreeze.workflows.evaluate import Entry, Evaluation, Published, SystemOptions, choose_system
 from vdrfreeze.workflows.experiment.plan import Mistakes, Plan
@@ -47,8 +49,12 @@ def entries(
         own = executor.fresh()
         try:
             with mistakes.noting(f"[systems.{name}]", BadInput):
-                system = _system(fetcher, own, described, flags, plan.options.locked)
-                found[name] = entry = Entry(system, own, name, out / files.safe_name(name))
+                system = or_undownloaded(
+                    partial(_system, fetcher, own, described, flags, plan.options.locked)
+                )
+                found[name] = entry = Entry(
+                    system, own, name, out / files.safe_name(name), label=name
+                )
                 entry.check(plan.options)
         except VdrfreezeError as error:
             found[name] = error
@@ -60,7 +66,8 @@ def run(
     fetcher: Fetcher, plan: Plan, systems: dict[str, Entry | VdrfreezeError], signer: keyring.Signer
 ) -> Iterator[Outcome]:
     """Score the systems one by one. Those that are made from one that failed are not run."""
-    evaluation = Evaluation(fetcher, plan.options, signer)
+    evaluation = Evaluation(fetcher, prepare_tasks(fetcher, plan.options), signer)
+    evaluation.require_room(entry for entry in systems.values() if isinstance(entry, Entry))
     results: dict[str, Published] = {}
     for number, (name, entry) in enumerate(systems.items(), 1):
         fetcher.reporter.note(f"system {number} of {len(systems)}: {name}")
@@ -90,7 +97,7 @@ def _system(
     fetcher: Fetcher, executor: Executor, entry: SystemEntry, flags: SystemOptions, locked: bool
 ) -> System:
     if entry.fuse is not None:
-        return FusedSystems(entry.method or "rrf", len(entry.fuse), entry.weights or ())
+        return fusion.named(entry.method or "rrf", len(entry.fuse), entry.weights or ())
     if entry.model is not None:
         settings = entry.assignments
         return rerank.named(fetcher, executor, entry.model, entry.top, settings, flags.text, locked)

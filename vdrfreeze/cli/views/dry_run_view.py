@@ -1,0 +1,42 @@
+"""Shows what a dry run found: the downloads, each system's work, and the disk that it needs."""
+
+from vdrfreeze.cli import terminal
+from vdrfreeze.errors import Unavailable
+from vdrfreeze.pipeline.forecast import Forecast
+from vdrfreeze.progress import counted, in_bytes
+from vdrfreeze.workflows.dry_run import DryRun
+
+
+def show(found: DryRun, as_json: bool) -> int:
+    """Print a dry run, and return its exit code, which says whether the run would fit."""
+    code = 0 if found.fits else Unavailable.exit_code
+    if as_json:
+        terminal.show_json(found)
+        return code
+    downloads = [
+        f"{one.source}: {counted(one.files, 'file')}, {in_bytes(one.bytes)}"
+        for one in found.downloads
+    ]
+    for number, line in enumerate(downloads or ["nothing"]):
+        terminal.show_field("" if number else "Download", line)
+    for number, one in enumerate(found.systems):
+        terminal.show_field("" if number else "Encode", f"{one.name}: {_work(one.forecast)}")
+    if found.uncounted_tasks:
+        tasks = counted(len(found.uncounted_tasks), "task")
+        terminal.show_field("", f"and {tasks} whose size is not known before the download")
+    is_whole = not found.uncounted_tasks and all(one.forecast for one in found.systems)
+    needed = f"{'about' if is_whole else 'more than'} {in_bytes(found.disk_bytes)}"
+    fits = ("", "") if found.fits else (": it does not fit", "bold red")
+    terminal.show_field("Disk", f"{needed}, with {in_bytes(found.free_bytes)} free", fits)
+    terminal.show(("This was a dry run: nothing was stored or signed.", "dim"))
+    return code
+
+
+def _work(forecast: Forecast | None) -> str:
+    if forecast is None:
+        return "every page and query, into vectors whose size only the model can tell"
+    amounts = {"page": forecast.pages, "query": forecast.queries, "pair": forecast.pairs}
+    work = ", ".join(counted(amount, noun) for noun, amount in amounts.items() if amount)
+    if forecast.vector_bytes:
+        work += f", about {in_bytes(forecast.vector_bytes)} of vectors"
+    return work or "nothing"

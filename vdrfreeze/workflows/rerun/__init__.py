@@ -1,0 +1,1 @@
+"""`rerun`: `systems` makes a result's system again, `repeat` runs it, and `changes` compares."""
