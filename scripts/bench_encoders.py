@@ -22,11 +22,11 @@ from vdrfreeze.encoders import checking, families
 from vdrfreeze.encoders.base import Package, PageInput
 from vdrfreeze.encoders.recipes import Recipe
 from vdrfreeze.formats.encoder import with_settings
+from vdrfreeze.formats.page_text import PageText
 from vdrfreeze.formats.vectors import Embedding
 from vdrfreeze.onnx_export import parity, tracing, vision, visual_model
 from vdrfreeze.onnx_export.checkpoint import Checkpoint
 from vdrfreeze.onnx_export.reference import Retriever
-from vdrfreeze.pages.text import PageText
 from vdrfreeze.runtime.graph import CPU
 
 ROUNDS = 3

@@ -20,8 +20,8 @@ from support.command import ask, run
 from vdrfreeze.encoders import families
 from vdrfreeze.encoders.base import Package, PageInput
 from vdrfreeze.encoders.cross_encoder import CrossEncoder
+from vdrfreeze.formats.page_text import PageText
 from vdrfreeze.formats.task import Word
-from vdrfreeze.pages.text import PageText
 from vdrfreeze.runtime.graph import CPU
 
 MARKERS = ["[PAD]", "[unused0]", "[unused1]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]

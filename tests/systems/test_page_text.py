@@ -15,8 +15,8 @@ import vdrfreeze
 from support import builders, lies, texts, toy
 from support.command import ask, run
 from support.results import Forger, findings, lines, metrics
+from vdrfreeze.formats.page_text import PageText
 from vdrfreeze.formats.task import Word
-from vdrfreeze.pages.text import PageText
 from vdrfreeze.pipeline.text import ocr
 from vdrfreeze.pipeline.text.stage import TextStage
 

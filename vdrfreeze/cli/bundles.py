@@ -52,9 +52,11 @@ def pack(out: Path, offline: bool, as_json: bool, **chosen: Any) -> None:
     from vdrfreeze.cli import terminal
     from vdrfreeze.cli.views import bundle_view
     from vdrfreeze.workflows.bundles.pack import PackOptions, pack
+    from vdrfreeze.workflows.experiment import packing
 
     executor = permissions.granted(options.executor())
-    packed = pack(options.fetcher(offline), executor, PackOptions(**chosen), out)
+    wanted = packing.expand(PackOptions(**chosen), executor.reporter)
+    packed = pack(options.fetcher(offline), executor, wanted, out)
     if as_json:
         terminal.show_json(packed)
         return

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from vdrfreeze.cli import options
-from vdrfreeze.progress import counted
+from vdrfreeze.progress import counted, in_bytes
 
 if TYPE_CHECKING:
     from vdrfreeze.workflows.fetch import NeededFile
@@ -170,7 +170,7 @@ def _show_needed(files: "list[NeededFile]", as_json: bool) -> None:
         [
             file.source,
             file.path,
-            terminal.size(file.size) if file.size else "?",
+            in_bytes(file.size) if file.size else "?",
             file.license or "not stated",
             "yes" if file.stored else "",
         ]
@@ -178,4 +178,4 @@ def _show_needed(files: "list[NeededFile]", as_json: bool) -> None:
     ]
     terminal.show_table(["source", "file", ">size", "licence", "stored"], rows)
     terminal.show()
-    terminal.show(f"{counted(len(files), 'file')}, with {terminal.size(to_fetch)} to fetch.")
+    terminal.show(f"{counted(len(files), 'file')}, with {in_bytes(to_fetch)} to fetch.")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from vdrfreeze.cli import terminal
-from vdrfreeze.progress import Advance, Reporter, counted
+from vdrfreeze.progress import Advance, Reporter, counted, in_bytes
 
 FIRST_LOG_SECONDS = 5.0  # before a stage's first line in a log
 LOG_SECONDS = 15  # between its later lines
@@ -48,7 +48,7 @@ class _Meter:
     def __init__(self, total: int, unit: str) -> None:
         self.total = total
         self.done = 0
-        self.amount = terminal.size(total) if unit == "byte" else counted(total, unit)
+        self.amount = in_bytes(total) if unit == "byte" else counted(total, unit)
         self._is_bytes = unit == "byte"
         self._start = time.monotonic()
 
@@ -57,7 +57,7 @@ class _Meter:
         return time.monotonic() - self._start
 
     def __str__(self) -> str:
-        done = terminal.size(self.done) if self._is_bytes else f"{self.done:,}"
+        done = in_bytes(self.done) if self._is_bytes else f"{self.done:,}"
         if not 0 < self.done <= self.total:
             return f"{done} of {self.amount}"
         left = self.elapsed * (self.total - self.done) / self.done

@@ -4,7 +4,7 @@ import click
 
 from vdrfreeze.cli import options
 from vdrfreeze.errors import CheckFailed
-from vdrfreeze.progress import counted
+from vdrfreeze.progress import counted, in_bytes
 
 
 @click.group()
@@ -50,7 +50,7 @@ def usage(as_json: bool) -> None:
         terminal.show_json(used)
         return
     sizes = used.bytes | {"all": sum(used.bytes.values())}
-    rows = [[kind, terminal.size(size)] for kind, size in sizes.items()]
+    rows = [[kind, in_bytes(size)] for kind, size in sizes.items()]
     terminal.show_table([used.path, ">size"], rows)
     terminal.show(("`vdrfreeze store gc` frees the cached and the unfinished work.", "dim"))
 
@@ -67,5 +67,5 @@ def gc(dry_run: bool, as_json: bool) -> None:
     if as_json:
         terminal.show_json({"dry_run": dry_run, "bytes": sum(sizes.values()), "paths": list(sizes)})
         return
-    amount = f"{counted(len(sizes), 'file')}, {terminal.size(sum(sizes.values()))}"
+    amount = f"{counted(len(sizes), 'file')}, {in_bytes(sum(sizes.values()))}"
     terminal.show(f"Would remove {amount}; --json lists them." if dry_run else f"Removed {amount}.")

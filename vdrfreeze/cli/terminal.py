@@ -137,11 +137,3 @@ def show_error(error: VdrfreezeError) -> None:
     show_message("error", "bold red", first)
     for line in rest:
         show(line, stderr=True, hang=4 if line.startswith(" ") else 0)
-
-
-def size(count: float) -> str:
-    """Return a number of bytes in decimal units, as in "1.2 MB"."""
-    for unit, factor in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if count >= factor:
-            return f"{count / factor:,.1f} {unit}"
-    return f"{count:.0f} B"

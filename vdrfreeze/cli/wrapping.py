@@ -41,4 +41,4 @@ def _unbreakable(words: str, whole: Sequence[Span]) -> Iterator[Span]:
 
 
 def _is_path(argument: str) -> bool:
-    return os.sep in argument or os.path.exists(argument)
+    return os.sep in argument or os.path.exists(argument)  # noqa: PTH110 - it may be too long

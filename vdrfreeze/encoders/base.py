@@ -9,8 +9,8 @@ from PIL import Image
 
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.encoder import ADVICE, EncoderSpec
+from vdrfreeze.formats.page_text import PageText
 from vdrfreeze.formats.vectors import Embedding
-from vdrfreeze.pages.text import PageText
 from vdrfreeze.runtime.graph import Device, Graph
 
 

@@ -17,8 +17,8 @@ from vdrfreeze.encoders import tokenizer
 from vdrfreeze.encoders.base import Package, PageInput
 from vdrfreeze.encoders.late import padded
 from vdrfreeze.formats.base import Settings
+from vdrfreeze.formats.page_text import PageText
 from vdrfreeze.formats.vectors import Embedding, Floats, Integers
-from vdrfreeze.pages.text import PageText
 
 TokenCount = Annotated[int, msgspec.Meta(ge=8)]
 

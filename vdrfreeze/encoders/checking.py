@@ -10,9 +10,9 @@ from PIL import Image
 from vdrfreeze.encoders.base import Encoder, PageInput
 from vdrfreeze.formats import vectors
 from vdrfreeze.formats.manifest import Check
+from vdrfreeze.formats.page_text import PageText
 from vdrfreeze.formats.task import Word
 from vdrfreeze.formats.vectors import Embedding
-from vdrfreeze.pages.text import PageText
 from vdrfreeze.runtime.graph import OutOfMemory
 
 # Packages store the vectors of these inputs, so the inputs can never change.

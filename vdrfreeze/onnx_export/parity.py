@@ -14,9 +14,9 @@ from PIL import Image
 from vdrfreeze.encoders import checking, cross_encoder, families
 from vdrfreeze.encoders.base import Package, PageInput
 from vdrfreeze.formats.manifest import Check
+from vdrfreeze.formats.page_text import PageText
 from vdrfreeze.formats.vectors import Embedding
 from vdrfreeze.onnx_export import overflow
-from vdrfreeze.pages.text import PageText
 
 NAME = "parity with PyTorch"
 FLOAT32 = checking.Tolerance(0.9999, aligned=True)

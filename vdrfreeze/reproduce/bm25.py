@@ -6,9 +6,9 @@ from statistics import fmean
 
 from vdrfreeze import version
 from vdrfreeze.errors import Unavailable
+from vdrfreeze.formats.page_text import PageText
 from vdrfreeze.formats.ranking import PoolPage, Ranking
 from vdrfreeze.formats.verdict import EncoderSample, TaskSample
-from vdrfreeze.pages.text import PageText
 from vdrfreeze.reproduce.context import ReproduceContext, TaskCheck
 from vdrfreeze.reproduce.encoder import bound, sample, text
 from vdrfreeze.reproduce.scores import ranking_mismatches

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from os import PathLike, fspath
 from pathlib import Path, PurePath
 from typing import NamedTuple
@@ -86,8 +87,8 @@ def _take_reranker(
             raise BadInput(f"{flag} is for a reranker", "Add --rerank MODEL.")
         return line_up, None
     system = or_undownloaded(
-        lambda: rerank.named(
-            fetcher, executor, line_up.rerank, line_up.top, own, shared.text, locked
+        partial(
+            rerank.named, fetcher, executor, line_up.rerank, line_up.top, own, shared.text, locked
         )
     )
     others = [one for one in shared.settings if not one.startswith(FOR_RERANKER)]

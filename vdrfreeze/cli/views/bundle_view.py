@@ -4,7 +4,7 @@ from pathlib import Path
 
 from vdrfreeze.cli import terminal
 from vdrfreeze.errors import VdrfreezeError
-from vdrfreeze.progress import counted
+from vdrfreeze.progress import counted, in_bytes
 from vdrfreeze.verifier import signed_result
 from vdrfreeze.workflows.bundles.pack import Packed
 from vdrfreeze.workflows.bundles.unpack import Unpacked
@@ -16,18 +16,18 @@ MAX_NAMES = 5  # for each kind of file
 def show_packed(packed: Packed, has_data: bool) -> None:
     """Show what leaves with a new bundle, its id and its files."""
     left_out = f", and {packed.left_out:,} left out" if packed.left_out else ""
-    size = terminal.size(packed.bytes)
+    size = in_bytes(packed.bytes)
     terminal.show_field("Holds", f"{counted(packed.blobs, 'file')} in {size}{left_out}")
     for kind, carried in packed.contents.items():
-        amount = f"{counted(carried.count, 'file')}, {terminal.size(carried.bytes)}"
+        amount = f"{counted(carried.count, 'file')}, {in_bytes(carried.bytes)}"
         names = ", ".join(pin.path for pin in carried.files[:MAX_NAMES])
         if carried.count > MAX_NAMES:
             names += f" and {carried.count - MAX_NAMES:,} more; --json lists them"
         _show_kind(kind.replace("_", " "), f"{amount}: {names}" if carried.count else "none")
     if packed.page_bytes:
-        _show_kind("pages", f"{terminal.size(packed.page_bytes)}, rendered from the documents")
+        _show_kind("pages", f"{in_bytes(packed.page_bytes)}, rendered from the documents")
     if packed.vector_bytes:
-        _show_kind("vectors", f"{terminal.size(packed.vector_bytes)}, of pages and queries")
+        _show_kind("vectors", f"{in_bytes(packed.vector_bytes)}, of pages and queries")
     if has_data:
         encoders = ", ".join(packed.encoders) or "none: eval will need one, see --encoder"
         terminal.show_field("Encoders", encoders)

@@ -10,8 +10,8 @@ from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.choices import TextMode
 from vdrfreeze.encoders.base import PageInput
 from vdrfreeze.formats.benchmark import data_id
+from vdrfreeze.formats.page_text import NO_TEXT
 from vdrfreeze.formats.vectors import Embedding
-from vdrfreeze.pages.text import NO_TEXT
 from vdrfreeze.pipeline.embed.encode import EncoderSource, Loader, Model
 from vdrfreeze.pipeline.embed.source import TaskEmbeddings, empty_findings
 from vdrfreeze.pipeline.executor import Executor, Job

@@ -11,8 +11,8 @@ from vdrfreeze import canonical, parallel
 from vdrfreeze.encoders.base import Package
 from vdrfreeze.encoders.running import GPU_BATCH, Runner
 from vdrfreeze.errors import BadInput, CheckFailed
+from vdrfreeze.formats.page_text import PageText
 from vdrfreeze.formats.vectors import Embedding
-from vdrfreeze.pages.text import PageText
 from vdrfreeze.pipeline.embed import find_package
 from vdrfreeze.pipeline.embed.encode import require_passed
 from vdrfreeze.pipeline.embed.onnx_package import PackageLoader, PackageModel

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from vdrfreeze import parallel
 from vdrfreeze.formats.benchmark import RenderSettings
+from vdrfreeze.formats.page_text import PageText
 from vdrfreeze.formats.task import Location
 from vdrfreeze.pages import worker
-from vdrfreeze.pages.text import PageText
 from vdrfreeze.pipeline.executor import Job
 from vdrfreeze.pipeline.machine import Machine
 from vdrfreeze.pipeline.render import page_job

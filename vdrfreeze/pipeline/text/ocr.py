@@ -13,8 +13,8 @@ from vdrfreeze.encoders import families
 from vdrfreeze.encoders.ocr import LineReader, OcrLine
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import SourcedPin
+from vdrfreeze.formats.page_text import PageText
 from vdrfreeze.formats.task import Word
-from vdrfreeze.pages.text import PageText
 from vdrfreeze.pipeline.executor import Job
 from vdrfreeze.pipeline.machine import Machine
 from vdrfreeze.pipeline.render import page_content

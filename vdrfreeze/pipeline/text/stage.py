@@ -17,8 +17,8 @@ from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.choices import TextMode
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.benchmark import data_id
+from vdrfreeze.formats.page_text import HEADER, NO_TEXT, PageText
 from vdrfreeze.formats.ranking import TextRecord, TextSource
-from vdrfreeze.pages.text import HEADER, NO_TEXT, PageText
 from vdrfreeze.pipeline.data import reload
 from vdrfreeze.pipeline.executor import Executor, Job
 from vdrfreeze.pipeline.render.page_job import in_reading_order

@@ -9,9 +9,9 @@ import msgspec
 from vdrfreeze import digests, parallel
 from vdrfreeze.errors import CheckFailed, Unavailable
 from vdrfreeze.formats.findings import Finding, Findings
+from vdrfreeze.formats.page_text import HEADER, NO_TEXT, PageText
 from vdrfreeze.formats.ranking import TextRecord
 from vdrfreeze.formats.task import Page
-from vdrfreeze.pages.text import HEADER, NO_TEXT, PageText
 from vdrfreeze.progress import Advance
 from vdrfreeze.store.home import Store
 

@@ -10,8 +10,8 @@ from collections.abc import Collection, Iterator, Mapping
 
 from vdrfreeze import version
 from vdrfreeze.errors import CheckFailed, RendererDrift
+from vdrfreeze.formats.page_text import NO_TEXT, PageText
 from vdrfreeze.formats.ranking import TextRecord
-from vdrfreeze.pages.text import NO_TEXT, PageText
 from vdrfreeze.pipeline.text import layer, ocr, stored
 from vdrfreeze.pipeline.text.stage import TextStage
 from vdrfreeze.pipeline.text.stored import TaskText

@@ -11,7 +11,7 @@ from vdrfreeze.formats.base import Record
 from vdrfreeze.pipeline.embed import find_package
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.models import library_model
-from vdrfreeze.progress import Advance, Reporter
+from vdrfreeze.progress import Advance
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.store import archive
 from vdrfreeze.store.blobs import Blobs
@@ -19,13 +19,12 @@ from vdrfreeze.systems import bm25
 from vdrfreeze.verifier import signed_result
 from vdrfreeze.workflows.bundles.contents import Contents
 from vdrfreeze.workflows.bundles.inventory import CarriedFiles
-from vdrfreeze.workflows.experiment import plan as planning
 
 
 class PackOptions(NamedTuple):
     """What to pack. The fields mirror the flags."""
 
-    names: Sequence[str]  # benchmarks, results and experiments
+    names: Sequence[str]  # benchmarks and results
     encoders: Sequence[str] = ()
     protocols: Sequence[str] = ()
     pages: bool = False
@@ -52,7 +51,6 @@ class Packed(Record, frozen=True):
 
 def pack(fetcher: Fetcher, executor: Executor, options: PackOptions, out: Path) -> Packed:
     """Write a bundle to `out`, or to its numbered parts, in place of any earlier one."""
-    options = _with_experiments(options, fetcher.reporter)
     results = [Path(name) for name in options.names if signed_result.is_signed(Path(name))]
     files.refuse_folder(out, "a bundle", "bundle.tar.zst")
     if options.vectors and not results:
@@ -85,26 +83,6 @@ def pack(fetcher: Fetcher, executor: Executor, options: PackOptions, out: Path) 
         page_bytes=sum(index.blobs.get(digest, 0) for digest in set(index.pages.values())),
         vector_bytes=sum(index.blobs.get(digest, 0) for digest in index.shards),
     )
-
-
-def _with_experiments(options: PackOptions, reporter: Reporter) -> PackOptions:
-    """Put the benchmarks, protocols and encoders of each experiment in the place of its file."""
-    names = []
-    for name in options.names:
-        if not planning.is_experiment(Path(name)):
-            names.append(name)
-            continue
-        plan = planning.read(Path(name), reporter)
-        names += plan.options.benches
-        encoders = filter(None, (one.encoder or one.model for one in plan.systems.values()))
-        options = options._replace(
-            encoders=list(dict.fromkeys([*options.encoders, *encoders])),
-            protocols=[*options.protocols, *plan.options.protocols],
-        )
-        imports = [system.embeddings or system.run for system in plan.systems.values()]
-        own_files = ", ".join(map(str, filter(None, [name, plan.policy, *imports])))
-        reporter.note(f"the bundle has what {name} fetches or pins; carry {own_files} beside it")
-    return options._replace(names=names)
 
 
 def _collect(
