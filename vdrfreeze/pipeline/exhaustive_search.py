@@ -10,11 +10,12 @@ from threadpoolctl import threadpool_limits
 
 from vdrfreeze import parallel
 from vdrfreeze.formats import vectors
+from vdrfreeze.formats.index import IndexSpec
 from vdrfreeze.formats.vectors import Block, Integers
 from vdrfreeze.pipeline.executor import Executor, Job, chunks_by_shard
 from vdrfreeze.pipeline.machine import Machine
 from vdrfreeze.progress import Advance
-from vdrfreeze.retrieval import fixed, maxsim, top
+from vdrfreeze.retrieval import compress, maxsim, top
 from vdrfreeze.store.home import Store
 from vdrfreeze.store.vector_store import VectorRef
 
@@ -25,10 +26,18 @@ NumberedPage = tuple[int, VectorRef]  # its row in the pool, and its entry in th
 class Pool(NamedTuple):
     """The pages to search, and how to choose the best k of them."""
 
+    spec: IndexSpec  # of the index that the entries are from
     entries: list[VectorRef]
     tie_break_rank: Integers  # among equal scores, the lower wins
     clamp_negative: NDArray[np.bool_] | None  # the pages whose negative scores become 0
     k: int
+
+    def clamped(self, rows: Integers, scores: Integers) -> Integers:
+        """Return these pages' scores, with 0 for a negative one where the protocol says so."""
+        if self.clamp_negative is None:
+            return scores
+        is_negative = (scores < 0) & (scores != maxsim.NO_VECTORS)
+        return np.where(self.clamp_negative[rows] & is_negative, 0, scores)
 
 
 class TopPages(NamedTuple):
@@ -50,11 +59,9 @@ def search(
 ) -> list[TopPages]:
     """Return each query's k best pages by exact MaxSim."""
     best = top.TopK(len(queries), pool.k, pool.tie_break_rank)
-    for rows, scores in executor.map(ScoreJob(queries), store, list(enumerate(pool.entries))):
-        if pool.clamp_negative is not None:
-            is_negative = (scores < 0) & (scores != maxsim.NO_VECTORS)
-            scores = np.where(pool.clamp_negative[rows] & is_negative, 0, scores)
-        best.add(rows, scores)
+    job = ScoreJob(queries, pool.spec)
+    for rows, scores in executor.map(job, store, list(enumerate(pool.entries))):
+        best.add(rows, pool.clamped(rows, scores))
         advance(scores.size)
     return [TopPages(rows.tolist(), scores.tolist()) for rows, scores in best.best()]
 
@@ -64,6 +71,7 @@ class ScoreJob(Job[NumberedPage, ScoredBlock]):
     """Scores the queries against pages, and gives the scores in blocks of any order."""
 
     queries: Sequence[VectorRef]
+    spec: IndexSpec
     resource = "scorer"
 
     def run(
@@ -72,8 +80,8 @@ class ScoreJob(Job[NumberedPage, ScoredBlock]):
         rows = np.array([row for row, _ in items])
         entries = [entry for _, entry in items]
         loaded = map(store.vectors.load, self.queries)
-        truncated = [fixed.truncate(query, entries[0].width).vectors for query in loaded]
-        score = machine.kernel.scorer(vectors.join(truncated))
+        fitted = [compress.query_vectors(query, self.spec) for query in loaded]
+        score = machine.kernel.scorer(vectors.join(fitted))
         is_on_gpu = machine.kernel.device.gpu is not None
         threads = min(2, machine.threads) if is_on_gpu else machine.threads
 

@@ -1,5 +1,6 @@
 """Works out, from the cache alone, what a system has yet to compute and the disk that it needs."""
 
+import math
 import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -51,11 +52,21 @@ class Forecast(Record, frozen=True):
 def vector_bytes(pages: int, vectors: int, width: int, specs: Iterable[IndexSpec]) -> int:
     """Estimate the size of some pages' vectors, and of these indexes over them."""
     numbers = vectors * width
-    for spec in specs:
-        if spec != IndexSpec("full"):
-            kept = 1 if spec.method == "mean" else min(spec.k or vectors, vectors)
-            numbers += kept * (spec.d or width)
+    for spec in {spec.stored for spec in specs} - {IndexSpec("full")}:
+        numbers += _kept_vectors(spec, vectors) * spec.width(width)
     return pages * numbers * BYTES_PER_NUMBER
+
+
+def _kept_vectors(spec: IndexSpec, vectors: int) -> int:
+    match spec.method:
+        case "mean" | "muvera":
+            return 1
+        case "pool":
+            return math.ceil(vectors / spec.factor)
+        case "rows":
+            return math.isqrt(vectors)
+        case _:
+            return min(spec.k or vectors, vectors)
 
 
 def pixel_bytes(dpi: int) -> int:

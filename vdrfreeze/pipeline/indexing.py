@@ -26,6 +26,7 @@ PAGES_PER_JOB = 8
 class Index(NamedTuple):
     """The compressed vectors of some pages."""
 
+    spec: IndexSpec
     entries: dict[str, VectorRef]  # by the digest of the page's full vectors
     seconds: float | None  # to build all indexes of its basis; None: some of it was cached
 
@@ -42,6 +43,9 @@ def require_width(specs: Iterable[IndexSpec], width: int | None) -> None:
                 f"index {spec} keeps {spec.d} numbers of each vector, and they have {width}",
                 f"Use d={width} or less.",
             )
+        if (kept := spec.d or width) and spec.p > kept:
+            problem = f"index {spec} projects each vector to {spec.p} numbers, and they have {kept}"
+            raise BadInput(problem, f"Use p={kept} or less.")
 
 
 def build(
@@ -50,14 +54,15 @@ def build(
     """Build these indexes over the pages. Specs with the same basis share one pass."""
     distinct = {page.digest: page for page in pages}
     uncompressed = (IndexSpec("full"), IndexSpec("full", d=pages[0].width))
-    built = {spec: Index(distinct, 0.0) for spec in specs if spec in uncompressed}
+    stored = dict.fromkeys(spec.stored for spec in specs)
+    built = {spec: Index(spec, distinct, 0.0) for spec in stored if spec in uncompressed}
     by_basis = defaultdict(list)
-    for spec in specs:
+    for spec in stored:
         if spec not in built:
             by_basis[spec.basis].append(spec)
     for same_basis in by_basis.values():
         built |= _build_together(store, executor, distinct, same_basis)
-    return built
+    return {spec: built[spec.stored]._replace(spec=spec) for spec in specs}
 
 
 def notes(spec: IndexSpec, pages: Sequence[VectorRef], trained: Sequence[int] | None) -> list[str]:
@@ -95,7 +100,7 @@ class CompressJob(Job[VectorRef, list[Embedding]]):
 
     def is_complete(self, items: Sequence[VectorRef], outputs: Sequence[list[Embedding]]) -> bool:
         widths = [[entry.vectors.shape[1] for entry in entries] for entries in outputs]
-        return widths == [[spec.d or page.width for spec in self.specs] for page in items]
+        return widths == [[spec.width(page.width) for spec in self.specs] for page in items]
 
     def is_repeatable(
         self,
@@ -136,6 +141,6 @@ def _build_together(
             stored |= store.vectors.save_groups(new_entries())
     seconds = time.perf_counter() - start if len(missing) == len(pages) else None
     return {
-        spec: Index({digest: stored[keys[digest][number]] for digest in pages}, seconds)
+        spec: Index(spec, {digest: stored[keys[digest][number]] for digest in pages}, seconds)
         for number, spec in enumerate(specs)
     }

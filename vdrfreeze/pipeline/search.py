@@ -16,9 +16,10 @@ from vdrfreeze import digests, parallel
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.formats.manifest import Costs
 from vdrfreeze.formats.ranking import TOP, Ranking
-from vdrfreeze.pipeline import exhaustive_search, ranking_rules
+from vdrfreeze.pipeline import ranking_rules, rescoring
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.exhaustive_search import Pool, TopPages
+from vdrfreeze.pipeline.indexing import Index
 from vdrfreeze.pipeline.ranking_rules import Candidates, Rankings, TieRule
 from vdrfreeze.progress import Advance
 from vdrfreeze.retrieval import maxsim
@@ -35,24 +36,28 @@ class _Group(NamedTuple):
 
     page_ids: list[str]
     pool: Pool
+    full: list[VectorRef]  # the uncompressed vectors of the pool's pages
     keys: dict[int, bytes]  # each query's cache key, by its row in the task
 
 
 class Search:
-    """One task's search of one index. `entries` and `queries` are in the task's order."""
+    """One task's search of one index. `pages`, uncompressed, and `queries` are in its order."""
 
     def __init__(
         self,
         store: Store,
         executor: Executor,
         task: ProtocolTask,
-        entries: list[VectorRef],
+        index: Index,
+        pages: list[VectorRef],
         queries: list[VectorRef],
     ) -> None:
         self._store = store
         self._executor = executor
         self.task = task
-        self.entries = entries
+        self._spec = index.spec
+        self._pages = pages
+        self.entries = index.of(pages)
         self.queries = queries
         self._groups_by_rule = [
             [self._group(candidates, rule) for candidates in ranking_rules.candidates(task)]
@@ -81,9 +86,7 @@ class Search:
         by_length = sorted((self.queries[row] for row in largest.keys), key=lambda q: q.tokens)
         median = by_length[len(by_length) // 2]
         start = time.perf_counter()
-        exhaustive_search.search(
-            self._store, self._executor, largest.pool, [median], lambda _: None
-        )
+        self._search(largest, [median], lambda _: None)
         return Costs(
             latency_seconds=time.perf_counter() - start,
             queries_per_second=self._queries_scored / self._seconds,
@@ -101,13 +104,27 @@ class Search:
         repeats = len(ids) - len(set(ids))
         ignored = max(len(task.queries[row].ignored) for row in candidates.queries)
         k = TOP + 1 + repeats + ignored  # enough, whatever `cut` removes
-        pool = Pool(entries, tie_rule(ids), None if clamped is None else np.array(clamped), k)
+        clamp_negative = None if clamped is None else np.array(clamped)
+        pool = Pool(self._spec, entries, tie_rule(ids), clamp_negative, k)
+        full = [self._pages[row] for row in candidates.pages]
 
         content = msgspec.json.encode([[entry.digest for entry in entries], clamped])
         pool_digest = digests.of_bytes(content, pool.tie_break_rank.astype("<i8").tobytes())
-        cache_keys = CacheKeys("search", pool_digest, k)
+        cache_keys = CacheKeys("search", pool_digest, k, *self._settings(full))
         keys = {row: cache_keys.key(self.queries[row].digest) for row in candidates.queries}
-        return _Group(ids, pool, keys)
+        return _Group(ids, pool, full, keys)
+
+    def _settings(self, full: Sequence[VectorRef]) -> list[str]:
+        """Return what a search depends on besides the index's entries, for its cache key."""
+        spec = self._spec
+        if spec.rescore:
+            return [str(spec), digests.of_bytes(msgspec.json.encode([p.digest for p in full]))]
+        return [str(spec)] if spec.query_bits == 1 or spec.method == "muvera" else []
+
+    def _search(self, group: _Group, queries: list[VectorRef], advance: Advance) -> list[TopPages]:
+        return rescoring.search(
+            self._store, self._executor, group.pool, group.full, queries, advance
+        )
 
     def _rankings(self, groups: Sequence[_Group], advance: Advance) -> list[Ranking]:
         rankings = {}
@@ -132,9 +149,7 @@ class Search:
         for keys in parallel.batches(missing, QUERIES_PER_PASS):
             queries = [missing[key] for key in keys]
             start = time.perf_counter()
-            found = exhaustive_search.search(
-                self._store, self._executor, group.pool, queries, advance_and_meter
-            )
+            found = self._search(group, queries, advance_and_meter)
             self._seconds += time.perf_counter() - start
             self._queries_scored += len(keys)
             new = dict(zip(keys, found, strict=True))

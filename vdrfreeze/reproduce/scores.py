@@ -32,8 +32,8 @@ def check(context: ReproduceContext) -> str:
     for one in context.checks:
         vectors = context.vectors(one)
         for score in one.scores:
-            entries = built[specs[score.index]].of(vectors.pages)
-            search = Search(scratch, executor, one.task, entries, vectors.queries)
+            own = built[specs[score.index]]
+            search = Search(scratch, executor, one.task, own, vectors.pages, vectors.queries)
             searches.append((one, score, search))
 
     problems = [f"{name} is not spelt as an index is" for name in specs if str(specs[name]) != name]

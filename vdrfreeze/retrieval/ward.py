@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from vdrfreeze.formats.vectors import Fixed, Integers
+from vdrfreeze.formats.vectors import Fixed, Floats, Integers
+from vdrfreeze.retrieval import fixed
 
 
 def merges(points: Fixed, clusters: int) -> Integers:
@@ -12,10 +13,28 @@ def merges(points: Fixed, clusters: int) -> Integers:
     equal costs the lowest i wins, then the lowest j. A prefix of the list serves any larger
     number of clusters.
     """
-    count = len(points)
+    products = _products(points)
+    return _merges(products.diagonal()[:, None] + products.diagonal() - 2 * products, clusters)
+
+
+def cosine_merges(points: Fixed, clusters: int) -> Integers:
+    """Merge as `merges` does, but with 1 - cosine as the distance between two rows.
+
+    That is how sentence-transformers pools tokens. The distance is clipped to 0..2.
+    """
+    one = float(fixed.SCALE**2)
+    distances = np.clip(one - _products(points), 0, 2 * one)
+    return _merges(distances * distances, clusters)
+
+
+def _products(points: Fixed) -> Floats:
     wide = points.astype(np.float64)
-    products = wide @ wide.T  # integers below 2^53, so exact in any order
-    cost = products.diagonal()[:, None] + products.diagonal() - 2 * products
+    return wide @ wide.T  # integers below 2^53, so exact in any order
+
+
+def _merges(cost: Floats, clusters: int) -> Integers:
+    """Find the merges, starting from the squared distances, which are overwritten."""
+    count = len(cost)
     size = np.ones(count)
     partner = np.zeros(count, dtype=np.int64)  # the cheapest later cluster of each
     cheapest = np.full(count, np.inf)

@@ -57,8 +57,9 @@ class LateInteraction:
         searches = []
         for spec in self._specs:
             for task, vectors in zip(tasks, embedded, strict=True):
-                entries = built[spec].of(vectors.pages)
-                search = Search(store, self._executor, task, entries, vectors.queries)
+                search = Search(
+                    store, self._executor, task, built[spec], vectors.pages, vectors.queries
+                )
                 searches.append((spec, vectors, search))
 
         is_imported = self._source.record().traits.is_imported

@@ -1,8 +1,8 @@
 """Compares one task's sample, as it was signed, with the same sample encoded again."""
 
 import re
-from collections.abc import Iterator, Sequence
-from math import sqrt
+from collections.abc import Iterable, Iterator, Sequence
+from math import inf, sqrt
 from statistics import fmean
 
 from vdrfreeze.formats import index
@@ -173,7 +173,8 @@ class SampledTask:
             self._context.scratch,
             self._context.executor,
             sampled_task,
-            built.of(self._fresh_pages),
+            built,
+            self._fresh_pages,
             list(self._fresh_queries.values()),
         )
         fresh = dict(zip(rows, search.rank(lambda _: None).main, strict=True))
@@ -184,8 +185,7 @@ class SampledTask:
         for row in rows:
             self._near_top[row] |= chosen.pages.intersection(fresh[row].pages[: sample.CUTOFF])
 
-        # Each query token's best match can rise by no more than the page's tokens have moved.
-        slack = self._max_distance(built) * (fixed.SCALE + sqrt(self._signed.pages[0].width))
+        slack = self._slack(built)
         worst = {
             row: bound.worst_ranking(
                 fresh[row],
@@ -211,12 +211,24 @@ class SampledTask:
             max_inflation_if_pages_true=bound.max_inflation(task, signed, worst, 0, risk),
         )
 
-    def _max_distance(self, built: indexing.Index) -> float:
-        """Return the furthest that a token of a random page's index entry has moved."""
+    def _slack(self, built: indexing.Index) -> float:
+        """Return how much more each query token could score on a page that was not sampled.
+
+        Its best match can rise by no more than its length times how far the page's tokens have
+        moved. With two stages, any movement may bring in a new candidate, so there is no limit.
+        """
         if not self._sample.unsampled_pages:
             return 0.0  # there is no page that it could stand for
         rows = [self._row_of[page] for page in self._sample.random_pages]
-        entries = [built.of([self._signed.pages[row], self._fresh_pages[row]]) for row in rows]
+        pages = [[self._signed.pages[row], self._fresh_pages[row]] for row in rows]
+        if built.spec.rescore:
+            return inf if self._max_distance(pages) else 0.0
+        root = sqrt(built.spec.width(self._signed.pages[0].width))
+        length = root if built.spec.query_bits == 1 else fixed.SCALE + root  # with its rounding
+        return self._max_distance(map(built.of, pages)) * length
+
+    def _max_distance(self, entries: Iterable[list[VectorRef]]) -> float:
+        """Return the furthest that a token has moved, over pairs of signed and fresh vectors."""
         pairs = (
             self._load(signed, fresh) for signed, fresh in entries if signed.digest != fresh.digest
         )
