@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -90,6 +92,18 @@ def test_damage_is_counted_by_the_best_relevant_rank_and_by_domain():
     rows = compared["differences"]
     assert [row["facet"] for row in rows] == [None, "doc_type=law", "doc_type=tax"]
     assert rows[1]["p_corrected"] == pytest.approx(3 * rows[1]["p"]) == 0.75
+
+
+def test_the_terminal_leads_with_the_numbers_and_shows_a_gain_as_positive(new_home):
+    kinds = ["law", "tax"]
+    a, b = scored("a", [1, 3], kinds), scored("b", [30, 1], kinds)
+    shown = run("compare", a, b).out
+    assert shown.split()[0] == "nDCG@10"
+    assert re.search(r"B - A +-1.0000  law\n +\+0.5000  tax", shown)
+    assert re.search(r"q0: about 0 +-1.0000 +1 +30", shown)
+    assert len(re.findall("encoder", shown)) == 1
+    new_home()
+    assert re.search(r"q0 +-1.0000", run("compare", a, b).out)
 
 
 def test_two_indexes_of_one_result():

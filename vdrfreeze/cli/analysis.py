@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from vdrfreeze import choices
+from vdrfreeze import choices, paths
 from vdrfreeze.cli import options
 from vdrfreeze.progress import counted
 
@@ -38,13 +38,17 @@ def compare(a: Path, b: Path | None, as_json: bool, **flags: Any) -> None:
     """
     from vdrfreeze.cli import progress, terminal
     from vdrfreeze.cli.views import comparison_view
+    from vdrfreeze.store.home import open_for_reading
     from vdrfreeze.workflows import compare
 
-    compared = compare.compare(a, b, compare.CompareOptions(**flags), progress.TerminalReporter())
+    reporter = progress.TerminalReporter()
+    compared = compare.compare(a, b, compare.CompareOptions(**flags), reporter)
     if as_json:
         terminal.show_json(compared)
-    else:
-        comparison_view.show(compared)
+        return
+    comparison_view.show(compared)
+    store = open_for_reading(paths.store_folder(), reporter)
+    comparison_view.show_moves(compared, compare.QueryTexts(store, compared.a).of)
 
 
 @click.command()

@@ -67,6 +67,12 @@ def show_field(label: str, *pieces: Styled) -> None:
     show((f"{label:<{LABEL_WIDTH}}", "dim"), *pieces, hang=LABEL_WIDTH)
 
 
+def show_list(label: str, lines: Iterable[str]) -> None:
+    """Print lines below each other, with a dim label before the first."""
+    for number, line in enumerate(lines):
+        show_field("" if number else label, line)
+
+
 def show_path(label: str, path: Path | str) -> None:
     """Print a dim label and a path."""
     show_field(label, Verbatim(str(path)))

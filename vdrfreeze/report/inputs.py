@@ -1,6 +1,7 @@
 """Lists what differs in the inputs of two runs, which is what explains a changed score."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
@@ -10,6 +11,8 @@ from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.manifest import Manifest, Score, TaskResult
 
 INCOMPARABLE = ("data", "protocol")  # the kinds of change that make scores incomparable
+MAX_NAMED = 3  # the changes of one kind that a summary names
+MAX_SPELT = 70  # the characters of a change whose values a summary gives
 
 
 class Change(Record, frozen=True):
@@ -50,10 +53,29 @@ def task_changes(a: TaskResult, score_a: Score, b: TaskResult, score_b: Score) -
     yield from _changes("index", "", score_a.index, score_b.index)
 
 
+def sum_up(changes: Iterable[Change]) -> list[str]:
+    """Return a line for each kind of change. It gives short values, and counts what it omits."""
+    by_kind = defaultdict(list)
+    for change in changes:
+        by_kind[change.kind].append(change)
+    lines = []
+    for kind, same_kind in by_kind.items():
+        named = [
+            str(change).removeprefix(kind).lstrip(": ")
+            if len(str(change)) <= MAX_SPELT or not change.name
+            else change.name
+            for change in same_kind[:MAX_NAMED]
+        ]
+        if rest := same_kind[MAX_NAMED:]:
+            named.append(f"and {len(rest):,} more in --json")
+        lines.append(f"{kind}: {'; '.join(named)}")
+    return lines
+
+
 def _encoder_inputs(manifest: Manifest) -> dict[str, Any]:
     system = manifest.system
     files = {pin.path: pin.sha256 for pin in system.files}
-    return {"kind": system.kind, "name": system.name, **system.settings, "file": files}
+    return {"name": system.name, "kind": system.kind, **system.settings, "file": files}
 
 
 def _data_inputs(task: TaskResult) -> dict[str, Any]:

@@ -1,19 +1,23 @@
 """`compare`: tests the difference between two results, or between two indexes of one result."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from vdrfreeze.catalog import identity
-from vdrfreeze.errors import BadInput
+from vdrfreeze.errors import BadInput, VdrfreezeError
 from vdrfreeze.formats.base import Record
 from vdrfreeze.metrics import derived
 from vdrfreeze.pipeline import load_result
+from vdrfreeze.pipeline.data import reload
 from vdrfreeze.pipeline.load_result import LoadedResult
 from vdrfreeze.progress import Reporter
 from vdrfreeze.report import comparison, inputs
 from vdrfreeze.report.comparison import Damage, Difference, Move
 from vdrfreeze.report.outcomes import Scored
+from vdrfreeze.store.home import Store
+from vdrfreeze.verifier import signed_result
 
 MAX_MOVES = 20
 MIN_TASKS_FOR_PROGRESS = 5
@@ -95,6 +99,26 @@ def compare(
     return Compared(
         side_a, side_b, metric, options.seed, changes, rows, most_moved, damage, sorted(borrowed)
     )
+
+
+class QueryTexts:
+    """Looks up the queries of a comparison in the benchmark, since a result holds no content."""
+
+    def __init__(self, store: Store, side: Side) -> None:
+        self._store = store
+        self._protocol = side.protocol
+        manifest = signed_result.read(Path(side.path)).retrieval()
+        self._tasks = {task.name: task for task in manifest.tasks}
+        self._texts: dict[str, dict[str, str]] = {}
+
+    def of(self, move: Move) -> str | None:
+        """Return a query's text, or None if its task cannot be read from the store."""
+        if move.task not in self._texts:
+            self._texts[move.task] = {}
+            with suppress(VdrfreezeError):
+                task = reload.protocol_tasks(self._store, self._tasks[move.task])[self._protocol]
+                self._texts[move.task] = {query.id: query.text for query in task.queries}
+        return self._texts[move.task].get(move.query)
 
 
 def _choose_sides(a: LoadedResult, b: LoadedResult, options: CompareOptions) -> tuple[Side, Side]:

@@ -1,11 +1,14 @@
 """Prints the outcomes of `compare` and `explain`."""
 
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from vdrfreeze.catalog import identity
 from vdrfreeze.cli import terminal
 from vdrfreeze.cli.terminal import Styled
+from vdrfreeze.metrics.derived import metric_title
+from vdrfreeze.report import inputs
 
 if TYPE_CHECKING:
     from vdrfreeze.report.comparison import Difference, Move
@@ -14,31 +17,47 @@ if TYPE_CHECKING:
     from vdrfreeze.workflows.explain import Explained
 
 MAX_ROWS = 10
+QUERY_WIDTH = 100
 
 
 def show(compared: "Compared") -> None:
-    """Print which inputs differ, the differences with their tests, and the queries that moved."""
-    for label, side in (("A", compared.a), ("B", compared.b)):
-        terminal.show_field(label, f"{side.path}  {side.index}  {side.protocol}")
-    for number, name in enumerate(compared.borrowed_names):
-        terminal.show_field("" if number else "Task", f"{name} ({identity.BORROWED})")
-    changes = [str(change) for change in compared.inputs] or ["nothing in the inputs"]
-    for number, change in enumerate(changes):
-        terminal.show_field("" if number else "Differs", change)
-    terminal.show()
-    headers = [compared.metric, ">queries", ">A", ">B", ">B - A", ">95% interval", ">p (Holm)"]
-    terminal.show_table(headers, map(_difference_row, compared.differences))
+    """Print the differences with their tests, and then which inputs differ. A gain is positive."""
+    headers = [metric_title(compared.metric), ">queries", ">A", ">B", ">B - A", ">95% interval"]
+    terminal.show_table([*headers, ">p (Holm)"], map(_difference_row, compared.differences))
     if not any(row.is_significant for row in compared.differences):
         terminal.show(("No difference here is larger than chance would give.", "dim"))
 
-    damage = compared.damage
     terminal.show()
+    for label, side in (("A", compared.a), ("B", compared.b)):
+        terminal.show_field(label, terminal.Verbatim(side.path), f"  {side.index}  {side.protocol}")
+    terminal.show_list(
+        "Task", (f"{name} ({identity.BORROWED})" for name in compared.borrowed_names)
+    )
+    terminal.show_list("Differs", inputs.sum_up(compared.inputs) or ["nothing in the inputs"])
+    damage = compared.damage
     stayed = f"{damage.stayed_in_top_3:,} of {damage.in_top_3:,} stayed"
     terminal.show_field("Top 3", f"{stayed}, and {len(damage.fell):,} fell outside the top 10")
-    for number, (domain, loss) in enumerate(list(damage.loss_by_domain.items())[:MAX_ROWS]):
-        terminal.show_field("" if number else "Loss", f"{loss:+.4f}  {domain}")
-    _show_moves("fell", damage.fell)
-    _show_moves("moved most", compared.moved)
+    if len(damage.loss_by_domain) > 1:
+        worst = list(damage.loss_by_domain.items())[:MAX_ROWS]
+        terminal.show_list("B - A", (f"{0 - loss:+.4f}  {domain}" for domain, loss in worst))
+
+
+def show_moves(compared: "Compared", text_of: Callable[["Move"], str | None]) -> None:
+    """Print the queries that fell and those that moved most, by their text where it is known."""
+    has_tasks = len({row.task for row in compared.differences}) > 1
+    for title, moves in (("fell", compared.damage.fell), ("moved most", compared.moved)):
+        rows = []
+        for move in moves[:MAX_ROWS]:
+            name = f"{move.task} {move.query}" if has_tasks else move.query
+            if text := text_of(move):
+                name += f": {textwrap.shorten(text, QUERY_WIDTH, placeholder='...')}"
+            ranks = [str(rank or ">100") for rank in (move.rank_a, move.rank_b)]
+            rows.append([name, f"{move.difference:+.4f}", *ranks])
+        if rows:
+            terminal.show()
+            terminal.show_table([f"query that {title}", ">B - A", ">rank A", ">rank B"], rows)
+        if len(moves) > MAX_ROWS:
+            terminal.show(("--json lists more.", "dim"))
 
 
 def show_matches(explained: "Explained") -> None:
@@ -56,7 +75,7 @@ def show_matches(explained: "Explained") -> None:
         total += [f"{panel.score:.3f}", f"rank {panel.rank or '-'}"]
     terminal.show_table(headers, [*rows, None, total])
     terminal.show()
-    terminal.show_field("Picture", explained.path)
+    terminal.show_path("Picture", explained.path)
 
 
 def _position(match: "Match") -> str:
@@ -77,17 +96,3 @@ def _difference_row(row: "Difference") -> list[Styled]:
         "{:+.3f} {:+.3f}".format(*row.interval),
         (f"{row.p_corrected:.3f}", style),
     ]
-
-
-def _show_moves(title: str, moves: Sequence["Move"]) -> None:
-    rows = [
-        [m.query, m.task, f"{m.difference:+.4f}", str(m.rank_a or ">100"), str(m.rank_b or ">100")]
-        for m in moves[:MAX_ROWS]
-    ]
-    if rows:
-        terminal.show()
-        terminal.show_table(
-            [f"query that {title}", "task", ">B - A", ">rank in A", ">rank in B"], rows
-        )
-    if len(moves) > MAX_ROWS:
-        terminal.show(("--json lists more.", "dim"))

@@ -17,10 +17,8 @@ def show(found: DryRun, as_json: bool) -> int:
         f"{one.source}: {counted(one.files, 'file')}, {in_bytes(one.bytes)}"
         for one in found.downloads
     ]
-    for number, line in enumerate(downloads or ["nothing"]):
-        terminal.show_field("" if number else "Download", line)
-    for number, one in enumerate(found.systems):
-        terminal.show_field("" if number else "Encode", f"{one.name}: {_work(one.forecast)}")
+    terminal.show_list("Download", downloads or ["nothing"])
+    terminal.show_list("Encode", (f"{one.name}: {_work(one.forecast)}" for one in found.systems))
     if found.uncounted_tasks:
         tasks = counted(len(found.uncounted_tasks), "task")
         terminal.show_field("", f"and {tasks} whose size is not known before the download")

@@ -104,9 +104,9 @@ def _show_losses(losses: Sequence[derived.Loss]) -> None:
     varied = [n for n in ("task", "protocol") if len({getattr(loss, n) for loss in losses}) > 1]
     rows = []
     for loss in losses:
-        figures = [f"{loss.clean:.4f}", f"{loss.simulated:.4f}", f"{loss.loss:+.4f}"]
+        figures = [f"{loss.clean:.4f}", f"{loss.simulated:.4f}", f"{0 - loss.loss:+.4f}"]
         rows.append([*(getattr(loss, name) for name in varied), loss.variant, loss.index, *figures])
-    terminal.show_table([*varied, "scene", "index", ">clean nDCG@10", ">simulated", ">loss"], rows)
+    terminal.show_table([*varied, "scene", "index", ">nDCG@10", ">simulated", ">change"], rows)
 
 
 def _show_scores(manifest: Manifest, chosen: Sequence[str]) -> None:
