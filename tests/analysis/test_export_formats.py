@@ -9,7 +9,7 @@ from vdrfreeze.workflows.export import formats
 
 
 def test_every_format_that_is_offered_has_a_writer():
-    assert tuple(formats.FORMATS) == choices.EXPORT_FORMATS
+    assert formats.FORMATS.keys() == set(choices.EXPORT_FORMATS)
 
 
 def test_formats_without_pages_open_no_store(encoder, new_home):

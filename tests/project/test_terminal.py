@@ -38,7 +38,7 @@ def test_a_terminal_gets_wrapped_lines_and_whole_commands(encoder):
     others = [run_in_terminal("verify", out), run_in_terminal("inspect", bench)]
     for outcome in (made, *others):
         assert too_long(outcome.out + outcome.err) == []
-    assert too_long(run("inspect", bench).out)
+    assert too_long(run("verify", out).out)
 
 
 def test_an_error_is_wrapped_in_a_terminal_and_not_in_a_pipe():

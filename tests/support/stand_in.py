@@ -29,6 +29,12 @@ def pixels(image):
     return squares.transpose(2, 0, 1).ravel() / 127.5 - 1
 
 
+def cosine(query, page):
+    asked = letters(query)
+    seen = letters(page) if isinstance(page, str) else pixels(page)
+    return float(asked @ seen / np.linalg.norm(asked) / np.linalg.norm(seen))
+
+
 def relevance(query, page):
     """A pair's logit. Longer texts score lower, so it disagrees with BM25."""
     if isinstance(page, str):
@@ -81,7 +87,8 @@ class SentenceTransformer:
         return [(letters(p) if isinstance(p, str) else pixels(p)) + self.shift for p in pages]
 
     def predict(self, pairs, batch_size, activation_fn):
-        return np.array([relevance(*pair) + self.shift for pair in pairs])
+        score = cosine if self.weights.get("cosine") else relevance
+        return np.array([score(*pair) + self.shift for pair in pairs])
 
 
 CrossEncoder = SentenceTransformer

@@ -15,7 +15,7 @@ from vdrfreeze.pipeline.embed.encode import EncodePages
 
 def stored_files():
     found = [*Path("home").rglob("*"), *Path().glob("lockfiles"), *Path().glob("manifests")]
-    return {path for path in found if path.is_file() and "lease" not in str(path.parent)}
+    return {path for path in found if path.is_file() and not {"leases", "tmp"} & {*path.parts[:3]}}
 
 
 def text_bench():

@@ -4,6 +4,7 @@ Each row is the toy model in another form, so `toy.score` says what all of them 
 that read text have a score of their own, which is worked out as independently.
 """
 
+import io
 import random
 from collections.abc import Callable
 from contextlib import contextmanager
@@ -15,7 +16,7 @@ import pytest
 from PIL import Image
 
 import vdrfreeze
-from support import builders, texts, toy
+from support import builders, library, stand_in, texts, toy
 from support.command import ask
 from support.results import expected_metrics, lines, metrics
 from vdrfreeze.choices import DEPTHS
@@ -126,6 +127,31 @@ def with_fusion(pages):
     return line_up["results"][-1]
 
 
+def in_library(modality, reranked=False):
+    """Return how to score with the stand-in library. Its cross-encoder agrees with its encoder."""
+
+    def evaluate(pages):
+        builders.write("model", library.model_files(modality=modality))
+        builders.write("cross", library.reranker_files(modality=modality, cosine=True))
+        command = ["eval", "bench", "--encoder=st:model", "--python", library.interpreter()]
+        if reranked:
+            return ask(*command, "--rerank=st:cross", "--top=100")["results"][-1]
+        return ask(*command)
+
+    return evaluate
+
+
+def library_scores(content_of):
+    return lambda pages: {
+        query: {page: stand_in.cosine(text, content_of(key)) for page, key in pages.items()}
+        for query, text in QUERIES.items()
+    }
+
+
+BY_TEXT = library_scores(texts.text_of)
+BY_PIXELS = library_scores(lambda key: Image.open(io.BytesIO(toy.png(key))).convert("RGB"))
+
+
 class System(NamedTuple):
     evaluate: Callable  # scores the folder "bench", given its pages, and returns the result
     deepest: str  # the last level of `verify` that its kind allows
@@ -146,8 +172,17 @@ SYSTEMS = {
     "imported-vectors": System(with_vectors, "scores", "Importing"),
     "imported-run": System(with_run, "inputs", None),
     "fusion": System(with_fusion, "encoder", None, ToyObject()),
+    "library": System(in_library("image"), "encoder", "Encoding pages", None, BY_PIXELS),
+    "text-library": System(in_library("text"), "encoder", "Encoding pages", None, BY_TEXT),
+    "rerank": System(in_library("text", True), "encoder", None, None, BY_TEXT),
+    "visual-rerank": System(in_library("image", True), "encoder", None, None, BY_PIXELS),
 }
-every_kind = pytest.mark.parametrize("kind", SYSTEMS)
+NEED_AN_INTERPRETER = ("library", "text-library", "rerank", "visual-rerank")
+KINDS = [
+    pytest.param(kind, marks=[pytest.mark.slow] if kind in NEED_AN_INTERPRETER else [])
+    for kind in SYSTEMS
+]
+every_kind = pytest.mark.parametrize("kind", KINDS)
 
 
 def evaluate(kind, pages):
@@ -176,8 +211,8 @@ def interrupt_stage(patch, title, after):
     finished = []
 
     @contextmanager
-    def stage(self, name, total, unit):
-        with real_stage(self, name, total, unit) as advance:
+    def stage(self, name, *arguments):
+        with real_stage(self, name, *arguments) as advance:
 
             def count(units):
                 finished.append(units)
@@ -216,7 +251,7 @@ def test_the_order_of_the_corpus_does_not_matter(kind, new_home):
     assert metrics(second) == metrics(first)
 
 
-@pytest.mark.parametrize("kind", [kind for kind, system in SYSTEMS.items() if system.stage])
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if SYSTEMS[kind.values[0]].stage])
 def test_a_run_that_stops_among_the_pages_does_only_the_rest(kind, new_home, monkeypatch):
     stage = SYSTEMS[kind].stage
     with monkeypatch.context() as patch, pytest.raises(Interrupted):
@@ -249,7 +284,8 @@ def test_a_run_that_stops_before_signing_computes_nothing_again(kind, new_home, 
 def test_its_result_verifies_as_deeply_as_its_kind_allows(kind):
     system = SYSTEMS[kind]
     path = evaluate(kind, DISTINCT_PAGES)["path"]
-    verdict = vdrfreeze.verify(path, depth=system.deepest, encoder=system.verify_with)
+    means = {"encoder": system.verify_with, "python": library.interpreter()}
+    verdict = vdrfreeze.verify(path, depth=system.deepest, **means)
     passed = [level["depth"] for level in verdict["levels"] if level["status"] == "passed"]
     assert passed == list(DEPTHS[: DEPTHS.index(system.deepest) + 1])
     for deeper in DEPTHS[len(passed) :]:

@@ -9,7 +9,7 @@ import click
 from vdrfreeze.cli import program
 from vdrfreeze.version import VERSION
 
-# For each job, its commands' names and where in this folder they are defined.
+# For each job, its commands' names and where in `commands` they are defined.
 JOBS = {
     "Score a model": {
         "eval": "scoring.evaluate",
@@ -47,7 +47,7 @@ class ImportedOnUse(UserDict[str, Any]):
 
     def __getitem__(self, name: str) -> Any:
         module, _, command = self.data[name].partition(".")
-        return getattr(import_module(f"vdrfreeze.cli.{module}"), command)
+        return getattr(import_module(f"vdrfreeze.cli.commands.{module}"), command)
 
 
 class Commands(click.Group):

@@ -5,7 +5,7 @@ from typing import NoReturn
 import click
 
 from vdrfreeze.cli import program
-from vdrfreeze.cli.verify import verify
+from vdrfreeze.cli.commands.verify import verify
 from vdrfreeze.version import VERSION
 
 

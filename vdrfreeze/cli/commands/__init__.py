@@ -1,0 +1,1 @@
+"""The commands: their flags and help, and the calls of a workflow and a view."""
