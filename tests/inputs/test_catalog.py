@@ -21,6 +21,12 @@ POOLS = {
     "vidore-v1": 10,
     "vidore-v2": 4,
     "vidore-v3": 48,
+    "vidore-v3.1": 48,
+    "mmdocir": 10,
+    "real-mm-rag": 4,
+    "kovidore-v2": 4,
+    "irpapers": 1,
+    "sds-kopub": 1,
     "evie-138": 138,
     "unicbench": 3,
     "omnidocbench": 1,
@@ -44,6 +50,8 @@ def test_the_number_of_pools(name, pools, hub):
     [
         ("miracl-vision", (7_898, 338_734, 10_094)),
         ("vidore-v3", (6 * 2_419, 6 * 19_252, 6 * 12_336)),
+        ("vidore-v3.1", (6 * 2_419, 6 * 19_252, 6 * 12_336)),
+        ("mmdocir", (1_658, 20_395, 2_107)),
         ("jinavdr@mteb", (55_776, 70_615, 57_391)),
     ],
 )

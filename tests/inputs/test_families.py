@@ -5,6 +5,7 @@ Expected scores come from `toy.score` and pytrec_eval, never from the tool.
 
 import hashlib
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ import pytest
 from support import builders, results, toy
 from support.builders import paired_rows, parquet
 from support.command import ask, run
+from support.hub import HEAD
+from vdrfreeze.catalog import defects, search
 
 ONLY = "00000-of-00001.parquet"
 
@@ -342,3 +345,180 @@ def test_vidore_v3(hub, evaluate):
     assert {name: ndcg(m) for name, m in result["summary"].items()} == {
         "vidore-v3/hr": pytest.approx(mean)
     }
+
+
+def mteb_layout(pages, queries, qrels, prefix="", split="test", **more):
+    """`pages` maps ids to texts. The files are named as MTEB's own upload names them."""
+    tables = {
+        "corpus": [{"id": i, "image": toy.cell(i), "text": text} for i, text in pages.items()],
+        "queries": [{"id": i, "text": text} for i, text in queries.items()],
+        "qrels": [{"query-id": q, "corpus-id": page, "score": 1} for q, page in qrels.items()],
+    }
+    return {f"{prefix}{name}/{split}-{ONLY}": parquet(t) for name, t in (tables | more).items()}
+
+
+def card(**configs):
+    """Each config maps its splits to a pattern."""
+    listed = [
+        {"config_name": name, "data_files": [{"split": s, "path": p} for s, p in splits.items()]}
+        for name, splits in configs.items()
+    ]
+    return f"---\n{json.dumps({'configs': listed})}\n---\n".encode()
+
+
+def best_pages(result, task=0):
+    return [ranking["pages"][0] for ranking in results.lines(result, "rankings", task=task)]
+
+
+TEXTS = {"p1": "barns are red", "p2": "ferries sail daily", "p3": "pumps need oil"}
+ASKED = {"q1": "daily ferries", "q2": "oil for pumps"}
+ANSWERS = {"q1": "p2", "q2": "p3"}
+EXPECTED = [("daily ferries", {"p2": 1}), ("oil for pumps", {"p3": 1})]
+
+
+@pytest.mark.parametrize(
+    ("task", "repository", "prefix"),
+    [
+        ("vidore-v3.1/hr/en", "mteb/Vidore3HrOCRRetrieval", "english-"),
+        ("sds-kopub", "mteb/SDSKoPubVDRT2ITRetrieval", ""),
+    ],
+)
+def test_families_with_page_text(hub, evaluate, task, repository, prefix):
+    hub.repositories[repository] = mteb_layout(TEXTS, ASKED, ANSWERS, prefix)
+    check(evaluate(task)["tasks"][0], named(*TEXTS), EXPECTED)
+    assert best_pages(ask("eval", task, "--encoder=bm25", "--text=provided")) == ["p2", "p3"]
+
+
+def test_irpapers_has_its_text_in_transcriptions(hub, evaluate):
+    texts = TEXTS | {"p1": None}
+    corpus = [{"id": i, "image": toy.cell(i), "transcription": text} for i, text in texts.items()]
+    files = mteb_layout({}, ASKED, ANSWERS, split="train", corpus=corpus)
+    hub.repositories["mteb/IRPapersRetrieval"] = files
+    check(evaluate("irpapers")["tasks"][0], named(*TEXTS), EXPECTED)
+    assert best_pages(ask("eval", "irpapers", "--encoder=bm25", "--text=provided")) == ["p2", "p3"]
+
+
+def test_kovidore_v2_may_keep_its_qrels_in_the_default_config(hub, evaluate):
+    queries = [{"id": i, "text": text, "query_types": ["a", "b"]} for i, text in ASKED.items()]
+    files = mteb_layout(TEXTS, {}, ANSWERS) | {f"queries/test-{ONLY}": parquet(queries)}
+    files[f"data/test-{ONLY}"] = files.pop(f"qrels/test-{ONLY}")
+    files["README.md"] = card(default={"test": "data/test-*"})
+    hub.repositories["whybe-choi/kovidore-v2-hr-mteb"] = files
+    check(evaluate("kovidore-v2/hr")["tasks"][0], named(*TEXTS), EXPECTED)
+
+
+def test_real_mm_rag_asks_the_third_rephrasing(hub, evaluate):
+    queries = queries_of("as on the page", rephrase_level_1=["near"], rephrase_level_3=["far off"])
+    files = beir(corpus_of(0, 1, 2), queries, [(0, 2, 1)])
+    hub.repositories["ibm-research/REAL-MM-RAG_FinSlides_BEIR"] = files
+    check(evaluate("real-mm-rag/finslides")["tasks"][0], named(0, 1, 2), [("far off", {"2": 1})])
+
+
+def test_mmdocir_ranks_each_query_among_its_own_candidates(hub, evaluate):
+    pages = TEXTS | {"p4": "ferries sail daily, as daily ferries do", "p5": "other"}
+    listed = {"q1": ["p1", "p2", "gone"], "q2": ["p1", "p4"]}
+    top_ranked = [{"query-id": query, "corpus-ids": ids} for query, ids in listed.items()]
+    asked = ASKED | {"q3": "red barns"}
+    files = mteb_layout(
+        pages, asked, ANSWERS | {"q3": "p1"}, "laws-", "train", top_ranked=top_ranked
+    )
+    hub.repositories["mteb/MMDocIRT2ITRetrieval"] = files
+    competing = {"q1": {"p1", "p2"}, "q2": {"p1", "p4"}, "q3": set(pages)}
+
+    result = evaluate("mmdocir/laws")
+    scores = {q: {page: toy.score(asked[q], page) for page in competing[q]} for q in asked}
+    qrels = {"q1": {"p2": 1}, "q2": {"p3": 1}, "q3": {"p1": 1}}
+    assert result["tasks"][0]["results"][0]["metrics"] == results.expected_metrics(scores, qrels)
+    assert results.findings(result["tasks"][0]) == {
+        "own-candidates": 2,
+        "no-candidates": 1,
+        "unknown-candidates": 1,
+        "relevant-not-candidate": 1,
+    }
+    run("verify", result["path"], "--depth=scores")
+    builders.write(".", {"run.json": json.dumps({q: dict.fromkeys(pages, 1) for q in asked})})
+    for other in (["eval", "--encoder=bm25"], ["score", "--run=run.json"]):
+        made = ask(*other, "mmdocir/laws")
+        assert {r["query"]: set(r["pages"]) for r in results.lines(made, "rankings")} == competing
+
+
+def test_mmlongbench_doc_finishes_though_the_hub_serves_another_pdf(hub, monkeypatch, new_home):
+    repository = "yubo2333/MMLongBench-Doc"
+    real = defects.known()[repository]
+    phone, deck = real.overwritten
+    pdfs = {phone: toy.pdf("phone"), "NYU.pdf": toy.pdf("nyu"), "own.pdf": toy.pdf("own")}
+    pdfs |= dict.fromkeys([deck, "digital.pdf"], toy.pdf("slides"))
+    rows = [{"doc_id": name, "question": f"in {name}", "evidence_pages": "[1]"} for name in pdfs]
+    files = {f"documents/{name}": data for name, data in pdfs.items()}
+    hub.repositories[repository] = files | {f"data/train-{ONLY}": parquet(rows)}
+    (path,) = real.served
+    hub.swapped[path] = pdfs["NYU.pdf"]
+    # The catalog's hashes are of the real files, so the stand-ins' take their place.
+    spec = search.choose("mmlongbench-doc/1091").tasks[0]
+    monkeypatch.delitem(spec.sha256, f"data/train-{ONLY}")
+    assert "--update" not in run("fetch", spec.name, code=1).err
+    monkeypatch.setitem(real.served, path, hashlib.sha256(pdfs["NYU.pdf"]).hexdigest())
+
+    def found():
+        (task,) = ask("fetch", spec.name)["tasks"]
+        return {one["kind"]: one["examples"] for one in task["findings"]}
+
+    first = found()
+    assert first["wrong-evidence"] == [
+        f"query 0: {phone} has the bytes of NYU.pdf",
+        f"query 3: {deck} has the bytes of digital.pdf",
+    ]
+    assert [example[:7] for example in first["twin-evidence"]] == ["query 1", "query 4"]
+    new_home("by-the-lockfile")
+    assert found() == first
+    new_home("once-the-hub-is-mended")
+    hub.swapped.clear()
+    run("fetch", spec.name, "--update")
+    assert len(found()["wrong-evidence"]) == 1
+
+
+def test_a_hub_data_set_needs_no_entry(hub, new_home):
+    def lines(rows):
+        return "".join(f"{json.dumps(row)}\n" for row in rows).encode()
+
+    hub.repositories["acme/facts"] = {  # as mteb/scifact is laid out
+        "README.md": card(
+            default={"train": "qrels/train.jsonl", "test": "qrels/test.jsonl"},
+            corpus={"corpus": "corpus.jsonl"},
+            queries={"queries": "queries.jsonl"},
+        ),
+        "corpus.jsonl": lines({"_id": i, "title": "", "text": t} for i, t in TEXTS.items()),
+        "queries.jsonl": lines({"_id": i, "text": text} for i, text in ASKED.items()),
+        "qrels/test.jsonl": lines([{"query-id": "q2", "corpus-id": "p3", "score": "1"}]),
+        "qrels/train.jsonl": b"never fetched",
+    }
+    assert "fetch hub:acme/facts" in run("list", "hub:acme/facts", code=3).err
+    run("eval", "hub:acme/facts", "--encoder=bm25", "--dry-run")
+    result = ask("eval", "hub:acme/facts", "--encoder=bm25")
+    assert (result["tasks"][0]["name"], best_pages(result)) == ("hub:acme/facts", ["p3"])
+    assert result["tasks"][0]["spec"]["source"]["revision"] == HEAD
+    run("verify", result["path"], "--depth=scores")
+    assert "another revision" in run("fetch", f"hub:acme/facts@{'cd' * 20}", code=2).err
+
+    run("pack", "hub:acme/facts", "--out", "facts.bundle")
+    new_home()
+    shutil.rmtree("lockfiles")
+    run("unpack", "facts.bundle")
+    experiment = 'version = 1\nbenchmarks = ["hub:acme/facts"]\n[systems.a]\nencoder = "bm25"'
+    builders.write(".", {"experiment.toml": experiment})
+    assert result["result_id"] in run("run", "experiment.toml", "--offline", "--json").out
+
+
+def test_a_hub_data_sets_subsets_are_its_tasks(hub, evaluate):
+    top_ranked = [{"query-id": query, "corpus-ids": ["p2", "p3"]} for query in ASKED]
+    files = mteb_layout(TEXTS, ASKED, ANSWERS, "en-", "dev")
+    files |= mteb_layout(TEXTS, ASKED, ANSWERS, "de-", "dev", top_ranked=top_ranked)
+    hub.repositories |= {"acme/two": files, "acme/other": {"data/test-0.parquet": b""}}
+    check(evaluate("hub:acme/two/en")["tasks"][0], named(*TEXTS), EXPECTED)
+    assert not [path for path in hub.downloads if path.startswith("de-")]
+    both = evaluate("hub:acme/two")
+    assert results.findings(both["by_name"]["hub:acme/two/de"]) == {"own-candidates": 2}
+    assert list(both["summary"]) == ["hub:acme/two"]
+    assert "Did you mean" in run("fetch", "hub:acme/two/dee", code=2).err
+    assert "has no config corpus" in run("fetch", "hub:acme/other", code=2).err
+    assert "Write hub:ORG/NAME" in run("fetch", "hub:acme", code=2).err

@@ -56,7 +56,7 @@ def test_rate_limits_and_cut_transfers_are_retried_from_where_they_stopped(hub):
 
 
 def test_a_download_resumes_in_a_later_run(hub):
-    hub.faults = [("cut", 700), *[503] * 6]
+    hub.faults = [("cut", 700), *[503] * 40]
     assert "run again to resume" in run("fetch", TASK, code=3).err
     assert not LOCKFILE.exists()
     hub.faults, hub.requests = [], []
@@ -69,6 +69,7 @@ def test_wrong_bytes_of_the_right_length_are_refused(hub):
     error = run("fetch", TASK, code=1).err
     assert sha256(DATA) in error
     assert sha256(wrong) in error
+    assert "--update" not in error  # which would take the same hash from the listing
     assert not list(Path("home/store").glob("blobs/*/*"))
 
 
@@ -80,9 +81,19 @@ def test_data_that_changes_under_its_name_fails_until_it_is_accepted(repository,
     error = run("fetch", TASK, code=1).err
     assert sha256(DATA) in error
     assert sha256(CHANGED) in error
+    assert "fetch --update" in error
+    assert "--update" not in run("fetch", LOCKFILE, code=1).err
     assert LOCKFILE.read_bytes() == before
     run("fetch", TASK, "--update")
     assert pinned()["files"]["rows"][0]["sha256"] == sha256(CHANGED)
+
+
+def test_update_is_not_advised_for_a_pin_that_the_source_still_lists(hub, new_home):
+    run("fetch", TASK)
+    hub.swapped[SHARD] = CHANGED
+    new_home()
+    assert "--update" not in run("fetch", TASK, code=1).err
+    run("fetch", TASK, "--update", code=1)
 
 
 def test_counts_are_checked_against_the_lockfile():

@@ -3,7 +3,9 @@
 import hashlib
 import json
 import re
+import sys
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -17,16 +19,22 @@ ROUTES = {
 
 
 class Hub:
-    def __init__(self):
+    def __init__(self, tls=None):
         self.repositories = {}  # name -> path -> bytes
         self.swapped = {}  # path -> other bytes to serve, while the listing stays as it was
         self.tokens = {}  # gated repository -> the token that opens it
         self.faults = []  # for the next downloads: a status, or ("cut", bytes to send)
         self.page_size = 1000
         self.requests = []  # (route, path, Range header)
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self.link_host = None  # for the links between a listing's pages, as a mirror may leave it
+        self.cdn = None  # the address to which the downloads of large files are redirected
+        self.before_download = lambda path: None  # called in the request's own thread
+        self.bytes_per_second = None  # for each connection
+        self._server = _Server(("127.0.0.1", 0), _Handler)
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         self._server.hub = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        self.url = f"http{'s' if tls else ''}://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
 
     @property
@@ -36,6 +44,14 @@ class Hub:
     def close(self):
         self._server.shutdown()
         self._server.server_close()
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 64
+
+    def handle_error(self, request, client_address):
+        if not isinstance(sys.exception(), OSError):  # a client may hang up at any time
+            super().handle_error(request, client_address)
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -57,7 +73,8 @@ class _Handler(BaseHTTPRequestHandler):
         start = int(parse_qs(address.query).get("cursor", [0])[0])
         stop = start + self.hub.page_size
         nodes = [_node(*file) for file in self.hub.repositories[name].items()]
-        link = f'<{self.hub.url}{address.path}?recursive=true&cursor={stop}>; rel="next"'
+        host = self.hub.link_host or self.hub.url
+        link = f'<{host}{address.path}?recursive=true&cursor={stop}>; rel="next"'
         headers = {"Link": link} if stop < len(nodes) else {}
         self.answer(200, json.dumps(nodes[start:stop]).encode(), headers)
 
@@ -67,6 +84,9 @@ class _Handler(BaseHTTPRequestHandler):
             return self.answer(401, headers={"X-Error-Code": "GatedRepo"})
         if path not in self.hub.repositories[name]:
             return self.answer(404)
+        if self.hub.cdn and path.endswith(LFS):
+            return self.answer(302, headers={"Location": f"{self.hub.cdn}{self.path}?Signature=s3"})
+        self.hub.before_download(path)
         fault = self.hub.faults.pop(0) if self.hub.faults else None
         if isinstance(fault, int):
             return self.answer(fault, headers={"Retry-After": "0"})
@@ -82,7 +102,12 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in {"Content-Length": len(body), **(headers or {})}.items():
             self.send_header(name, str(value))
         self.end_headers()
-        self.wfile.write(body[:cut])
+        sent = body[:cut]
+        step = self.hub.bytes_per_second // 20 if self.hub.bytes_per_second else len(sent) + 1
+        for start in range(0, len(sent), step):
+            self.wfile.write(sent[start : start + step])
+            if self.hub.bytes_per_second:
+                time.sleep(1 / 20)
 
     def log_message(self, *_):
         pass

@@ -44,6 +44,7 @@ class Query(Record, frozen=True):
     facets: dict[str, list[str]] = {}
     review: dict[str, Any] = {}  # answers and the like, which only `sample` shows
     ignored: list[str] = []  # pages that are taken out of its ranking
+    candidates: list[str] = []  # if there are any, only these pages compete for it
 
 
 class Question(Record, frozen=True):

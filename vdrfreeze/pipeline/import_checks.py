@@ -112,7 +112,7 @@ def _shifts(task: ProtocolTask, first: list[str]) -> Iterator[tuple[str, list[st
 
 def _within_documents(task: ProtocolTask, ranked: list[list[str]]) -> list[str]:
     """Return the ranked queries if they concern several documents, and none leaves its own."""
-    if task.base.within_document:
+    if task.base.within_document or any(query.candidates for query in task.queries):
         return []
     document_of = {page.id: page.document or page.id for page in task.pages}
     in_pool = len(set(document_of.values()))

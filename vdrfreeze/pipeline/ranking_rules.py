@@ -50,20 +50,29 @@ def tie_rules(task: ProtocolTask) -> list[TieRule]:
 
 
 def candidates(task: ProtocolTask) -> Iterator[Candidates]:
-    """Group the queries by the pages that compete: all, or those of a query's own documents."""
-    if not task.base.within_document:
-        yield Candidates(range(len(task.pages)), range(len(task.queries)))
-        return
+    """Group the queries by the pages that compete for them.
+
+    Those are all pages, or the ones that the benchmark lists for a query. The variant
+    within-document keeps only those of the query's own documents.
+    """
     document_of = {page.id: page.document for page in task.pages}
-    pages_by_document = defaultdict(list)
+    rows_by_id = defaultdict(list)
+    rows_by_document = defaultdict(list)
     for row, page in enumerate(task.pages):
-        pages_by_document[page.document].append(row)
-    queries_by_documents = defaultdict(list)
+        rows_by_id[page.id].append(row)
+        rows_by_document[page.document].append(row)
+    alike = defaultdict(list)  # queries, by their listed pages and their documents
     for row, query in enumerate(task.queries):
         relevant = [page for page, grade in query.grades.items() if grade > 0] or list(query.grades)
-        queries_by_documents[frozenset(map(document_of.get, relevant))].append(row)
-    for documents, queries in queries_by_documents.items():
-        pages = sorted(row for document in documents for row in pages_by_document[document])
+        own = frozenset(map(document_of.get, relevant)) if task.base.within_document else None
+        alike[frozenset(query.candidates), own].append(row)
+    for (listed, documents), queries in alike.items():
+        allowed = []
+        if listed:
+            allowed.append({row for page in listed for row in rows_by_id[page]})
+        if documents is not None:
+            allowed.append({row for document in documents for row in rows_by_document[document]})
+        pages = sorted(set.intersection(*allowed)) if allowed else range(len(task.pages))
         yield Candidates(pages, queries)
 
 

@@ -4,14 +4,16 @@ import hashlib
 import os
 import re
 import shutil
+import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from vdrfreeze import digests, files, limits
-from vdrfreeze.errors import CheckFailed, Unavailable
+from vdrfreeze.errors import BadInput, CheckFailed, Unavailable
 from vdrfreeze.formats.base import Pin, Source
 from vdrfreeze.progress import Advance, Reporter, counted
 from vdrfreeze.sources import folders
@@ -26,6 +28,16 @@ if TYPE_CHECKING:
 LISTING_KEYS = CacheKeys("hub listing")
 DIGEST_KEYS = CacheKeys("hub file")
 UNREACHABLE_ADVICE = "Fetch them on a connected machine, or adopt a copy with fetch --from DIR."
+DOWNLOADS_VARIABLE = "VDRFREEZE_DOWNLOADS"
+DEFAULT_DOWNLOADS = 8
+MAX_DOWNLOADS = 64
+
+
+class WrongContent(CheckFailed):
+    """The file that came for `request` has the SHA-256 `digest`, which is not the expected one."""
+
+    request: FileRequest
+    digest: str
 
 
 class Fetcher:
@@ -83,10 +95,8 @@ class Fetcher:
         if request in self._fetched:
             return self._fetched[request]
         digest = request.entry.sha256
-        if digest is None:
-            key = _digest_key(request)
-            if key:
-                digest = self.store.cache.get([key], str).get(key)
+        if (digest is None or request.entry.served_sha256) and (key := _digest_key(request)):
+            digest = self.store.cache.get([key], str).get(key, digest)
         if digest and self.store.blobs.holds(digest):
             return self._pin(request, digest)
         return None
@@ -113,10 +123,15 @@ class Fetcher:
                 if path := self._local_file(request):
                     pins[request] = self._copy(request, path)
                     advance(request.entry.size or 0)
-                else:
-                    pins[request] = self._download(request, advance)
+            if remote:
+                pins |= self._download_all(remote, advance)
         self._fetched |= pins
         return pins
+
+    def text(self, request: FileRequest, max_bytes: int) -> str:
+        """Fetch a small text file, such as a data set's card, and return its content."""
+        path = self.store.path_of(self.fetch([request])[request])
+        return limits.read_file(path, max_bytes, str(request)).decode("utf-8-sig", "replace")
 
     def _require_reachable(self, remote: Sequence[FileRequest]) -> None:
         """Raise Unavailable, naming every one of these files that may not be downloaded."""
@@ -164,10 +179,34 @@ class Fetcher:
             )
         return self._pin(request, digest)
 
+    def _download_all(
+        self, remote: Sequence[FileRequest], advance: Advance
+    ) -> dict[FileRequest, Pin]:
+        """Download several files at a time. The first failure stops the others where they are."""
+        cancel = self._web.cancel
+        display = threading.Lock()
+
+        def advance_in_turn(done: int) -> None:
+            with display:
+                advance(done)
+
+        pool = ThreadPoolExecutor(_downloads_at_once())
+        try:
+            started = {pool.submit(self._download, one, advance_in_turn): one for one in remote}
+            return {started[download]: download.result() for download in as_completed(started)}
+        except BaseException as error:
+            cancel.set()
+            if not isinstance(error, KeyboardInterrupt):  # which waits for no stalled connection
+                pool.shutdown(cancel_futures=True)
+                cancel.clear()
+            raise
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
     def _download(self, request: FileRequest, advance: Advance) -> Pin:
         """Download a file into the store, resuming a partial download if there is one.
 
-        A lock keeps two processes from writing the same partial file.
+        A lock keeps two processes or threads from writing the same partial file.
         """
         from filelock import FileLock
 
@@ -186,7 +225,8 @@ class Fetcher:
                 )
 
         with FileLock(partial.with_suffix(".lock")):
-            if pin := self.stored(request):  # another process fetched it meanwhile
+            if pin := self.stored(request):  # another process or thread fetched it meanwhile
+                advance(request.entry.size or 0)
                 return pin
             resumed = partial.exists()
             try:
@@ -258,20 +298,30 @@ class Fetcher:
         return Hub(self._web)
 
 
+def _downloads_at_once() -> int:
+    """Return how many files may be downloaded at a time, which the environment may set."""
+    text = os.environ.get(DOWNLOADS_VARIABLE) or str(DEFAULT_DOWNLOADS)
+    if not re.fullmatch("[0-9]{1,2}", text) or not 1 <= int(text) <= MAX_DOWNLOADS:
+        problem = f"{DOWNLOADS_VARIABLE} is {text!r}, which is not from 1 to {MAX_DOWNLOADS}"
+        raise BadInput(problem, f"Set it to a number such as {DEFAULT_DOWNLOADS}, or unset it.")
+    return int(text)
+
+
 def _digest_key(request: FileRequest) -> bytes | None:
     """Return the cache key under which a file's SHA-256 is remembered, or None if it is not.
 
-    The Hub gives no SHA-256 for a file outside LFS. But a file at a commit never changes, so the
-    hash from its first download holds.
+    The Hub gives no SHA-256 for a file outside LFS, and a wrong one for a few others. But a file
+    at a commit never changes, so the hash from its first download holds.
     """
     source, entry = request
-    if source.hub and entry.git_id and re.fullmatch("[0-9a-f]{40}", source.revision or ""):
-        return DIGEST_KEYS.key(source.kind, source.hub, source.revision, entry.path, entry.git_id)
+    known_by = entry.git_id or entry.served_sha256
+    if source.hub and known_by and re.fullmatch("[0-9a-f]{40}", source.revision or ""):
+        return DIGEST_KEYS.key(source.kind, source.hub, source.revision, entry.path, known_by)
     return None
 
 
 def _require_match(request: FileRequest, digest: str, path: Path) -> None:
-    """Raise CheckFailed unless the file at `path`, whose SHA-256 is `digest`, is the one expected.
+    """Raise WrongContent unless the file at `path`, whose SHA-256 is `digest`, is the one expected.
 
     It is compared by SHA-256, or else by git's blob id. With neither known, any content passes.
     """
@@ -285,11 +335,14 @@ def _require_match(request: FileRequest, digest: str, path: Path) -> None:
             hasher.update(chunk)
         expected = f"git:{entry.git_id}"
         found = f"git:{hasher.hexdigest()}"
-    if expected != found:
+    if expected != found and digest != entry.served_sha256:
         pinned_size = f" ({entry.size:,} bytes)" if entry.size else ""
-        raise CheckFailed(
+        error = WrongContent(
             f"{request} does not match its pin",
-            "Nothing was stored or pinned in its place. Try again; if the file still differs, its "
-            "source has changed it, and fetch --update accepts the change.",
+            "Nothing was stored or pinned in its place. Try again; if the file still differs, "
+            "check any mirror or proxy, or get an intact copy from elsewhere.",
             [f"pinned  {expected}{pinned_size}", f"fetched {found} ({size:,} bytes)"],
         )
+        error.request = request
+        error.digest = digest
+        raise error

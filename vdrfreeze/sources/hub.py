@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from urllib.parse import quote, urljoin, urlsplit
+from urllib.parse import quote, urlsplit
 
 import msgspec
 
@@ -55,16 +55,14 @@ class Hub:
         with self._explaining_errors(source):
             response = self._web.get(f"{api}/revision/{_quoted_revision(source)}", self._headers)
             commit = msgspec.json.decode(response.content, type=_Revision).sha
-            url: str | None = f"{api}/tree/{commit}?recursive=true"
-            while url:
-                # The token goes to the endpoint alone, wherever a page's link points.
-                is_endpoint = urlsplit(url).netloc == urlsplit(self._endpoint).netloc
-                page = self._web.get(url, self._headers if is_endpoint else {})
+            query: str | None = "recursive=true"
+            while query:
+                page = self._web.get(f"{api}/tree/{commit}?{query}", self._headers)
                 for node in msgspec.json.decode(page.content, type=list[_TreeNode]):
                     if node.type == "file":
                         entries[node.path] = _entry(node)
-                next_link = page.links.get("next", {}).get("url")
-                url = urljoin(url, next_link) if next_link else None
+                # A mirror may leave the Hub's own host in the link, so only its query is followed.
+                query = urlsplit(page.links.get("next", {}).get("url", "")).query
         resolved = msgspec.structs.replace(source, revision=commit)
         return Listing(resolved, dict(sorted(entries.items())))
 
@@ -89,7 +87,13 @@ class Hub:
             problem = f"{self._endpoint} does not answer as the Hub does ({error})"
             raise Unavailable(problem, "Check HF_ENDPOINT and any proxy.") from error
         except Refused as error:
-            if error.code == "GatedRepo":
+            if error.status == 407:
+                problem = "the proxy wants a user name and a password"
+                advice = "Write its address as http://USER:PASSWORD@HOST:PORT."
+            elif error.was_redirected and not error.code:
+                problem = f"{error.host}, where the Hub keeps the files of {source.hub}, refuses"
+                advice = "Have your firewall or proxy allow that host, or use fetch --from DIR."
+            elif error.code == "GatedRepo":
                 problem = f"{source.hub} is gated"
                 advice = f"Accept its terms at {self._repository_url(source)}, and set HF_TOKEN."
             elif error.status in (401, 403):

@@ -12,6 +12,7 @@ class Entry(Record, frozen=True):
     size: int | None = None
     sha256: str | None = None
     git_id: str | None = None  # all that the Hub tells of a file outside LFS
+    served_sha256: str | None = None  # of other bytes that the source is known to serve for it
 
 
 class Listing(Record, frozen=True):

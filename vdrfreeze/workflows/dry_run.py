@@ -69,7 +69,7 @@ def _workload(fetcher: DryFetcher, options: EvalOptions) -> tuple[Workload, list
     """Read the tasks if all their files are here, and else take their pinned or official counts."""
     with suppress(NotDownloaded):
         return Workload(prepare_tasks(fetcher, options).tasks), []
-    resolved, _ = resolve.select(options.benches, options.protocols, Reporter())
+    resolved, _ = resolve.select(options.benches, options.protocols, Reporter(), fetcher)
     planner = Planner(fetcher, resolved, LockOptions(locked=options.locked))
     pages = {}  # by the files of the pool, which a task's languages share
     queries = 0

@@ -46,14 +46,14 @@ class NeededFile(Record, frozen=True):
 
 def fetch(fetcher: Fetcher, options: FetchOptions) -> Pinned:
     """Fetch and read the tasks, and pin those that no lockfile has yet."""
-    resolved, _ = resolve.select(options.benches, options.protocols, fetcher.reporter)
+    resolved = _select(fetcher, options)
     tasks, lockfiles = lock.fetch_tasks(fetcher, resolved, options.lock_options)
     return Pinned([str(path) for path in lockfiles], [TaskFacts.of(task) for task in tasks])
 
 
 def needed_files(fetcher: Fetcher, options: FetchOptions) -> list[NeededFile]:
     """List the files that `fetch` would take, once each. Only listings and cards are read."""
-    resolved, _ = resolve.select(options.benches, options.protocols, fetcher.reporter)
+    resolved = _select(fetcher, options)
     planner = Planner(fetcher, resolved, options.lock_options)
     licenses = {
         request: plan.spec.license
@@ -72,3 +72,9 @@ def needed_files(fetcher: Fetcher, options: FetchOptions) -> list[NeededFile]:
         )
         for request, license in licenses.items()
     ]
+
+
+def _select(fetcher: Fetcher, options: FetchOptions) -> list[resolve.ResolvedTask]:
+    return resolve.select(
+        options.benches, options.protocols, fetcher.reporter, fetcher, options.update, options.copy
+    ).tasks

@@ -53,7 +53,7 @@ def inspect(fetcher: Fetcher, executor: Executor, benches: Sequence[str], locked
 
     A task's pages are left alone unless all of them have images.
     """
-    resolved, groups = resolve.select(benches, (), fetcher.reporter)
+    resolved, groups = resolve.select(benches, (), fetcher.reporter, fetcher)
     tasks = lock.fetch_tasks(fetcher, resolved, LockOptions(locked=locked)).tasks
     with_images = [task for task in tasks if all(page.location for page in task.pages)]
     renderer = PageRenderer(fetcher.store, executor)

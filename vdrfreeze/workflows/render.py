@@ -47,7 +47,7 @@ def render(
     """Render every page under the standard image rules. Raises BadInput if any cannot be."""
     from vdrfreeze.pages.pdf import mupdf_version
 
-    resolved, _ = resolve.select(benches, (), fetcher.reporter)
+    resolved, _ = resolve.select(benches, (), fetcher.reporter, fetcher)
     resolve.require_retrieval(resolved)
     fetched = lock.fetch_tasks(fetcher, resolved, LockOptions(locked=locked))
     tasks = [prepare.at_dpi(task, dpi) for task in fetched.tasks]

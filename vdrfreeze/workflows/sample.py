@@ -21,7 +21,7 @@ from vdrfreeze.pipeline.data.resolve import ResolvedTask
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.render.page_job import RenderRequest, in_reading_order
 from vdrfreeze.pipeline.render.renderer import PageRenderer
-from vdrfreeze.progress import Reporter, counted
+from vdrfreeze.progress import counted
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.store.home import Store
 
@@ -57,7 +57,7 @@ def sample(fetcher: Fetcher, executor: Executor, options: SampleOptions) -> Samp
 
     An earlier sample in the folder is replaced. Raises BadInput if the folder holds anything else.
     """
-    resolved, left_out = _select(options, fetcher.reporter)
+    resolved, left_out = _select(options, fetcher)
     folder = options.out or Path("review") / files.safe_name(resolved[0].benchmark.name)
     _require_empty_or_ours(folder)
     locking = LockOptions(locked=options.locked)
@@ -73,19 +73,20 @@ def sample(fetcher: Fetcher, executor: Executor, options: SampleOptions) -> Samp
     return Sampled(str(folder), len(records), len(images), seed, left_out)
 
 
-def _select(options: SampleOptions, reporter: Reporter) -> tuple[list[ResolvedTask], list[str]]:
+def _select(options: SampleOptions, fetcher: Fetcher) -> tuple[list[ResolvedTask], list[str]]:
     """Return the tasks to sample, and the names of those that are left out as sensitive.
 
     Translations are sampled only if there is nothing else.
     """
-    named, _ = resolve.select(options.benches, (), reporter)
+    named, _ = resolve.select(options.benches, (), fetcher.reporter, fetcher)
     resolve.require_retrieval(named)
     allowed = [task for task in named if options.sensitive or not task.spec.sensitive]
     left_out = [task.spec.name for task in named if task.spec.sensitive and not options.sensitive]
     if not allowed:
         raise BadInput(f"{left_out[0]} is sensitive", "Add --sensitive if you may review it.")
     if left_out:
-        reporter.note(f"left out {counted(len(left_out), 'sensitive task')}; see --sensitive")
+        how_many = counted(len(left_out), "sensitive task")
+        fetcher.reporter.note(f"left out {how_many}; see --sensitive")
     originals = [task for task in allowed if not task.spec.translated]
     return originals or allowed, left_out
 

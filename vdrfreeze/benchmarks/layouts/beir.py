@@ -1,12 +1,15 @@
 """Reads the `beir` layout: a corpus, queries, and qrels that join them.
 
-Ids are compared as strings.
+Ids are compared as strings. A fourth table may give each query the candidates among which alone it
+is ranked, as MTEB's `top_ranked` does.
 """
 
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import Any
+
+from msgspec.structs import replace
 
 from vdrfreeze.benchmarks.layouts import page_text, row_images
 from vdrfreeze.benchmarks.layouts.ledger import Ledger
@@ -29,6 +32,7 @@ QRELS = {
     "corpus-id": (*PAGE_ID[:2], "doc-id", "document-id", "docno", "did", "pid", "page", "document"),
 }
 GRADE = {"grade": ("score", "relevance", "grade", "rel", "label", "relevant", "judgment", "rating")}
+CANDIDATES = Columns({"query-id": QRELS["query-id"], "corpus-ids": ("corpus-ids",)}, {})
 FINDINGS = {
     "unjudged-queries": "queries with no qrels, left out",
     "no-relevant-page": "queries with no grade above 0, which score 0",
@@ -37,6 +41,10 @@ FINDINGS = {
     "dangling-qrels": "qrels of a page that the corpus lacks, which still count",
     "no-grades": "qrels files with no score column, whose every row has grade 1",
     "repeated-qrels": "repeated qrels, of which the last grade holds",
+    "own-candidates": "queries that are ranked only among their own candidates",
+    "no-candidates": "queries with no candidate in the corpus, which search all of it",
+    "unknown-candidates": "candidates that the corpus lacks, left out",
+    "relevant-not-candidate": "relevant pages outside their query's candidates, which still count",
     **row_images.FINDINGS,
 }
 
@@ -95,7 +103,40 @@ def read(spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf, review: b
             findings.add("empty-rows", f"query {query_id} ({row.origin})")
         fields = _review_fields(corpus.get(best_page), judged[query_id][best_page], row)
         queries.append(Query(query_id, text, number, grades, cells.facets(row), fields))
+    if files["candidates"]:
+        listed = _candidates(findings, {page.id for page in pages})
+        _report_candidates(queries, listed, findings)
+        queries = [replace(query, candidates=listed.get(query.id, [])) for query in queries]
+        unjudged = [replace(query, candidates=listed.get(query.id, [])) for query in unjudged]
     return Task(spec, files, pages, queries, findings.summarise(), unjudged_queries=unjudged)
+
+
+def _candidates(findings: Ledger, pages: set[str]) -> dict[str, list[str]]:
+    """Return those of each query's candidates that are among the `pages`, by the query's id."""
+    listed: dict[str, list[str]] = {}
+    for row in findings.read("candidates", CANDIDATES).rows:
+        cell = row.cells["corpus-ids"]
+        if not isinstance(cell, list):
+            problem = f"{row.origin}: corpus-ids is not a list"
+            raise BadInput(problem, "Give the candidates as Parquet or as JSON Lines.")
+        known = listed.setdefault(cells.identifier(row, "query-id"), [])
+        for page in map(str, cell):
+            if page in pages:
+                known.append(page)
+            else:
+                findings.add("unknown-candidates", f"page {page} ({row.origin})")
+    return listed
+
+
+def _report_candidates(
+    queries: Sequence[Query], listed: dict[str, list[str]], findings: Findings
+) -> None:
+    for query in queries:
+        candidates = set(listed.get(query.id, ()))
+        findings.add("own-candidates" if candidates else "no-candidates", f"query {query.id}")
+        for page, grade in query.grades.items():
+            if candidates and grade > 0 and page not in candidates:
+                findings.add("relevant-not-candidate", f"query {query.id}: page {page}")
 
 
 def _review_fields(page: Row | None, qrel: Row, query: Row) -> dict[str, Any]:

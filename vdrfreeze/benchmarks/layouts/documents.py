@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from vdrfreeze.benchmarks.layouts import judgments, pool, question_table
 from vdrfreeze.benchmarks.layouts.cited_paths import CitedPaths
 from vdrfreeze.benchmarks.layouts.ledger import Ledger
+from vdrfreeze.catalog import defects
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import TaskSpec
-from vdrfreeze.formats.task import Task
+from vdrfreeze.formats.task import Query, Task
 from vdrfreeze.progress import counted
 from vdrfreeze.tables import cells, names
 from vdrfreeze.tables.reader import PathOf, Row
@@ -19,6 +20,8 @@ FINDINGS = {
     **judgments.FINDINGS,
     **pool.FINDINGS,
     "merged-paths": "documents that are cited in folders that differ, and are taken for one",
+    "wrong-evidence": "queries whose document is known to be the wrong file, which still count",
+    "twin-evidence": "queries whose document has an identical twin, whose pages tie with its own",
 }
 OTHER_FORMAT = re.compile(
     r".*\.(hei[cf]|jp2|jpx|jxl|svg|djvu|epub|xps|docx?|pptx?|xlsx?|od[tps]|rtf|html?|txt|md)",
@@ -39,6 +42,7 @@ def read(spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf, review: b
     for citation, name in zip(citations, cited, strict=True):
         questions.add(citation, documents[name].pages if name else None)
     judged, unjudged = questions.finish()
+    _report_twins(judged, documents, ledger)
     return Task(
         spec,
         files,
@@ -48,6 +52,20 @@ def read(spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf, review: b
         unjudged_queries=unjudged,
         reader_fixes=list(ledger.reader_fixes),
     )
+
+
+def _report_twins(
+    queries: Sequence[Query], documents: dict[str, pool.Document], ledger: Ledger
+) -> None:
+    """Name the queries whose evidence is in a document that has the bytes of another."""
+    overwritten = defects.of(ledger.spec.source_of("documents")).overwritten
+    twinned = {page.id: name for name, one in documents.items() if one.twins for page in one.pages}
+    for query in queries:
+        cited = [twinned[page] for page in query.grades if page in twinned]
+        if cited:
+            kind = "wrong-evidence" if cited[0] in overwritten else "twin-evidence"
+            twins = " and ".join(documents[cited[0]].twins)
+            ledger.add(kind, f"query {query.id}: {cited[0]} has the bytes of {twins}")
 
 
 def _cited_documents(

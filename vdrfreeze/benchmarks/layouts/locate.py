@@ -28,7 +28,7 @@ __all__ = ["ROLES", "TABLE", "NoMatch", "files_for", "matching"]
 ROLES: dict[Layout, tuple[str, ...]] = {
     "documents": ("questions", "documents"),
     "paired": ("rows", "images"),
-    "beir": ("corpus", "queries", "qrels", "images"),
+    "beir": ("corpus", "queries", "qrels", "images", "candidates"),
     "counting": ("labels",),
     "parsing": ("truth",),
 }
@@ -101,12 +101,14 @@ def files_for(
     They are the files of all the spec's own patterns, if it has any. Otherwise the first of these
     that matches anything decides: the repository's data set card, the usual names, and names with
     no split. `card` gives the text of README.md, and is called only if needed. Raises BadInput if
-    the files are missing, incomplete or ambiguous; only the role "images" may have none, and only
-    if the spec does not mention it.
+    the files are missing, incomplete or ambiguous; only the roles "images" and "candidates" may
+    have none, and only if the spec does not mention them.
     """
     found = _named_files(role, spec, paths)
     if not found and role == "images" and role not in spec.configs:
         return _usual_images(spec, paths, card)
+    if not found and role == "candidates" and role not in spec.configs:
+        return []
     if not found:
         found = _usual_files(role, spec, paths, card)
         _require_one_table(f"{spec.source_of(role)}: the {role}", role, found)
@@ -192,6 +194,8 @@ def _usual_files(
         return found
     if found := _last_resort(role, spec, others):
         return _require_one_split(spec, found)
+    if role == config == "qrels" and (found := _named_by_card(role, "default", spec, paths, card)):
+        return found  # where MTEB looks first
     workbooks = matching("*.{xls,xlsb,numbers}", paths)
     tried = [*spec.files.get(role, []), *usual, *last_resorts]
     raise BadInput(
@@ -206,7 +210,7 @@ def _named_by_card(
 ) -> list[str]:
     if "README.md" not in paths or not matching("**.parquet", paths) or role == "documents":
         return []
-    patterns = cards.patterns(card(), config, spec.split)
+    patterns = cards.configs(card()).get(config, {}).get(spec.split, [])
     return sorted({path for pattern in patterns for path in matching(pattern, paths)})
 
 

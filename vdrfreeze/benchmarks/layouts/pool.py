@@ -2,7 +2,7 @@
 
 import posixpath
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from vdrfreeze.formats.task import Location, Page
 from vdrfreeze.pages import containers, images
 
 SUFFIXES = (".pdf", *images.SUFFIXES)
+MAX_TWINS = 4  # that a document names
 FINDINGS = {
     "not-a-document": "files that are neither PDFs nor images, not in the pool",
     "hidden-members": "hidden files in a zip, not in the pool",
@@ -33,6 +34,7 @@ class Document(NamedTuple):
 
     path: str  # in the folder, or in its zip
     pages: list[Page]
+    twins: list[str]  # the names of the other documents that have the same bytes
 
 
 class _File(NamedTuple):
@@ -54,10 +56,15 @@ def read(ledger: Ledger) -> dict[str, Document]:
             ledger.add("not-a-document", file.name)
     documents: dict[str, Document] = {}
     errors: list[BadInput] = []
-    for name, location, _ in _one_of_each_name(files, ledger):
+    distinct = _one_of_each_name(files, ledger)
+    names_by_content = defaultdict(list)
+    for file, content in distinct:
+        names_by_content[content].append(file.name)
+    for (name, location, _), content in distinct:
+        twins = [other for other in names_by_content[content][:MAX_TWINS] if other != name]
         try:
             pages = _pages(name, location, ledger)
-            documents[name] = Document(location.inner or location.file.path, pages)
+            documents[name] = Document(location.inner or location.file.path, pages, twins)
         except BadInput as error:
             errors.append(error)
     if errors:
@@ -100,8 +107,11 @@ def _named_files(ledger: Ledger) -> Iterator[_File]:
             yield _File(name, Location("image", pin, member), size)
 
 
-def _one_of_each_name(files: list[_File], ledger: Ledger) -> list[_File]:
-    """Name the documents that repeat another's bytes. One that repeats its name too is left out."""
+def _one_of_each_name(files: list[_File], ledger: Ledger) -> list[tuple[_File, str | int]]:
+    """Return the files, each with a key that only those with the same bytes share.
+
+    A file that repeats another's bytes is a finding. One that repeats its name too is left out.
+    """
     sizes = Counter(file.size for file in files)
 
     def content(file: _File) -> str | int:
@@ -126,7 +136,7 @@ def _one_of_each_name(files: list[_File], ledger: Ledger) -> list[_File]:
             fate = "both are in the pool" if namesake is file else "they are one in the pool"
             twin = containers.describe(first.location)
             ledger.add("identical-documents", f"{where} repeats {twin}; {fate}")
-    return [file for file, _ in by_name.values()]
+    return list(by_name.values())
 
 
 def _pages(name: str, file: Location, ledger: Ledger) -> list[Page]:

@@ -11,19 +11,21 @@ from msgspec.structs import replace
 from vdrfreeze.benchmarks import layouts
 from vdrfreeze.benchmarks.layouts import judgments
 from vdrfreeze.errors import BadInput, CheckFailed
+from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import READING, Benchmark
 from vdrfreeze.formats.lockfile import LockedTask, Lockfile
 from vdrfreeze.formats.task import Task
 from vdrfreeze.pipeline.data import leftovers
-from vdrfreeze.pipeline.data.plan import LockOptions, Planner
+from vdrfreeze.pipeline.data.plan import LockOptions, Plan, Planner
 from vdrfreeze.pipeline.data.resolve import ResolvedTask, read_lockfile, write_lockfile
 from vdrfreeze.progress import Reporter, counted
-from vdrfreeze.sources.fetcher import Fetcher
+from vdrfreeze.sources.fetcher import Fetcher, WrongContent
 from vdrfreeze.sources.listing import FileRequest
 from vdrfreeze.store.home import Store
 
 LOCKED_SETTINGS = ("layout", "where", "facets", "render", *READING)
 UNCHANGED = "The lockfile is unchanged. If the difference is meant, fetch --update accepts it."
+FETCH_ANEW = "The lockfile is unchanged. To pin anew, name the benchmark or its folder instead."
 
 
 class Fetched(NamedTuple):
@@ -49,8 +51,7 @@ def fetch_tasks(
     store = fetcher.store
     planner = Planner(fetcher, resolved, options)
     plans = [planner.plan(task) for task in resolved]
-    requests = [file for plan in plans for role in plan.files.values() for file in role]
-    pins = fetcher.fetch([*requests, *other_files])
+    pins = _fetch_files(fetcher, planner, plans, other_files)
 
     tasks = []
     if options.locked:
@@ -73,7 +74,8 @@ def fetch_tasks(
                 pinned = planner.locked_tasks(named).get(spec.name)
             if pinned:
                 settings = LOCKED_SETTINGS if options.locked else READING
-                _require_same(pinned, as_read, settings, task.reader_fixes)
+                advice = FETCH_ANEW if named.pinned else UNCHANGED
+                _require_same(pinned, as_read, settings, task.reader_fixes, advice)
             elif options.pin_folders or not named.is_folder:
                 unpinned[named.lockfile].append((named, as_read))
             advance(1)
@@ -89,6 +91,19 @@ def fetch_tasks(
         if not task.pinned and (options.pin_folders or not task.is_folder)
     ]
     return Fetched(tasks, list(dict.fromkeys(lockfiles)))
+
+
+def _fetch_files(
+    fetcher: Fetcher, planner: Planner, plans: Sequence[Plan], other_files: Sequence[FileRequest]
+) -> dict[FileRequest, Pin]:
+    """Fetch every file. For one with other content, advise --update only if that would take it."""
+    requests = [file for plan in plans for role in plan.files.values() for file in role]
+    try:
+        return fetcher.fetch([*requests, *other_files])
+    except WrongContent as wrong:
+        if any(planner.update_would_accept(plan, wrong) for plan in plans):
+            raise CheckFailed(wrong.problem, UNCHANGED, wrong.evidence) from wrong
+        raise
 
 
 def _warn(task: Task, reporter: Reporter) -> None:
@@ -115,7 +130,11 @@ def _require_pinned_folders(
 
 
 def _require_same(
-    pinned: LockedTask, as_read: LockedTask, settings: Sequence[str], reader_fixes: Sequence[str]
+    pinned: LockedTask,
+    as_read: LockedTask,
+    settings: Sequence[str],
+    reader_fixes: Sequence[str],
+    advice: str,
 ) -> None:
     """Raise CheckFailed if a task differs in its files, its counts or one of these settings."""
     before, now = _hashes(pinned), _hashes(as_read)
@@ -133,11 +152,7 @@ def _require_same(
         if getattr(pinned.spec, setting) != getattr(as_read.spec, setting):
             differences.append(f"its setting `{setting}` has changed")
     if differences:
-        raise CheckFailed(
-            f"{as_read.spec.name} differs from its lockfile",
-            UNCHANGED,
-            differences,
-        )
+        raise CheckFailed(f"{as_read.spec.name} differs from its lockfile", advice, differences)
 
 
 def _hashes(task: LockedTask) -> dict[str, str]:

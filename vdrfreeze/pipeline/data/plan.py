@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from vdrfreeze import limits
 from vdrfreeze.benchmarks.layouts import locate
+from vdrfreeze.catalog import defects
 from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.base import Source
 from vdrfreeze.formats.benchmark import TaskSpec
@@ -17,7 +18,7 @@ from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.lockfile import LockedTask
 from vdrfreeze.pipeline.data import leftovers
 from vdrfreeze.pipeline.data.resolve import ResolvedTask, read_lockfile, with_sources
-from vdrfreeze.sources.fetcher import Fetcher
+from vdrfreeze.sources.fetcher import Fetcher, WrongContent
 from vdrfreeze.sources.listing import Entry, FileRequest, Listing
 
 
@@ -52,7 +53,7 @@ class Planner:
         self._has_one_repository = len({task.spec.source.hub for task in tasks}) == 1
         self._lockfile = cache(self._read_lockfile)
         self._listing = cache(self._read_listing)
-        self._card = cache(self._read_card)
+        self._card = cache(partial(fetcher.text, max_bytes=limits.SETTINGS_BYTES))
 
     def plan(self, task: ResolvedTask, roles: Sequence[str] = ()) -> Plan:
         """Return the task's files: those of the given `roles`, or all of them."""
@@ -103,6 +104,26 @@ class Planner:
                     found += leftovers.findings(listing, paths)
             by_plan.append(found)
         return by_plan
+
+    def update_would_accept(self, plan: Plan, wrong: WrongContent) -> bool:
+        """Say whether `fetch --update` would take a file that came with other content.
+
+        It replaces only a lockfile's hash, and not one that the catalog or the source gives.
+        """
+        roles = [role for role, requests in plan.files.items() if wrong.request in requests]
+        if not roles or plan.pinned is None or plan.task.pinned:
+            return False
+        path = wrong.request.entry.path
+        source = plan.task.spec.source_of(roles[0])
+        if path in plan.task.spec.sha256 or source.url:
+            return plan.task.spec.sha256.get(path, wrong.digest) == wrong.digest
+        try:
+            listed = self._fetcher.listing(self._use_copy(source), refresh=True).entries.get(path)
+        except Unavailable:
+            return False
+        if listed is None or listed.sha256 is None:
+            return True
+        return wrong.digest in (listed.sha256, defects.of(source).served.get(path))
 
     def locked_tasks(self, task: ResolvedTask) -> dict[str, LockedTask]:
         """Return the entries of the benchmark's lockfile by name, or none under --update."""
@@ -166,11 +187,7 @@ class Planner:
             if not path.lower().endswith((".zip", ".parquet", ".arrow")):
                 limits.require_at_most(path, entry.size or 0, limits.DOCUMENT_BYTES, "bytes")
             sha256 = spec.sha256.get(path, entry.sha256)
-            requests.append(FileRequest(listing.source, replace(entry, sha256=sha256)))
+            served = defects.of(listing.source).served.get(path) if entry.sha256 else None
+            expected = replace(entry, sha256=sha256, served_sha256=served)
+            requests.append(FileRequest(listing.source, expected))
         return requests
-
-    def _read_card(self, card: FileRequest) -> str:
-        path = self._fetcher.store.path_of(self._fetcher.fetch([card])[card])
-        return limits.read_file(path, limits.SETTINGS_BYTES, str(card)).decode(
-            "utf-8-sig", "replace"
-        )

@@ -69,7 +69,7 @@ def prepare_tasks(
         (options.verdicts, partial(verdicts.judged, judge=options.judge)),
     ]
     from_files = [(path, store.add_file(path.name, path), apply) for path, apply in given if path]
-    resolved, groups = resolve.select(options.benches, options.protocols, fetcher.reporter)
+    resolved, groups = resolve.select(options.benches, options.protocols, fetcher.reporter, fetcher)
     resolve.require_retrieval(resolved)
     fetched = lock.fetch_tasks(fetcher, resolved, LockOptions(locked=options.locked), other_files)
 

@@ -1,4 +1,4 @@
-"""Resolves a BENCH argument, which is a catalog name, a suite, a lockfile or a folder, to tasks."""
+"""Resolves a BENCH argument, which is a name, a Hub data set, a lockfile or a folder, to tasks."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -17,9 +17,11 @@ from vdrfreeze.formats.base import Source, read_toml
 from vdrfreeze.formats.benchmark import Benchmark, Group, Layout, TaskSpec
 from vdrfreeze.formats.json_files import pretty_json
 from vdrfreeze.formats.lockfile import LockedTask, Lockfile
+from vdrfreeze.pipeline.data import hub_dataset
 from vdrfreeze.pipeline.data.leftovers import DESCRIPTION
 from vdrfreeze.progress import Reporter
 from vdrfreeze.sources import folders
+from vdrfreeze.sources.fetcher import Fetcher
 
 
 class Bench(str):
@@ -48,7 +50,7 @@ class ResolvedTask(NamedTuple):
     @property
     def lockfile(self) -> Path:
         """The lockfile that `fetch` writes for this task's benchmark."""
-        return paths.LOCKFILES / f"{files.safe_name(self.benchmark.name)}{lockfile.SUFFIX}"
+        return _lockfile_of(self.benchmark.name)
 
 
 class Selection(NamedTuple):
@@ -58,10 +60,18 @@ class Selection(NamedTuple):
     groups: list[Group]
 
 
-def select(benches: Sequence[str], protocols: Sequence[str], reporter: Reporter) -> Selection:
+def select(
+    benches: Sequence[str],
+    protocols: Sequence[str],
+    reporter: Reporter,
+    fetcher: Fetcher | None = None,
+    update: bool = False,
+    copy: Path | None = None,
+) -> Selection:
     """Resolve the arguments to tasks, each with the protocols under which to score it.
 
     Where a protocol's own evaluator uses another copy of the data, that copy is selected for it.
+    The `fetcher` reads the card of a `hub:` data set, with `update` and `copy` as `fetch` has them.
     """
     if not benches:
         raise BadInput("no benchmark is named", "Give a catalog name, a lockfile or a folder.")
@@ -69,7 +79,10 @@ def select(benches: Sequence[str], protocols: Sequence[str], reporter: Reporter)
     selected: dict[str, ResolvedTask] = {}
     groups: list[Group] = []
     for bench in benches:
-        tasks, suite_groups = _resolve(bench, reporter)
+        if is_hub_dataset(bench):
+            tasks, suite_groups = _hub_tasks(bench, fetcher, update, copy)
+        else:
+            tasks, suite_groups = _resolve(bench, reporter)
         if settings_of(bench) and not all(task.is_folder for task in tasks):
             problem = f"{bench} is not a folder, so --column and the like cannot change its reading"
             raise BadInput(problem, "Name a folder, or put the settings in a benchmark.toml.")
@@ -83,6 +96,11 @@ def select(benches: Sequence[str], protocols: Sequence[str], reporter: Reporter)
     benchmarks = {task.benchmark.name: task.benchmark for task in selected.values()}
     groups += [group for benchmark in benchmarks.values() for group in benchmark.groups]
     return Selection(list(selected.values()), groups)
+
+
+def is_hub_dataset(bench: str) -> bool:
+    """Say whether an argument names a Hub data set. A folder may also have such a name."""
+    return bench.startswith(hub_dataset.PREFIX) and not Path(bench).exists()
 
 
 def require_retrieval(tasks: Sequence[ResolvedTask]) -> None:
@@ -181,6 +199,17 @@ def _resolve(bench: str, reporter: Reporter) -> Selection:
         f"{bench} is not a catalog name, a lockfile or a folder",
         search.suggest(bench, [*lookup.families(), *lookup.suites()], "list"),
     )
+
+
+def _hub_tasks(bench: str, fetcher: Fetcher | None, update: bool, copy: Path | None) -> Selection:
+    name = hub_dataset.parse(bench)
+    path = _lockfile_of(name.benchmark)
+    locked = read_lockfile(path) if path.exists() else None
+    return Selection(_tasks(hub_dataset.choose(name, locked, fetcher, update, copy)), [])
+
+
+def _lockfile_of(benchmark: str) -> Path:
+    return paths.LOCKFILES / f"{files.safe_name(benchmark)}{lockfile.SUFFIX}"
 
 
 def _locked_tasks(path: Path) -> list[ResolvedTask]:

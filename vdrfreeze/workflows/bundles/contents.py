@@ -57,7 +57,7 @@ class Contents:
 
     def add_benchmarks(self, names: Sequence[str], protocols: Sequence[str], locked: bool) -> None:
         """Add the files of these benchmarks, fetching them if need be, and a lockfile for each."""
-        resolved, _ = resolve.select(names, protocols, self._fetcher.reporter)
+        resolved, _ = resolve.select(names, protocols, self._fetcher.reporter, self._fetcher)
         tasks = lock.fetch_tasks(self._fetcher, resolved, LockOptions(locked=locked)).tasks
         by_benchmark = defaultdict(list)
         groups = {}

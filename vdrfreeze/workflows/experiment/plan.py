@@ -17,7 +17,7 @@ from vdrfreeze.errors import BadInput, Unavailable, VdrfreezeError
 from vdrfreeze.formats import index, lockfile
 from vdrfreeze.formats.base import convert, read_toml, require_version
 from vdrfreeze.pipeline import seal
-from vdrfreeze.pipeline.data import resolve
+from vdrfreeze.pipeline.data import hub_dataset, resolve
 from vdrfreeze.pipeline.data.prepare import EvalOptions
 from vdrfreeze.pipeline.models import library_model
 from vdrfreeze.progress import Reporter
@@ -64,9 +64,11 @@ def read(path: Path, reporter: Reporter, locked: bool = False) -> Plan:
     benches = [_benchmark(name, folder, reporter) for name in experiment.benchmarks]
     for bench in benches:
         with mistakes.noting("benchmarks"):
-            resolve.require_retrieval(
-                resolve.select([bench], experiment.protocols, Reporter()).tasks
-            )
+            if resolve.is_hub_dataset(bench):  # whose tasks only the Hub can tell
+                hub_dataset.parse(bench)
+            else:
+                selected = resolve.select([bench], experiment.protocols, Reporter())
+                resolve.require_retrieval(selected.tasks)
     for name in experiment.variants:
         with mistakes.noting("variants"):
             variants.named(name)
@@ -150,7 +152,8 @@ def _benchmark(name: str, folder: Path, reporter: Reporter) -> str:
     """
     path = folder / Path(name).expanduser()
     means_folder = name.endswith("/") and path.is_dir()
-    if not means_folder and (name in lookup.suites() or search.choose(name)):
+    is_a_name = name in lookup.suites() or resolve.is_hub_dataset(name)
+    if not means_folder and (is_a_name or search.choose(name)):
         return name
     stem = path.name.removesuffix(lockfile.SUFFIX)
     unpacked = paths.LOCKFILES / f"{files.safe_name(stem)}{lockfile.SUFFIX}"

@@ -52,7 +52,7 @@ def load(
         raise BadInput(problem, "Scan them separately.")
     if blocklists:
         return _read_blocklists(blocklists)
-    resolved, _ = resolve.select(names, (), fetcher.reporter)
+    resolved, _ = resolve.select(names, (), fetcher.reporter, fetcher)
     resolve.require_retrieval(resolved)
     tasks = lock.fetch_tasks(fetcher, resolved, LockOptions(locked=locked)).tasks
     return _fingerprint_tasks(fetcher.store, executor, tasks)
