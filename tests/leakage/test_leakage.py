@@ -13,6 +13,7 @@ from support.command import ask, run
 from support.copies import COPIES, saved
 from support.results import Forger, counts, expected_metrics, lines, metrics
 from vdrfreeze.leakage.matching import Matcher
+from vdrfreeze.pages.worker import Worker
 from vdrfreeze.pipeline.render.page_job import RenderRequest
 from vdrfreeze.store import cache
 from vdrfreeze.workflows.leaks import scan
@@ -181,6 +182,7 @@ def test_fingerprints_follow_a_new_revision_of_the_rendering(new_home, monkeypat
     before = perceptual_hashes()
     monkeypatch.setitem(cache.REVISIONS, "draw", cache.REVISIONS["draw"] + 1)
     monkeypatch.setattr(RenderRequest, "apply_degradation", lambda _, image: image.rotate(90))
+    monkeypatch.setattr(Worker, "call", lambda _, seconds, function: function())  # in this process
     after = perceptual_hashes()
     assert after != before
     new_home()

@@ -267,13 +267,17 @@ def test_a_run_that_stops_among_the_pages_does_only_the_rest(kind, new_home, mon
 
 @every_kind
 def test_a_run_that_stops_before_signing_computes_nothing_again(kind, new_home, monkeypatch):
-    def seal(*_):
-        raise Interrupted
+    real_seal = ResultWriter.seal
+
+    def seal(writer, result_kind, manifest, name):
+        if manifest.system.kind == kind:
+            raise Interrupted
+        return real_seal(writer, result_kind, manifest, name)
 
     with monkeypatch.context() as patch, pytest.raises(Interrupted):
         patch.setattr(ResultWriter, "seal", seal)
         evaluate(kind, DISTINCT_PAGES)
-    assert not Path("manifests").exists()
+    assert Path("manifests").exists() == SYSTEM_KINDS[kind].is_derived
     resumed = evaluate(kind, DISTINCT_PAGES)
     assert set(resumed["run"]["computed"].values()) == {0}
     new_home()
