@@ -6,7 +6,7 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support import builders
+from support import builders, toy
 from support.command import run, run_in_terminal
 from vdrfreeze.cli import wrapping
 
@@ -61,6 +61,13 @@ def test_progress_names_the_index_and_the_costs_explain_themselves():
     assert "cached: not timed" in again
 
 
+def test_a_local_folder_is_hashed_and_not_fetched():
+    padded = toy.pdf("c1") + b"\n" * 1_100_000  # less is too quick to be shown
+    progress = run("fetch", builders.write(builders.documents(), {"c.pdf": padded})).err
+    assert "Hashing" in progress
+    assert "Fetching" not in progress
+
+
 def test_no_message_cites_a_path_in_the_repository():
     cited = []
     for path in (builders.ROOT / "vdrfreeze").rglob("*.py"):
@@ -69,7 +76,7 @@ def test_no_message_cites_a_path_in_the_repository():
             continue
         nodes = list(ast.walk(ast.parse(source)))
         # A command's docstring is its --help.
-        is_help = path.parent.name == "cli"
+        is_help = path.parent.name in ("cli", "commands")
         docstrings = [node.value for node in nodes if isinstance(node, ast.Expr) and not is_help]
         texts = [n.value for n in nodes if isinstance(n, ast.Constant) and n not in docstrings]
         cited += [f"{path.name}: {text}" for text in texts if REPOSITORY_PATH.search(str(text))]

@@ -89,7 +89,7 @@ def test_a_dry_run_counts_only_what_the_cache_lacks_and_changes_nothing(encoder)
     assert work(ask(*command, "--dry-run")) == [(0, 0)]
     questions = builders.QUESTIONS + "grey road,c.pdf,1\n"
     builders.write("bench", {"c.pdf": toy.pdf("c1", "c2"), "questions.csv": questions})
-    assert "toy: 2 pages, 1 query" in run(*command, "--dry-run").out
+    assert "toy: up to 2 pages, 1 query" in run(*command, "--dry-run").out
     assert stored_files() == before
     computed = ask(*command)["run"]["computed"]
     assert (computed["encoding_pages"], computed["encoding_queries"]) == (2, 1)

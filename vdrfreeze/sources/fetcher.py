@@ -118,7 +118,8 @@ class Fetcher:
         self._require_reachable(remote)
         self._require_disk_space(remote)
         size = sum(request.entry.size or 0 for request in missing)
-        with self.reporter.stage("Fetching", size if size > limits.MIB else 0, "byte") as advance:
+        title = "Fetching" if remote else "Hashing"
+        with self.reporter.stage(title, size if size > limits.MIB else 0, "byte") as advance:
             for request in missing:
                 if path := self._local_file(request):
                     pins[request] = self._copy(request, path)

@@ -32,9 +32,9 @@ def show(found: DryRun, as_json: bool) -> int:
 
 def _work(forecast: Forecast | None) -> str:
     if forecast is None:
-        return "every page and query, into vectors whose size only the model can tell"
+        return "not known before its model is downloaded"
     amounts = {"page": forecast.pages, "query": forecast.queries, "pair": forecast.pairs}
     work = ", ".join(counted(amount, noun) for noun, amount in amounts.items() if amount)
     if forecast.vector_bytes:
         work += f", about {in_bytes(forecast.vector_bytes)} of vectors"
-    return work or "nothing"
+    return f"up to {work}" if work else "nothing"
