@@ -37,6 +37,10 @@ test-ray *arguments:
 bench: export-env
     .venv-export/bin/python scripts/bench.py
 
+# Published figures beside ours: docs/reproductions.md
+reproduce *arguments: export-env
+    .venv-export/bin/python scripts/reproduce.py {{ arguments }}
+
 # The long form of the crash tests
 crash:
     VDRFREEZE_KILLS=200 {{ run }} pytest -m "" tests/storage/test_crashes.py
