@@ -62,8 +62,8 @@ def test_progress_names_the_index_and_the_costs_explain_themselves():
 
 
 def test_a_local_folder_is_hashed_and_not_fetched():
-    padded = toy.pdf("c1") + b"\n" * 1_100_000  # less is too quick to be shown
-    progress = run("fetch", builders.write(builders.documents(), {"c.pdf": padded})).err
+    padded = toy.png("c1") + bytes(1_100_000)  # less is too quick to be shown
+    progress = run("fetch", builders.write(builders.documents(), {"c.png": padded})).err
     assert "Hashing" in progress
     assert "Fetching" not in progress
 
