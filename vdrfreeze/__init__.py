@@ -11,13 +11,14 @@ __all__ = [
     "CheckFailed",
     "Unavailable",
     "VdrfreezeError",
+    "compress",
     "evaluate",
     "load",
     "verify",
 ]
 
 if TYPE_CHECKING:
-    from vdrfreeze.api import Blocklist, evaluate, load, verify
+    from vdrfreeze.api import Blocklist, compress, evaluate, load, verify
 else:
 
     def __getattr__(name):

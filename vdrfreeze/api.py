@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from vdrfreeze import paths
@@ -17,6 +19,7 @@ from vdrfreeze.formats.protocol import ImageRules
 from vdrfreeze.leakage import blocklist
 from vdrfreeze.metrics import derived
 from vdrfreeze.pages import images
+from vdrfreeze.pipeline.data import unlabelled_folder
 from vdrfreeze.pipeline.data.prepare import EvalOptions
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.machine import Machine, Permissions
@@ -25,8 +28,9 @@ from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.store.home import Store
 from vdrfreeze.verify_options import VerifyOptions
 from vdrfreeze.workflows import evaluate as evaluation
-from vdrfreeze.workflows import line_up
+from vdrfreeze.workflows import line_up, survey
 from vdrfreeze.workflows import load as loading
+from vdrfreeze.workflows.compress_vectors import compress_vectors
 from vdrfreeze.workflows.show import ShowOptions
 from vdrfreeze.workflows.verify.verification import Verification
 
@@ -103,6 +107,8 @@ def evaluate(
         encoders, shared, fuse, list(weights), name, _path(out), _text(rerank), top
     )
     entries = line_up.entries(fetcher, executor, systems, locked)
+    if task := unlabelled_folder.with_queries(fetcher, options.benches, locked):
+        return _document(survey.survey(fetcher, entries, options, task, _path(out)))
     return evaluation.as_json(evaluation.evaluate(fetcher, entries, options, _path(key)))
 
 
@@ -140,8 +146,7 @@ def verify(
     verdicts = list(Verification(options, Reporter()).verify_all(Path(result)))
     for verdict in sorted(verdicts, key=lambda verdict: not verdict.failed):
         verdict.require_ok()
-    document: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(verdicts[0]))
-    return document
+    return _document(verdicts[0])
 
 
 def load(
@@ -154,6 +159,21 @@ def load(
     chosen = None if metric is None else derived.metric_named(metric)
     options = ShowOptions(list(map(Path, _names(keys))), chosen, baseline)
     return loading.load(list(map(Path, _names(results))), options)
+
+
+def compress(
+    vectors: ArrayLike, spec: str, positions: Any = None, *, query: bool = False
+) -> NDArray[np.float32]:
+    """Compress one page's vectors, to the same bits as `export --format vectors` gives.
+
+    `vectors` is (tokens, width), as an encoder gives it, and `spec` is as --index takes it.
+    `positions` is (tokens, 2), from 0 to 1, with None or NaN for a context token. With `query`,
+    the vectors are a query's, and are made fit to search that index.
+
+    >>> compress([[3.0, -4.0], [4.0, -3.0]], "mean:bits=1")
+    array([[ 1., -1.]], dtype=float32)
+    """
+    return compress_vectors(vectors, spec, positions, query)
 
 
 class Blocklist:
@@ -179,6 +199,11 @@ class Blocklist:
             found += self._matcher.match_page(page, TrainingPage("", data).file)[0]
         fields = ("kind", "status", "task", "test_id", "evidence")
         return [{field: getattr(match, field) for field in fields} for match in found]
+
+
+def _document(record: object) -> dict[str, Any]:
+    document: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(record))
+    return document
 
 
 def _names(given: Names) -> list[str]:

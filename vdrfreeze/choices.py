@@ -12,6 +12,6 @@ TextMode = Literal["provided", "layer", "ocr", "auto"]
 TEXT_MODES: tuple[TextMode, ...] = get_args(TextMode)
 
 ExportFormat = Literal[
-    "trec", "mteb", "csv", "parquet", "sigstore", "contexts", "unjudged", "corpus"
+    "trec", "mteb", "csv", "parquet", "sigstore", "contexts", "unjudged", "corpus", "vectors"
 ]
 EXPORT_FORMATS: tuple[ExportFormat, ...] = get_args(ExportFormat)

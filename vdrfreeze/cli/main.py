@@ -27,6 +27,7 @@ JOBS = {
         "report": "verify.report",
         "compare": "analysis.compare",
         "explain": "analysis.explain",
+        "search": "analysis.search",
         "export": "analysis.export",
     },
     "Prepare a benchmark": {

@@ -1,5 +1,6 @@
 """Figures that are shown with a result but not signed, because they follow from signed ones."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from vdrfreeze.errors import BadInput
@@ -17,6 +18,7 @@ class TradeOff(NamedTuple):
     gib_per_million_pages: float | None
     ratio_to_full: float | None  # its bytes over those of the uncompressed vectors
     ndcg_kept: float | None  # its nDCG@10 over that of the index `full`
+    rescore_bytes_per_page: float | None  # on disk, besides the index, if it has two stages
 
 
 class Loss(Record, frozen=True):
@@ -39,7 +41,15 @@ def trade_off(task: TaskResult, score: Score) -> TradeOff:
         gib_per_million_pages=None if size is None else size * GIB_PER_MILLION,
         ratio_to_full=(score.bytes or 0) / score.full_bytes if score.full_bytes else None,
         ndcg_kept=ndcg[score.index] / ndcg["full"] if ndcg.get("full") else None,
+        rescore_bytes_per_page=rescore_bytes_per_page([score]),
     )
+
+
+def rescore_bytes_per_page(scores: Sequence[Score]) -> float | None:
+    """Return the size of a page's full vectors, if these scores' index reads them to rescore."""
+    if not all(score.full_bytes and "rescore=" in score.index for score in scores):
+        return None
+    return sum(s.full_bytes or 0 for s in scores) / sum(s.counts.pages for s in scores)
 
 
 def idle_indexes(manifest: Manifest) -> set[str]:

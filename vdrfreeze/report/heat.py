@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import vectors
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.index import IndexSpec
@@ -36,12 +37,24 @@ class Heat(NamedTuple):
         return float(x), float(y)
 
 
+def has_heat(spec: IndexSpec) -> bool:
+    """Say whether an index's scores can be traced back to the tokens of a page."""
+    return spec.method != "muvera" or bool(spec.rescore)
+
+
 def measure(page: Embedding, query: Embedding, spec: IndexSpec, kernel: Kernel) -> Heat:
     """Compress a page as an index does, and trace each entry's cosines back to its image tokens.
 
-    The page must have positions. The cosines are those of the index's real entries.
+    The page must have positions. The cosines are those of the index's real entries. With two
+    stages they are those of `full`, which gives the score. Raises BadInput unless `has_heat`.
     """
-    query_vectors = fixed.unit(fixed.truncate(query, spec.d).vectors)
+    name = str(spec)
+    if not has_heat(spec):
+        problem = f"{name} mixes all of a page's tokens into one vector, so it has no heat map"
+        raise BadInput(problem, "Name another index.")
+    if spec.rescore:
+        spec = IndexSpec("full")
+    query_vectors = fixed.unit(compress.query_vectors(query, spec))
     (compressed,) = compress.compress(page, [spec], kernel)
     entry_cosines = query_vectors @ fixed.unit(vectors.to_int16(compressed.vectors)).T
 
@@ -70,7 +83,7 @@ def measure(page: Embedding, query: Embedding, spec: IndexSpec, kernel: Kernel) 
             position = (float(x), float(y))
         matches.append(Match(float(with_entries.max()), position, max(1, len(members))))
     return Heat(
-        name=str(spec),
+        name=name,
         positions=positions,
         cosines=entry_cosines.max(axis=0)[entries],
         clusters=None if labels is None else entries,

@@ -14,6 +14,7 @@ from vdrfreeze.sources.listing import Entry, Listing
 CLUTTER = re.compile(r"\..*|~\$.*|__MACOSX|__pycache__|thumbs\.db|desktop\.ini", re.IGNORECASE)
 # The hidden names that are known not to be the user's data.
 SYSTEM_FILES = re.compile(r"\.(_.*|DS_Store|git.*|cache|ipynb_checkpoints|~lock\..*)")
+REVIEW_SHEETS = ("samples.jsonl", "to-label.csv")  # from `sample`, and `eval` with no judgments
 
 
 def root_of(source: Source) -> Path | None:
@@ -133,8 +134,8 @@ def _hash_in_hub_cache(file: Path) -> str | None:
 
 
 def _is_review_export(folder: Path) -> bool:
-    """Return whether a folder was written by `sample`, and so is no part of a benchmark."""
-    return (folder / "samples.jsonl").exists() and (folder / ".gitignore").exists()
+    """Return whether a folder was written for people to review, and so is no part of a pool."""
+    return (folder / ".gitignore").exists() and any((folder / n).exists() for n in REVIEW_SHEETS)
 
 
 def _raise(error: OSError) -> None:

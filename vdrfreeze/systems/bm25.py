@@ -91,32 +91,32 @@ class Bm25:
 
     def __init__(self, executor: Executor, text: TextStage, settings: Bm25Settings) -> None:
         self._executor = executor
-        self._text = text
-        self._settings = settings
+        self.text = text
+        self.settings = settings
 
     def check(self, options: EvalOptions) -> None:
-        self._text.check(degrades=bool(options.degrade))
+        self.text.check(degrades=bool(options.degrade))
 
     def required_files(self) -> list[FileRequest]:
         return []
 
     def forecast(self, workload: Workload) -> Forecast:
-        unread = [task for task in workload.tasks if self._text.cached(task) is None]
+        unread = [task for task in workload.tasks if self.text.cached(task) is None]
         return Forecast(pages=workload._replace(tasks=unread).as_unread().unread_pages)
 
     def retrieve(self, tasks: Sequence[ProtocolTask]) -> Iterator[Run]:
         return map(self._run, tasks)
 
     def describe(self) -> Description:
-        return Description(self._settings.record())
+        return Description(self.settings.record())
 
     def _run(self, task: ProtocolTask) -> Run:
-        text = self._text.of(task)
+        text = self.text.of(task)
         # These stages are too quick to cache, so the executor does not count them as computed.
         stage = self._executor.reporter.stage
         start = time.perf_counter()
         with stage("Indexing", len(task.pages), "page") as advance:
-            index = self._settings.index(task.base, text.strings(advance))
+            index = self.settings.index(task.base, text.strings(advance))
         built = time.perf_counter()
         with stage("Searching", len(task.queries), "query") as advance:
             rankings = rank(task, index, advance)
@@ -130,7 +130,7 @@ class Bm25:
             costs=Costs(built - start, seconds, 1 / seconds),
             size=index.size,
             text=text.record,
-            notes=[f"the terms follow the rules for {self._settings.language_of(task.base)}"],
+            notes=[f"the terms follow the rules for {self.settings.language_of(task.base)}"],
         )
 
 

@@ -1,5 +1,6 @@
 """What the systems share that rank from other results' rankings: fusions and rerankers."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ from vdrfreeze.verifier import parents
 from vdrfreeze.verifier.signed_result import SignedResult
 
 
-class DerivedSystem:
+class DerivedSystem(ABC):
     """The base of a `System` that has parents. The evaluation gives them before `retrieve`."""
 
     def __init__(self) -> None:
@@ -23,6 +24,10 @@ class DerivedSystem:
     def derive_from(self, results: Sequence[SignedResult]) -> None:
         """Take these results, which must be of the tasks that will be ranked, as the parents."""
         self._parents = [(result, result.retrieval()) for result in results]
+
+    @abstractmethod
+    def derive(self, task: ProtocolTask, rankings: Sequence[Sequence[Ranking]]) -> Rankings:
+        """Rank a task's queries, given each parent's rankings of them. They need not be signed."""
 
     @property
     def parent_names(self) -> list[str]:

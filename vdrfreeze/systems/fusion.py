@@ -7,10 +7,12 @@ import msgspec
 
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.errors import BadInput
+from vdrfreeze.formats.ranking import Ranking
 from vdrfreeze.metrics.fusion import METHODS, Fusion
 from vdrfreeze.pipeline import ranking_rules
 from vdrfreeze.pipeline.data.prepare import EvalOptions
 from vdrfreeze.pipeline.forecast import Forecast, Workload
+from vdrfreeze.pipeline.ranking_rules import Rankings
 from vdrfreeze.progress import counted
 from vdrfreeze.sources.listing import FileRequest
 from vdrfreeze.systems.base import Description, Run
@@ -35,9 +37,12 @@ class FusedSystems(DerivedSystem):
 
     def retrieve(self, tasks: Sequence[ProtocolTask]) -> Iterator[Run]:
         for task in tasks:
-            by_query = zip(*self.parent_rankings(task), strict=True)
-            scores = {rankings[0].query: self._fusion.scores(rankings) for rankings in by_query}
-            yield self.run(task, ranking_rules.rank_scores(task, scores))
+            yield self.run(task, self.derive(task, self.parent_rankings(task)))
+
+    def derive(self, task: ProtocolTask, rankings: Sequence[Sequence[Ranking]]) -> Rankings:
+        by_query = zip(*rankings, strict=True)
+        scores = {of_query[0].query: self._fusion.scores(of_query) for of_query in by_query}
+        return ranking_rules.rank_scores(task, scores)
 
     def describe(self) -> Description:
         name = f"{self._fusion.method}({', '.join(self.parent_names)})"

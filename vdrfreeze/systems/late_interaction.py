@@ -31,38 +31,38 @@ class LateInteraction:
     ) -> None:
         self._store = store
         self._executor = executor
-        self._source = source
+        self.source = source
         specs = [spec for text in indexes or source.default_indexes for spec in index.parse(text)]
-        self._specs = list(dict.fromkeys(specs))
+        self.specs = list(dict.fromkeys(specs))
         self._kernel = executor.machine.kernel.name
 
     def check(self, options: EvalOptions) -> None:
-        indexing.require_width(self._specs, self._source.width)
-        self._source.check(degrades=bool(options.degrade))
+        indexing.require_width(self.specs, self.source.width)
+        self.source.check(degrades=bool(options.degrade))
 
     def required_files(self) -> list[FileRequest]:
-        return self._source.required_files()
+        return self.source.required_files()
 
     def forecast(self, workload: Workload) -> Forecast:
-        return self._source.forecast(workload, self._specs)
+        return self.source.forecast(workload, self.specs)
 
     def retrieve(self, tasks: Sequence[ProtocolTask]) -> Iterator[Run]:
         store = self._store
-        embedded = self._source.embed(tasks)
-        indexing.require_width(self._specs, self._source.width)
+        embedded = self.source.embed(tasks)
+        indexing.require_width(self.specs, self.source.width)
         pages = [page for vectors in embedded for page in vectors.pages]
         store.vectors.register(pages + [query for vectors in embedded for query in vectors.queries])
-        built = indexing.build(store, self._executor, pages, self._specs)
+        built = indexing.build(store, self._executor, pages, self.specs)
 
         searches = []
-        for spec in self._specs:
+        for spec in self.specs:
             for task, vectors in zip(tasks, embedded, strict=True):
                 search = Search(
                     store, self._executor, task, built[spec], vectors.pages, vectors.queries
                 )
                 searches.append((spec, vectors, search))
 
-        is_imported = self._source.record().traits.is_imported
+        is_imported = self.source.record().traits.is_imported
         measured = set()  # costs are measured under each task's first protocol
         with scoring_stage(self._executor, (search for *_, search in searches)) as advance:
             for spec, vectors, search in searches:
@@ -82,7 +82,7 @@ class LateInteraction:
                 )
 
     def describe(self) -> Description:
-        return Description(self._source.record(), self._source.provider, self._kernel)
+        return Description(self.source.record(), self.source.provider, self._kernel)
 
     def _facts(self, spec: IndexSpec, vectors: TaskEmbeddings, search: Search) -> IndexFacts:
         return IndexFacts(
@@ -91,7 +91,7 @@ class LateInteraction:
             full_size=sum(page.size for page in vectors.pages),
             digest=result_vectors.listing_digest(search.entries),
             query_vectors=result_vectors.listing(vectors.queries),
-            notes=indexing.notes(spec, vectors.pages, self._source.trained_widths),
+            notes=indexing.notes(spec, vectors.pages, self.source.trained_widths),
         )
 
 

@@ -64,6 +64,12 @@ class Reranker(DerivedSystem):
         for task in tasks:
             yield self._by_text(task, self._text) if self._text else self._by_pixels(task)
 
+    def derive(self, task: ProtocolTask, rankings: Sequence[Sequence[Ranking]]) -> Rankings:
+        if self._text:
+            return self._rank(task, self._text.of(task).refs, rankings[0])
+        renderer = PageRenderer(self._store, self._executor)
+        return self._rank(task, _pixels(renderer, task), rankings[0])
+
     def describe(self) -> Description:
         model = self._model.record()
         record = self.record(
@@ -82,8 +88,7 @@ class Reranker(DerivedSystem):
 
     def _by_pixels(self, task: ProtocolTask) -> Run:
         renderer = PageRenderer(self._store, self._executor)
-        (requests,) = renderer.render_tasks([task])
-        pages = [Pixels(request, renderer.for_worker(request)) for request in requests]
+        pages = _pixels(renderer, task)
         pool = [PoolPage(p.id, one.digest, None) for p, one in zip(task.pages, pages, strict=True)]
         return self._reranked(task, pages)._replace(
             pool=pool, findings=renderer.findings(task.base)
@@ -91,9 +96,19 @@ class Reranker(DerivedSystem):
 
     def _reranked(self, task: ProtocolTask, contents: Sequence[Content]) -> Run:
         (parent,) = self.parent_rankings(task)
+        return self.run(task, self._rank(task, contents, parent))
+
+    def _rank(
+        self, task: ProtocolTask, contents: Sequence[Content], parent: Sequence[Ranking]
+    ) -> Rankings:
         wanted = {row: ranking.pages[: self._rule.top] for row, ranking in enumerate(parent)}
         scores = score_pages(self._store, self._executor, self._model, task, contents, wanted)
-        return self.run(task, rank(task, self._rule, parent, list(scores.values())))
+        return rank(task, self._rule, parent, list(scores.values()))
+
+
+def _pixels(renderer: PageRenderer, task: ProtocolTask) -> list[Pixels]:
+    (requests,) = renderer.render_tasks([task])
+    return [Pixels(request, renderer.for_worker(request)) for request in requests]
 
 
 def named(

@@ -41,6 +41,7 @@ from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.models import library_model
 from vdrfreeze.pipeline.seal import ResultWriter
 from vdrfreeze.pipeline.text.stage import TextStage
+from vdrfreeze.report import overlap
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.store import history
 from vdrfreeze.store.home import Store
@@ -68,13 +69,24 @@ class Published(NamedTuple):
     path: Path
     signer: keyring.Signer
 
+    def overlaps(self) -> dict[tuple[str, str, str], float | None]:
+        """Return each score's overlap with `full`, by its task, index and protocol."""
+        signed = signed_result.read(self.path)
+        return {
+            (task.name, one.index, one.protocol): overlap.of_score(signed, self.manifest, task, one)
+            for task in self.manifest.tasks
+            for one in task.results
+        }
+
     def as_json(self) -> dict[str, Any]:
         """Return what --json prints: the manifest, where it lies, and the derived figures."""
         document: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self.manifest))
+        overlaps = self.overlaps()
         for task, shown in zip(self.manifest.tasks, document["tasks"], strict=True):
             shown["borrowed_name"] = identity.borrows_name(task)
             for score, figures in zip(task.results, shown["results"], strict=True):
                 figures |= derived.trade_off(task, score)._asdict()
+                figures["overlap_with_full"] = overlaps[task.name, score.index, score.protocol]
         return {
             "result_id": self.manifest.result_id,
             "path": str(self.path),

@@ -6,13 +6,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from vdrfreeze import files
+from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.errors import BadInput, VdrfreezeError
 from vdrfreeze.formats import index
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.formats.task import Query
+from vdrfreeze.formats.vectors import Embedding
 from vdrfreeze.pipeline import load_result
 from vdrfreeze.pipeline.data import reload
 from vdrfreeze.pipeline.embed import find_package, result_vectors
@@ -78,7 +81,7 @@ def explain(store: Store, executor: Executor, path: Path, options: ExplainOption
     query_ids = [query.id for query in task.queries]
     query_row = query_ids.index(result.choose("query", options.query, query_ids))
     query = task.queries[query_row]
-    compressed = [name for name in scores if name != "full"]
+    compressed = [name for name in scores if name != "full" and heat.has_heat(index.parse(name)[0])]
     names = [result.index(text) for text in options.indexes] or ["full", *compressed[:1]]
     rankings = {
         name: result.outcomes(signed_task, score).queries[query.id].pages
@@ -87,16 +90,11 @@ def explain(store: Store, executor: Executor, path: Path, options: ExplainOption
     }
 
     page_ids = [page.id for page in task.pages]
-    page_id = options.page or _default_page(query, next(iter(rankings.values())), page_ids)
+    page_id = options.page or _default_page(query, next(iter(rankings.values()), []), page_ids)
     page_row = page_ids.index(result.choose("page", page_id, page_ids))
     page_vectors = store.vectors.load(stored.pages[page_row])
     query_vectors = store.vectors.load(stored.queries[query_row])
-    positions = page_vectors.positions
-    if positions is None or np.isnan(positions).all() or not len(query_vectors.vectors):
-        raise BadInput(
-            f"page {page_id} has no vectors with positions, or the query has no vectors",
-            "A heat map needs an encoder with a vector for each part of a page.",
-        )
+    require_positions(page_id, page_vectors, query_vectors)
 
     heats = []
     panels = []
@@ -105,14 +103,12 @@ def explain(store: Store, executor: Executor, path: Path, options: ExplainOption
         measured = heat.measure(page_vectors, query_vectors, spec, executor.machine.kernel)
         heats.append(measured)
         panels.append(_panel(measured, page_id, rankings.get(name, [])))
-    tokens = _tokens(store, result.manifest.system, query.text, len(query_vectors.vectors))
+    tokens = query_tokens(store, result.manifest.system, query.text, len(query_vectors.vectors))
 
-    renderer = PageRenderer(store, executor)
-    (requests,) = renderer.render_tasks([task._replace(pages=[task.pages[page_row]])])
-    (load_image,) = renderer.image_loaders(requests)
+    image = page_image(store, executor, task, page_row)
     captions = [panel.caption for panel in panels]
     out = options.out or Path(f"explain-{files.safe_name(query.id)}.png")
-    files.write(out, picture.draw(load_image(), query.text, heats, captions, tokens))
+    files.write(out, picture.draw(image, query.text, heats, captions, tokens))
     return Explained(
         path=str(out),
         task=signed_task.name,
@@ -125,10 +121,27 @@ def explain(store: Store, executor: Executor, path: Path, options: ExplainOption
     )
 
 
+def require_positions(page_id: str, page: Embedding, query: Embedding) -> None:
+    """Raise BadInput unless the query can match some place on the page."""
+    if page.positions is None or np.isnan(page.positions).all() or not len(query.vectors):
+        raise BadInput(
+            f"page {page_id} has no vectors with positions, or the query has no vectors",
+            "A heat map needs an encoder with a vector for each part of a page.",
+        )
+
+
+def page_image(store: Store, executor: Executor, task: ProtocolTask, row: int) -> Image.Image:
+    """Render the page in this row of a task."""
+    renderer = PageRenderer(store, executor)
+    (requests,) = renderer.render_tasks([task._replace(pages=[task.pages[row]])])
+    (load_image,) = renderer.image_loaders(requests)
+    return load_image()
+
+
 def _default_page(query: Query, ranking: Sequence[str], pool: Sequence[str]) -> str:
     """Return the best-ranked relevant page, or else any relevant one, or else the top page."""
     relevant = [page for page in (*ranking, *pool) if query.grades.get(page, 0) > 0]
-    return (relevant or ranking)[0]
+    return (relevant or ranking or pool)[0]
 
 
 def _panel(measured: heat.Heat, page_id: str, ranking: Sequence[str]) -> Panel:
@@ -137,7 +150,7 @@ def _panel(measured: heat.Heat, page_id: str, ranking: Sequence[str]) -> Panel:
     return Panel(measured.name, rank, score, measured.hottest, measured.matches)
 
 
-def _tokens(store: Store, system: SystemRecord, text: str, count: int) -> list[str]:
+def query_tokens(store: Store, system: SystemRecord, text: str, count: int) -> list[str]:
     """Spell the query's `count` tokens if the store has its tokenizer, and else number them."""
     if system.traits.is_package:
         with suppress(VdrfreezeError):

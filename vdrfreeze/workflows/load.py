@@ -35,7 +35,8 @@ def load(paths: Sequence[Path], options: show.ShowOptions) -> Tables:
                 table = pa.Table.from_pylist([names | line for line in lines])
                 queries[row.path, task.name, score.index, score.protocol] = table
     columns = {name: [row[name] for row in rows] for name in rows[0]}
-    types = {"bytes_per_page": pa.float64(), "tasks": pa.map_(pa.string(), pa.float64())}
+    may_be_null = ("bytes_per_page", "overlap_with_full", "rescore_bytes_per_page")
+    types = dict.fromkeys(may_be_null, pa.float64()) | {"tasks": pa.map_(pa.string(), pa.float64())}
     return Tables(
         rows=pa.table({name: pa.array(cells, types.get(name)) for name, cells in columns.items()}),
         queries=pa.concat_tables(queries.values(), promote_options="default"),

@@ -1,4 +1,4 @@
-"""The commands that analyse a signed result: `compare`, `explain` and `export`."""
+"""The commands that use a signed result: `compare`, `explain`, `search` and `export`."""
 
 from pathlib import Path
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from vdrfreeze import choices, paths
-from vdrfreeze.cli import options
+from vdrfreeze.cli import options, permissions
 from vdrfreeze.progress import counted
 
 
@@ -77,6 +77,52 @@ def explain(result: Path, as_json: bool, **flags: Any) -> None:
 
 
 @click.command()
+@click.argument("target", metavar="RESULT|FOLDER")
+@click.argument("query", metavar="TEXT")
+@click.option("--encoder", metavar="MODEL", help="For a folder: as in eval. Default: ocr-minilm.")
+@options.encoder_settings
+@click.option("--text", type=click.Choice(choices.TEXT_MODES), help="For a folder: as in eval.")
+@click.option(
+    "--index", "index_spec", metavar="SPEC", help="Default: the result's first, or else full."
+)
+@click.option("--task", metavar="NAME", help="Needed if there are several.")
+@click.option("--top", type=click.IntRange(1, 100), default=10, metavar="N", help="Default: 10.")
+@click.option(
+    "--out", type=options.PATH, metavar="FILE", help="A PNG for the best page's heat map."
+)
+@options.copies
+@options.device
+@options.threads
+@permissions.flags
+@options.offline
+@options.as_json
+def search(
+    target: str,
+    query: str,
+    device: str,
+    threads: int | None,
+    offline: bool,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Find the pages for a query, in a result's index or in a folder.
+
+    A folder needs only PDFs or images. They are encoded once, by its first search.
+    """
+    from vdrfreeze.cli import terminal
+    from vdrfreeze.cli.views import search_view
+    from vdrfreeze.workflows.search import hits
+
+    executor = permissions.granted(options.executor(threads, device))
+    chosen = hits.SearchOptions(**flags)
+    found = hits.search(options.fetcher(offline), executor, target, query, chosen)
+    if as_json:
+        terminal.show_json(found)
+    else:
+        search_view.show(found)
+
+
+@click.command()
 @click.argument("result", type=options.PATH)
 @click.option("--format", "format_name", type=click.Choice(choices.EXPORT_FORMATS), required=True)
 @click.option("--out", type=options.PATH, metavar="DIR", required=True)
@@ -88,7 +134,10 @@ def explain(result: Path, as_json: bool, **flags: Any) -> None:
     help="The ranks that contexts and unjudged take. Default: 5.",
 )
 @click.option(
-    "--index", "index_spec", metavar="SPEC", help="For contexts and unjudged. Default: the first."
+    "--index",
+    "index_spec",
+    metavar="SPEC",
+    help="For vectors, contexts and unjudged. Default: the first.",
 )
 @click.option(
     "--text",
@@ -112,3 +161,5 @@ def export(
         terminal.show(f"Wrote {counted(len(written), 'file')} in {out}")
     if format_name == "corpus":
         progress.TerminalReporter().note("they hold the text of the pages and of the queries")
+    if format_name == "vectors":
+        progress.TerminalReporter().note("they hold the pages' names and vectors, and the queries")

@@ -52,7 +52,8 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
     "indexes",
     multiple=True,
     metavar="SPEC",
-    help="Such as full:bits=8, or the sweep hac:d=64/128,k=32/64. Default: full and hac:k=32.",
+    help="Such as pool:factor=3, full:bits=1,rescore=100, or the sweep hac:d=64/128,k=32/64. "
+    "Default: full and hac:k=32.",
 )
 @click.option(
     "--fuse",
@@ -120,12 +121,14 @@ def evaluate(
 ) -> int:
     """Encode, rank and measure a benchmark, and sign the result.
 
-    BENCH is a catalog name (see `list`), a suite, a lockfile or a folder.
+    BENCH is a catalog name (see `list`), a suite, a lockfile or a folder. A folder whose queries
+    have no judgments gets only sizes, overlaps and a sheet of pages to label.
     """
-    from vdrfreeze.cli.views import result_view
+    from vdrfreeze.cli.views import result_view, survey_view
+    from vdrfreeze.pipeline.data import unlabelled_folder
     from vdrfreeze.pipeline.data.prepare import EvalOptions
     from vdrfreeze.workflows import evaluate as workflow
-    from vdrfreeze.workflows import line_up
+    from vdrfreeze.workflows import line_up, survey
 
     shared = workflow.SystemOptions(None, settings, embeddings, indexes, text)
     systems = line_up.LineUp(
@@ -143,6 +146,11 @@ def evaluate(
     fetcher = options.fetcher(offline)
     with cluster.executor(fetcher.store, ray, threads, device, kernel) as executor:
         entries = line_up.entries(fetcher, executor, systems, eval_options.locked)
+        if task := unlabelled_folder.with_queries(
+            fetcher, eval_options.benches, eval_options.locked
+        ):
+            survey_view.show(survey.survey(fetcher, entries, eval_options, task, out), as_json)
+            return 0
         results = workflow.evaluate(fetcher, entries, eval_options, key)
     result_view.show_all(results, as_json, costs=bool(indexes), metrics=metrics)
     return 0

@@ -33,7 +33,9 @@ def show(manifest: Manifest) -> None:
     if any("-" in row for row in cells):
         terminal.show(("-: this machine does not tell, or `full` scores 0.", "dim"))
     if manifest.system.traits.has_vectors and all(row["index"] != "full" for row in rows):
-        terminal.show(("Add `--index full` to see how much nDCG each index keeps.", "dim"))
+        terminal.show(
+            ("Add `--index full` to see how much nDCG each index keeps, and its overlap.", "dim")
+        )
 
 
 def _row(manifest: Manifest, task: TaskResult, score: Score) -> dict[str, str]:

@@ -9,8 +9,14 @@ from vdrfreeze.cli.views import cost_view, data_view
 from vdrfreeze.encoders.families import TEXT_FAMILIES
 from vdrfreeze.formats.manifest import Manifest, MeanScore, Score, TaskResult
 from vdrfreeze.metrics import derived, query, ties
+from vdrfreeze.report import overlap
 from vdrfreeze.workflows import evaluate
 from vdrfreeze.workflows.evaluate import Published
+
+ON_DISK = (
+    "bytes/page is what the first stage needs in memory. Rescoring also keeps the bytes of each "
+    "page's full vectors on disk, and reads those of its N candidates."
+)
 
 
 def show_all(
@@ -40,7 +46,7 @@ def show(
         terminal.show_json(published.as_json())
         return
     terminal.show()
-    _show_scores(manifest, metrics)
+    _show_scores(published, metrics)
     if losses := derived.robustness(manifest):
         terminal.show()
         _show_losses(losses)
@@ -109,8 +115,9 @@ def _show_losses(losses: Sequence[derived.Loss]) -> None:
     terminal.show_table([*varied, "scene", "index", ">nDCG@10", ">simulated", ">change"], rows)
 
 
-def _show_scores(manifest: Manifest, chosen: Sequence[str]) -> None:
+def _show_scores(published: Published, chosen: Sequence[str]) -> None:
     """Print the scores and then the averages, with only the columns that tell rows apart."""
+    manifest = published.manifest
     tasks = manifest.tasks
     scores = [score for task in tasks for score in task.results]
     headlines = [task.spec.metric for task in tasks if task.spec.metric in query.NAMES]
@@ -118,9 +125,12 @@ def _show_scores(manifest: Manifest, chosen: Sequence[str]) -> None:
     idle = derived.idle_indexes(manifest)
     has_tasks = len(tasks) > 1
     has_protocols = any(score.protocol != "standard" for score in scores)
-    has_sizes = scores[0].bytes_per_page is not None
+    has_two_stages = any(derived.rescore_bytes_per_page([score]) for score in scores)
+    trade_offs, figures = _trade_offs(published, has_two_stages)
 
-    def rows(name: Styled, results: Sequence[Score | MeanScore]) -> Iterator[list[Styled]]:
+    def rows(
+        name: Styled, results: Sequence[Score | MeanScore], task: str = ""
+    ) -> Iterator[list[Styled]]:
         for number, result in enumerate(one for one in results if one.index not in idle):
             score = result if isinstance(result, Score) else None
             row: list[Styled] = ["" if number else name] if has_tasks else []
@@ -131,16 +141,16 @@ def _show_scores(manifest: Manifest, chosen: Sequence[str]) -> None:
                 row.append(
                     (f"{result.metrics[metric]:.4f}", "bold" if metric == metrics[0] else "")
                 )
-            yield row + (_sizes(score) if has_sizes else [])
+            blank = [""] * len(trade_offs)
+            yield [*row, *figures.get((task, result.index, result.protocol), blank)]
 
     headers = ["task", "index"] if has_tasks else ["index"]
     if has_protocols:
         headers += ["protocol", ">queries"]
     headers += [f">{derived.metric_title(metric)}" for metric in metrics]
-    if has_sizes:
-        headers += [">bytes/page", ">GiB/million pages"]
+    headers += trade_offs
     table: list[list[Styled] | None] = [
-        row for t in tasks for row in rows(_shown_name(t), t.results)
+        row for t in tasks for row in rows(_shown_name(t), t.results, t.name)
     ]
     if manifest.summary:
         table.append(None)
@@ -148,19 +158,36 @@ def _show_scores(manifest: Manifest, chosen: Sequence[str]) -> None:
         shown = identity.shown_name(name, *(task for task in tasks if task.name in mean.members))
         table += rows((f"mean of {shown}", "bold"), mean.results)
     terminal.show_table(headers, table)
+    if has_two_stages:
+        terminal.show((ON_DISK, "dim"))
 
 
 def _shown_name(task: TaskResult) -> str:
     return identity.shown_name(task.name, task)
 
 
-def _sizes(score: Score | None) -> list[Styled]:
-    if score is None or score.bytes_per_page is None:
-        return ["", ""]
-    return [
-        f"{score.bytes_per_page:,.0f}",
-        f"{score.bytes_per_page * derived.GIB_PER_MILLION:,.2f}",
-    ]
+def _trade_offs(
+    published: Published, has_two_stages: bool
+) -> tuple[list[str], dict[tuple[str, str, str], list[str]]]:
+    """Return the headers for overlaps and sizes, and their cells by task, index and protocol."""
+    manifest = published.manifest
+    scores = {(t.name, s.index, s.protocol): s for t in manifest.tasks for s in t.results}
+    sizes = [score.bytes_per_page for score in scores.values()]
+    columns: dict[str, list[str]] = {}
+    overlaps = published.overlaps()
+    shown_indexes = {index for _, index, _ in scores} - derived.idle_indexes(manifest)
+    if len(shown_indexes) > 1 and None not in overlaps.values():
+        columns[f">{overlap.TITLE}"] = [f"{overlaps[key]:.1%}" for key in scores]
+    if None not in sizes:
+        columns[">bytes/page"] = [f"{size:,.0f}" for size in sizes]
+    if has_two_stages:
+        on_disk = (derived.rescore_bytes_per_page([score]) for score in scores.values())
+        columns[">on disk"] = [f"{size:,.0f}" if size else "-" for size in on_disk]
+    elif None not in sizes:
+        in_gib = ((size or 0) * derived.GIB_PER_MILLION for size in sizes)
+        columns[">GiB/million pages"] = [f"{size:,.2f}" for size in in_gib]
+    cells = {key: [column[row] for column in columns.values()] for row, key in enumerate(scores)}
+    return list(columns), cells
 
 
 def _describe_system(manifest: Manifest) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vdrfreeze.formats.base import Record
-from vdrfreeze.metrics import query, significance, uncertainty
+from vdrfreeze.metrics import derived, query, significance, uncertainty
 from vdrfreeze.metrics.uncertainty import Values
 from vdrfreeze.report.leaderboard import entries
 from vdrfreeze.report.leaderboard.entries import Entry, Group
@@ -39,6 +39,8 @@ class Row(Record, frozen=True):
     tied_with_best: bool  # it is the best, or the paired test cannot tell it from the best
     trusted: bool
     tasks: dict[str, float]  # the metric on each
+    overlap_with_full: float | None = None  # of the top 10
+    rescore_bytes_per_page: float | None = None  # on disk, if the index has two stages
 
 
 class Board(NamedTuple):
@@ -105,6 +107,8 @@ def rank(group: Group, metric: str, number: int, baseline: Entry | None = None) 
                 task: score.metrics[metric]
                 for task, (_, score) in zip(group.task_names, entry.scores, strict=True)
             },
+            overlap_with_full=entry.overlap_with_full(group.weights),
+            rescore_bytes_per_page=derived.rescore_bytes_per_page([s for _, s in entry.scores]),
         )
         for place, (entry, name) in enumerate(zip(ranked, _distinct_names(ranked), strict=True))
     ]

@@ -153,7 +153,10 @@ def _listed(board: Board, rows: Sequence[Row]) -> str:
 
 def _figures(row: Row) -> str:
     score = f"{metric_title(row.metric)} {row.value:.4f}"
-    return f"{score} at {size(row.bytes_per_page)} a page" if row.bytes_per_page else score
+    if not row.bytes_per_page:
+        return score
+    on_disk = f" (and {size(n)} on disk)" if (n := row.rescore_bytes_per_page) else ""
+    return f"{score} at {size(row.bytes_per_page)} a page{on_disk}"
 
 
 def _size(row: Row) -> float:

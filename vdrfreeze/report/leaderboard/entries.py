@@ -19,6 +19,8 @@ from vdrfreeze.formats.manifest import Manifest, Score, TaskResult
 from vdrfreeze.formats.ranking import Judgment
 from vdrfreeze.metrics import derived, query
 from vdrfreeze.metrics.uncertainty import Values
+from vdrfreeze.report import overlap
+from vdrfreeze.report.overlap import RankedPages
 from vdrfreeze.verifier import structure
 from vdrfreeze.verifier.signed_result import Parsed, SignedResult
 
@@ -68,6 +70,17 @@ class Entry(Record, frozen=True):
             return None
         return sum(sizes) / sum(score.counts.pages for _, score in self.scores)
 
+    def overlap_with_full(self, weights: Sequence[float]) -> float | None:
+        """Average the overlap with `full` over the tasks, if the result has that index."""
+        signed, manifest, *_ = self.result
+        try:
+            shares = [overlap.of_score(signed, manifest, *one) for one in self.scores]
+        except CheckFailed as error:
+            raise FalseScore.of(signed.folder) from error
+        if None in shares:
+            return None
+        return fsum(weight * (share or 0) for share, weight in zip(shares, weights, strict=True))
+
     def mean(self, metric: str, weights: Sequence[float]) -> float:
         """Average a metric over the tasks, which have these weights."""
         scores = zip(self.scores, weights, strict=True)
@@ -88,13 +101,6 @@ class Group(NamedTuple):
     def tasks(self) -> list[TaskScore]:
         """The first entry's tasks and scores, which stand for what all entries share."""
         return self.entries[0].scores
-
-
-class _RankedPages(Record, frozen=True):
-    """A line of a result's rankings, without the scores, which take long to parse."""
-
-    pages: list[str]
-    query: str
 
 
 def groups(results: Sequence[Result]) -> list[Group]:
@@ -146,9 +152,7 @@ def per_query(entries: Sequence[Entry], task: int, metric: str) -> Values:
     for entry in entries:
         score = entry.scores[task].score
         digest = (measure == "mrr" and score.digests.mrr_rankings) or score.digests.rankings
-        top = {
-            line.query: line.pages[: int(cutoff)] for line in _lines(entry, digest, _RankedPages)
-        }
+        top = {line.query: line.pages[: int(cutoff)] for line in _lines(entry, digest, RankedPages)}
         values = []
         for judgment, by_page, all_grades in zip(judgments, grades, judged, strict=True):
             pages = dict.fromkeys(top.get(judgment.query, ()))  # none may count twice

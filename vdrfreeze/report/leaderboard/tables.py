@@ -68,11 +68,15 @@ def ranking(board: Board) -> Table:
         columns[">size/page"] = [
             size(row.bytes_per_page) if row.bytes_per_page else "-" for row in board.rows
         ]
+    on_disk = [row.rescore_bytes_per_page for row in board.rows]
+    if any(on_disk):
+        columns[">on disk"] = [size(amount) if amount else "-" for amount in on_disk]
     numbers: dict[str, Sequence[float | None]] = {
         f">{metric_title(board.metric)}": [row.value for row in board.rows],
         ">vs best": [row.difference for row in board.rows],
         ">vs baseline": [row.difference for row in board.rows],
         ">size/page": [row.bytes_per_page for row in board.rows],
+        ">on disk": on_disk,
     }
     ranges = [(row.interval[0], row.value, row.interval[1]) for row in board.rows]
     return _table(columns)._replace(numbers=numbers, ranges={">95% interval": ranges})
@@ -108,6 +112,8 @@ def legend(board: Board) -> Iterator[str]:
             f"{ALPHA:.0%}, corrected for the number of rows). ± is the 95% interval of the "
             "paired difference."
         )
+    if any(row.rescore_bytes_per_page for row in board.rows):
+        yield "On disk: a page's full vectors, which rescoring needs besides the index in memory."
     if not all(row.trusted for row in board.rows):
         yield f"{UNTRUSTED_MARK} No key that you trust signed this result, or it failed a check."
 

@@ -38,12 +38,14 @@ def section(standing: Standing, level: int) -> Iterator[Block]:
             row.name,
             row.index,
             f"{row.value:.4f}",
+            "-" if row.overlap_with_full is None else f"{row.overlap_with_full:.1%}",
             f"{point.size * GIB_PER_MILLION:,.2f}" if point.size else "-",
             "yes" if plot.is_on_front(point, points) else "",
         ]
         for row, point in zip(board.rows, points, strict=True)
     ]
-    headers = ["system", "index", f">{metric}", ">GiB per million pages", "Pareto front"]
+    figures = [f">{metric}", ">top 10 shared with full", ">GiB per million pages"]
+    headers = ["system", "index", *figures, "Pareto front"]
     yield Fold("The points, with the size of a million pages", [Table(headers, rows)])
 
 

@@ -14,6 +14,7 @@ from vdrfreeze.report import exports
 from vdrfreeze.store.home import Store
 from vdrfreeze.verifier import signed_result
 from vdrfreeze.workflows.export import corpus
+from vdrfreeze.workflows.export.index_vectors import IndexExport, Write
 from vdrfreeze.workflows.export.top_pages import TopPagesExport
 
 
@@ -53,13 +54,22 @@ def _corpus(options: ExportOptions) -> Iterable[exports.File]:
     return corpus.export(store, options.open_executor(), result, options.text, options.copies)
 
 
-FORMATS: dict[ExportFormat, Callable[[ExportOptions], Iterable[exports.File]]] = {
+def _vectors(options: ExportOptions) -> Iterable[tuple[str, Write]]:
+    result = load_result.load(options.result)
+    store = options.open_store()
+    export = IndexExport(store, options.open_executor(), result, options.index_spec, options.copies)
+    return export.files(options.out)
+
+
+# Each yields its files' relative paths, with the content or else a function that writes it.
+FORMATS: dict[ExportFormat, Callable[[ExportOptions], Iterable[tuple[str, bytes | Write]]]] = {
     "trec": lambda options: exports.trec(load_result.load(options.result).scored()),
     "mteb": lambda options: exports.mteb(load_result.load(options.result).manifest),
     "csv": lambda options: exports.as_csv(load_result.load(options.result).scored()),
     "parquet": lambda options: exports.parquet(load_result.load(options.result).scored()),
     "sigstore": lambda options: exports.sigstore(_envelope(options)),
     "corpus": _corpus,
+    "vectors": _vectors,
     "contexts": lambda options: _top_pages(options).contexts(),
     "unjudged": lambda options: _top_pages(options).unjudged(options.out),
 }
@@ -77,6 +87,19 @@ def export(name: ExportFormat, options: ExportOptions) -> list[str]:
         path = options.out / relative
         if relative.casefold() in written:
             raise BadInput(f"two files would both be {path}", "Give the tasks plainer names.")
-        files.write(path, data)
+        if isinstance(data, bytes):
+            files.write(path, data)
+        else:
+            _write_with(data, path)
         written[relative.casefold()] = str(path)
     return list(written.values())
+
+
+def _write_with(write: Write, path: Path) -> None:
+    """Have a function write a file that may not fit in memory, and name it once it is whole."""
+    temporary = files.temporary_in(path.parent)
+    try:
+        write(temporary)
+        files.publish(temporary, path)
+    finally:
+        temporary.unlink(missing_ok=True)

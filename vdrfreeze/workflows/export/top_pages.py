@@ -8,18 +8,15 @@ from typing import NamedTuple
 
 import msgspec
 
-from vdrfreeze import parallel, text
-from vdrfreeze.benchmarks.protocol_task import ProtocolTask
+from vdrfreeze import text
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.task import Query
 from vdrfreeze.pipeline.data import reload
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.load_result import LoadedResult
-from vdrfreeze.pipeline.render.page_content import ImageLoader
-from vdrfreeze.pipeline.render.page_job import RenderRequest, in_reading_order
-from vdrfreeze.pipeline.render.renderer import PageRenderer
 from vdrfreeze.report.exports import File
 from vdrfreeze.store.home import Store
+from vdrfreeze.workflows.export.page_images import PageImages
 
 UNJUDGED_COLUMNS = ("task", "query-id", "corpus-id", "rank", "query", "image", "verdict", "judge")
 
@@ -35,7 +32,7 @@ class Hit(NamedTuple):
 class TopPagesExport:
     """Exports the top pages of one index, under each task's first protocol, without variants.
 
-    The default index is the result's first. Images are named by their pixel hashes.
+    The default index is the result's first.
     """
 
     def __init__(
@@ -48,13 +45,11 @@ class TopPagesExport:
         copies: Sequence[Path],
     ) -> None:
         self._store = store
-        self._executor = executor
         self._result = result
         self._index = result.index(index or result.indexes[0])
         self._top = top
         self._copies = copies
-        self._renderer = PageRenderer(store, executor)
-        self._images: dict[str, RenderRequest] = {}  # by path: those that the hits so far name
+        self._images = PageImages(store, executor)
 
     def unjudged(self, folder: Path) -> Iterator[File]:
         """Yield the top pages that have no judgment, and a sheet in which to enter verdicts.
@@ -71,7 +66,7 @@ class TopPagesExport:
             for hit in hits:
                 row = [task, query.id, hit.page, str(hit.rank), query.text, hit.image, "", ""]
                 writer.writerow(map(text.cell, row))
-        yield from self._image_files()
+        yield from self._images.files()
         yield sheet.name, out.getvalue().encode("utf-8-sig")
 
     def contexts(self) -> Iterator[File]:
@@ -87,7 +82,7 @@ class TopPagesExport:
             }
             for task, query, hits in self._hits(lambda query, page: True)
         ]
-        yield from self._image_files()
+        yield from self._images.files()
         yield "contexts.jsonl", msgspec.json.Encoder().encode_lines(lines)
 
     def _hits(self, keep: Callable[[Query, str], bool]) -> Iterator[tuple[str, Query, list[Hit]]]:
@@ -107,37 +102,7 @@ class TopPagesExport:
                 ]
                 for query in task.queries
             ]
-            paths = self._render(task, {page for ranked in kept for _, page in ranked})
+            paths = self._images.add(task, {page for ranked in kept for _, page in ranked})
             for query, ranked in zip(task.queries, kept, strict=True):
                 hits = [Hit(rank, page, paths.get(page, "")) for rank, page in ranked]
                 yield signed_task.name, query, hits
-
-    def _render(self, task: ProtocolTask, page_ids: set[str]) -> dict[str, str]:
-        """Render those of the pages that have an image, and return the images' paths by page id."""
-        pool = {page.id: page for page in task.pages}
-        pages = [pool[page_id] for page_id in sorted(page_ids) if pool[page_id].location]
-        (requests,) = self._renderer.render_tasks([task._replace(pages=pages)])
-        paths = {}
-        for page, request in zip(pages, requests, strict=True):
-            path = f"pages/{self._renderer.rendered[request].pixels[:20]}.png"
-            paths[page.id] = path
-            self._images[path] = request
-        return paths
-
-    def _image_files(self) -> Iterator[File]:
-        """Yield the images as PNG files, after a .gitignore that keeps test data out of git."""
-        yield "pages/.gitignore", b"*\n"
-        paths = {request: path for path, request in self._images.items()}
-        requests = in_reading_order(paths)
-        loaders = self._renderer.image_loaders(requests)
-        pngs = parallel.in_threads(_as_png, loaders, self._executor.machine.threads)
-        with self._executor.stage("Writing", len(requests), "page") as advance:
-            for request, png in zip(requests, pngs, strict=True):
-                yield paths[request], png
-                advance(1)
-
-
-def _as_png(load_image: ImageLoader) -> bytes:
-    out = io.BytesIO()
-    load_image().save(out, "PNG", compress_level=1)
-    return out.getvalue()

@@ -1,0 +1,74 @@
+"""Reads documents whose queries have no judgments, or that have no queries at all.
+
+Such a task can be rendered, searched and compressed, but it has no score.
+"""
+
+import re
+
+from vdrfreeze.benchmarks.layouts import documents, pool, question_table
+from vdrfreeze.benchmarks.layouts.ledger import Ledger
+from vdrfreeze.errors import BadInput
+from vdrfreeze.formats.base import Pin
+from vdrfreeze.formats.benchmark import TaskSpec
+from vdrfreeze.formats.task import Query, Task
+from vdrfreeze.tables import cells, text_file
+from vdrfreeze.tables.reader import Columns, PathOf, Row, Table, plain
+
+FINDINGS = {
+    **documents.FINDINGS,
+    "empty-rows": "rows with no question, left out",
+    "unlabelled-queries": "queries with no judgments, which can measure no quality",
+}
+CITING = ("document", "pages", "evidence")  # the columns in which a question cites its pages
+QUERY_NAMES = frozenset(map(plain, cells.QUERY_TEXT))
+
+
+def is_unlabelled(spec: TaskSpec, questions: list[Pin], path_of: PathOf) -> bool:
+    """Say whether these files of questions surely cite no document. Raises BadInput if unreadable.
+
+    A column that we do not know may be the documents', under another name.
+    """
+    table = _table(Ledger(spec, {"questions": questions}, path_of, FINDINGS))
+    if any(row.cells.get(key) for row in table.rows for key in CITING):
+        return False
+    return all("document" in one.found or not one.others for one in table.headers.values())
+
+
+def read(spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf) -> Task:
+    """Read the pool and any queries. A query with no id takes its number, from 0."""
+    ledger = Ledger(spec, {"questions": []} | files, path_of, FINDINGS)
+    pages = [page for document in pool.read(ledger).values() for page in document.pages]
+    if not pages:
+        raise BadInput(f"{spec.source} has no PDF or image", "Put the documents in that folder.")
+    queries: dict[str, Query] = {}
+    for number, row in enumerate(_table(ledger).rows):
+        text = cells.text(row, "query") or ""
+        if not text.strip():
+            ledger.add("empty-rows", row.origin)
+        elif ledger.keeps(row):
+            query_id = cells.text(row, "id") or str(number)
+            if queries.setdefault(query_id, Query(query_id, text, number, {})).text != text:
+                problem = f"{row.origin}: the id {query_id} already belongs to another question"
+                raise BadInput(problem, "Give each question an id of its own.")
+    ledger.add("unlabelled-queries", *(f"query {query_id}" for query_id in queries))
+    return Task(spec, files, pages, list(queries.values()), ledger.summarise())
+
+
+def _table(ledger: Ledger) -> Table:
+    """Read the questions as a table that need cite no document, or else as one query a line."""
+    pins = ledger.files["questions"]
+    if len(pins) == 1 and text_file.extension(pins[0].path) == "txt" and not ledger.spec.columns:
+        (pin,) = pins
+        content = text_file.read(ledger.path_of(pin), pin.path, ledger.spec.encoding).content
+        lines = [(n, line.strip()) for n, line in enumerate(content.split("\n"), 1) if line.strip()]
+        if not any(_is_header(line) for _, line in lines):
+            return Table([Row(pin, "line", n, {"query": line}) for n, line in lines], [], {})
+    usual = question_table.columns(ledger.spec, review=False)
+    required = dict(usual.required)
+    optional = {**usual.optional, "document": required.pop("document")}
+    return ledger.read("questions", Columns(required, optional))
+
+
+def _is_header(line: str) -> bool:
+    """Say whether a line has tabs or names the column of queries, as only a table's would."""
+    return "\t" in line or not QUERY_NAMES.isdisjoint(map(plain, re.split("[,;|]", line)))

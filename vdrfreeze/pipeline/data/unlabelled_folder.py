@@ -1,0 +1,82 @@
+"""Recognises a folder of documents that has no judgments, and reads it."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from vdrfreeze.benchmarks import unlabelled
+from vdrfreeze.benchmarks.layouts import locate
+from vdrfreeze.errors import BadInput
+from vdrfreeze.formats.base import Pin
+from vdrfreeze.formats.task import Task
+from vdrfreeze.pipeline.data import lock, resolve
+from vdrfreeze.pipeline.data.plan import LockOptions, Planner
+from vdrfreeze.pipeline.data.resolve import ResolvedTask
+from vdrfreeze.progress import Reporter
+from vdrfreeze.sources import folders
+from vdrfreeze.sources.fetcher import Fetcher
+
+DOCUMENTS = ("documents",)
+WITH_QUERIES = ("documents", "questions")
+ANY_TABLE = "**.{parquet,csv,tsv,json,jsonl,xlsx,xlsm,xls,xlsb,ods,numbers}{,.gz}"
+
+
+def with_queries(fetcher: Fetcher, benches: Sequence[str], locked: bool) -> Task | None:
+    """Return the task of a lone folder that has queries and no judgments, and else None."""
+    resolved = []
+    if len(benches) == 1 and Path(benches[0]).is_dir():
+        with suppress(BadInput):  # which reading it as a benchmark will explain
+            resolved = resolve.select(benches, (), Reporter()).tasks
+    if len(resolved) != 1 or _roles(resolved[0], locked) != WITH_QUERIES:
+        return None
+    task = read(fetcher, resolved[0], WITH_QUERIES)
+    return task if task.queries else None
+
+
+def fetch_tasks(fetcher: Fetcher, resolved: Sequence[ResolvedTask], locked: bool) -> list[Task]:
+    """Fetch and read tasks as `lock.fetch_tasks` does, but let a folder lack its judgments."""
+    roles = [_roles(task, locked) for task in resolved]
+    others = [task for task, own in zip(resolved, roles, strict=True) if not own]
+    labelled = iter(lock.fetch_tasks(fetcher, others, LockOptions(locked=locked)).tasks)
+    return [
+        read(fetcher, task, own) if own else next(labelled)
+        for task, own in zip(resolved, roles, strict=True)
+    ]
+
+
+def read(fetcher: Fetcher, named: ResolvedTask, roles: Sequence[str] = DOCUMENTS) -> Task:
+    """Read only these roles of a folder in the `documents` layout. It gets no lockfile."""
+    planner = Planner(fetcher, [named], LockOptions())
+    plan = planner.plan(named, roles)
+    pins = fetcher.fetch([file for role in plan.files.values() for file in role])
+    by_role = {role: [pins[file] for file in listed] for role, listed in plan.files.items()}
+    task = unlabelled.read(plan.spec, by_role, fetcher.store.path_of)
+    (unread,) = planner.leftovers([plan])
+    return replace(task, findings=task.findings + unread)
+
+
+def _roles(named: ResolvedTask, locked: bool) -> tuple[str, ...]:
+    """Return the roles that a folder without judgments has, or none for any other benchmark.
+
+    In doubt it returns none, so that a fault in a table of questions is still reported as one.
+    """
+    spec = named.spec
+    source = spec.source_of("questions")
+    if not named.is_folder or spec.layout != "documents" or source.folder is None:
+        return ()
+    if locked and named.lockfile.exists():
+        return ()
+    root = Path(source.folder)
+    with suppress(BadInput, OSError):
+        paths = list(folders.listing(source, root).entries)
+        try:
+            found = locate.files_for("questions", spec, paths, lambda: locate.local_card(source))
+        except BadInput:
+            has_table = "questions" in spec.files or locate.matching(ANY_TABLE, paths)
+            return () if has_table else DOCUMENTS
+        pins = [Pin(path, "", 0) for path in found]
+        if unlabelled.is_unlabelled(spec, pins, lambda pin: folders.file_in(root, pin.path)):
+            return WITH_QUERIES
+    return ()

@@ -1,0 +1,181 @@
+"""Finds what `search` is to search, and turns the ranking into hits and a heat map."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from vdrfreeze import files
+from vdrfreeze.benchmarks.protocol_task import ProtocolTask
+from vdrfreeze.choices import TextMode
+from vdrfreeze.errors import BadInput, VdrfreezeError
+from vdrfreeze.formats import index
+from vdrfreeze.formats.base import Record
+from vdrfreeze.formats.protocol import STANDARD
+from vdrfreeze.formats.task import Query, Task
+from vdrfreeze.pipeline import forecast, load_result, result_files
+from vdrfreeze.pipeline.data import lock, reload, resolve, unlabelled_folder
+from vdrfreeze.pipeline.data.plan import LockOptions
+from vdrfreeze.pipeline.executor import Executor
+from vdrfreeze.pipeline.seal import SURROGATE
+from vdrfreeze.pipeline.text.stage import TextStage
+from vdrfreeze.report import picture
+from vdrfreeze.sources.fetcher import Fetcher
+from vdrfreeze.store.home import Store
+from vdrfreeze.systems.bm25 import Bm25Settings
+from vdrfreeze.verifier import signed_result
+from vdrfreeze.workflows import explain
+from vdrfreeze.workflows.evaluate import SystemOptions, choose_system
+from vdrfreeze.workflows.search import snippet
+from vdrfreeze.workflows.search.answers import Answer, Answerer
+
+
+class SearchOptions(NamedTuple):
+    """How to search. The fields mirror the flags."""
+
+    encoder: str | None = None
+    settings: Sequence[str] = ()
+    text: TextMode | None = None
+    index_spec: str | None = None
+    task: str | None = None
+    top: int = 10
+    copies: Sequence[Path] = ()
+    out: Path | None = None
+
+
+class Hit(Record, frozen=True):
+    """One page that was found."""
+
+    page: str
+    score: float
+    snippet: str  # empty if the page has no text
+
+
+class Found(Record, frozen=True):
+    """What `search --json` prints."""
+
+    hits: list[Hit]  # best first
+    query: str
+    task: str
+    pages: int
+    system: str
+    index: str
+    result_id: str | None  # None: a folder was searched
+    picture: str | None = None
+
+
+def search(
+    fetcher: Fetcher, executor: Executor, target: str, query: str, options: SearchOptions
+) -> Found:
+    """Rank the pages of a result or of a folder, and draw the best if `options.out` says where."""
+    if not query.strip() or SURROGATE.search(query):
+        raise BadInput("the query is blank, or is not UTF-8", "Give the words to search for.")
+    if options.out:
+        files.refuse_folder(options.out, "a heat map", "--out heat.png")
+    of_target = _of_result if signed_result.is_signed(Path(target)) else _of_folder
+    task, answer, found = of_target(fetcher, executor, target, query, options)
+
+    rows = {page.id: row for row, page in reversed(list(enumerate(task.pages)))}
+    ranked = zip(answer.ranking.pages, answer.ranking.scores, strict=True)
+    top = [(page, score) for page, score in ranked if score is not None][: options.top]
+    wanted = [rows[page] for page, _ in top if page in rows]
+    texts = _texts(fetcher.store, executor, task, answer, wanted)
+    language = Bm25Settings().language_of(task.base)
+    hits = [
+        Hit(page, score / answer.scale, snippet.best(texts.get(page, ""), query, language))
+        for page, score in top
+    ]
+    if options.out is None or not wanted:
+        return replace(found, hits=hits)
+    files.write(options.out, _picture(fetcher.store, executor, task, answer, wanted[0]))
+    return replace(found, hits=hits, picture=str(options.out))
+
+
+def _of_result(
+    fetcher: Fetcher, executor: Executor, target: str, query: str, options: SearchOptions
+) -> tuple[ProtocolTask, Answer, Found]:
+    if options.encoder or options.settings or options.text:
+        problem = f"{target} is a result, which is searched by its own system"
+        raise BadInput(problem, "Leave out --encoder, --set and --text, or name a folder.")
+    store = fetcher.store
+    result = load_result.load(Path(target))
+    signed = result.task(options.task)
+    name = result.index(options.index_spec or result.indexes[0])
+    score = next(score for score in signed.results if score.index == name)
+    if options.copies:
+        reload.obtain(store, result_files.of(result.signed).encoder, options.copies)
+    task = _asking(reload.protocol_tasks(store, signed, options.copies)[score.protocol], query)
+    answer = Answerer(store, executor, task, options.copies).by_result(result.signed, score)
+    manifest = result.manifest
+    system = manifest.run.name or manifest.system.name
+    found = Found([], query, signed.name, score.counts.pages, system, name, manifest.result_id)
+    return task, answer, found
+
+
+def _of_folder(
+    fetcher: Fetcher, executor: Executor, target: str, query: str, options: SearchOptions
+) -> tuple[ProtocolTask, Answer, Found]:
+    if options.copies:
+        raise BadInput(f"--from is for a result, and {target} is none", "Leave it out.")
+    spec, *others = index.parse(options.index_spec or "full")
+    if others:
+        raise BadInput(f"index {options.index_spec!r} is a sweep", f"Name one, such as {spec}.")
+    chosen = SystemOptions(options.encoder, options.settings, None, [str(spec)], options.text)
+    system = choose_system(fetcher, executor, chosen)
+    read = _read(fetcher, target, options.task)
+    task = _asking(ProtocolTask(read, STANDARD, read.pages, []), query)
+    fetcher.fetch(system.required_files())
+    forecast.require_room(fetcher.store, [system.forecast(forecast.Workload([task]))])
+    answer = Answerer(fetcher.store, executor, task, ()).by_system(system, spec)
+    record = system.describe().record
+    name = str(spec) if record.traits.has_vectors else "full"
+    return task, answer, Found([], query, read.name, len(read.pages), record.name, name, None)
+
+
+def _read(fetcher: Fetcher, target: str, name: str | None) -> Task:
+    """Read a benchmark's pages. Any questions beside a folder's documents are left unread."""
+    resolved = resolve.select([target], (), fetcher.reporter).tasks
+    named = [task for task in resolved if name in (None, task.spec.name)]
+    if len(named) != 1:
+        problem = f"{target} has no task {name}" if name else f"{target} has several tasks"
+        raise BadInput(problem, "Name one with --task.", [task.spec.name for task in resolved])
+    resolve.require_retrieval(named)
+    if named[0].is_folder and named[0].spec.layout == "documents":
+        return unlabelled_folder.read(fetcher, named[0])
+    return lock.fetch_tasks(fetcher, named, LockOptions()).tasks[0]
+
+
+def _asking(task: ProtocolTask, text: str) -> ProtocolTask:
+    """Return the task with one new query, for which all pages compete.
+
+    The benchmark's own queries, if it has any, still tell BM25 the language.
+    """
+    queries = [Query("search", text, 0, {})]
+    base = replace(task.base, within_document=False, queries=task.base.queries or queries)
+    return task._replace(base=base, queries=queries)
+
+
+def _texts(
+    store: Store, executor: Executor, task: ProtocolTask, answer: Answer, rows: Sequence[int]
+) -> dict[str, str]:
+    """Return these pages' text by id: what the system read, or else what --text auto gives."""
+    if answer.text:
+        return {task.pages[row].id: answer.text[row].text for row in rows}
+    pages = [task.pages[row] for row in rows]
+    with suppress(VdrfreezeError):  # a page with no text gets no snippet
+        texts = TextStage(store, executor, None).of(task._replace(pages=pages))
+        return {page.id: text.text for page, text in zip(pages, texts, strict=True)}
+    return {}
+
+
+def _picture(
+    store: Store, executor: Executor, task: ProtocolTask, answer: Answer, row: int
+) -> bytes:
+    if answer.trace is None:
+        raise BadInput("this system does not say where on a page it matched", "Leave --out out.")
+    heat, tokens = answer.trace(row)
+    image = explain.page_image(store, executor, task, row)
+    caption = f"{task.pages[row].id}: {heat.name}"
+    return picture.draw(image, task.queries[0].text, [heat], [caption], tokens)

@@ -1,0 +1,168 @@
+"""`eval` of a folder whose queries have no judgments. It measures no quality, and signs nothing.
+
+It gives each index's size and its overlap with `full`, and pools the top pages in a sheet to label.
+"""
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+from pathlib import Path
+
+from vdrfreeze import files, text
+from vdrfreeze.benchmarks import protocol_task
+from vdrfreeze.benchmarks.protocol_task import ProtocolTask
+from vdrfreeze.errors import BadInput
+from vdrfreeze.formats.base import Record
+from vdrfreeze.formats.findings import Finding
+from vdrfreeze.formats.index import IndexSpec
+from vdrfreeze.formats.protocol import STANDARD
+from vdrfreeze.formats.ranking import Ranking
+from vdrfreeze.formats.task import Task
+from vdrfreeze.pipeline import forecast, seal
+from vdrfreeze.pipeline.data import prepare
+from vdrfreeze.pipeline.data.prepare import EvalOptions
+from vdrfreeze.report import overlap
+from vdrfreeze.report.exports import File
+from vdrfreeze.sources.fetcher import Fetcher
+from vdrfreeze.systems.base import Run
+from vdrfreeze.systems.derived import DerivedSystem
+from vdrfreeze.systems.late_interaction import LateInteraction
+from vdrfreeze.workflows.evaluate import Entry
+from vdrfreeze.workflows.export.page_images import PageImages
+from vdrfreeze.workflows.sample import GITIGNORE
+
+SHEET = "to-label.csv"
+COLUMNS = ("id", "query", "document", "pages", "relevance", "picture")
+POOL_DEPTH = 5  # the top pages that each system and index adds to the sheet
+NO_QUALITY = (
+    "These queries have no judgments, so this is no measure of quality, and nothing was signed. "
+    "The overlap says only how much of the top 10 of `full` an index keeps, right or wrong."
+)
+NEED_JUDGMENTS = {
+    "protocols": "--protocol",
+    "variants": "--variant",
+    "corrections": "--corrections",
+    "verdicts": "--verdicts",
+    "leakage": "--leakage",
+    "degrade": "--degrade",
+}
+
+
+class IndexRow(Record, frozen=True):
+    """What is known of one index of one system without judgments."""
+
+    system: str
+    index: str
+    bytes_per_page: float | None
+    rescore_bytes_per_page: float | None  # on disk, if the index has two stages
+    overlap_with_full: float | None
+
+
+class Survey(Record, frozen=True):
+    """What `eval --json` prints for a folder with no judgments."""
+
+    task: str
+    queries: int
+    pages: int
+    rows: list[IndexRow]
+    findings: list[Finding]
+    sheet: str
+    pages_to_label: int
+    measures_quality: bool = False
+    note: str = NO_QUALITY
+
+
+def survey(
+    fetcher: Fetcher, entries: Sequence[Entry], options: EvalOptions, read: Task, out: Path | None
+) -> Survey:
+    """Have each system rank the task, with `full` among its indexes, and write the sheet."""
+    for field, flag in NEED_JUDGMENTS.items():
+        if getattr(options, field):
+            problem = f"{flag} changes a score, and the queries of {read.name} have no judgments"
+            raise BadInput(problem, f"Leave {flag} out, or add the columns document and pages.")
+    folder = _folder(out, read.name)
+    task = protocol_task.apply_protocol(STANDARD, prepare.at_dpi(read, options.dpi))
+    for entry in entries:
+        entry.check(options)
+        if isinstance(entry.system, LateInteraction):
+            entry.system.specs = list(dict.fromkeys([*entry.system.specs, IndexSpec("full")]))
+    fetcher.fetch([file for entry in entries for file in entry.system.required_files()])
+    workload = forecast.Workload([task])
+    forecast.require_room(fetcher.store, [entry.system.forecast(workload) for entry in entries])
+
+    rows: list[IndexRow] = []
+    findings = {finding.kind: finding for finding in read.findings}
+    rankings: list[list[list[Ranking]]] = []  # by system, and then by index
+    for entry in entries:
+        if isinstance(entry.system, DerivedSystem):
+            parents = [rankings[number][0] for number in entry.parents]
+            rankings.append([entry.system.derive(task, parents).main])
+        else:
+            runs = list(entry.system.retrieve([task]))
+            rows += _rows(entry.label, runs)
+            findings |= {finding.kind: finding for finding in runs[0].findings}
+            rankings.append([run.rankings.main for run in runs])
+        entry.executor.machine.unload_models()
+
+    pooled = _pooled([of_index for of_system in rankings for of_index in of_system])
+    for name, data in _files(PageImages(fetcher.store, entries[0].executor), task, pooled):
+        files.write(folder / name, data)
+    return Survey(
+        task=read.name,
+        queries=len(task.queries),
+        pages=len(task.pages),
+        rows=rows,
+        findings=list(findings.values()),
+        sheet=str(folder / SHEET),
+        pages_to_label=sum(map(len, pooled)),
+    )
+
+
+def _folder(out: Path | None, name: str) -> Path:
+    """Return where the sheet goes: a new or empty folder, since an earlier one may hold labels."""
+    if out is None:
+        numbered = seal.numbered(Path("review"), f"{files.safe_name(name)}-to-label")
+        return next(folder for folder in numbered if not folder.exists())
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise BadInput(f"{out} is not empty, and may hold labels", "Give --out a new folder.")
+    return out
+
+
+def _rows(system: str, runs: Sequence[Run]) -> Iterator[IndexRow]:
+    top = {run.label: overlap.top_pages(run.rankings.main) for run in runs}
+    for run in runs:
+        pages = len(run.task.pages)
+        if run.facts is None:
+            yield IndexRow(system, run.label, run.size / pages if run.size else None, None, None)
+            continue
+        on_disk = run.facts.full_size / pages if "rescore=" in run.label else None
+        shared = overlap.between(top[run.label], top[overlap.FULL])
+        yield IndexRow(system, run.label, run.facts.size / pages, on_disk, shared)
+
+
+def _pooled(runs: Sequence[Sequence[Ranking]]) -> list[list[str]]:
+    """Return each query's top pages under any of the runs, in the order of their best ranks."""
+    pooled = []
+    for of_query in zip(*runs, strict=True):
+        by_rank = zip_longest(*(ranking.pages[:POOL_DEPTH] for ranking in of_query))
+        pooled.append(list(dict.fromkeys(page for rank in by_rank for page in rank if page)))
+    return pooled
+
+
+def _files(images: PageImages, task: ProtocolTask, pooled: Sequence[list[str]]) -> Iterator[File]:
+    """Yield the pictures and the sheet, which is a questions.csv with every relevance at 0."""
+    pictures = images.add(task, {page for pages in pooled for page in pages})
+    by_id = {page.id: page for page in task.pages}
+    first_page = 1 if task.base.spec.first_page is None else task.base.spec.first_page
+    out = io.StringIO()
+    writer = csv.writer(out)
+    writer.writerow(COLUMNS)
+    for query, pages in zip(task.queries, pooled, strict=True):
+        for page in map(by_id.__getitem__, pages):
+            number = first_page + (page.location.index if page.location else 0)
+            names = (query.id, " ".join(query.text.split()), page.document or "")
+            writer.writerow([*map(text.cell, names), number, 0, pictures[page.id]])
+    yield ".gitignore", GITIGNORE
+    yield SHEET, out.getvalue().encode("utf-8-sig")  # first, since it marks the folder as ours
+    yield from images.files()
