@@ -1,6 +1,7 @@
 """The only code that prints. Whatever came from a file stays text: no escapes and no markup."""
 
 import json
+import re
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
@@ -22,6 +23,7 @@ from vdrfreeze.text import visible
 COLOURS = {"passed": "green", "failed": "bold red", "not checked": "dim"}
 PIPE_WIDTH = 1000  # so that nothing is wrapped in a log
 LABEL_WIDTH = 9
+INDEX_SPEC = re.compile(r"\b[a-z]+:(\w+=[\w.]+,)+\w+=[\w.]+$")
 
 Styled = str | tuple[str, str]  # text, or text and its style
 
@@ -87,6 +89,9 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[Styled] | None]) 
     """Print a table. A header that starts with ">" has numbers. A row of None is a gap."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     cells = [[text(cell) for cell in row or ()] for row in rows]
+    columns = zip(map(text, headers), *filter(None, cells), strict=False)
+    if sum(max(map(len, column)) + 2 for column in columns) - 2 > console().width:
+        cells = [list(map(_with_breaks, row)) for row in cells]
     for column, header in enumerate(headers):
         if header.startswith(">"):  # only names are folded in a narrow terminal, never numbers
             widest = max(len(word) for word in header[1:].split())
@@ -100,6 +105,15 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[Styled] | None]) 
         else:
             table.add_section()
     console().print(table)
+
+
+def _with_breaks(cell: Text) -> Text:
+    """Let an index with several settings wrap after its commas. --index takes it with the spaces."""
+    found = INDEX_SPEC.search(cell.plain)
+    if not found:
+        return cell
+    parts = cell[found.start() :].split(",", include_separator=True)
+    return cell[: found.start()] + Text(" ").join(parts)
 
 
 def show_checks(checks: Sequence[Check]) -> None:

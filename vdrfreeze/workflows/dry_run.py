@@ -7,7 +7,7 @@ from contextlib import suppress
 from vdrfreeze import paths
 from vdrfreeze.formats.base import Record
 from vdrfreeze.pipeline import forecast
-from vdrfreeze.pipeline.data import resolve
+from vdrfreeze.pipeline.data import resolve, unlabelled_folder
 from vdrfreeze.pipeline.data.plan import LockOptions, Planner
 from vdrfreeze.pipeline.data.prepare import EvalOptions, prepare_tasks
 from vdrfreeze.pipeline.forecast import Forecast, Workload
@@ -15,6 +15,7 @@ from vdrfreeze.progress import Reporter
 from vdrfreeze.sources.dry_fetcher import DryFetcher, NotDownloaded
 from vdrfreeze.store.home import open_for_reading
 from vdrfreeze.systems.base import System
+from vdrfreeze.workflows import survey
 from vdrfreeze.workflows.evaluate import Entry
 
 
@@ -67,6 +68,8 @@ def foresee(fetcher: DryFetcher, entries: Sequence[Entry], options: EvalOptions)
 
 def _workload(fetcher: DryFetcher, options: EvalOptions) -> tuple[Workload, list[str]]:
     """Read the tasks if all their files are here, and else take their pinned or official counts."""
+    if unjudged := unlabelled_folder.with_queries(fetcher, options.benches, options.locked):
+        return Workload([survey.as_ranked(unjudged, options)]), []
     with suppress(NotDownloaded):
         return Workload(prepare_tasks(fetcher, options).tasks), []
     resolved, _ = resolve.select(options.benches, options.protocols, Reporter(), fetcher)

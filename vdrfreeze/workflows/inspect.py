@@ -9,8 +9,7 @@ from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.manifest import TaskCounts
 from vdrfreeze.formats.task import Task
 from vdrfreeze.pipeline import publish
-from vdrfreeze.pipeline.data import lock, resolve
-from vdrfreeze.pipeline.data.plan import LockOptions
+from vdrfreeze.pipeline.data import resolve, unlabelled_folder
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.render.page_job import RenderRequest
 from vdrfreeze.pipeline.render.renderer import PageRenderer
@@ -54,7 +53,7 @@ def inspect(fetcher: Fetcher, executor: Executor, benches: Sequence[str], locked
     A task's pages are left alone unless all of them have images.
     """
     resolved, groups = resolve.select(benches, (), fetcher.reporter, fetcher)
-    tasks = lock.fetch_tasks(fetcher, resolved, LockOptions(locked=locked)).tasks
+    tasks = unlabelled_folder.fetch_tasks(fetcher, resolved, locked)
     with_images = [task for task in tasks if all(page.location for page in task.pages)]
     renderer = PageRenderer(fetcher.store, executor)
     renderer.render(RenderRequest.of(page, task) for task in with_images for page in task.pages)

@@ -7,8 +7,7 @@ from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.benchmark import RenderSettings
 from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.task import Task
-from vdrfreeze.pipeline.data import lock, prepare, resolve
-from vdrfreeze.pipeline.data.plan import LockOptions
+from vdrfreeze.pipeline.data import prepare, resolve, unlabelled_folder
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.render.page_job import RenderRequest
 from vdrfreeze.pipeline.render.renderer import PageRenderer
@@ -49,8 +48,8 @@ def render(
 
     resolved, _ = resolve.select(benches, (), fetcher.reporter, fetcher)
     resolve.require_retrieval(resolved)
-    fetched = lock.fetch_tasks(fetcher, resolved, LockOptions(locked=locked))
-    tasks = [prepare.at_dpi(task, dpi) for task in fetched.tasks]
+    read = unlabelled_folder.fetch_tasks(fetcher, resolved, locked)
+    tasks = [prepare.at_dpi(task, dpi) for task in read]
     renderer = PageRenderer(fetcher.store, executor)
     renderer.render(RenderRequest.of(page, task) for task in tasks for page in task.pages)
     renderer.require_no_errors()

@@ -82,7 +82,7 @@ def survey(
             problem = f"{flag} changes a score, and the queries of {read.name} have no judgments"
             raise BadInput(problem, f"Leave {flag} out, or add the columns document and pages.")
     folder = _folder(out, read.name)
-    task = protocol_task.apply_protocol(STANDARD, prepare.at_dpi(read, options.dpi))
+    task = as_ranked(read, options)
     for entry in entries:
         entry.check(options)
         if isinstance(entry.system, LateInteraction):
@@ -117,6 +117,11 @@ def survey(
         sheet=str(folder / SHEET),
         pages_to_label=sum(map(len, pooled)),
     )
+
+
+def as_ranked(task: Task, options: EvalOptions) -> ProtocolTask:
+    """Return the task as the systems get it."""
+    return protocol_task.apply_protocol(STANDARD, prepare.at_dpi(task, options.dpi))
 
 
 def _folder(out: Path | None, name: str) -> Path:

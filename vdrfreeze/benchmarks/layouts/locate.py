@@ -85,7 +85,7 @@ LAST_RESORTS = {
 FOLDER_ADVICE = (
     "A benchmark folder holds PDFs or images and a questions.csv with the columns query, "
     "document and pages; or corpus, queries and qrels; or Parquet rows of query, image and "
-    "image_filename."
+    "image_filename. With no judgments yet, a queries.txt of one query a line will do for `eval`."
 )
 
 

@@ -49,6 +49,7 @@ class Answer(NamedTuple):
     scale: int  # the score that stands for 1
     trace: Trace | None = None
     text: TaskText | None = None  # of the pages, if the system read it
+    is_by_ocr: bool = False  # its encoder reads the pixels by OCR, and keeps no text
 
 
 class Answerer:
@@ -123,7 +124,8 @@ class Answerer:
             tokens = explain.query_tokens(store, source.record(), self._query, query.tokens)
             return heat.measure(*vectors, shown, self._executor.machine.kernel), tokens
 
-        return Answer(ranking, serving.score_scale(spec), trace)
+        is_by_ocr = source.record().settings.get("family") == "ocr"
+        return Answer(ranking, serving.score_scale(spec), trace, None, is_by_ocr)
 
     def _by_bm25(self, settings: bm25.Bm25Settings, text: TaskText) -> Answer:
         task = self._task

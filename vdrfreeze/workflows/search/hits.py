@@ -1,7 +1,6 @@
 """Finds what `search` is to search, and turns the ranking into hits and a heat map."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ from msgspec.structs import replace
 from vdrfreeze import files
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.choices import TextMode
-from vdrfreeze.errors import BadInput, VdrfreezeError
+from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import index
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.protocol import STANDARD
@@ -136,7 +135,7 @@ def _of_folder(
 
 def _read(fetcher: Fetcher, target: str, name: str | None) -> Task:
     """Read a benchmark's pages. Any questions beside a folder's documents are left unread."""
-    resolved = resolve.select([target], (), fetcher.reporter).tasks
+    resolved = resolve.select([target], (), fetcher.reporter, fetcher).tasks
     named = [task for task in resolved if name in (None, task.spec.name)]
     if len(named) != 1:
         problem = f"{target} has no task {name}" if name else f"{target} has several tasks"
@@ -160,14 +159,18 @@ def _asking(task: ProtocolTask, text: str) -> ProtocolTask:
 def _texts(
     store: Store, executor: Executor, task: ProtocolTask, answer: Answer, rows: Sequence[int]
 ) -> dict[str, str]:
-    """Return these pages' text by id: what the system read, or else what --text auto gives."""
+    """Return these pages' text by id: what the system read, or else the benchmark's or the PDF's.
+
+    OCR takes seconds a page, so it is used only for a system that reads by OCR itself.
+    """
     if answer.text:
         return {task.pages[row].id: answer.text[row].text for row in rows}
-    pages = [task.pages[row] for row in rows]
-    with suppress(VdrfreezeError):  # a page with no text gets no snippet
-        texts = TextStage(store, executor, None).of(task._replace(pages=pages))
-        return {page.id: text.text for page, text in zip(pages, texts, strict=True)}
-    return {}
+    hits = task._replace(pages=[task.pages[row] for row in rows])
+    stage = TextStage(store, executor, "auto")
+    texts = dict(stage.without_ocr(hits))
+    if answer.is_by_ocr:
+        texts |= dict(stage.by_ocr(hits, [row for row in range(len(rows)) if row not in texts]))
+    return {hits.pages[row].id: text.text for row, text in texts.items()}
 
 
 def _picture(

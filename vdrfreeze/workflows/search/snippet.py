@@ -4,7 +4,7 @@ import re
 
 from vdrfreeze.retrieval.bm25 import terms
 
-CHARACTERS = 150
+CHARACTERS = 132  # two lines of a terminal
 LEAD = 3  # the words before the first match
 WORD = re.compile(r"\S{1,30} ?")  # a script without spaces is cut into pieces
 
