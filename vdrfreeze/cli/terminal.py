@@ -108,7 +108,7 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[Styled] | None]) 
 
 
 def _with_breaks(cell: Text) -> Text:
-    """Let an index with several settings wrap after its commas. --index takes it with the spaces."""
+    """Let an index wrap after its commas. --index takes it with the spaces too."""
     found = INDEX_SPEC.search(cell.plain)
     if not found:
         return cell
