@@ -12,6 +12,7 @@ TextMode = Literal["provided", "layer", "ocr", "auto"]
 TEXT_MODES: tuple[TextMode, ...] = get_args(TextMode)
 
 ExportFormat = Literal[
-    "trec", "mteb", "csv", "parquet", "sigstore", "contexts", "unjudged", "corpus", "vectors"
-]
+    "trec", "mteb", "csv", "parquet", "sigstore", "contexts", "unjudged", "corpus", "vectors",
+    "vidore", "eval-results",
+]  # fmt: skip
 EXPORT_FORMATS: tuple[ExportFormat, ...] = get_args(ExportFormat)

@@ -104,7 +104,8 @@ def test_a_borrowed_name_is_marked_wherever_it_is_shown(impostor):
         assert ask(command, "./small")["tasks"][0]["borrowed_name"]
     assert not ask("list", "vidore-v3/hr/en")["tasks"][0]["borrowed_name"]
     run("export", "result", "--format", "mteb", "--out", "mteb")
-    assert {"not-the-catalogs" in path.name for path in Path("mteb").rglob("*.json")} == {True}
+    tasks = [path for path in Path("mteb").rglob("*.json") if path.name != "model_meta.json"]
+    assert {"not-the-catalogs" in path.name for path in tasks} == {True}
 
 
 def test_a_floor_that_is_met_only_under_the_protocol_that_the_signer_chose(acme):

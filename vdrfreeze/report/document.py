@@ -70,6 +70,14 @@ class Figure(NamedTuple):
     caption: str = ""
 
 
+class Section(NamedTuple):
+    """Holds a table with its title, and the sentences that follow it."""
+
+    title: str
+    table: Table
+    notes: Sequence[str]
+
+
 Block = Heading | Paragraph | Table | Facts | Fold | Figure
 
 

@@ -2,8 +2,7 @@
 
 import csv
 import io
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -12,13 +11,10 @@ import pyarrow.parquet as pq
 from vdrfreeze import files, text
 from vdrfreeze.attest import envelope
 from vdrfreeze.benchmarks import runs
-from vdrfreeze.catalog import identity
-from vdrfreeze.catalog.mteb import MtebTask, mteb_tasks
 from vdrfreeze.formats.json_files import pretty_json
-from vdrfreeze.formats.manifest import Manifest, Score, TaskResult
+from vdrfreeze.formats.manifest import Score, TaskResult
 from vdrfreeze.report.outcomes import Scored
 
-MTEB_MEASURES = {"hit": "hit_rate"}  # those that MTEB names differently
 SIGSTORE_MEDIA_TYPE = "application/vnd.dev.sigstore"
 File = tuple[str, bytes]  # a relative path, and the content
 
@@ -62,39 +58,6 @@ def parquet(scored: Iterable[Scored]) -> Iterator[File]:
     yield "queries.parquet", out.getvalue()
 
 
-def mteb(manifest: Manifest) -> Iterator[File]:
-    """Yield the files of an MTEB results folder, in which each index is a model of its own.
-
-    Tasks that MTEB treats as subsets of one task share a file.
-    """
-    known = mteb_tasks()
-    documents: dict[tuple[str, str], list[Any]] = defaultdict(list)
-    for task in manifest.tasks:
-        for score in task.results:
-            entry = _mteb_task(task, score, known)
-            values = {_mteb_key(name): round(value, 5) for name, value in score.metrics.items()}
-            about = {
-                "main_score": values.get(entry.main_score),
-                "hf_subset": entry.subset,
-                "languages": entry.languages.split(),
-            }
-            documents[score.index, entry.name].append((task, entry.split, values | about))
-
-    model = files.safe_name(manifest.system.name)
-    revision = (manifest.system.id or manifest.result_id)[7:19]  # 12 digits after "sha256:"
-    for (index, name), subsets in documents.items():
-        task, split, _ = subsets[0]
-        document = {
-            "dataset_revision": task.spec.source.revision or "none",
-            "task_name": name,
-            "mteb_version": None,
-            "scores": {split: [values for _, _, values in subsets]},
-            "evaluation_time": None,
-        }
-        folder = f"vdrfreeze__{model}-{files.safe_name(index)}/{files.safe_name(revision)}"
-        yield f"results/{folder}/{name}.json", pretty_json(document)
-
-
 def sigstore(sealed: bytes) -> Iterator[File]:
     """Yield a Sigstore bundle for each signature of a DSSE envelope, and an empty trusted root.
 
@@ -118,19 +81,6 @@ def _file_stem(task: TaskResult, score: Score) -> str:
     return "/".join(map(files.safe_name, names))
 
 
-def _mteb_task(task: TaskResult, score: Score, known: Mapping[str, MtebTask]) -> MtebTask:
-    """Choose the MTEB task under which a score is exported.
-
-    It is MTEB's own only if the score follows MTEB's protocol, on MTEB's data. Any other gets a
-    name that starts with "vdrfreeze-", and says so if it is borrowed from the catalog.
-    """
-    if score.protocol == "mteb" and task.name in known and identity.entry_for(task):
-        return known[task.name]
-    mark = ["not-the-catalogs"] if identity.borrows_name(task) else []
-    name = "-".join(map(files.safe_name, ("vdrfreeze", task.name, *mark, score.protocol)))
-    return MtebTask(name, task.spec.split, "default", _mteb_key(task.spec.metric), "")
-
-
 def query_rows(scored: Iterable[Scored]) -> Iterator[dict[str, Any]]:
     """Yield each query's metrics under each task, index and protocol."""
     for task, score, queries in scored:
@@ -145,9 +95,3 @@ def query_rows(scored: Iterable[Scored]) -> Iterator[dict[str, Any]]:
                 "best_relevant_rank": outcome.rank,
                 **outcome.metrics,
             }
-
-
-def _mteb_key(metric: str) -> str:
-    """Spell a metric as MTEB does: "ndcg@10" becomes "ndcg_at_10"."""
-    measure, _, cutoff = metric.partition("@")
-    return f"{MTEB_MEASURES.get(measure, measure)}_at_{cutoff}"

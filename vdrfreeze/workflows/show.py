@@ -1,6 +1,7 @@
 """`show`: finds results, ranks their systems, and says which to choose."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,10 +13,18 @@ from vdrfreeze.progress import Reporter, counted
 from vdrfreeze.report.leaderboard import board, choice, entries, names
 from vdrfreeze.report.leaderboard.entries import Entry, Group, Result
 from vdrfreeze.report.leaderboard.tables import Standing
+from vdrfreeze.report.published import layout
+from vdrfreeze.report.published.rankings import Beside
 from vdrfreeze.verifier import signed_result
+from vdrfreeze.workflows import published
 from vdrfreeze.workflows.verify.trusted_keys import trusted_keys
 
 FOLDER_DEPTH = 3  # how far below a folder its results are looked for
+NO_PUBLISHED = Beside([], [])
+
+
+class _NoRetrieval(BadInput):
+    """The folders hold only answers or audits."""
 
 
 class ShowOptions(NamedTuple):
@@ -26,6 +35,7 @@ class ShowOptions(NamedTuple):
     baseline: str | None = None
     budget: float | None = None  # in bytes a page
     margin: float | None = None  # None: the usual one
+    published: Path | None = None  # a folder of MTEB's result files
 
 
 class Shown(NamedTuple):
@@ -33,10 +43,11 @@ class Shown(NamedTuple):
 
     standings: list[Standing]
     left_out: list[VdrfreezeError]
+    published: Beside = NO_PUBLISHED
 
     def as_json(self) -> dict[str, Any]:
         """Return what --json prints: all rows, table by table, and each table's choice."""
-        tables = [
+        tables: list[dict[str, Any]] = [
             {
                 "table": ranked.rows[0].table,
                 "benchmark": ranked.group.title,
@@ -47,18 +58,40 @@ class Shown(NamedTuple):
             }
             for ranked, chosen in self.standings
         ]
+        rows = [row for ranked, _ in self.standings for row in ranked.rows]
+        tables += layout.table_records(self.published, len(self.standings) + 1)
         return {
-            "rows": [row for ranked, _ in self.standings for row in ranked.rows],
+            "rows": [*rows, *self.published_rows()],
             "tables": tables,
+            "gaps": self.published.gaps,
             "left_out": [error.problem for error in self.left_out],
         }
+
+    def published_rows(self) -> list[dict[str, Any]]:
+        """Return the rows of the tables with published scores, which are numbered after ours."""
+        return list(layout.records(self.published, len(self.standings) + 1))
 
 
 def show(given: Sequence[Path], options: ShowOptions, reporter: Reporter) -> Shown:
     """Rank the results that are given or that lie in the given folders, or else in manifests/.
 
     A result that is damaged, or whose scores do not follow from its rankings, is left out.
+    Published scores can be shown with no result at all.
     """
+    if options.published is None:
+        return _show_results(given, options, reporter)
+    shown = Shown([], [])
+    if given:
+        shown = _show_results(given, options, reporter)
+    elif any(_results_in(paths.RESULTS, FOLDER_DEPTH)):
+        with suppress(_NoRetrieval):
+            shown = _show_results(given, options, reporter)
+    boards = [standing.board for standing in shown.standings]
+    beside = published.beside(boards, options.published, options.metric, reporter)
+    return shown._replace(published=beside)
+
+
+def _show_results(given: Sequence[Path], options: ShowOptions, reporter: Reporter) -> Shown:
     trusted = None if options.keys is None else trusted_keys(options.keys)
     results: dict[object, Result] = {}
     left_out: list[VdrfreezeError] = []
@@ -76,7 +109,7 @@ def show(given: Sequence[Path], options: ShowOptions, reporter: Reporter) -> Sho
     if not results:
         if left_out:
             raise type(left_out[0]).gather(left_out, "results cannot be shown")
-        raise BadInput("none of these is a retrieval result", "Give one of eval or score --run.")
+        raise _NoRetrieval("none of these is a retrieval result", "Give one of eval or score --run.")
     if others := len(folders) - len(results) - len(left_out):
         reporter.note(f"not shown: {counted(others, 'folder')} with a copy, answers or an audit")
     sound = names.named(list(results.values()))

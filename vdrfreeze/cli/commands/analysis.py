@@ -27,22 +27,35 @@ from vdrfreeze.progress import counted
     metavar="NAME",
     help="Once for both sides, or once for each.",
 )
-@click.option("--metric", default="ndcg@10", metavar="NAME", help="Default: ndcg@10.")
+@click.option(
+    "--metric", metavar="NAME", help="Default: ndcg@10, or for a published score the task's own."
+)
 @options.seed
 @click.option("--allow-different", is_flag=True, help="Compare even different data or protocols.")
 @options.as_json
-def compare(a: Path, b: Path | None, as_json: bool, **flags: Any) -> None:
-    """Compare two results, or two indexes of one.
+def compare(a: Path, b: Path | None, metric: str | None, as_json: bool, **flags: Any) -> None:
+    """Compare two results, two indexes, or a published score.
 
     Shows B minus A with intervals and tests, the queries that moved, and which inputs differ.
+    If B is one of MTEB's result files, shows the gap to it and what is known to differ.
     """
     from vdrfreeze.cli import progress, terminal
-    from vdrfreeze.cli.views import comparison_view
+    from vdrfreeze.cli.views import comparison_view, leaderboard_view
+    from vdrfreeze.report.published import layout
     from vdrfreeze.store.home import open_for_reading
-    from vdrfreeze.workflows import compare
+    from vdrfreeze.workflows import compare, published
 
+    if b and (published.is_published(a) or published.is_published(b)):
+        result, file = (a, b) if published.is_published(b) else (b, a)
+        gaps = published.compare(result, file, flags["indexes"], flags["protocols"], metric)
+        if as_json:
+            terminal.show_json({"gaps": gaps})
+        else:
+            leaderboard_view.show_sections(layout.gap_sections(gaps))
+        return
     reporter = progress.TerminalReporter()
-    compared = compare.compare(a, b, compare.CompareOptions(**flags), reporter)
+    chosen = compare.CompareOptions(metric="ndcg@10" if metric is None else metric, **flags)
+    compared = compare.compare(a, b, chosen, reporter)
     if as_json:
         terminal.show_json(compared)
         return
@@ -137,7 +150,7 @@ def search(
     "--index",
     "index_spec",
     metavar="SPEC",
-    help="For vectors, contexts and unjudged. Default: the first.",
+    help="For the formats that hold one index. Default: the first.",
 )
 @click.option(
     "--text",
@@ -149,17 +162,18 @@ def search(
 def export(
     result: Path, format_name: choices.ExportFormat, out: Path, as_json: bool, **flags: Any
 ) -> None:
-    """Write a result for another tool, a generator or a judge."""
+    """Write a result for another tool, a leaderboard, a generator or a judge."""
     from vdrfreeze.cli import progress, terminal
     from vdrfreeze.workflows.export import formats
 
-    chosen = formats.ExportOptions(result, out, options.store, options.executor, **flags)
+    reporter = progress.TerminalReporter()
+    chosen = formats.ExportOptions(result, out, reporter, options.store, options.executor, **flags)
     written = formats.export(format_name, chosen)
     if as_json:
         terminal.show_json({"path": str(out), "files": written})
     else:
         terminal.show(f"Wrote {counted(len(written), 'file')} in {out}")
     if format_name == "corpus":
-        progress.TerminalReporter().note("they hold the text of the pages and of the queries")
+        reporter.note("they hold the text of the pages and of the queries")
     if format_name == "vectors":
-        progress.TerminalReporter().note("they hold the pages' names and vectors, and the queries")
+        reporter.note("they hold the pages' names and vectors, and the queries")

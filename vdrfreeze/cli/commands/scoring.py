@@ -121,8 +121,9 @@ def evaluate(
 ) -> int:
     """Encode, rank and measure a benchmark, and sign the result.
 
-    BENCH is a catalog name (see `list`), a suite, a lockfile or a folder. A folder whose queries
-    have no judgments gets only sizes, overlaps and a sheet of pages to label.
+    BENCH is a catalog name (see `list`), a suite, hub:ORG/NAME, a lockfile or a folder.
+    A folder whose queries have no judgments gets only sizes, overlaps and a sheet of pages to
+    label.
     """
     from vdrfreeze.cli.views import result_view, survey_view
     from vdrfreeze.pipeline.data import unlabelled_folder

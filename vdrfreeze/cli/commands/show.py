@@ -24,6 +24,12 @@ from vdrfreeze.errors import CheckFailed
 @options.baseline
 @options.budget
 @options.margin
+@click.option(
+    "--published",
+    type=options.PATH,
+    metavar="DIR",
+    help="Add the scores in a clone of MTEB's results, or in its cache.",
+)
 @options.as_json
 def show(
     results: tuple[Path, ...],
@@ -38,17 +44,22 @@ def show(
     from vdrfreeze.cli import progress, terminal
     from vdrfreeze.cli.views import leaderboard_view
     from vdrfreeze.report.leaderboard import tables
+    from vdrfreeze.report.published import layout
     from vdrfreeze.workflows import show as workflow
 
     reporter = progress.TerminalReporter()
     shown = workflow.show(results, workflow.ShowOptions(**flags), reporter)
-    writers = {"csv": tables.as_csv, "markdown": tables.as_markdown, "latex": tables.as_latex}
+    published = layout.sections(shown.published)
     if as_json:
         terminal.show_json(shown.as_json())
     elif format_name == "table":
         leaderboard_view.show(shown.standings)
+        leaderboard_view.show_sections(published, follows_a_table=bool(shown.standings))
+    elif format_name == "csv":
+        sys.stdout.write(tables.as_csv(shown.standings, shown.published_rows()))
     else:
-        sys.stdout.write(writers[format_name](shown.standings))
+        writer = tables.as_markdown if format_name == "markdown" else tables.as_latex
+        sys.stdout.write(writer(shown.standings, published))
 
     for error in shown.left_out:
         reporter.warn(f"left out: {error.problem}")

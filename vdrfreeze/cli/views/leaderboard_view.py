@@ -1,11 +1,11 @@
 """Shows tables of systems, each followed by the choice. `eval`, `run` and `show` end with it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from vdrfreeze.cli import terminal
 from vdrfreeze.progress import Reporter
-from vdrfreeze.report.document import Table
+from vdrfreeze.report.document import Section, Table
 from vdrfreeze.report.leaderboard import tables
 from vdrfreeze.report.leaderboard.board import Board
 from vdrfreeze.report.leaderboard.tables import Standing
@@ -39,6 +39,18 @@ def show(standings: Sequence[Standing]) -> None:
             _show_table(tables.by_task(board, tasks), chosen)
         terminal.show()
         terminal.show((choice.headline, "bold"), *(f" {reason}" for reason in choice.reasons))
+
+
+def show_sections(sections: Iterable[Section], follows_a_table: bool = False) -> None:
+    """Print tables of published scores or of gaps, each with its title and its notes."""
+    for number, (title, table, notes) in enumerate(sections):
+        if number or follows_a_table:
+            terminal.show()
+        terminal.show((title, "bold"))
+        terminal.show()
+        terminal.show_table(table.headers, table.rows)
+        for note in notes:
+            terminal.show(note, hang=2)
 
 
 def _show_table(table: Table, chosen: Sequence[bool]) -> None:

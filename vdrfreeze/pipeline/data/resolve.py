@@ -90,9 +90,8 @@ def select(
         suite_protocol = suite_groups[0].protocol if suite_groups else None
         for task in tasks:
             for name in asked or [suite_protocol or task.spec.protocol or protocol.STANDARD.name]:
-                for copy in _copies_for_protocol(task, name):
-                    earlier = selected.get(copy.spec.name)
-                    selected[copy.spec.name] = _with_protocol(earlier, copy, name)
+                for one in _copies_for_protocol(task, name):
+                    selected[one.spec.name] = _with_protocol(selected.get(one.spec.name), one, name)
     benchmarks = {task.benchmark.name: task.benchmark for task in selected.values()}
     groups += [group for benchmark in benchmarks.values() for group in benchmark.groups]
     return Selection(list(selected.values()), groups)

@@ -12,7 +12,7 @@ from vdrfreeze import text
 from vdrfreeze.metrics.derived import metric_title
 from vdrfreeze.progress import counted
 from vdrfreeze.report import document
-from vdrfreeze.report.document import Block, Heading, Paragraph, Table
+from vdrfreeze.report.document import Block, Heading, Paragraph, Section, Table
 from vdrfreeze.report.leaderboard.board import ALPHA, Board, Row
 from vdrfreeze.report.leaderboard.choice import Choice, size
 
@@ -118,9 +118,12 @@ def legend(board: Board) -> Iterator[str]:
         yield f"{UNTRUSTED_MARK} No key that you trust signed this result, or it failed a check."
 
 
-def as_csv(standings: Sequence[Standing]) -> str:
-    """Return all rows as one table of unrounded numbers, with a column for each task."""
+def as_csv(standings: Sequence[Standing], more: Sequence[Mapping[str, object]] = ()) -> str:
+    """Return all rows, and then `more`, as one table of unrounded numbers."""
     records = [_record(row, choice) for board, choice in standings for row in board.rows]
+    records += [
+        {key: _cell(value) for key, value in record.items() if value is not None} for record in more
+    ]
     out = io.StringIO()
     columns = list(dict.fromkeys(column for record in records for column in record))
     writer = csv.DictWriter(out, columns, lineterminator="\n")
@@ -129,21 +132,19 @@ def as_csv(standings: Sequence[Standing]) -> str:
     return out.getvalue()
 
 
-def as_markdown(standings: Sequence[Standing]) -> str:
-    """Return each table under a heading, followed by its legend and the choice."""
+def as_markdown(standings: Sequence[Standing], more: Sequence[Section] = ()) -> str:
+    """Return each table under a heading, followed by its legend and the choice, and then `more`."""
     blocks: list[Block] = []
-    for board, choice in standings:
-        blocks += [Heading(title(board), 3), _whole(board), *map(Paragraph, legend(board))]
-        blocks.append(Paragraph(" ".join([choice.headline, *choice.reasons])))
+    for heading, table, notes in (*map(_section, standings), *more):
+        blocks += [Heading(heading, 3), table, *map(Paragraph, notes)]
     return document.markdown_blocks(blocks)
 
 
-def as_latex(standings: Sequence[Standing]) -> str:
-    """Return a `table` for each, with the legend and the choice as its caption."""
+def as_latex(standings: Sequence[Standing], more: Sequence[Section] = ()) -> str:
+    """Return a `table` for each, with the legend and the choice as its caption, and then `more`."""
     parts = []
-    for board, choice in standings:
-        table = _whole(board)
-        caption = " ".join([f"{title(board)}.", *legend(board), choice.headline, *choice.reasons])
+    for heading, table, notes in (*map(_section, standings), *more):
+        caption = " ".join([f"{heading}.", *notes])
         alignment = "".join("r" if header.startswith(">") else "l" for header in table.headers)
         head = [header.removeprefix(">") for header in table.headers]
         head_line, *lines = (
@@ -153,6 +154,12 @@ def as_latex(standings: Sequence[Standing]) -> str:
         parts += [rf"\begin{{tabular}}{{{alignment}}}", r"\hline", head_line, r"\hline", *lines]
         parts += [r"\hline", r"\end{tabular}", r"\end{table}", ""]
     return "\n".join(parts)
+
+
+def _section(standing: Standing) -> Section:
+    board, choice = standing
+    conclusion = " ".join([choice.headline, *choice.reasons])
+    return Section(title(board), _whole(board), [*legend(board), conclusion])
 
 
 def _whole(board: Board) -> Table:
@@ -198,11 +205,15 @@ def _record(row: Row, choice: Choice) -> dict[str, object]:
         if isinstance(value, tuple):
             record[f"{column}_low"], record[f"{column}_high"] = value
         elif column != "tasks":
-            record[column] = text.cell(value) if isinstance(value, str) else value
+            record[column] = _cell(value)
     record["chosen"] = row is choice.row
     if len(row.tasks) > 1:
         record |= {text.cell(f"task {name}"): value for name, value in row.tasks.items()}
     return record
+
+
+def _cell(value: object) -> object:
+    return text.cell(value) if isinstance(value, str) else value
 
 
 def latex_text(words: str) -> str:

@@ -10,7 +10,9 @@ from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import manifest
 from vdrfreeze.pipeline import load_result, seal
 from vdrfreeze.pipeline.executor import Executor
+from vdrfreeze.progress import Reporter
 from vdrfreeze.report import exports
+from vdrfreeze.report.submissions import mteb, vidore
 from vdrfreeze.store.home import Store
 from vdrfreeze.verifier import signed_result
 from vdrfreeze.workflows.export import corpus
@@ -19,10 +21,11 @@ from vdrfreeze.workflows.export.top_pages import TopPagesExport
 
 
 class ExportOptions(NamedTuple):
-    """What to export, and where to. Only the formats that hold pages use the fields after `out`."""
+    """What to export, and where to. Not every format uses the fields after `out`."""
 
     result: Path
     out: Path
+    reporter: Reporter
     open_store: Callable[[], Store]  # not called for a format that needs no pages
     open_executor: Callable[[], Executor]
     top: int = 5
@@ -61,10 +64,25 @@ def _vectors(options: ExportOptions) -> Iterable[tuple[str, Write]]:
     return export.files(options.out)
 
 
+def _mteb(options: ExportOptions) -> Iterable[exports.File]:
+    return mteb.results_folder(load_result.load(options.result).manifest, options.out)
+
+
+def _vidore(options: ExportOptions) -> Iterable[exports.File]:
+    result = load_result.load(options.result)
+    scored = result.scored(result.index(options.index_spec or result.indexes[0]))
+    return vidore.submission(result.manifest, scored, options.reporter)
+
+
+def _eval_results(options: ExportOptions) -> Iterable[exports.File]:
+    result = load_result.load(options.result)
+    return mteb.eval_results(result.manifest, result.index(options.index_spec or result.indexes[0]))
+
+
 # Each yields its files' relative paths, with the content or else a function that writes it.
 FORMATS: dict[ExportFormat, Callable[[ExportOptions], Iterable[tuple[str, bytes | Write]]]] = {
     "trec": lambda options: exports.trec(load_result.load(options.result).scored()),
-    "mteb": lambda options: exports.mteb(load_result.load(options.result).manifest),
+    "mteb": _mteb,
     "csv": lambda options: exports.as_csv(load_result.load(options.result).scored()),
     "parquet": lambda options: exports.parquet(load_result.load(options.result).scored()),
     "sigstore": lambda options: exports.sigstore(_envelope(options)),
@@ -72,6 +90,8 @@ FORMATS: dict[ExportFormat, Callable[[ExportOptions], Iterable[tuple[str, bytes 
     "vectors": _vectors,
     "contexts": lambda options: _top_pages(options).contexts(),
     "unjudged": lambda options: _top_pages(options).unjudged(options.out),
+    "vidore": _vidore,
+    "eval-results": _eval_results,
 }
 
 
