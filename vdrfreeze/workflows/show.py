@@ -109,7 +109,9 @@ def _show_results(given: Sequence[Path], options: ShowOptions, reporter: Reporte
     if not results:
         if left_out:
             raise type(left_out[0]).gather(left_out, "results cannot be shown")
-        raise _NoRetrieval("none of these is a retrieval result", "Give one of eval or score --run.")
+        raise _NoRetrieval(
+            "none of these is a retrieval result", "Give one of eval or score --run."
+        )
     if others := len(folders) - len(results) - len(left_out):
         reporter.note(f"not shown: {counted(others, 'folder')} with a copy, answers or an audit")
     sound = names.named(list(results.values()))
