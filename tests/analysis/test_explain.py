@@ -71,6 +71,33 @@ def test_the_matches_add_up_to_the_signed_scores(minilm):
     assert max(match["cluster_size"] for match in explained["indexes"][1]["matches"]) > 1
 
 
+def test_a_long_query_is_drawn_beside_the_page_that_ranked_first(minilm):
+    pdf = builders.text_pdf("blue sky", WORDS, "green hill")
+    questions = f"query,document,pages\n{' '.join([WORDS] * 5)},a.pdf,1"
+    bench = builders.write("bench", {"a.pdf": pdf, "questions.csv": questions})
+    result = ask("eval", bench, "--encoder", "text-minilm", "--index=full")
+    alone = ask("explain", result["path"], "--query", 0, "--out", "alone.png")
+    both = ask("explain", result["path"], "--query", 0, "--beside-first")
+    assert len(both["tokens"]) >= 70
+    assert (alone["first"], both["page"]) == (None, "a.pdf#page=1")
+    assert (both["first"]["page"], both["first"]["grade"]) == ("a.pdf#page=2", 0)
+    (ranking,) = lines(result, "rankings")
+    top_score = ranking["scores"][0] / 32767**2
+    assert both["first"]["panel"]["score"] == pytest.approx(top_score, abs=1e-2)
+    assert Image.open(both["path"]).width > 1.9 * Image.open("alone.png").width
+
+
+def test_it_says_why_a_query_was_left_out(encoder):
+    rows = ["red barn,a.pdf,1,yes", "past the end,a.pdf,9,no", *["who,a.pdf,1,Unanswerable"] * 25]
+    bench = builders.documents(questions="\n".join(["query,document,pages,answer", *rows]))
+    result = ask("eval", bench, "--encoder", encoder, "--index=full")["path"]
+    errors = {n: run("explain", result, "--query", n, code=2).err for n in (1, 2, 26, 27)}
+    assert "no valid evidence page" in errors[1]
+    assert "questions.csv, line 4" in errors[2]
+    assert "unanswerable" in errors[26]
+    assert "no query 27" in errors[27]
+
+
 def test_it_says_when_there_is_nothing_to_draw(encoder):
     result = ask("eval", builders.documents(), "--encoder", encoder)["path"]
     assert "positions" in run("explain", result, "--query", 0, code=2).err

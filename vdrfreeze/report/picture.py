@@ -1,10 +1,11 @@
-"""Draws `explain`'s picture: each index's heat map and clusters, and a key to the tokens."""
+"""Draws heat maps and clusters on pages, with a colour scale and a key to the query's tokens."""
 
 import colorsys
 import math
+import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pymupdf
@@ -18,12 +19,16 @@ ZOOM = 1.5  # pixels for each point
 # In points:
 PANEL_SIDE = 520  # the longer side of the page
 MARGIN = 16
-HEADER_HEIGHT = 66
+HEADER_HEIGHT = 66  # with a title of one line
 LINE_HEIGHT = 17
 KEY_COLUMN_WIDTH = 260
+SCALE_WIDTH = 120
+BADGE_HEIGHT = 9
 
 GRID_CELLS = 200  # along the page's longer side, in the grid over which heat is spread
-MAX_TOKENS = 96  # of the query; later ones get no label and no line in the key
+MAX_TOKENS = 128  # of the query; later ones get no label and no line in the key
+MAX_TITLE_LINES = 4
+MAX_IN_BADGE = 3  # the token numbers that one badge spells
 
 INK = (0.1, 0.13, 0.2)
 GREY = (0.36, 0.4, 0.47)
@@ -33,53 +38,76 @@ WHITE = (1, 1, 1)
 Canvas = Any  # a PyMuPDF page
 
 
-def draw(
-    page: Image.Image,
-    title: str,
-    heats: Sequence[Heat],
-    captions: Sequence[str],
-    tokens: Sequence[str],
-) -> bytes:
-    """Return a PNG with a captioned heat map for each index, and then any maps of clusters.
+class Shown(NamedTuple):
+    """One heat map to draw."""
+
+    page: Image.Image
+    heat: Heat
+    caption: str
+
+
+def draw(title: str, shown: Sequence[Shown], tokens: Sequence[str]) -> bytes:
+    """Return a PNG with these heat maps side by side, and then any maps of clusters.
 
     All heat maps share one scale, so that a loss shows. It runs from the first one's median
     cosine to the highest cosine in any.
     """
-    width, height = _fit(page.size, PANEL_SIDE)
-    paper = page.resize((round(width * ZOOM), round(height * ZOOM)), Image.Resampling.LANCZOS)
+    heats = [one.heat for one in shown]
     cold = float(np.median(heats[0].cosines))
     hot = max(float(heat.cosines.max()) for heat in heats)
     panels: list[tuple[str, Image.Image, Heat | None]] = [
-        (caption, _heat_map(paper, heat, cold, hot), heat)
-        for heat, caption in zip(heats, captions, strict=True)
+        (caption, _heat_map(_paper(page), heat, cold, hot), heat) for page, heat, caption in shown
     ]
     panels += [
-        (f"clusters of {heat.name}", _cluster_map(paper, heat), None)
-        for heat in heats
+        (f"clusters of {heat.name}", _cluster_map(_paper(page), heat), None)
+        for page, heat, _ in shown
         if heat.clusters is not None
     ]
 
-    panel_step = max(width, KEY_COLUMN_WIDTH) + MARGIN
-    full_width = len(panels) * panel_step + MARGIN
+    steps = [max(image.width / ZOOM, KEY_COLUMN_WIDTH) + MARGIN for _, image, _ in panels]
+    full_width = round(sum(steps)) + MARGIN
+    title_lines = textwrap.wrap(title, full_width // 8, max_lines=MAX_TITLE_LINES)
+    top = HEADER_HEIGHT + max(0, len(title_lines) - 1) * LINE_HEIGHT
+    scale_top = top + max(image.height for _, image, _ in panels) / ZOOM + MARGIN
+    key_top = scale_top + LINE_HEIGHT / 2
     key_tokens = tokens[:MAX_TOKENS]
     key_lines = math.ceil(len(key_tokens) / (full_width // KEY_COLUMN_WIDTH))
-    key_top = HEADER_HEIGHT + height
-    full_height = key_top + (key_lines + 2.5) * LINE_HEIGHT
     with pymupdf.open() as document:
-        canvas = document.new_page(width=full_width, height=full_height)
-        _write(canvas, MARGIN, 28, title[: full_width // 8], 15, INK)
+        canvas = document.new_page(-1, full_width, key_top + (key_lines + 2.5) * LINE_HEIGHT)
+        for number, line in enumerate(title_lines):
+            _write(canvas, MARGIN, 28 + number * LINE_HEIGHT, line, 15, INK)
         for number, (caption, image, labelled) in enumerate(panels):
-            left = MARGIN + number * panel_step
-            box = pymupdf.Rect(left, HEADER_HEIGHT, left + width, HEADER_HEIGHT + height)
-            _write(canvas, left, HEADER_HEIGHT - 8, caption, 12, INK)
-            pixmap = pymupdf.Pixmap(pymupdf.csRGB, *image.size, image.tobytes(), False)
-            canvas.insert_image(box, pixmap=pixmap)
-            canvas.draw_rect(box, color=GREY, width=0.5)
+            left = MARGIN + sum(steps[:number])
+            box = pymupdf.Rect(left, top, left + image.width / ZOOM, top + image.height / ZOOM)
+            _write(canvas, left, top - 8, caption[: round(steps[number] / 6)], 12, INK)
+            _paste(canvas, box, image)
             if labelled:
                 _label_matches(canvas, box, labelled)
+        _draw_scale(canvas, scale_top, cold, hot)
         _write_key(canvas, key_top, key_lines, key_tokens, heats)
         png: bytes = canvas.get_pixmap(matrix=pymupdf.Matrix(ZOOM, ZOOM)).tobytes("png")
     return png
+
+
+def _paper(page: Image.Image) -> Image.Image:
+    """Scale a page to the size of its panel."""
+    width, height = _fit(page.size, PANEL_SIDE)
+    return page.resize((round(width * ZOOM), round(height * ZOOM)), Image.Resampling.LANCZOS)
+
+
+def _paste(canvas: Canvas, box: Any, image: Image.Image) -> None:
+    pixmap = pymupdf.Pixmap(pymupdf.csRGB, *image.size, image.tobytes(), False)
+    canvas.insert_image(box, pixmap=pixmap, keep_proportion=False)
+    canvas.draw_rect(box, color=GREY, width=0.5)
+
+
+def _draw_scale(canvas: Canvas, top: float, cold: float, hot: float) -> None:
+    """Draw the colours that white paper takes, between the cosines at the scale's two ends."""
+    white = Image.new("RGB", (SCALE_WIDTH, 1), "white")
+    box = pymupdf.Rect(MARGIN + 64, top - 4, MARGIN + 64 + SCALE_WIDTH, top + 6)
+    _write(canvas, MARGIN, top + 5, f"Cosine {cold:.2f}", 10, GREY)
+    _paste(canvas, box, _glow(white, np.linspace(0, 1, SCALE_WIDTH)[None]))
+    _write(canvas, box.x1 + 6, top + 5, f"{hot:.2f}", 10, GREY)
 
 
 def _fit(size: tuple[int, int], longer_side: int) -> tuple[int, int]:
@@ -101,8 +129,7 @@ def _write_key(
     canvas: Canvas, top: float, lines: int, tokens: Sequence[str], heats: Sequence[Heat]
 ) -> None:
     """List each query token's number, text and best cosines, in columns of `lines` lines."""
-    order = ", then ".join(heat.name for heat in heats)
-    _write(canvas, MARGIN, top + 22, f"Each query token's best cosine: {order}", 10, GREY)
+    _write(canvas, MARGIN, top + 22, "Each query token's best cosine, in each heat map", 10, GREY)
     for index, token in enumerate(tokens):
         column, line = divmod(index, lines)
         x = MARGIN + column * KEY_COLUMN_WIDTH
@@ -114,26 +141,42 @@ def _write_key(
 
 
 def _label_matches(canvas: Canvas, box: Any, heat: Heat) -> None:
-    """Put each query token's number just above the position where it matched."""
+    """Put each query token's number beside the position where it matched.
+
+    The best matches are placed first. One that finds no free place is left to the key.
+    """
     by_position = defaultdict(list)
-    for number, match in enumerate(heat.matches[:MAX_TOKENS], 1):
+    numbered = enumerate(heat.matches[:MAX_TOKENS], 1)
+    for number, match in sorted(numbered, key=lambda pair: -pair[1].cosine):
         if match.position:
-            by_position[match.position].append(str(number))
+            by_position[match.position].append(number)
+    placed: list[Any] = []
     for (across, down), numbers in by_position.items():
-        label = ",".join(numbers)
-        half_width = pymupdf.get_text_length(label, fontsize=8) / 2 + 1.5
-        x = box.x0 + across * box.width
-        y = box.y0 + down * box.height - 6
-        badge = (x - half_width, y - 9, x + half_width, y)
-        canvas.draw_rect(badge, color=None, fill=BLUE, radius=0.2)
-        _write(canvas, x - half_width + 1.5, y - 1.7, label, 8, WHITE)
+        label = ",".join(map(str, sorted(numbers[:MAX_IN_BADGE])))
+        if rest := numbers[MAX_IN_BADGE:]:
+            label += f" +{len(rest)}"
+        width = pymupdf.get_text_length(label, fontsize=8) + 3
+        left = max(box.x0, min(box.x0 + across * box.width - width / 2, box.x1 - width))
+        y = box.y0 + down * box.height
+        for top in (y - 6 - BADGE_HEIGHT, y + 6):  # above it, or else below
+            badge = pymupdf.Rect(left, top, left + width, top + BADGE_HEIGHT)
+            if top >= box.y0 and not any(badge.intersects(other) for other in placed):
+                placed.append(badge)
+                canvas.draw_rect(badge, color=None, fill=BLUE, radius=0.2)
+                _write(canvas, left + 1.5, badge.y1 - 1.7, label, 8, WHITE)
+                break
 
 
 def _heat_map(paper: Image.Image, heat: Heat, cold: float, hot: float) -> Image.Image:
     """Tint the page by its tokens' cosines: not at all up to `cold`, then yellow, red at `hot`."""
     scaled = (heat.cosines - cold).clip(0) / max(hot - cold, 1e-9)
     _, spread = _spread(paper, heat.positions, scaled)
-    strength = spread**1.5
+    return _glow(paper, spread)
+
+
+def _glow(paper: Image.Image, heat: Floats) -> Image.Image:
+    """Tint the page by a grid of values from 0 to 1."""
+    strength = heat**1.5
     red = np.ones_like(strength)
     green = 0.85 - 0.8 * strength
     blue = np.full_like(strength, 0.2)

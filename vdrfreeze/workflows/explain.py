@@ -34,6 +34,7 @@ class ExplainOptions(NamedTuple):
     indexes: Sequence[str] = ()
     copies: Sequence[Path] = ()
     out: Path | None = None
+    beside_first: bool = False
 
 
 class Panel(Record, frozen=True):
@@ -52,6 +53,14 @@ class Panel(Record, frozen=True):
         return f"{self.index}: score {self.score:.2f}{rank}"
 
 
+class FirstPage(Record, frozen=True):
+    """The page that ranked first, and how the query matched it."""
+
+    page: str
+    grade: int
+    panel: Panel
+
+
 class Explained(Record, frozen=True):
     """The picture that was written, and the figures behind it."""
 
@@ -63,6 +72,7 @@ class Explained(Record, frozen=True):
     grade: int
     tokens: list[str]
     indexes: list[Panel]
+    first: FirstPage | None = None  # if it was asked for, and is not `page` itself
 
 
 def explain(store: Store, executor: Executor, path: Path, options: ExplainOptions) -> Explained:
@@ -79,6 +89,9 @@ def explain(store: Store, executor: Executor, path: Path, options: ExplainOption
     task = reload.protocol_tasks(store, signed_task, options.copies)[protocol]
 
     query_ids = [query.id for query in task.queries]
+    if reason := _why_left_out(task, options.query):
+        advice = "`vdrfreeze inspect` lists all that a benchmark leaves out."
+        raise BadInput(f"query {options.query} was not scored. It is among the {reason}", advice)
     query_row = query_ids.index(result.choose("query", options.query, query_ids))
     query = task.queries[query_row]
     compressed = [name for name in scores if name != "full" and heat.has_heat(index.parse(name)[0])]
@@ -91,24 +104,31 @@ def explain(store: Store, executor: Executor, path: Path, options: ExplainOption
 
     page_ids = [page.id for page in task.pages]
     page_id = options.page or _default_page(query, next(iter(rankings.values()), []), page_ids)
-    page_row = page_ids.index(result.choose("page", page_id, page_ids))
-    page_vectors = store.vectors.load(stored.pages[page_row])
+    result.choose("page", page_id, page_ids)
     query_vectors = store.vectors.load(stored.queries[query_row])
-    require_positions(page_id, page_vectors, query_vectors)
+    shown = []
 
-    heats = []
-    panels = []
-    for name in names:
+    def add_panel(page: str, name: str, label: str = "") -> Panel:
+        row = page_ids.index(page)
+        page_vectors = store.vectors.load(stored.pages[row])
+        require_positions(page, page_vectors, query_vectors)
         spec = index.parse(name)[0]
         measured = heat.measure(page_vectors, query_vectors, spec, executor.machine.kernel)
-        heats.append(measured)
-        panels.append(_panel(measured, page_id, rankings.get(name, [])))
-    tokens = query_tokens(store, result.manifest.system, query.text, len(query_vectors.vectors))
+        panel = _panel(measured, page, rankings.get(name, []))
+        image = page_image(store, executor, task, row)
+        shown.append(picture.Shown(image, measured, label + panel.caption))
+        return panel
 
-    image = page_image(store, executor, task, page_row)
-    captions = [panel.caption for panel in panels]
+    panels = [add_panel(page_id, name) for name in names]
+    first = None
+    name, ranking = next(iter(rankings.items()), ("", []))
+    if options.beside_first and ranking and ranking[0] != page_id:
+        panel = add_panel(ranking[0], name, "the first page, ")
+        first = FirstPage(ranking[0], query.grades.get(ranking[0], 0), panel)
+
+    tokens = query_tokens(store, result.manifest.system, query.text, len(query_vectors.vectors))
     out = options.out or Path(f"explain-{files.safe_name(query.id)}.png")
-    files.write(out, picture.draw(image, query.text, heats, captions, tokens))
+    files.write(out, picture.draw(query.text, shown, tokens))
     return Explained(
         path=str(out),
         task=signed_task.name,
@@ -118,6 +138,7 @@ def explain(store: Store, executor: Executor, path: Path, options: ExplainOption
         grade=query.grades.get(page_id, 0),
         tokens=tokens,
         indexes=panels,
+        first=first,
     )
 
 
@@ -136,6 +157,28 @@ def page_image(store: Store, executor: Executor, task: ProtocolTask, row: int) -
     (requests,) = renderer.render_tasks([task._replace(pages=[task.pages[row]])])
     (load_image,) = renderer.image_loaders(requests)
     return load_image()
+
+
+def _why_left_out(task: ProtocolTask, query_id: str) -> str | None:
+    """Name the kind of query that this one is, if the benchmark has it and it is not scored."""
+    base = task.base
+    if any(query.id == query_id for query in task.queries):
+        return None
+    if any(query.id == query_id for query in (*base.queries, *base.blank_queries)):
+        return f"queries that the protocol {task.protocol.name} merges or takes as empty"
+    left_out = [finding for finding in base.findings if "left out" in finding.message]
+    for finding in left_out:
+        for example in finding.examples:
+            if example == query_id or example.startswith(f"query {query_id} ("):
+                return f"{finding.message}: {example}"
+    if any(query.id == query_id for query in base.unjudged_queries):
+        return "queries with no judged page"
+    # A finding names only its first cases, and a row with no id has its number for one.
+    if query_id.isdecimal() and all(query.id == str(query.row) for query in base.queries):
+        rows = len(base.queries) + sum(finding.count for finding in left_out)
+        unnamed = [one.message for one in left_out if one.count > len(one.examples)]
+        return " or the ".join(unnamed) if int(query_id) < rows else None
+    return None
 
 
 def _default_page(query: Query, ranking: Sequence[str], pool: Sequence[str]) -> str:

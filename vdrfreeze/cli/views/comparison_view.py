@@ -75,6 +75,8 @@ def show_matches(explained: "Explained") -> None:
         total += [f"{panel.score:.3f}", f"rank {panel.rank or '-'}"]
     terminal.show_table(headers, [*rows, None, total])
     terminal.show()
+    if first := explained.first:
+        terminal.show_field("First", f"{first.page}, grade {first.grade}, {first.panel.caption}")
     terminal.show_path("Picture", explained.path)
 
 

@@ -181,4 +181,4 @@ def _picture(
     heat, tokens = answer.trace(row)
     image = explain.page_image(store, executor, task, row)
     caption = f"{task.pages[row].id}: {heat.name}"
-    return picture.draw(image, task.queries[0].text, [heat], [caption], tokens)
+    return picture.draw(task.queries[0].text, [picture.Shown(image, heat, caption)], tokens)
