@@ -69,6 +69,7 @@ def compare(a: Path, b: Path | None, metric: str | None, as_json: bool, **flags:
 @click.option("--query", required=True, metavar="ID")
 @click.option("--task", metavar="NAME", help="Needed if the result has several.")
 @click.option("--page", metavar="ID", help="Default: the best-ranked relevant page.")
+@click.option("--beside-first", is_flag=True, help="Also draw the page that ranked first.")
 @click.option(
     "--index", "indexes", multiple=True, metavar="SPEC", help="Default: full, and the next."
 )
