@@ -19,6 +19,7 @@ TABLE = Path(__file__).with_name("reproductions.toml")
 MANUAL = ROOT / "docs" / "reproductions.md"
 PLACEHOLDER = re.compile(r"\{([\w-]+)\}")
 GENERATED = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+PROGRAM = [sys.executable, "-m", "vdrfreeze"]
 DIFFERS, NOT_RUN = 1, 3
 
 
@@ -39,6 +40,7 @@ class Row(msgspec.Struct, forbid_unknown_fields=True):
     figure: str = "tasks.0.results.0.metrics.ndcg@10"
     measured: float | None = None
     needs_hub: bool = False
+    export: str | None = None
 
 
 class Reproductions(msgspec.Struct, forbid_unknown_fields=True):
@@ -59,7 +61,10 @@ def run_row(name: str, row: Row, data: dict[str, Data], folder: Path, work: Path
             return NOT_RUN
         places[needed] = place
     words = [PLACEHOLDER.sub(lambda m: places[m[1]], word) for word in shlex.split(row.command)]
-    command = [sys.executable, "-m", "vdrfreeze", *words, "--json"]
+    if row.export and not (work / name).exists():
+        export = ["encoder", "export", *shlex.split(row.export), "--out", name]
+        subprocess.run([*PROGRAM, *export], cwd=work, check=False)
+    command = [*PROGRAM, *words, "--json"]
     done = subprocess.run(command, cwd=work, stdout=subprocess.PIPE, check=False)
     if done.returncode:
         print(f"{name}: not run, since vdrfreeze exited with {done.returncode}")
@@ -83,7 +88,8 @@ def manual(text: str, table: Reproductions) -> str:
         cells = [f"`{name}`", f"{row.published:.5g}", row.source, here, f"±{row.tolerance:g}"]
         figures.append(f"| {' | '.join(cells)} |")
         command = PLACEHOLDER.sub(r"DATA/\1", row.command)
-        commands += [f"# {name}", f"vdrfreeze {command}"]
+        export = [f"vdrfreeze encoder export {row.export} --out {name}"] if row.export else []
+        commands += [f"# {name}", *export, f"vdrfreeze {command}"]
     folders = ["| Folder | What it holds |", "|---|---|"]
     for name, data in table.data.items():
         instead = f". Without it, `{data.instead}` is read" if data.instead else ""
