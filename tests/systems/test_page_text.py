@@ -222,7 +222,9 @@ def test_text_survives_gc_and_a_bundle_and_passes_a_strict_policy(key, new_home)
     new_home()
     (bare,) = ask("unpack", "bare.vdr", "--into=bare")["results"]
     assert not blob(results[0]).exists()
-    run("verify", bare, "--key", f"{key}.pub", "--depth=scores", "--from=bench", code=3)
+    run("verify", bare, "--key", f"{key}.pub", "--depth=scores", code=3)
+    run("verify", bare, "--key", f"{key}.pub", "--depth=encoder", "--from=bench")
+    assert not blob(results[0]).exists()
     (fusion,) = ask("unpack", "all.vdr", "--into=there")["results"]
     Path("policy.toml").write_text('version = 1\ndepth = "encoder"\nallow_imported = false\n')
     for path in (fusion, bare, results[1]["path"]):

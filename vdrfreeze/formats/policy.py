@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from vdrfreeze.choices import Depth
+from vdrfreeze.choices import Depth, TextMode
 from vdrfreeze.formats.base import Settings
 
 Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
@@ -53,6 +53,7 @@ class Policy(Settings, frozen=True):
     tasks: list[str] = []
     lockfiles: list[str] = []
     encoder: str | None = None
+    text: TextMode | None = None
     sample: Positive | Literal["all"] | None = None
     max_inflation: Fraction | None = None
     exact_vectors: bool = False

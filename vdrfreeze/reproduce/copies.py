@@ -20,6 +20,7 @@ from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.manifest import Manifest, TaskResult
 from vdrfreeze.pipeline.data import leftovers, reload, resolve
 from vdrfreeze.sources import folders
+from vdrfreeze.sources.listing import FINDINGS
 from vdrfreeze.verifier import structure
 from vdrfreeze.verifier.mismatch import compare
 
@@ -103,7 +104,7 @@ def _unnamed_files(manifest: Manifest, spec: TaskSpec) -> list[Finding]:
         return []
     named = {pin.path for task in manifest.tasks for role in task.files.values() for pin in role}
     signed = (finding for task in manifest.tasks for finding in task.findings)
-    named.update(path for one in signed if one.kind in leftovers.FINDINGS for path in one.examples)
+    named.update(path for one in signed if one.kind in FINDINGS for path in one.examples)
     return leftovers.findings(folders.listing(spec.source, Path(spec.source.folder)), named)
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 
 from vdrfreeze.formats.findings import Finding
-from vdrfreeze.pipeline.data import leftovers
+from vdrfreeze.sources import listing
 
 
 def mismatches(
@@ -16,7 +16,7 @@ def mismatches(
     """
     theirs, ours = _counts(signed), _counts(found)
     for kind in dict.fromkeys([*theirs, *ours]):
-        if theirs[kind] != ours[kind] and kind not in (*ignored, *leftovers.FINDINGS):
+        if theirs[kind] != ours[kind] and kind not in (*ignored, *listing.FINDINGS):
             yield f"the finding {kind} is signed with {theirs[kind]:,}, and has {ours[kind]:,}"
 
 

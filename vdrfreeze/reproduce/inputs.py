@@ -9,13 +9,16 @@ from vdrfreeze import version
 from vdrfreeze.benchmarks import variants
 from vdrfreeze.benchmarks.layouts import locate
 from vdrfreeze.errors import CheckFailed, RendererDrift
+from vdrfreeze.formats.manifest import Score
 from vdrfreeze.formats.ranking import Judgment, PoolPage, Ranking
+from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.formats.task import count
 from vdrfreeze.pipeline import import_checks
 from vdrfreeze.pipeline.embed import precomputed, source
 from vdrfreeze.pipeline.render import bundled_pages, renderer
 from vdrfreeze.pipeline.render.page_job import RenderRequest
 from vdrfreeze.pipeline.text import stored
+from vdrfreeze.report import text_modes
 from vdrfreeze.reproduce import copies, earlier_readers, findings
 from vdrfreeze.reproduce.context import ReproduceContext, TaskCheck
 from vdrfreeze.reproduce.earlier_readers import PIXEL_FIXES
@@ -110,6 +113,21 @@ def _settings(context: ReproduceContext, one: TaskCheck) -> Iterator[str]:
             "image rules", score.images, task.protocol.images if traits.renders else None
         )
         yield from compare("whether it read text", bool(score.text), traits.reads_text)
+        if "rescore=" in score.index and score.full_bytes is None:
+            yield f"{score.index} reads the full vectors too, and gives no full_bytes"
+    if base.degradation and not _reads_pixels(context.manifest.system, scores):
+        yield "it is a simulated scene, and the system did not read the changed pixels"
+
+
+def _reads_pixels(system: SystemRecord, scores: list[Score]) -> bool:
+    """Say whether all that a system read of the pages came from their pixels.
+
+    A fusion reads nothing itself, and each of its parents is checked in turn.
+    """
+    if system.kind == "fusion":
+        return True
+    reads_pages = system.traits.renders or system.traits.reads_text
+    return reads_pages and text_modes.of(system, scores) <= {"ocr"}
 
 
 def _reading(context: ReproduceContext, one: TaskCheck) -> Iterator[str]:

@@ -38,7 +38,8 @@ def scores(context: ReproduceContext) -> str:
     """Check the stored text that the reranker read, if it read any."""
     if context.manifest.system.traits.reads_text:
         text.require_counts(context)
-    return "the parent's sizes and rankings follow from its stored vectors or text"
+    checked = "the parent's sizes and rankings follow from its stored vectors or text"
+    return f"{checked}; only the depth encoder checks the pair scores"
 
 
 def encoder(context: ReproduceContext) -> str:

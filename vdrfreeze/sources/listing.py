@@ -4,6 +4,12 @@ from typing import NamedTuple
 
 from vdrfreeze.formats.base import Pin, Record, Source
 
+# These follow from a listing, so nobody who has only the pinned files can count them again.
+FINDINGS = {
+    "unused-files": "files in the folder that are not read, and not in the pool",
+    "hidden-files": "hidden files and folders, not in the pool",
+}
+
 
 class Entry(Record, frozen=True):
     """One file of a source, with whatever the source or a pin tells of its size and hash."""

@@ -32,9 +32,9 @@ def source(parent: Manifest, task: str, protocol: str) -> tuple[TaskResult, Scor
 
 
 def total_size(scores: Sequence[Score]) -> int | None:
-    """Return the bytes of these scores' indexes together, or None if one has no size."""
-    sizes = [score.bytes for score in scores if score.bytes is not None]
-    return sum(sizes) if len(sizes) == len(scores) else None
+    """Add up these indexes' bytes, and the full vectors' that any rescores by, if all are known."""
+    sizes = [s.bytes for s in scores] + [s.full_bytes for s in scores if "rescore=" in s.index]
+    return None if None in sizes else sum(filter(None, sizes))
 
 
 def mismatches(result: SignedResult, manifest: Manifest) -> Iterator[str]:

@@ -8,14 +8,10 @@ from collections.abc import Collection, Iterable
 from vdrfreeze.benchmarks.layouts import pool
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.findings import Finding
-from vdrfreeze.sources.listing import Listing
+from vdrfreeze.sources.listing import FINDINGS, Listing
 from vdrfreeze.tables import names
 
 DESCRIPTION = "benchmark.toml"
-FINDINGS = {
-    "unused-files": "files in the folder that are not read, and not in the pool",
-    "hidden-files": "hidden files and folders, not in the pool",
-}
 MAX_NAMED = 1000
 
 

@@ -10,6 +10,7 @@ from vdrfreeze.formats.verdict import Verdict
 from vdrfreeze.progress import counted
 from vdrfreeze.report.document import Block, Facts, Fold, Heading, Paragraph, Table
 from vdrfreeze.report.leaderboard.entries import Result
+from vdrfreeze.sources import listing
 
 STATED = "stated by the signer"
 OFFICIAL_COUNTS = "the official counts"  # as `Verdict.stated` calls them
@@ -124,12 +125,15 @@ def _findings(results: Sequence[Checked]) -> Iterator[Block]:
         for task in one.result.manifest.tasks:
             name = identity.shown_name(task.name, task)
             for finding in task.findings:
-                owners[name, finding.message, f"{finding.count:,}"].append(one)
-    is_checked: dict[tuple[str, ...], bool] = {
-        (*row, _names(some, results)): any(map(_has_checked_findings, some))
-        for row, some in owners.items()
-    }
-    yield from _by_standing("Findings", ["task", "finding", ">count", "in"], is_checked)
+                owners[name, finding.kind, finding.message, finding.count].append(one)
+    is_checked: dict[tuple[str, ...], bool] = {}
+    for (name, kind, message, count), some in owners.items():
+        # Counting again cannot show a finding with no cases, or one on files that are not pinned.
+        can_be_counted = count > 0 and kind not in listing.FINDINGS
+        row = name, kind, message, f"{count:,}", _names(some, results)
+        is_checked[row] = can_be_counted and any(map(_has_checked_findings, some))
+    headers = ["task", "finding", "in the signer's words", ">count", "in"]
+    yield from _by_standing("Findings", headers, is_checked)
     if not owners and not all(map(_has_checked_findings, results)):
         yield Paragraph(f"Findings: none, as {STATED}.")
 

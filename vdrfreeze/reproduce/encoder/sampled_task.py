@@ -178,7 +178,9 @@ class SampledTask:
             list(self._fresh_queries.values()),
         )
         fresh = dict(zip(rows, search.rank(lambda _: None).main, strict=True))
-        self._context.fresh_rankings.setdefault(str(self._one), fresh)  # of the first index
+        # A derived result takes the first task's first index, however this task's are ordered.
+        if score.index == self._context.manifest.tasks[0].results[0].index:
+            self._context.fresh_rankings[str(self._one)] = fresh
         as_signed = {row: bound.ndcg(task, row, signed[row].pages) for row in rows}
         as_fresh = {row: bound.ndcg(task, row, fresh[row].pages) for row in rows}
         self._gains[score.index] = {row: as_signed[row] - as_fresh[row] for row in rows}
@@ -199,6 +201,8 @@ class SampledTask:
             risk /= 2  # half for the sample of pages, and half for that of queries
         random = len(chosen.random_pages)
         hidden = bound.max_unseen(0, random, random + chosen.unsampled_pages, risk)
+        if hidden and 0 < built.spec.rescore < len(task.pages):
+            hidden = sample.CUTOFF  # one false page can take a relevant one's place as a candidate
         return TaskSample(
             task=self._one.signed.name,
             index=score.index,

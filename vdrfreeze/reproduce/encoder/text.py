@@ -28,10 +28,15 @@ NOT_THE_PAGES = "the stored text is not that of the pages"
 
 
 def signed_text(context: ReproduceContext, one: TaskCheck) -> TaskText:
-    """Return the text that a task's scores name. Raises Unavailable if the store lacks it."""
+    """Return the text that a task's scores name. Raises Unavailable if that cannot be had.
+
+    Text that the store lacks is read from the pinned files, unless that would take OCR.
+    """
     record = one.scores[0].text
     if not isinstance(record, TextRecord) or any(score.text != record for score in one.scores):
         raise CheckFailed(f"{one}: its scores do not name one text of the pages")
+    if record.ocr is None and not context.scratch.blobs.holds(record.sha256):
+        TextStage(context.scratch, context.executor, record.mode).of(one.task)
     return TaskText(context.scratch, record)
 
 

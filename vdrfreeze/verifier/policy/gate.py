@@ -37,12 +37,12 @@ class Gate(NamedTuple):
         binds_encoder = rules.is_strict and not rules.allow_stated_encoder
         if rules.encoder is not None and binds_encoder:
             return "encoder"
-        if rules.sample or rules.max_inflation is not None or rules.exact_vectors:
+        if rules.sample or rules.max_inflation is not None or rules.exact_vectors or rules.text:
             return "encoder"
         return max(rules.depth, "scores" if rules.ceilings else "metrics", key=DEPTHS.index)
 
     def rules(self, result: SignedResult) -> Iterator[Rule]:
-        """Yield the rules for a result whose metrics hold, but those on the encoder's sample."""
+        """Yield the rules for a result whose metrics hold, but those on the sample and the text."""
         rules = self.policy
         manifest = result.retrieval()
         coverage = self.coverage(manifest)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from vdrfreeze.formats.benchmark import data_id
 from vdrfreeze.formats.manifest import MeanScore, Score
 from vdrfreeze.formats.policy import Baseline, Ceiling, Floor
 from vdrfreeze.formats.protocol import named
@@ -61,7 +62,8 @@ def regressions(rule: Baseline, baseline: SignedResult, result: SignedResult) ->
             yield f"{where} is in the baseline, and missing here"
             continue
         new_task, new = now[task.name, old.index, old.protocol]
-        if new_task.files != task.files or new.digests.judgments != old.digests.judgments:
+        has_same_data = data_id(task.spec, task.files) == data_id(new_task.spec, new_task.files)
+        if not has_same_data or new.digests.judgments != old.digests.judgments:
             yield f"{where} has other data than the baseline"
             continue
         for metric in rule.metrics:

@@ -10,6 +10,7 @@ from vdrfreeze.formats.manifest import Manifest, MeanScore, Score, TaskResult
 from vdrfreeze.formats.protocol import STANDARD
 from vdrfreeze.metrics.derived import metric_title
 from vdrfreeze.progress import counted
+from vdrfreeze.report import text_modes
 from vdrfreeze.verifier import kinds, structure
 from vdrfreeze.verifier.signed_result import SignedResult
 
@@ -41,6 +42,8 @@ def _retrieval(manifest: Manifest) -> Iterator[str]:
     system = manifest.system
     identified = f", {system.id}" if system.id else ""
     yield f"system: {system.name}, {system.traits.description}{identified}"
+    if modes := sorted({mode for _, mode in text_modes.by_system(manifest)}):
+        yield f"text: --text {' and '.join(modes)}"
     yield from (f"score: {line}" for line in headlines[:MAX_HEADLINES])
     if len(headlines) > MAX_HEADLINES:
         yield f"score: and {len(headlines) - MAX_HEADLINES:,} more"
@@ -55,6 +58,7 @@ def _headlines(manifest: Manifest, family: str, tasks: Sequence[TaskResult]) -> 
         f"the mean of {identity.shown_name(label, *tasks)}": mean.results
         for label, mean in manifest.summary.items()
         if structure.group_name(label, tasks[0]) == family
+        if {task.name for task in tasks}.issuperset(mean.members)
     }
     subjects = subjects or {identity.shown_name(task.name, task): task.results for task in tasks}
     for name, scores in subjects.items():

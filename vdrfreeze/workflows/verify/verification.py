@@ -17,6 +17,7 @@ from vdrfreeze.errors import BadInput, CheckFailed, Unavailable, VdrfreezeError
 from vdrfreeze.formats.manifest import FILE_NAME, Level, Manifest
 from vdrfreeze.formats.verdict import Verdict
 from vdrfreeze.progress import Reporter
+from vdrfreeze.report import text_modes
 from vdrfreeze.verifier import kinds, levels, signed_result
 from vdrfreeze.verifier.signed_result import SignedResult
 from vdrfreeze.verify_options import VerifyOptions, sample_size
@@ -120,7 +121,10 @@ class Verification:
             claims=claims.describe(result),
             only_tasks=only_tasks,
             sample=context.sample if context else None,
-            warnings=context.readers.warnings if context else [],
+            warnings=[
+                *_unused_flags(self._options),
+                *(context.readers.warnings if context else ()),
+            ],
             extra_files=_extra_files(result),
         )
         # What was shown for only some of the tasks has not been shown for the result.
@@ -130,7 +134,7 @@ class Verification:
         if gate := self._gate:
             from vdrfreeze.workflows.verify import policy_gaps
 
-            deep_rules = _sample_rules(gate, context)
+            deep_rules = _encoder_rules(gate, context)
             level, rules = levels.apply_policy(gate, result, checked_by, deep_rules)
             is_met = level.status == "passed"
             verdict = replace(
@@ -180,13 +184,24 @@ def unopened(path: Path, error: VdrfreezeError) -> Verdict:
     return Verdict(str(signed_result.folder_of(path)), False, None, [], [first, *rest])
 
 
-def _sample_rules(gate: "Gate", context: "ReproduceContext | None") -> list["Rule"]:
-    """Return the policy's rules on the encoder's sample, if the deeper levels ran."""
+def _encoder_rules(gate: "Gate", context: "ReproduceContext | None") -> list["Rule"]:
+    """Return the policy's rules on what the depth `encoder` checks, if the deeper levels ran."""
     if context is None:
         return []
     from vdrfreeze.reproduce.encoder.rules import sample_rules
 
-    return list(sample_rules(gate.policy, context.sample))
+    rules = list(sample_rules(gate.policy, context.sample))
+    if mode := gate.policy.text:
+        rules.append((f"text = {mode}", lambda: text_modes.mismatches(context.manifest, mode)))
+    return rules
+
+
+def _unused_flags(options: VerifyOptions) -> Iterator[str]:
+    """Yield a warning for each flag that only a deeper level would have used."""
+    if options.copies and options.depth in DEPTHS[:2]:
+        yield "--from was not used: it needs --depth inputs, scores or encoder"
+    if options.sample != VerifyOptions.sample and options.depth != "encoder":
+        yield "--sample was not used: it needs --depth encoder"
 
 
 def _extra_files(result: SignedResult) -> list[str]:
