@@ -145,3 +145,11 @@ def test_a_report_calls_no_finding_checked_that_nothing_counted():
     checked, _, stated = rest.partition("Findings, stated by the signer")
     assert "pages-without-text" in checked and "in the signer's words" in checked
     assert "audits passed" in stated and "leaked queries" in stated
+
+
+def test_a_flag_that_the_depth_does_not_use_is_not_passed_over_in_silence():
+    run("eval", texts.beir({"p": "red"}, {"q": "red"}), "--encoder=bm25", *SIGNING)
+    verify = ["verify", "result", "--key=key.pub", "--from=bench", "--sample=all"]
+    warned = run(*verify).err
+    assert "--from was not used" in warned and "--sample was not used" in warned
+    assert "was not used" not in run(*verify, "--depth=encoder").err

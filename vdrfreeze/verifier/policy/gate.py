@@ -35,9 +35,8 @@ class Gate(NamedTuple):
         """The depth without which some rule would rest on the signer's word."""
         rules = self.policy
         binds_encoder = rules.is_strict and not rules.allow_stated_encoder
-        if rules.encoder is not None and binds_encoder:
-            return "encoder"
-        if rules.sample or rules.max_inflation is not None or rules.exact_vectors or rules.text:
+        bounds_sample = rules.sample or rules.max_inflation is not None or rules.exact_vectors
+        if (rules.encoder is not None and binds_encoder) or bounds_sample or rules.text:
             return "encoder"
         return max(rules.depth, "scores" if rules.ceilings else "metrics", key=DEPTHS.index)
 
