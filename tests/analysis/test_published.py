@@ -169,6 +169,11 @@ def test_the_forms_that_leaderboards_take(hub, encoder):
     assert ours == pytest.approx({key: sum(row[key] for row in by_query) / 7 for key in ours})
     assert scores["aggregated_metrics"]["timing"]["total_retrieval_time_milliseconds"] > 0
     assert [node["component_type"] for node in description["nodes"]] == ["Retriever"]
+    fused = ask("eval", "vidore-v3/hr/en", *flags, "--encoder=bm25", "--fuse=rrf")["results"][-1]
+    graph = json.loads(Path(export("vidore", fused["path"]).json["files"][-1]).read_text())
+    roles = {node["id"]: node["component_type"] for node in graph["nodes"]}
+    edges = [(roles[edge["source"]], roles[edge["target"]]) for edge in graph["edges"]]
+    assert edges == [("Retriever", "Fusion")] * 2
 
     (path,) = export("eval-results").json["files"]
     (entry,) = yaml.safe_load(Path(path).read_text())  # and no mean, of one language in six
