@@ -1,5 +1,7 @@
 """Our version, and those of the libraries that a result records."""
 
+from functools import cache
+
 VERSION = "0.1.0"
 # The revision of our readers of files, which a result records. One without it had the first.
 READERS = "2"
@@ -14,12 +16,15 @@ RENDERERS = ("pymupdf", "pillow")
 
 def installed(*distributions: str) -> dict[str, str]:
     """Return the version of each distribution that is installed, without importing it."""
+    versions = {name: _version_of(name) for name in distributions}
+    return {name: found for name, found in versions.items() if found}
+
+
+@cache
+def _version_of(distribution: str) -> str | None:
     from importlib import metadata
 
-    versions = {}
-    for name in distributions:
-        try:
-            versions[name] = metadata.version(name)
-        except metadata.PackageNotFoundError:
-            continue
-    return versions
+    try:
+        return metadata.version(distribution)
+    except metadata.PackageNotFoundError:
+        return None
