@@ -1,5 +1,6 @@
-"""A signer with a trusted key lies about what a system read, or about how much it stores."""
+"""A signer with a trusted key lies about what a system read, stores or is scored on."""
 
+import csv
 from pathlib import Path
 
 import msgspec
@@ -153,3 +154,16 @@ def test_a_flag_that_the_depth_does_not_use_is_not_passed_over_in_silence():
     warned = run(*verify).err
     assert "--from was not used" in warned and "--sample was not used" in warned
     assert "was not used" not in run(*verify, "--depth=encoder").err
+
+
+@pytest.mark.parametrize(("name", "is_borrowed"), [("vidore-v3", True), ("acme", False)])
+def test_export_and_explain_say_that_a_name_is_borrowed(name, is_borrowed):
+    folder = builders.write(name, lies.benchmark_files(pages=2, queries=2))
+    signed = ask("eval", f"./{folder}", "--encoder", lies.write_package(), "--dpi=8", *SIGNING)
+    for kind in ("trec", "csv"):
+        warned = run("export", "result", "--format", kind, "--out", kind).err
+        assert ("not the catalog's" in warned) == is_borrowed
+    with Path("csv/queries.csv").open(encoding="utf-8-sig") as file:
+        assert {row["borrowed_name"] for row in csv.DictReader(file)} == {str(is_borrowed)}
+    query = results.lines(signed, "judgments")[0]["query"]
+    assert ask("explain", "result", "--query", query)["borrowed_name"] == is_borrowed

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from vdrfreeze import files, text
 from vdrfreeze.attest import envelope
 from vdrfreeze.benchmarks import runs
+from vdrfreeze.catalog import identity
 from vdrfreeze.formats.json_files import pretty_json
 from vdrfreeze.formats.manifest import Score, TaskResult
 from vdrfreeze.report.outcomes import Scored
@@ -84,6 +85,7 @@ def _file_stem(task: TaskResult, score: Score) -> str:
 def query_rows(scored: Iterable[Scored]) -> Iterator[dict[str, Any]]:
     """Yield each query's metrics under each task, index and protocol."""
     for task, score, queries in scored:
+        is_borrowed = identity.borrows_name(task)
         for query, outcome in queries.items():
             yield {
                 "task": task.name,
@@ -94,4 +96,5 @@ def query_rows(scored: Iterable[Scored]) -> Iterator[dict[str, Any]]:
                 "top_page": next(iter(outcome.pages), ""),
                 "best_relevant_rank": outcome.rank,
                 **outcome.metrics,
+                "borrowed_name": is_borrowed,
             }

@@ -10,6 +10,7 @@ from PIL import Image
 
 from vdrfreeze import files
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
+from vdrfreeze.catalog import identity
 from vdrfreeze.errors import BadInput, VdrfreezeError
 from vdrfreeze.formats import index
 from vdrfreeze.formats.base import Record
@@ -66,6 +67,7 @@ class Explained(Record, frozen=True):
 
     path: str
     task: str
+    borrowed_name: bool  # the task bears a name from the catalog, and is not that task
     query: str
     text: str
     page: str
@@ -132,6 +134,7 @@ def explain(store: Store, executor: Executor, path: Path, options: ExplainOption
     return Explained(
         path=str(out),
         task=signed_task.name,
+        borrowed_name=identity.borrows_name(signed_task),
         query=query.id,
         text=query.text,
         page=page_id,

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vdrfreeze import files, limits
+from vdrfreeze.catalog import identity
 from vdrfreeze.choices import ExportFormat, TextMode
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import manifest
@@ -34,6 +35,15 @@ class ExportOptions(NamedTuple):
     text: TextMode | None = None
 
 
+def _load(options: ExportOptions) -> load_result.LoadedResult:
+    """Open a retrieval result, and warn of each task that is exported under a borrowed name."""
+    result = load_result.load(options.result)
+    for task in result.manifest.tasks:
+        if identity.borrows_name(task) and not task.variant:
+            options.reporter.warn(f"{task.name} is {identity.BORROWED} task, and only has its name")
+    return result
+
+
 def _envelope(options: ExportOptions) -> bytes:
     """Return the envelope of a result of any kind, once its files are seen to be intact."""
     folder = signed_result.read(options.result).folder
@@ -44,7 +54,7 @@ def _top_pages(options: ExportOptions) -> TopPagesExport:
     return TopPagesExport(
         options.open_store(),
         options.open_executor(),
-        load_result.load(options.result),
+        _load(options),
         options.index_spec,
         options.top,
         options.copies,
@@ -52,39 +62,39 @@ def _top_pages(options: ExportOptions) -> TopPagesExport:
 
 
 def _corpus(options: ExportOptions) -> Iterable[exports.File]:
-    result = load_result.load(options.result).manifest
+    result = _load(options).manifest
     store = options.open_store()
     return corpus.export(store, options.open_executor(), result, options.text, options.copies)
 
 
 def _vectors(options: ExportOptions) -> Iterable[tuple[str, Write]]:
-    result = load_result.load(options.result)
+    result = _load(options)
     store = options.open_store()
     export = IndexExport(store, options.open_executor(), result, options.index_spec, options.copies)
     return export.files(options.out)
 
 
 def _mteb(options: ExportOptions) -> Iterable[exports.File]:
-    return mteb.results_folder(load_result.load(options.result).manifest, options.out)
+    return mteb.results_folder(_load(options).manifest, options.out)
 
 
 def _vidore(options: ExportOptions) -> Iterable[exports.File]:
-    result = load_result.load(options.result)
+    result = _load(options)
     scored = result.scored(result.index(options.index_spec or result.indexes[0]))
     return vidore.submission(result.manifest, scored, options.reporter)
 
 
 def _eval_results(options: ExportOptions) -> Iterable[exports.File]:
-    result = load_result.load(options.result)
+    result = _load(options)
     return mteb.eval_results(result.manifest, result.index(options.index_spec or result.indexes[0]))
 
 
 # Each yields its files' relative paths, with the content or else a function that writes it.
 FORMATS: dict[ExportFormat, Callable[[ExportOptions], Iterable[tuple[str, bytes | Write]]]] = {
-    "trec": lambda options: exports.trec(load_result.load(options.result).scored()),
+    "trec": lambda options: exports.trec(_load(options).scored()),
     "mteb": _mteb,
-    "csv": lambda options: exports.as_csv(load_result.load(options.result).scored()),
-    "parquet": lambda options: exports.parquet(load_result.load(options.result).scored()),
+    "csv": lambda options: exports.as_csv(_load(options).scored()),
+    "parquet": lambda options: exports.parquet(_load(options).scored()),
     "sigstore": lambda options: exports.sigstore(_envelope(options)),
     "corpus": _corpus,
     "vectors": _vectors,
