@@ -9,7 +9,7 @@ from support import builders, library, nodes, texts, toy
 from support.command import ask, run_apart, start
 
 pytestmark = pytest.mark.skipif(not nodes.is_isolated(), reason="`just test-ray` isolates Ray")
-INDEXES = ["--index=full", "--index=hac:k=1/2,w=0", "--index=full:bits=1"]
+INDEXES = ["--index=full", "--index=hac:k=1/2,w=0", "--index=full:bits=1,rescore=0/5"]
 
 
 @pytest.fixture

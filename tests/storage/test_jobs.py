@@ -13,6 +13,7 @@ from vdrfreeze.pipeline.embed.encode import EncodePages, EncodeQueries
 from vdrfreeze.pipeline.exhaustive_search import ScoreJob
 from vdrfreeze.pipeline.indexing import CompressJob
 from vdrfreeze.pipeline.render.page_job import RenderJob
+from vdrfreeze.pipeline.rescoring import RescoreJob
 from vdrfreeze.store import vector_store
 
 
@@ -30,7 +31,12 @@ def raised_scores(outputs):
 
 
 # For each exact job, a wrong answer that is well formed.
-FAULTS = {RenderJob: another_page, CompressJob: negated_vectors, ScoreJob: raised_scores}
+FAULTS = {
+    RenderJob: another_page,
+    CompressJob: negated_vectors,
+    ScoreJob: raised_scores,
+    RescoreJob: lambda outputs: [scores + 1 for scores in outputs],
+}
 
 
 def test_chunks_give_the_same_id_and_the_checks_tell_right_from_wrong(
@@ -53,7 +59,7 @@ def test_chunks_give_the_same_id_and_the_checks_tell_right_from_wrong(
             yield from outputs
 
     six_pages = builders.write(builders.documents(), {"c.pdf": toy.pdf("c1")})
-    command = ["eval", six_pages, "--encoder", encoder, "--index=full:d=8"]
+    command = ["eval", six_pages, "--encoder", encoder, "--index=full:d=8,rescore=3"]
     whole = ask(*command)
     new_home()
     monkeypatch.setattr(executor.Executor, "map", map_in_chunks)

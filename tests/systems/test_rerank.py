@@ -67,6 +67,17 @@ def test_the_top_is_reranked_and_the_rest_keep_their_order(python):
 
 
 @pytest.mark.slow
+def test_search_reranks_a_new_query(python):
+    parent, reranked = rerank(python)
+    first = [hit["page"] for hit in ask("search", parent["path"], "barn red")["hits"]]
+    hits = ask("search", reranked["path"], "barn red", "--python", python)["hits"]
+    relevance = {page: stand_in.relevance("barn red", TEXTS[page]) for page in first[:3]}
+    assert {hit["page"]: hit["score"] for hit in hits[:3]} == pytest.approx(relevance, abs=1e-5)
+    assert [hit["score"] for hit in hits] == sorted((hit["score"] for hit in hits), reverse=True)
+    assert [hit["page"] for hit in hits[3:]] == first[3:]
+
+
+@pytest.mark.slow
 def test_an_experiment_reranks_a_fusion_and_its_bundle_verifies_elsewhere(python, key, new_home):
     builders.write("dense", library.model_files(modality="text"))
     Path("trial.toml").write_text("""version = 1
