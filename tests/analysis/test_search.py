@@ -76,6 +76,7 @@ def test_a_folder_needs_no_questions_and_the_best_page_gets_a_heat_map():
     assert "1. notes.pdf#page=2" in shown
     assert "blue sky gull [b]" in shown
     assert "page=1" not in shown
+    assert "questions.csv" in shown  # as a file that was not searched
     red, green, _ = np.asarray(Image.open("heat.png").convert("RGB"), int).transpose(2, 0, 1)
     _, columns = np.nonzero(red - green > 100)
     assert (columns.mean() / 1.5 - 16) / 520 * 200 == pytest.approx(62, abs=3)  # where gull is

@@ -1,6 +1,7 @@
 """Shows the pages that `search` found."""
 
 from vdrfreeze.cli import terminal
+from vdrfreeze.cli.views import data_view
 from vdrfreeze.progress import counted
 from vdrfreeze.workflows.search.hits import Found
 
@@ -19,6 +20,8 @@ def show(found: Found) -> None:
             terminal.show(" " * INDENT, hit.snippet, hang=INDENT)
     if not found.hits:
         terminal.show("No page has any vectors to match.")
-    if found.picture:
+    if found.findings or found.picture:
         terminal.show()
+    data_view.show_findings([(found.task, found.findings)], examples=0)
+    if found.picture:
         terminal.show_path("Picture", found.picture)

@@ -12,6 +12,7 @@ from vdrfreeze.choices import TextMode
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import index
 from vdrfreeze.formats.base import Record
+from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.protocol import STANDARD
 from vdrfreeze.formats.task import Query, Task
 from vdrfreeze.pipeline import forecast, load_result, result_files
@@ -62,6 +63,7 @@ class Found(Record, frozen=True):
     system: str
     index: str
     result_id: str | None  # None: a folder was searched
+    findings: list[Finding] = []  # on a folder, such as its files that were not searched
     picture: str | None = None
 
 
@@ -130,7 +132,9 @@ def _of_folder(
     answer = Answerer(fetcher.store, executor, task, ()).by_system(system, spec)
     record = system.describe().record
     name = str(spec) if record.traits.has_vectors else "full"
-    return task, answer, Found([], query, read.name, len(read.pages), record.name, name, None)
+    findings = read.findings + (answer.text.findings(task.pages) if answer.text else [])
+    found = Found([], query, read.name, len(read.pages), record.name, name, None, findings)
+    return task, answer, found
 
 
 def _read(fetcher: Fetcher, target: str, name: str | None) -> Task:
