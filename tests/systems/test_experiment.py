@@ -108,6 +108,8 @@ def test_a_packed_experiment_runs_behind_the_air_gap(new_home, monkeypatch, tmp_
     run("unpack", tmp_path / "bundle.tar.zst")
     there = ask("run", "trial.toml", "--offline")["results"]
     assert [result["result_id"] for result in there] == [result["result_id"] for result in here]
+    run("pack", "manifests/trial", "--no-data", "--out", "back.tar.zst")
+    assert len(ask("verify", "back.tar.zst")["results"]) == 3
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="this needs git")

@@ -148,6 +148,8 @@ def find_results(given: Sequence[Path]) -> list[Path]:
         folders = list(_results_in(signed_result.folder_of(path), FOLDER_DEPTH))
         if not folders:
             advice = "Give a result's folder, or a folder of results. `vdrfreeze eval` makes one."
+            if path.is_file():
+                advice = "If it is a bundle, `vdrfreeze unpack` gives its results."
             raise Unavailable(f"there is no result in {path}", advice)
         for folder in folders:
             found.setdefault(folder.resolve(), folder)

@@ -1,7 +1,7 @@
 """Prints the outcomes of `compare` and `explain`."""
 
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from vdrfreeze.catalog import identity
@@ -23,7 +23,7 @@ QUERY_WIDTH = 100
 def show(compared: "Compared") -> None:
     """Print the differences with their tests, and then which inputs differ. A gain is positive."""
     headers = [metric_title(compared.metric), ">queries", ">A", ">B", ">B - A", ">95% interval"]
-    terminal.show_table([*headers, ">p (Holm)"], map(_difference_row, compared.differences))
+    terminal.show_table([*headers, ">p (Holm)"], _difference_rows(compared.differences))
     if not any(row.is_significant for row in compared.differences):
         terminal.show(("No difference here is larger than chance would give.", "dim"))
 
@@ -85,12 +85,22 @@ def _position(match: "Match") -> str:
     return f"{position} (1 of {match.cluster_size})" if match.cluster_size > 1 else position
 
 
-def _difference_row(row: "Difference") -> list[Styled]:
+def _difference_rows(differences: Sequence["Difference"]) -> Iterator[list[Styled]]:
+    """Yield each task's row, and below it a heading for each facet and a row for each value."""
+    heading = None
+    for row in differences:
+        facet, _, value = (row.facet or "").partition("=")
+        if facet and facet != heading:
+            yield [(f" {facet}", "dim"), *[""] * 6]
+        heading = facet
+        yield [f"  {value}" if facet else (row.task, "bold"), *_figures(row)]
+
+
+def _figures(row: "Difference") -> list[Styled]:
     style = ""
     if row.is_significant:
         style = "bold green" if row.difference > 0 else "bold red"
     return [
-        f"  {row.facet}" if row.facet else row.task,
         f"{row.queries:,}",
         f"{row.a:.4f}",
         f"{row.b:.4f}",

@@ -28,8 +28,8 @@ def show(verdict: Verdict) -> None:
             "stated", "by the signer, and not checked:", *(f"- {w}" for w in verdict.stated)
         )
     if verdict.result_id:
-        _show_lines("id", verdict.result_id, style="dim")
         _show_lines("signed by", *verdict.signers, style="dim")
+        terminal.show((f"  id {verdict.result_id}", "dim"))  # so that it fits 80 columns
 
 
 def _show_lines(label: str, *lines: str, style: str = "") -> None:

@@ -51,6 +51,7 @@ class Packed(Record, frozen=True):
 
 def pack(fetcher: Fetcher, executor: Executor, options: PackOptions, out: Path) -> Packed:
     """Write a bundle to `out`, or to its numbered parts, in place of any earlier one."""
+    options = options._replace(names=[one for name in options.names for one in _results_in(name)])
     results = [Path(name) for name in options.names if signed_result.is_signed(Path(name))]
     files.refuse_folder(out, "a bundle", "bundle.tar.zst")
     if options.vectors and not results:
@@ -83,6 +84,14 @@ def pack(fetcher: Fetcher, executor: Executor, options: PackOptions, out: Path) 
         page_bytes=sum(index.blobs.get(digest, 0) for digest in set(index.pages.values())),
         vector_bytes=sum(index.blobs.get(digest, 0) for digest in index.shards),
     )
+
+
+def _results_in(name: str) -> list[str]:
+    """Return the results in a folder that holds nothing else, and any other name as it is."""
+    inside = sorted(Path(name).glob("[!.]*")) if Path(name).is_dir() else []
+    holds_results = inside and all(map(signed_result.is_signed, inside))
+    is_parent = holds_results and not signed_result.is_signed(Path(name))
+    return list(map(str, inside)) if is_parent else [name]
 
 
 def _collect(
