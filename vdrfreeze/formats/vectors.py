@@ -36,15 +36,37 @@ class Embedding(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Several pages or queries, unpadded: item i is `vectors[offsets[i] : offsets[i + 1]]`."""
+    """Several pages or queries, unpadded: item i is `vectors[offsets[i] : offsets[i + 1]]`.
 
-    vectors: Fixed
+    The numbers are int16. Only a block that was read as it is stored may have int8, or uint8 that
+    each hold eight signs, of which the first is the lowest bit.
+    """
+
+    vectors: NDArray[Any]
     offsets: Integers
 
     @property
     def items(self) -> int:
         """The number of pages or queries."""
         return len(self.offsets) - 1
+
+    @property
+    def bits(self) -> int:
+        """The bits that each number takes: 16, 8 or 1."""
+        return 1 if self.vectors.dtype == np.uint8 else 8 * self.vectors.itemsize
+
+    @property
+    def width(self) -> int:
+        """The numbers in each vector."""
+        columns: int = self.vectors.shape[1]
+        return 8 * columns if self.bits == 1 else columns
+
+    def widened(self) -> "Block":
+        """Return the same items as int16."""
+        if self.bits == 1:
+            signs = np.unpackbits(self.vectors, axis=1, bitorder="little").view(np.bool_)
+            return Block(to_int16(signs), self.offsets)
+        return Block(to_int16(self.vectors), self.offsets)
 
     def cut(self, start: int, stop: int) -> "Block":
         """Return the items from `start` up to `stop`, without copying their vectors."""
@@ -61,6 +83,8 @@ def concatenate(blocks: Sequence[Block]) -> Block:
     """Return one block with the items of all of these, in order."""
     if len(blocks) == 1:
         return blocks[0]
+    if len({block.bits for block in blocks}) > 1:
+        blocks = [block.widened() for block in blocks]
     lengths = np.concatenate([[0], *(np.diff(block.offsets) for block in blocks)])
     return Block(np.concatenate([block.vectors for block in blocks]), lengths.cumsum())
 
@@ -151,9 +175,9 @@ class Shard:
         return len(self._vectors.offsets) - 1
 
     def block(self, start: int, stop: int) -> Block:
-        """Return the vectors of the items from `start` up to `stop`, as int16."""
+        """Return the vectors of the items from `start` up to `stop`, as they are stored."""
         offsets = self._vectors.offsets[start : stop + 1]
-        return Block(to_int16(self._vectors.rows(start, stop)), offsets - offsets[0])
+        return Block(self._vectors.stored_rows(start, stop), offsets - offsets[0])
 
     def item(self, row: int) -> Embedding:
         """Return one item's vectors as int16, with its positions if it has any."""
@@ -199,3 +223,13 @@ class _Column:
         ]
         matrix: NDArray[Any] = numbers.to_numpy(zero_copy_only=False).reshape(-1, self._width)
         return matrix
+
+    def stored_rows(self, start: int, stop: int) -> NDArray[Any]:
+        """Stack them as a `Block` has them. Signs stay packed if each vector is whole bytes."""
+        numbers = self._numbers
+        is_aligned = self._width % 8 == 0 and numbers.offset == 0
+        if numbers.type == pa.bool_() and is_aligned and len(numbers):
+            packed = np.frombuffer(numbers.buffers()[1], np.uint8, len(numbers) // 8)
+            return packed.reshape(-1, self._width // 8)[self.offsets[start] : self.offsets[stop]]
+        matrix = self.rows(start, stop)
+        return matrix if matrix.dtype == np.int8 else to_int16(matrix)

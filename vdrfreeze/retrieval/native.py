@@ -15,10 +15,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vdrfreeze.formats.vectors import Block, Fixed, Floats, Integers
-from vdrfreeze.retrieval.maxsim import NO_VECTORS
+from vdrfreeze.retrieval import bound, maxsim
 
 MAX_ROWS = 8  # the largest ROWS in lanes.h
 CACHE_LINE = 64
+WORD_BYTES = 4
+SIGNS_PER_WORD = 32
+SPAN_VECTORS = 2048  # of the queries that go through a block at once, and so stay in the cache
+
+Pairs = NDArray[np.bool_]  # (queries, pages): which of them to score
+Scorer = Callable[[Block], Integers]  # pages -> their scores, as (queries, pages)
+PairScorer = Callable[[Block, Pairs], Integers]
 
 
 class Native(NamedTuple):
@@ -37,14 +44,41 @@ class Native(NamedTuple):
         name: bytes | None = function()
         return name.decode() if name else None
 
-    def scorer(self, queries: Block) -> Callable[[Block], Integers]:
-        """Pack the queries once, and return a function that scores pages as `maxsim.scores`."""
-        return partial(self._scores, self._panels(queries.vectors), queries)
+    @property
+    def has_bytes(self) -> bool:
+        """Say whether this CPU has the 8-bit dot product that `bounder` needs."""
+        return _has(f"vdr_has_bytes{self.suffix}")
+
+    def scorer(self, queries: Block) -> Scorer:
+        """Pack the queries once, and return a function that scores pages as `maxsim.scores`.
+
+        Where both are signs, in whole words, it counts the bits that agree instead of multiplying.
+        """
+        by_products = _by_spans(self._product_scorer, queries, SPAN_VECTORS)
+        if not counts_bits(queries):
+            return by_products
+        by_hamming = self._hamming_scorer(queries)
+        return lambda pages: by_hamming(pages) if pages.bits == 1 else by_products(pages)
+
+    def pair_scorer(self, queries: Block) -> PairScorer:
+        """Return a function that scores only the wanted pairs. The others' scores mean nothing."""
+        # Each query gets panels of its own, filled up with zero vectors, which add 0 to a score.
+        lengths = np.diff(queries.offsets)
+        offsets = np.cumsum([0, *(lengths + -lengths % self.lanes)])
+        spread = Block(np.zeros((offsets[-1], queries.width), np.int16), offsets)
+        for query, start in enumerate(offsets[:-1]):
+            spread.vectors[start : start + lengths[query]] = queries.cut(query, query + 1).vectors
+        panels = self._panels(spread.vectors)
+        return partial(self._exact_scores, panels, spread)
+
+    def bounder(self, queries: Block) -> Scorer:
+        """Return a function like `scorer`'s, which gives upper bounds in half the time."""
+        return _by_spans(self._span_bounder, queries, 2 * SPAN_VECTORS)
 
     def merges(self, points: Fixed, clusters: int) -> Integers:
         """Return Ward's merges, exactly as `ward.merges` does. ward.c explains the buffers."""
         count = len(points)
-        rows = _even_width(points)
+        rows = _padded(points, 2)
         # The extra 8 spreads a column of the cost matrix over the cache's sets.
         stride = (count // self.lanes + 3) * self.lanes + 8
         leaves = 1 << stride.bit_length()
@@ -69,29 +103,62 @@ class Native(NamedTuple):
         _call(f"vdr_points{self.suffix}", rows, code, *rows.shape, weights, scratch, points)
         return points
 
-    def _panels(self, vectors: Fixed) -> Fixed:
-        """Pack vectors into the panels of lanes.h, as (panel, pair of numbers, lane, 2).
+    def _panels(self, vectors: NDArray[Any]) -> NDArray[np.int32]:
+        """Pack vectors into the panels of lanes.h, as (panel, word, lane).
 
-        The last two axes are flattened, and zero vectors fill the last panel.
+        Zeros fill the last word and the last panel.
         """
-        pairs = _even_width(vectors).view(np.int32)
-        panels = math.ceil(len(pairs) / self.lanes)
-        whole = np.zeros((panels * self.lanes, pairs.shape[1]), np.int32)
-        whole[: len(pairs)] = pairs
-        by_lane = whole.reshape(-1, self.lanes, pairs.shape[1]).swapaxes(1, 2)
-        aligned = _aligned_bytes(by_lane.nbytes).view(np.int32).reshape(by_lane.shape)
-        aligned[:] = by_lane
-        return aligned.view(np.int16)
+        words = _padded(vectors, WORD_BYTES // vectors.itemsize).view(np.int32)
+        shape = (math.ceil(len(words) / self.lanes), words.shape[1], self.lanes)
+        panels = _aligned_bytes(WORD_BYTES * math.prod(shape)).view(np.int32).reshape(shape)
+        whole, rest = divmod(len(words), self.lanes)
+        by_lane = panels.swapaxes(1, 2)
+        by_lane[:whole] = words[: whole * self.lanes].reshape(whole, self.lanes, shape[1])
+        by_lane[whole:, :rest] = words[whole * self.lanes :]
+        by_lane[whole:, rest:] = 0
+        return panels
 
-    def _scores(self, panels: Fixed, queries: Block, pages: Block) -> Integers:
-        vectors = _even_width(pages.vectors)
-        if pages.vectors.shape[1] != queries.vectors.shape[1]:
-            raise ValueError("queries and pages differ in width")
-        scores = np.full((pages.items, queries.items), NO_VECTORS, np.int64)
+    def _span_bounder(self, queries: Block) -> Scorer:
+        rounded = bound.round_queries(queries)
+        panels = self._panels(rounded.vectors)
+
+        def bounds(pages: Block) -> Integers:
+            pages = _for_words_of(4, queries, pages)
+            own = (pages.bits, rounded.steps, rounded.terms, _scratch(pages, 1))
+            return self._run("vdr_bound", panels, queries, pages, *own)
+
+        return bounds
+
+    def _product_scorer(self, queries: Block) -> Scorer:
+        return partial(self._exact_scores, self._panels(queries.vectors), queries, wanted=None)
+
+    def _hamming_scorer(self, queries: Block) -> Scorer:
+        # Some processors with AVX-512 cannot count its bits.
+        kernels = self if _has(f"vdr_has_signs{self.suffix}") else PLAIN
+        panels = kernels._panels(np.packbits(queries.vectors < 0, axis=1, bitorder="little"))
+        return lambda pages: kernels._run(
+            "vdr_hamming", panels, queries, _for_words_of(SIGNS_PER_WORD, queries, pages)
+        )
+
+    def _exact_scores(
+        self, panels: NDArray[np.int32], queries: Block, pages: Block, wanted: Pairs | None
+    ) -> Integers:
+        pages = _for_words_of(2, queries, pages)
+        if wanted is not None and wanted.shape != (queries.items, pages.items):
+            raise ValueError("the wanted pairs are not of these queries and pages")
+        mask = 0 if wanted is None else np.ascontiguousarray(wanted.T, np.uint8)
+        scratch = 0 if pages.bits == 16 else _scratch(pages, 2)
+        return self._run("vdr_maxsim", panels, queries, pages, pages.bits, mask, scratch)
+
+    def _run(
+        self, function: str, panels: NDArray[np.int32], queries: Block, pages: Block, *own: Any
+    ) -> Integers:
+        """Call a kernel of maxsim.c or bound.c with the arguments that all share, and its own."""
+        scores = np.full((pages.items, queries.items), maxsim.NO_VECTORS, np.int64)
         best = np.empty(len(panels) * self.lanes, np.int32)
-        query_args = (panels, _offsets(queries), queries.items)
-        page_args = (vectors, _offsets(pages), pages.items)
-        _call(f"vdr_maxsim{self.suffix}", *query_args, *page_args, vectors.shape[1], best, scores)
+        query_args = (panels, _offsets(queries), queries.items, best)
+        page_args = (pages.vectors, _offsets(pages), pages.items, pages.width)
+        _call(function + self.suffix, *query_args, *page_args, *own, scores)
         return scores.T
 
 
@@ -102,6 +169,22 @@ PLAIN = Native("", 16)  # AVX2 or NEON
 def fastest() -> Native | None:
     """Return the fastest kernels that are built and that this processor can run, if any."""
     return next((kernels for kernels in (AVX512, PLAIN) if kernels.name), None)
+
+
+def counts_bits(queries: Block) -> bool:
+    """Say whether these queries are signs in whole words, which the Hamming kernel takes."""
+    numbers = queries.vectors
+    if queries.width % SIGNS_PER_WORD or len(numbers) == 0:
+        return False
+    return all((np.abs(rows) == 1).all() for rows in (numbers[0], numbers))  # the first is quick
+
+
+def _by_spans(prepare: Callable[[Block], Scorer], queries: Block, max_vectors: int) -> Scorer:
+    """Prepare a scorer for each span of the queries, and return one that stacks their scores."""
+    scorers = [prepare(queries.cut(*span)) for span in maxsim.spans(queries, max_vectors)]
+    if len(scorers) == 1:
+        return scorers[0]
+    return lambda pages: np.vstack([score(pages) for score in scorers])
 
 
 def _aligned_bytes(size: int) -> NDArray[np.uint8]:
@@ -118,17 +201,36 @@ def _offsets(block: Block) -> Integers:
     return offsets
 
 
-def _even_width(vectors: Fixed) -> Fixed:
-    """Return contiguous vectors of even width, adding a zero column if need be.
+def _padded(vectors: NDArray[Any], multiple: int) -> NDArray[Any]:
+    """Return contiguous vectors whose width is a multiple of this, adding zero columns for that."""
+    missing = -vectors.shape[1] % multiple
+    return np.ascontiguousarray(np.pad(vectors, ((0, 0), (0, missing))) if missing else vectors)
 
-    The C code multiplies numbers in pairs.
-    """
-    padded = np.pad(vectors, ((0, 0), (0, 1))) if vectors.shape[1] % 2 else vectors
-    return np.ascontiguousarray(padded, np.int16)
+
+def _for_words_of(numbers: int, queries: Block, pages: Block) -> Block:
+    """Return the pages as the C code reads them, for panels with so many numbers in a word."""
+    if pages.width != queries.width:
+        raise ValueError("queries and pages differ in width")
+    if pages.bits == 1 and pages.width % SIGNS_PER_WORD == 0:
+        return Block(np.ascontiguousarray(pages.vectors), pages.offsets)
+    if pages.vectors.dtype != np.int8:
+        pages = pages.widened()
+    return Block(_padded(pages.vectors, numbers), pages.offsets)
+
+
+def _scratch(pages: Block, number_bytes: int) -> NDArray[np.uint8]:
+    """Allocate room for the longest page, with numbers of this size."""
+    longest = int(np.diff(pages.offsets).max(initial=0))
+    return _aligned_bytes(longest * pages.width * number_bytes)
+
+
+def _has(function: str) -> bool:
+    """Call a C function that says whether this processor has some instruction."""
+    return bool(getattr(_library(), function)())
 
 
 def _call(function: str, *arguments: Any) -> None:
-    """Call a C function, passing ints as int64 and contiguous arrays as pointers."""
+    """Call a C function, passing ints as int64 and contiguous arrays as pointers. 0 is NULL too."""
     converted = [
         ctypes.c_int64(value) if isinstance(value, int) else ctypes.c_void_p(value.ctypes.data)
         for value in arguments

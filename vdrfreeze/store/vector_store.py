@@ -164,11 +164,12 @@ class VectorStore:
         return self._shard(item.shard).item(item.row)
 
     def blocks(
-        self, items: Sequence[VectorRef], parts: int = 1
+        self, items: Sequence[VectorRef], parts: int = 1, as_stored: bool = False
     ) -> Iterator[tuple[Integers, Block]]:
         """Yield every item once, in `parts` blocks or so, each with its items' indices in `items`.
 
         Items come in the order in which they are stored, so a block within a shard is no copy.
+        The numbers are int16, unless they are asked for `as_stored`.
         """
         seen: dict[str, int] = {}
         shard_numbers = np.array([seen.setdefault(ref.shard, len(seen)) for ref in items])
@@ -184,7 +185,8 @@ class VectorStore:
             for run in np.split(indices, 1 + np.flatnonzero(breaks)):
                 first = items[run[0]]
                 pieces.append(self._shard(first.shard).block(first.row, first.row + len(run)))
-            yield indices, vectors.concatenate(pieces)
+            block = vectors.concatenate(pieces)
+            yield indices, block if as_stored else block.widened()
 
     def _write(self, items: dict[bytes, Embedding]) -> dict[bytes, VectorRef]:
         """Write a shard, and then the cache records that name it."""

@@ -81,7 +81,9 @@ INLINE void start(Tree *t, const int16_t *panels, const int16_t *points, int64_t
         for (int64_t lane = 0; lane < t->count; lane += LANES) {
             Sums sums[ROWS];
             int32_t products[ROWS][LANES];
-            multiply(panels + lane * width, points + i * width, t->count - i, width, sums);
+            const Word *panel = (const Word *)(panels + lane * width);
+            const Word *rows = (const Word *)(points + i * width);
+            multiply(add_pairs, panel, rows, t->count - i, width / 2, rows, sums);
             for (int r = 0; r < ROWS; r++) store(products[r], sums[r]);
             for (int r = 0; r < ROWS && i + r < t->count; r++) {
                 double *row = t->cost + (i + r) * t->stride + lane, own = square[i + r];
