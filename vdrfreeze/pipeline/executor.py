@@ -10,6 +10,7 @@ from typing import ClassVar, Generic, Literal, Protocol, TypeVar
 from vdrfreeze import parallel
 from vdrfreeze.pipeline.machine import Machine
 from vdrfreeze.progress import Advance
+from vdrfreeze.runtime.graph import CPU
 from vdrfreeze.store.home import Store
 from vdrfreeze.store.vector_store import VectorRef
 
@@ -77,6 +78,11 @@ class Executor:
     def provider(self) -> str:
         """onnxruntime's name for the devices that encode."""
         return self._cluster.provider if self._cluster else self.machine.device.provider
+
+    @property
+    def has_remote_gpus(self) -> bool:
+        """Whether a cluster's GPUs do the work."""
+        return self._cluster is not None and self._cluster.provider != CPU.provider
 
     @property
     def devices(self) -> list[str]:

@@ -1,33 +1,36 @@
-"""Scores some queries against every page of a pool, in one pass and in bounded memory."""
+"""Finds some queries' best pages in a whole pool, by exact MaxSim and in bounded memory.
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+Where it saves time, a filter goes first. It gives an upper bound of every score, and a page is
+scored only if its bound reaches the query's k-th best exact score so far. Any other page scores
+less than k pages do, so the rankings and scores are those of scoring every page, ties included.
+"""
+
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
-from vdrfreeze import parallel
-from vdrfreeze.formats import vectors
 from vdrfreeze.formats.index import IndexSpec
-from vdrfreeze.formats.vectors import Block, Integers
-from vdrfreeze.pipeline.executor import Executor, Job, chunks_by_shard
-from vdrfreeze.pipeline.machine import Machine
+from vdrfreeze.formats.vectors import Integers
+from vdrfreeze.pipeline import filter_cost
+from vdrfreeze.pipeline.executor import Executor
+from vdrfreeze.pipeline.score_jobs import BoundJob, Pages, ScoreJob
 from vdrfreeze.progress import Advance
-from vdrfreeze.retrieval import compress, maxsim, top
+from vdrfreeze.retrieval import maxsim, top
+from vdrfreeze.retrieval.native import Pairs
 from vdrfreeze.store.home import Store
-from vdrfreeze.store.vector_store import VectorRef
+from vdrfreeze.store.refs import RefTable, VectorRef
 
-BLOCKS_PER_THREAD = 16  # so that threads finish together
-NumberedPage = tuple[int, VectorRef]  # its row in the pool, and its entry in the index
+BOUNDS_AT_ONCE = 2**23  # pairs of a query and a page, of 8 bytes each
 
 
 class Pool(NamedTuple):
     """The pages to search, and how to choose the best k of them."""
 
     spec: IndexSpec  # of the index that the entries are from
-    entries: list[VectorRef]
+    entries: RefTable
     tie_break_rank: Integers  # among equal scores, the lower wins
     clamp_negative: NDArray[np.bool_] | None  # the pages whose negative scores become 0
     k: int
@@ -47,73 +50,67 @@ class TopPages(NamedTuple):
     scores: list[int]
 
 
-class ScoredBlock(NamedTuple):
-    """`scores[q, i]` is query q's score for the page in `rows[i]`."""
-
-    rows: Integers
-    scores: Integers
-
-
 def search(
     store: Store, executor: Executor, pool: Pool, queries: Sequence[VectorRef], advance: Advance
 ) -> list[TopPages]:
     """Return each query's k best pages by exact MaxSim."""
-    best = top.TopK(len(queries), pool.k, pool.tie_break_rank)
-    job = ScoreJob(queries, pool.spec)
-    for rows, scores in executor.map(job, store, list(enumerate(pool.entries))):
-        best.add(rows, pool.clamped(rows, scores))
-        advance(scores.size)
-    return [TopPages(rows.tolist(), scores.tolist()) for rows, scores in best.best()]
+    scan = _Scan(store, executor, pool, queries, advance)
+    if filter_cost.pays(store, executor, ScoreJob(queries, pool.spec), pool.entries, pool.k):
+        parts = math.ceil(len(queries) * len(pool.entries) / BOUNDS_AT_ONCE)
+        for rows in np.array_split(pool.entries.storage_order(), min(parts, len(pool.entries))):
+            scan.score_filtered(rows)
+    else:
+        scan.score_all()
+    return [TopPages(rows.tolist(), scores.tolist()) for rows, scores in scan.best.best()]
 
 
-@dataclass(frozen=True)
-class ScoreJob(Job[NumberedPage, ScoredBlock]):
-    """Scores the queries against pages, and gives the scores in blocks of any order."""
+class _Scan:
+    """Gathers in `best` the exact scores of one search."""
 
-    queries: Sequence[VectorRef]
-    spec: IndexSpec
-    resource = "scorer"
-
-    def run(
-        self, store: Store, machine: Machine, items: Sequence[NumberedPage]
-    ) -> Iterator[ScoredBlock]:
-        rows = np.array([row for row, _ in items])
-        entries = [entry for _, entry in items]
-        loaded = map(store.vectors.load, self.queries)
-        fitted = [compress.query_vectors(query, self.spec) for query in loaded]
-        score = machine.kernel.scorer(vectors.join(fitted))
-        is_on_gpu = machine.kernel.device.gpu is not None
-        threads = min(2, machine.threads) if is_on_gpu else machine.threads
-
-        def score_block(block: tuple[Integers, Block]) -> ScoredBlock:
-            return ScoredBlock(rows[block[0]], score(block[1]))
-
-        parts = 1 if is_on_gpu or threads == 1 else BLOCKS_PER_THREAD * threads
-        with threadpool_limits(1):
-            yield from parallel.in_threads(
-                score_block, store.vectors.blocks(entries, parts), threads
-            )
-
-    def blobs(self, items: Sequence[NumberedPage]) -> Iterable[str]:
-        return (ref.shard for ref in (*self.queries, *dict(items).values()))
-
-    def is_complete(self, items: Sequence[NumberedPage], outputs: Sequence[ScoredBlock]) -> bool:
-        scored = sorted(row for block in outputs for row in block.rows.tolist())
-        return scored == sorted(dict(items)) and all(
-            scores.shape == (len(self.queries), len(rows)) for rows, scores in outputs
-        )
-
-    def is_repeatable(
+    def __init__(
         self,
         store: Store,
-        machine: Machine,
-        items: Sequence[NumberedPage],
-        outputs: Sequence[ScoredBlock],
-    ) -> bool:
-        row = int(outputs[0].rows[0])
-        (again,) = self.run(store, machine, [(row, dict(items)[row])])
-        return np.array_equal(again.scores[:, 0], outputs[0].scores[:, 0])
+        executor: Executor,
+        pool: Pool,
+        queries: Sequence[VectorRef],
+        advance: Advance,
+    ) -> None:
+        self._store = store
+        self._executor = executor
+        self._pool = pool
+        self._queries = queries
+        self._advance = advance
+        self.best = top.TopK(len(queries), pool.k, pool.tie_break_rank)
 
-    def chunks(self, items: Sequence[NumberedPage], size: int) -> Iterable[list[NumberedPage]]:
-        in_shard_order = sorted(items, key=lambda page: page[1].shard)
-        return chunks_by_shard(in_shard_order, lambda page: page[1])
+    def score_all(self) -> None:
+        """Score every page of the pool for every query."""
+        pool = self._pool
+        pages = Pages(np.arange(len(pool.entries)), pool.entries)
+        job = ScoreJob(self._queries, pool.spec)
+        for rows, scores in self._executor.map(job, self._store, [pages]):
+            self.best.add(rows, pool.clamped(rows, scores))
+            self._advance(scores.size)
+
+    def score_filtered(self, rows: Integers) -> None:
+        """Score those of the pages in these rows that may be among a query's best."""
+        pages = Pages(np.arange(len(rows)), self._pool.entries.take(rows))
+        bounds = np.full((len(self._queries), len(rows)), np.iinfo(np.int64).max)
+        job = BoundJob(self._queries, self._pool.spec)
+        for places, found in self._executor.map(job, self._store, [pages]):
+            bounds[:, places] = self._pool.clamped(rows[places], found)  # which keeps the order
+            self._advance(found.size)
+        # The pages with the k highest bounds go first, since they raise the floor the most.
+        first = bounds >= np.maximum(self.best.floor, top.kth_largest(bounds, self._pool.k))
+        self._score_pairs(rows, pages, first)
+        self._score_pairs(rows, pages, (bounds >= self.best.floor) & ~first)
+
+    def _score_pairs(self, rows: Integers, pages: Pages, wanted: Pairs) -> None:
+        needed = np.flatnonzero(wanted.any(axis=0))
+        if len(needed) == 0:
+            return
+        pages = pages._replace(wanted=wanted)
+        if 4 * len(needed) < len(rows):  # otherwise passing a page over is cheaper than a copy
+            pages = pages.take(needed)
+        job = ScoreJob(self._queries, self._pool.spec)
+        for places, scores in self._executor.map(job, self._store, [pages]):
+            self.best.add(rows[places], self._pool.clamped(rows[places], scores), wanted[:, places])

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from vdrfreeze import parallel
@@ -18,7 +19,7 @@ from vdrfreeze.pipeline.machine import Machine
 from vdrfreeze.retrieval.compress import compress
 from vdrfreeze.store.cache import CacheKeys
 from vdrfreeze.store.home import Store
-from vdrfreeze.store.vector_store import VectorRef
+from vdrfreeze.store.refs import RefTable, VectorRef
 
 PAGES_PER_JOB = 8
 
@@ -27,12 +28,15 @@ class Index(NamedTuple):
     """The compressed vectors of some pages."""
 
     spec: IndexSpec
-    entries: dict[str, VectorRef]  # by the digest of the page's full vectors
     seconds: float | None  # to build all indexes of its basis; None: some of it was cached
+    store: Store | None  # where its entries are looked up. None: each page is its own entry
 
-    def of(self, pages: Iterable[VectorRef]) -> list[VectorRef]:
-        """Return the entry of each of these pages."""
-        return [self.entries[page.digest] for page in pages]
+    def of(self, pages: Iterable[VectorRef]) -> RefTable:
+        """Return the entry of each of these pages. None is kept here, so a sweep stays small."""
+        table = RefTable.of(pages)
+        if self.store is None:
+            return table
+        return self.store.vectors.table(map(_cache_keys(self.spec.stored).key, table.digests()))
 
 
 def require_width(specs: Iterable[IndexSpec], width: int | None) -> None:
@@ -49,19 +53,21 @@ def require_width(specs: Iterable[IndexSpec], width: int | None) -> None:
 
 
 def build(
-    store: Store, executor: Executor, pages: Sequence[VectorRef], specs: Sequence[IndexSpec]
+    store: Store, executor: Executor, pages: Iterable[VectorRef], specs: Sequence[IndexSpec]
 ) -> dict[IndexSpec, Index]:
     """Build these indexes over the pages. Specs with the same basis share one pass."""
-    distinct = {page.digest: page for page in pages}
-    uncompressed = (IndexSpec("full"), IndexSpec("full", d=pages[0].width))
+    table = RefTable.of(pages)
+    uncompressed = (IndexSpec("full"), IndexSpec("full", d=table[0].width))
     stored = dict.fromkeys(spec.stored for spec in specs)
-    built = {spec: Index(spec, distinct, 0.0) for spec in stored if spec in uncompressed}
+    built = {spec: Index(spec, 0.0, None) for spec in stored if spec in uncompressed}
     by_basis = defaultdict(list)
     for spec in stored:
         if spec not in built:
             by_basis[spec.basis].append(spec)
+    distinct = table.take(table.first_places()) if by_basis else table
     for same_basis in by_basis.values():
-        built |= _build_together(store, executor, distinct, same_basis)
+        seconds = _build_together(store, executor, distinct, same_basis)
+        built |= {spec: Index(spec, seconds, store) for spec in same_basis}
     return {spec: built[spec.stored]._replace(spec=spec) for spec in specs}
 
 
@@ -70,8 +76,8 @@ def notes(spec: IndexSpec, pages: Sequence[VectorRef], trained: Sequence[int] | 
     found = []
     if spec.d and trained is not None and spec.d not in trained:
         found.append(f"the encoder was not trained for a width of {spec.d}")
-    lacks_positions = any(page.tokens and not page.has_positions for page in pages)
-    if spec.method == "hac" and spec.w and lacks_positions:
+    lacks_positions = (page.tokens and not page.has_positions for page in pages)
+    if spec.method == "hac" and spec.w and any(lacks_positions):
         found.append("vectors without positions were clustered with w=0")
     return found
 
@@ -116,20 +122,30 @@ class CompressJob(Job[VectorRef, list[Embedding]]):
         return chunks_by_shard(items, lambda page: page)
 
 
+def _cache_keys(spec: IndexSpec) -> CacheKeys:
+    return CacheKeys("compress", str(spec))
+
+
 def _build_together(
-    store: Store, executor: Executor, pages: dict[str, VectorRef], specs: Sequence[IndexSpec]
-) -> dict[IndexSpec, Index]:
-    cache_keys = [CacheKeys("compress", str(spec)) for spec in specs]
-    keys = {digest: [one.key(digest) for one in cache_keys] for digest in pages}
-    stored = store.vectors.find(key for page_keys in keys.values() for key in page_keys)
-    missing = [page for page in pages.values() if not all(k in stored for k in keys[page.digest])]
+    store: Store, executor: Executor, pages: RefTable, specs: Sequence[IndexSpec]
+) -> float | None:
+    """Store the entries that are missing. Returns the seconds taken, if no page was cached."""
+    cache_keys = [_cache_keys(spec) for spec in specs]
+    is_missing = np.zeros(len(pages), np.bool_)
+    for one in cache_keys:
+        places = np.flatnonzero(~is_missing)
+        found = store.vectors.find_each(map(one.key, pages.take(places).digests()))
+        is_missing[places] = [ref is None for ref in found]
+    missing = pages.take(np.flatnonzero(is_missing))
 
     def new_entries() -> Iterator[tuple[bytes, Embedding, int]]:
         outputs = executor.map(CompressJob(specs), store, missing)
-        for page, entries in zip(missing, outputs, strict=True):
-            for number, (key, entry) in enumerate(zip(keys[page.digest], entries, strict=True)):
-                if key not in stored:
-                    yield key, entry, number
+        keys = (one.key(digest) for digest in missing.digests() for one in cache_keys)
+        stored = store.vectors.find_each(keys)
+        for digest, entries in zip(missing.digests(), outputs, strict=True):
+            for number, (one, entry) in enumerate(zip(cache_keys, entries, strict=True)):
+                if next(stored) is None:
+                    yield one.key(digest), entry, number
             advance(1)
 
     start = time.perf_counter()
@@ -138,9 +154,5 @@ def _build_together(
     )
     with executor.stage("Compressing", len(missing), "page", named) as advance:
         if missing:
-            stored |= store.vectors.save_groups(new_entries())
-    seconds = time.perf_counter() - start if len(missing) == len(pages) else None
-    return {
-        spec: Index(spec, {digest: stored[keys[digest][number]] for digest in pages}, seconds)
-        for number, spec in enumerate(specs)
-    }
+            store.vectors.save_groups(new_entries())
+    return time.perf_counter() - start if len(missing) == len(pages) else None

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from vdrfreeze import parallel
 from vdrfreeze.formats import vectors
@@ -14,6 +13,7 @@ from vdrfreeze.pipeline import exhaustive_search
 from vdrfreeze.pipeline.executor import Executor, Job
 from vdrfreeze.pipeline.exhaustive_search import Pool, TopPages
 from vdrfreeze.pipeline.machine import Machine
+from vdrfreeze.pipeline.score_jobs import one_blas_thread
 from vdrfreeze.progress import Advance
 from vdrfreeze.store.home import Store
 from vdrfreeze.store.vector_store import VectorRef
@@ -72,7 +72,7 @@ class RescoreJob(Job[Shortlist, Integers]):
             return scores
 
         threads = machine.threads if machine.kernel.device.gpu is None else 1
-        with threadpool_limits(1):
+        with one_blas_thread(machine.kernel):
             yield from parallel.in_threads(rescore, items, threads)
 
     def blobs(self, items: Sequence[Shortlist]) -> Iterable[str]:

@@ -1,19 +1,23 @@
 """Ranks a task's pages for each of its queries by MaxSim, through the cache.
 
 A query's best pages are cached by content, so protocols and variants that agree share them,
-and an interrupted search resumes.
+and an interrupted search resumes. Tasks that have the same pool, as the languages of one domain do,
+are scored in one pass over it.
 """
 
+import hashlib
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from vdrfreeze import digests, parallel
+from vdrfreeze import parallel
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
+from vdrfreeze.formats.index import IndexSpec
 from vdrfreeze.formats.manifest import Costs
 from vdrfreeze.formats.ranking import TOP, Ranking
 from vdrfreeze.pipeline import ranking_rules, rescoring
@@ -26,9 +30,10 @@ from vdrfreeze.retrieval import maxsim
 from vdrfreeze.runtime import memory
 from vdrfreeze.store.cache import CacheKeys
 from vdrfreeze.store.home import Store
-from vdrfreeze.store.vector_store import VectorRef
+from vdrfreeze.store.refs import REFS_AT_ONCE, RefTable, VectorRef
 
-QUERIES_PER_PASS = 1024
+QUERIES_PER_PASS = 2048  # a domain of ViDoRe v3 has fewer, in all its languages together
+ENTRIES_PER_STAGE = 2**18  # of the indexes that are searched under one progress bar
 
 
 class _Group(NamedTuple):
@@ -36,8 +41,17 @@ class _Group(NamedTuple):
 
     page_ids: list[str]
     pool: Pool
-    full: list[VectorRef]  # the uncompressed vectors of the pool's pages
+    full: RefTable  # the uncompressed vectors of the pool's pages
+    name: bytes  # the same for groups that could exchange their queries
     keys: dict[int, bytes]  # each query's cache key, by its row in the task
+
+
+@dataclass
+class _Passes:
+    """The searches that share their passes over one pool, and what is measured once for all."""
+
+    members: list[tuple["Search", _Group]]
+    latency_seconds: float | None = None
 
 
 class Search:
@@ -49,20 +63,21 @@ class Search:
         executor: Executor,
         task: ProtocolTask,
         index: Index,
-        pages: list[VectorRef],
-        queries: list[VectorRef],
+        pages: Sequence[VectorRef],
+        queries: Sequence[VectorRef],
     ) -> None:
         self._store = store
         self._executor = executor
         self.task = task
         self._spec = index.spec
-        self._pages = pages
-        self.entries = index.of(pages)
+        self._pages = RefTable.of(pages)
+        self.entries = index.of(self._pages)
         self.queries = queries
         self._groups_by_rule = [
             [self._group(candidates, rule) for candidates in ranking_rules.candidates(task)]
             for rule in ranking_rules.tie_rules(task)
         ]
+        self._shared: dict[bytes, _Passes] = {}  # by the name of a group
         self._queries_scored = 0
         self._seconds = 0.0
         self._meter = memory.Meter(executor.machine.device)
@@ -73,6 +88,13 @@ class Search:
         sizes = {key: len(group.page_ids) for group in groups for key in group.keys.values()}
         cached = self._store.cache.get(sizes, msgspec.Raw)
         return {key: size for key, size in sizes.items() if key not in cached}
+
+    def share(self, passes: dict[bytes, _Passes]) -> None:
+        """Join the other searches that were given the same `passes`, wherever a pool is alike."""
+        self._shared = passes
+        for groups in self._groups_by_rule:
+            for group in groups:
+                passes.setdefault(group.name, _Passes([])).members.append((self, group))
 
     def rank(self, advance: Advance) -> Rankings:
         """Rank every query. `advance` is told of each pair of query and page that is scored."""
@@ -85,10 +107,13 @@ class Search:
         largest = max(self._groups_by_rule[0], key=lambda group: len(group.page_ids))
         by_length = sorted((self.queries[row] for row in largest.keys), key=lambda q: q.tokens)
         median = by_length[len(by_length) // 2]
-        start = time.perf_counter()
-        self._search(largest, [median], lambda _: None)
+        passes = self._passes(largest)
+        if passes.latency_seconds is None:
+            start = time.perf_counter()
+            self._search(largest, [median], lambda _: None)
+            passes.latency_seconds = time.perf_counter() - start
         return Costs(
-            latency_seconds=time.perf_counter() - start,
+            latency_seconds=passes.latency_seconds,
             queries_per_second=self._queries_scored / self._seconds,
             memory_bytes=self._meter.host,
             gpu_memory_bytes=self._meter.gpu,
@@ -97,7 +122,7 @@ class Search:
     def _group(self, candidates: Candidates, tie_rule: TieRule) -> _Group:
         task = self.task
         ids = [task.pages[row].id for row in candidates.pages]
-        entries = [self.entries[row] for row in candidates.pages]
+        entries = self.entries.take(candidates.pages)
         clamped = None
         if task.protocol.clamps_negative_scores:
             clamped = [ranking_rules.clamps_negative(task, row) for row in candidates.pages]
@@ -106,19 +131,20 @@ class Search:
         k = TOP + 1 + repeats + ignored  # enough, whatever `cut` removes
         clamp_negative = None if clamped is None else np.array(clamped)
         pool = Pool(self._spec, entries, tie_rule(ids), clamp_negative, k)
-        full = [self._pages[row] for row in candidates.pages]
+        full = self._pages.take(candidates.pages)
 
-        content = msgspec.json.encode([[entry.digest for entry in entries], clamped])
-        pool_digest = digests.of_bytes(content, pool.tie_break_rank.astype("<i8").tobytes())
+        ending = b"," + msgspec.json.encode(clamped) + b"]"
+        ranks = pool.tie_break_rank.astype("<i8").tobytes()
+        pool_digest = _digest_of_list(b"[", entries, ending + ranks)
         cache_keys = CacheKeys("search", pool_digest, k, *self._settings(full))
         keys = {row: cache_keys.key(self.queries[row].digest) for row in candidates.queries}
-        return _Group(ids, pool, full, keys)
+        return _Group(ids, pool, full, cache_keys.key(), keys)
 
-    def _settings(self, full: Sequence[VectorRef]) -> list[str]:
+    def _settings(self, full: RefTable) -> list[str]:
         """Return what a search depends on besides the index's entries, for its cache key."""
         spec = self._spec
         if spec.rescore:
-            return [str(spec), digests.of_bytes(msgspec.json.encode([p.digest for p in full]))]
+            return [str(spec), _digest_of_list(b"", full, b"")]
         return [str(spec)] if spec.query_bits == 1 or spec.method == "muvera" else []
 
     def _search(self, group: _Group, queries: list[VectorRef], advance: Advance) -> list[TopPages]:
@@ -145,22 +171,52 @@ class Search:
         if not group.page_ids:
             return dict.fromkeys(group.keys.values(), TopPages([], []))
         known = self._store.cache.get(set(group.keys.values()), TopPages)
-        missing = {key: self.queries[row] for row, key in group.keys.items() if key not in known}
-        for keys in parallel.batches(missing, QUERIES_PER_PASS):
-            queries = [missing[key] for key in keys]
+        if known.keys() >= set(group.keys.values()):
+            return known
+        askers: dict[bytes, tuple[Search, VectorRef]] = {}
+        for search, theirs in self._passes(group).members:
+            for row, key in theirs.keys.items():
+                askers.setdefault(key, (search, search.queries[row]))
+        cached = self._store.cache.get(askers, msgspec.Raw)
+        own = set(group.keys.values())
+        for keys in parallel.batches((key for key in askers if key not in cached), QUERIES_PER_PASS):
             start = time.perf_counter()
-            found = self._search(group, queries, advance_and_meter)
-            self._seconds += time.perf_counter() - start
-            self._queries_scored += len(keys)
-            new = dict(zip(keys, found, strict=True))
-            self._store.cache.put(new)
-            known |= new
-        return known
+            found = self._search(group, [askers[key][1] for key in keys], advance_and_meter)
+            seconds = (time.perf_counter() - start) / len(keys)
+            for search, _ in map(askers.__getitem__, keys):
+                search._seconds += seconds
+                search._queries_scored += 1
+                search._meter = self._meter
+            self._store.cache.put(dict(zip(keys, found, strict=True)))
+            known |= {key: best for key, best in zip(keys, found, strict=True) if key in own}
+        return known | self._store.cache.get(own - known.keys(), TopPages)  # by another process
+
+    def _passes(self, group: _Group) -> _Passes:
+        return self._shared.get(group.name) or _Passes([(self, group)])
 
 
 @contextmanager
 def scoring_stage(executor: Executor, searches: Iterable[Search]) -> Iterator[Advance]:
-    """Show one progress bar for all the work that these searches have left."""
-    pending = {key: size for search in searches for key, size in search.pending().items()}
+    """Show one progress bar for all the work that these searches have left, and let them share."""
+    passes: dict[bytes, _Passes] = {}
+    pending: dict[bytes, int] = {}
+    for search in searches:
+        search.share(passes)
+        pending |= search.pending()
     with executor.stage("Scoring", sum(pending.values()), "pair") as advance:
         yield advance
+    passes.clear()  # it and the searches refer to each other, and would wait for the collector
+
+
+def stages(specs: Iterable[IndexSpec], pages: int) -> Iterator[list[IndexSpec]]:
+    """Cut a sweep over so many pages into the indexes that may be in memory together."""
+    return parallel.batches(specs, max(1, ENTRIES_PER_STAGE // pages))
+
+
+def _digest_of_list(before: bytes, refs: RefTable, after: bytes) -> str:
+    """Hash the JSON list of these vectors' digests between two other strings, piece by piece."""
+    hasher = hashlib.sha256(before + b"[")
+    for number, batch in enumerate(parallel.batches(refs.digests(), REFS_AT_ONCE)):
+        hasher.update((b"," if number else b"") + msgspec.json.encode(batch)[1:-1])
+    hasher.update(b"]" + after)
+    return hasher.hexdigest()

@@ -1,6 +1,6 @@
 """The `scores` depth: compression and MaxSim give the very same sizes and rankings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from vdrfreeze.errors import CheckFailed
 from vdrfreeze.formats import index
@@ -10,7 +10,7 @@ from vdrfreeze.pipeline import import_checks, indexing
 from vdrfreeze.pipeline.embed import result_vectors, source
 from vdrfreeze.pipeline.embed.source import TaskEmbeddings
 from vdrfreeze.pipeline.ranking_rules import Rankings
-from vdrfreeze.pipeline.search import Search, scoring_stage
+from vdrfreeze.pipeline.search import Search, scoring_stage, stages
 from vdrfreeze.reproduce import findings
 from vdrfreeze.reproduce.context import ReproduceContext, TaskCheck
 from vdrfreeze.reproduce.encoder import text
@@ -28,27 +28,38 @@ def check(context: ReproduceContext) -> str:
     specs = {s.index: index.parse(s.index)[0] for one in context.checks for s in one.scores}
     indexing.require_width(specs.values(), pages[0].width)
     built = indexing.build(scratch, executor, pages, list(dict.fromkeys(specs.values())))
+    problems = [f"{name} is not spelt as an index is" for name in specs if str(specs[name]) != name]
+    for one in context.checks:
+        problems += [f"{one}: {line}" for line in _finding_mismatches(context, one)]
+    for stage in stages(built, len(pages)):
+        indexes = {name: built[spec] for name, spec in specs.items() if spec in stage}
+        problems += _search_mismatches(context, indexes)
+    require_none("the rankings do not follow from the vectors", problems)
+    kernel = executor.machine.kernel.name
+    return f"compression and MaxSim give the same sizes and rankings, on {kernel}"
+
+
+def _search_mismatches(
+    context: ReproduceContext, indexes: Mapping[str, indexing.Index]
+) -> Iterator[str]:
+    """Search these indexes, which go by their signed names, under one progress bar."""
+    executor = context.executor
     searches = []
     for one in context.checks:
         vectors = context.vectors(one)
         for score in one.scores:
-            own = built[specs[score.index]]
-            search = Search(scratch, executor, one.task, own, vectors.pages, vectors.queries)
-            searches.append((one, score, search))
-
-    problems = [f"{name} is not spelt as an index is" for name in specs if str(specs[name]) != name]
-    for one in context.checks:
-        problems += [f"{one}: {line}" for line in _finding_mismatches(context, one)]
+            if own := indexes.get(score.index):
+                search = Search(
+                    context.scratch, executor, one.task, own, vectors.pages, vectors.queries
+                )
+                searches.append((one, score, search))
     with scoring_stage(executor, (search for *_, search in searches)) as advance:
         for one, score, search in searches:
             found = [
                 *_size_mismatches(score, search, context.vectors(one)),
                 *ranking_mismatches(context.result, score, search.rank(advance)),
             ]
-            problems += [f"{one}, {score.index}: {line}" for line in found]
-    require_none("the rankings do not follow from the vectors", problems)
-    kernel = executor.machine.kernel.name
-    return f"compression and MaxSim give the same sizes and rankings, on {kernel}"
+            yield from (f"{one}, {score.index}: {line}" for line in found)
 
 
 def _whole_vectors(context: ReproduceContext, one: TaskCheck) -> TaskEmbeddings:

@@ -1,8 +1,15 @@
 """Selects each query's best pages from a stream of scores."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vdrfreeze.formats.vectors import Integers
+
+
+def kth_largest(scores: Integers, k: int) -> Integers:
+    """Return each row's k-th largest score as a column, or its smallest if it has fewer."""
+    place = max(0, scores.shape[1] - k)
+    return np.array([[np.partition(row, place)[place]] for row in scores])  # with no whole copy
 
 
 class TopK:
@@ -18,9 +25,24 @@ class TopK:
         self._candidates = [np.empty((3, 0), dtype=np.int64)]  # rows: query, page, score
         self._waiting = 0  # candidates added since the last pruning
 
-    def add(self, pages: Integers, scores: Integers) -> None:
-        """Take in a block of scores: `scores[q, i]` is query q's for page number `pages[i]`."""
-        query, column = np.nonzero(scores >= self._floor[:, None])
+    @property
+    def floor(self) -> Integers:
+        """Each query's k-th best score so far, as a column. A lower score cannot enter."""
+        if self._waiting:
+            self._prune()
+        return self._floor[:, None].copy()
+
+    def add(self, pages: Integers, scores: Integers, given: NDArray[np.bool_] | None = None) -> None:
+        """Take in a block of scores: `scores[q, i]` is query q's for page number `pages[i]`.
+
+        `given` has the same shape, and says which of them count. None: all do.
+        """
+        enters = scores >= self._floor[:, None]
+        if given is not None:
+            enters &= given
+        elif np.count_nonzero(enters) > 2 * self._k * len(scores):
+            enters &= scores >= kth_largest(scores, self._k)
+        query, column = np.nonzero(enters)
         self._candidates.append(np.stack([query, pages[column], scores[query, column]]))
         self._waiting += len(query)
         if self._waiting > self._k * len(self._floor):

@@ -52,6 +52,7 @@ class Graph:
 
     def __init__(self, path: Path, device: Device) -> None:
         self._name = path.name
+        self._device = device
         try:
             self.session = _session(path, device)
         except Exception as error:  # onnxruntime's errors share no narrower base
@@ -61,6 +62,14 @@ class Graph:
             raise Unavailable(f"onnxruntime cannot start CUDA on {device.name}", CUDA_ADVICE)
         self.session.disable_fallback()
         self._input_types = {entry.name: entry.type for entry in self.session.get_inputs()}
+
+    def upload(self, array: NDArray[Any]) -> Any:
+        """Copy a contiguous array to the device, so that it can be fed to many runs."""
+        place = ("cpu", 0) if self._device.gpu is None else ("cuda", self._device.gpu)
+        try:
+            return load_onnxruntime().OrtValue.ortvalue_from_numpy(array, *place)
+        except Exception as error:
+            raise self._user_error("cannot be fed", error) from error
 
     def run(self, feeds: Mapping[str, NDArray[Any]]) -> NDArray[Any]:
         """Run the graph, and return its first output.

@@ -6,7 +6,7 @@ as a result names them. The index by content is cached, and is rebuilt from the 
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -14,33 +14,25 @@ from typing import Any
 import numpy as np
 
 from vdrfreeze import limits
+from vdrfreeze.errors import Unavailable
 from vdrfreeze.formats import vectors
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.vectors import Block, Embedding, Integers, Shard
+from vdrfreeze.parallel import batches
 from vdrfreeze.store import shards
 from vdrfreeze.store.blobs import Blobs
 from vdrfreeze.store.cache import CacheKeys, StepCache
+from vdrfreeze.store.refs import REFS_AT_ONCE, RefTable, VectorRef
 
 BY_CONTENT = CacheKeys("vectors by content")
 INDEXED_SHARD = CacheKeys("indexed shard")
 SHARD_BYTES = 64 * limits.MIB
+SHARD_ITEMS = 65_536  # that wait to be written, since small ones take more memory than they store
 SHARD_SECONDS = 5  # the most finished work that a killed run loses
 MAX_OPEN_SHARDS = 32
 BLOCK_BYTES = 16 * limits.MIB
 MIN_BLOCK_BYTES = limits.MIB // 4
 BLOCK_PAGES = 2048
-
-
-class VectorRef(Record, frozen=True, array_like=True, gc=False):
-    """Says where one page's or query's vectors lie, and what they are."""
-
-    shard: str
-    row: int
-    digest: str
-    tokens: int
-    width: int
-    size: int  # of the vectors, in bytes
-    has_positions: bool
 
 
 class _IndexedShard(Record, frozen=True, array_like=True):
@@ -73,11 +65,27 @@ class VectorStore:
         intact = set(filter(self._blobs.holds, {ref.shard for ref in known.values()}))
         return {key: ref for key, ref in known.items() if ref.shard in intact}
 
+    def find_each(self, keys: Iterable[bytes]) -> Iterator[VectorRef | None]:
+        """Yield what `find` has for each key in turn, or None, with few of them in memory."""
+        for batch in batches(keys, REFS_AT_ONCE):
+            yield from map(self.find(batch).get, batch)
+
+    def table(self, keys: Iterable[bytes]) -> RefTable:
+        """Return the items that were saved under these keys. Raises Unavailable if one is gone."""
+
+        def present(ref: VectorRef | None) -> VectorRef:
+            if ref is None:
+                raise Unavailable("vectors that were just stored are gone", "Run it again.")
+            return ref
+
+        return RefTable.of(map(present, self.find_each(keys)))
+
     def register(self, items: Iterable[VectorRef]) -> None:
         """Let these items be found by their content, as a result names them."""
-        new = {BY_CONTENT.key(ref.digest): ref for ref in items}
-        known = self.find(new)
-        self._cache.put({key: ref for key, ref in new.items() if key not in known})
+        for batch in batches(items, SHARD_ITEMS):
+            new = {BY_CONTENT.key(ref.digest): ref for ref in batch}
+            known = self.find(new)
+            self._cache.put({key: ref for key, ref in new.items() if key not in known})
 
     def locate(self, digests: Iterable[str]) -> dict[str, VectorRef]:
         """Return where the items with these digests lie, without hashing the shards on record.
@@ -134,30 +142,35 @@ class VectorStore:
 
     def save(self, items: Iterable[tuple[bytes, Embedding]]) -> dict[bytes, VectorRef]:
         """Store fixed-point items under their keys. What has arrived is kept if `items` fails."""
-        return self.save_groups((key, item, 0) for key, item in items)
+        saved: dict[bytes, VectorRef] = {}
+        self.save_groups(((key, item, 0) for key, item in items), saved.update)
+        return saved
 
-    def save_groups(self, items: Iterable[tuple[bytes, Embedding, int]]) -> dict[bytes, VectorRef]:
+    def save_groups(
+        self,
+        items: Iterable[tuple[bytes, Embedding, int]],
+        on_saved: Callable[[dict[bytes, VectorRef]], object] = lambda _: None,
+    ) -> None:
         """Store items as `save` does, with each numbered group in shards of its own.
 
         The items of a group have one width and type, so that they can be read without a copy.
+        `on_saved` is given each shard's references, which are not kept here.
         """
-        saved: dict[bytes, VectorRef] = {}
         waiting: dict[int, dict[bytes, Embedding]] = defaultdict(dict)
         waiting_bytes = 0
         last_write = time.monotonic()
         try:
             for key, item, group in items:
                 waiting[group][key] = item
-                waiting_bytes += item.vectors.nbytes
+                waiting_bytes += max(item.vectors.nbytes, SHARD_BYTES // SHARD_ITEMS)
                 if waiting_bytes >= SHARD_BYTES or time.monotonic() - last_write >= SHARD_SECONDS:
                     while waiting:
-                        saved |= self._write(waiting.popitem()[1])
+                        on_saved(self._write(waiting.popitem()[1]))
                     waiting_bytes = 0
                     last_write = time.monotonic()
         finally:
             for rest in waiting.values():
-                saved |= self._write(rest)
-        return saved
+                on_saved(self._write(rest))
 
     def load(self, item: VectorRef) -> Embedding:
         """Return an item's vectors as int16, and its positions. The shard is not hashed here."""
@@ -171,20 +184,24 @@ class VectorStore:
         Items come in the order in which they are stored, so a block within a shard is no copy.
         The numbers are int16, unless they are asked for `as_stored`.
         """
-        seen: dict[str, int] = {}
-        shard_numbers = np.array([seen.setdefault(ref.shard, len(seen)) for ref in items])
-        rows = np.array([ref.row for ref in items])
-        order = np.lexsort((rows, shard_numbers))
-        sizes = np.array([ref.tokens for ref in items])[order] * 2 * items[0].width
+        table = RefTable.of(items)
+        shard_numbers = table.columns["shard"]
+        rows = table.columns["row"]
+        order = table.storage_order()
+        sizes = table.columns["tokens"][order] * np.int64(2 * table[0].width)
         max_bytes = int(np.clip(sizes.sum() // parts, MIN_BLOCK_BYTES, BLOCK_BYTES))
-        starts = sizes.cumsum() - sizes
-        block_numbers = starts // max_bytes + np.arange(len(items)) // BLOCK_PAGES
-        for indices in np.split(order, 1 + np.flatnonzero(np.diff(block_numbers))):
+        block_numbers = (sizes.cumsum() - sizes) // max_bytes + np.arange(len(table)) // BLOCK_PAGES
+        del sizes
+        ends = np.diff(block_numbers) != 0
+        if as_stored:  # a block that ends with its shard is no copy
+            ends |= np.diff(shard_numbers[order]) != 0
+        for indices in np.split(order, 1 + np.flatnonzero(ends)):
             breaks = (np.diff(rows[indices]) != 1) | (np.diff(shard_numbers[indices]) != 0)
             pieces = []
             for run in np.split(indices, 1 + np.flatnonzero(breaks)):
-                first = items[run[0]]
-                pieces.append(self._shard(first.shard).block(first.row, first.row + len(run)))
+                first = int(rows[run[0]])
+                shard = self._shard(table.shards[shard_numbers[run[0]]])
+                pieces.append(shard.block(first, first + len(run)))
             block = vectors.concatenate(pieces)
             yield indices, block if as_stored else block.widened()
 

@@ -3,7 +3,8 @@
 A dense retriever is the special case with one vector for each page and query.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -17,9 +18,10 @@ from vdrfreeze.pipeline.embed import result_vectors
 from vdrfreeze.pipeline.embed.source import EmbeddingSource, TaskEmbeddings
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.forecast import Forecast, Workload
-from vdrfreeze.pipeline.search import Search, scoring_stage
+from vdrfreeze.pipeline.search import Search, scoring_stage, stages
 from vdrfreeze.sources.listing import FileRequest
 from vdrfreeze.store.home import Store
+from vdrfreeze.store.refs import RefTable
 from vdrfreeze.systems.base import Description, IndexFacts, Run
 
 
@@ -50,15 +52,24 @@ class LateInteraction:
         store = self._store
         embedded = self.source.embed(tasks)
         indexing.require_width(self.specs, self.source.width)
-        pages = [page for vectors in embedded for page in vectors.pages]
-        store.vectors.register(pages + [query for vectors in embedded for query in vectors.queries])
+        pages = RefTable.joined([vectors.pages for vectors in embedded])
+        store.vectors.register(chain(pages, *(vectors.queries for vectors in embedded)))
         built = indexing.build(store, self._executor, pages, self.specs)
+        for specs in stages(self.specs, len(pages)):
+            yield from self._runs(tasks, embedded, {spec: built[spec] for spec in specs})
 
+    def _runs(
+        self,
+        tasks: Sequence[ProtocolTask],
+        embedded: Sequence[TaskEmbeddings],
+        built: Mapping[IndexSpec, indexing.Index],
+    ) -> Iterator[Run]:
+        """Search these indexes under one progress bar."""
         searches = []
-        for spec in self.specs:
+        for spec, own in built.items():
             for task, vectors in zip(tasks, embedded, strict=True):
                 search = Search(
-                    store, self._executor, task, built[spec], vectors.pages, vectors.queries
+                    self._store, self._executor, task, own, vectors.pages, vectors.queries
                 )
                 searches.append((spec, vectors, search))
 
@@ -86,9 +97,9 @@ class LateInteraction:
 
     def _facts(self, spec: IndexSpec, vectors: TaskEmbeddings, search: Search) -> IndexFacts:
         return IndexFacts(
-            vectors=sum(entry.tokens for entry in search.entries),
-            size=sum(entry.size for entry in search.entries),
-            full_size=sum(page.size for page in vectors.pages),
+            vectors=search.entries.total("tokens"),
+            size=search.entries.total("size"),
+            full_size=RefTable.of(vectors.pages).total("size"),
             digest=result_vectors.listing_digest(search.entries),
             query_vectors=result_vectors.listing(vectors.queries),
             notes=indexing.notes(spec, vectors.pages, self.source.trained_widths),
@@ -96,6 +107,6 @@ class LateInteraction:
 
 
 def _pool(task: ProtocolTask, vectors: TaskEmbeddings) -> Iterator[PoolPage]:
-    for row, page in enumerate(task.pages):
-        pixels = vectors.pixels[row] if vectors.pixels else None
-        yield PoolPage(page.id, pixels, vectors.pages[row].digest)
+    vector_digests = RefTable.of(vectors.pages).digests()
+    for row, (page, digest) in enumerate(zip(task.pages, vector_digests, strict=True)):
+        yield PoolPage(page.id, vectors.pixels[row] if vectors.pixels else None, digest)

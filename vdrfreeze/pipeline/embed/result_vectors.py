@@ -1,14 +1,15 @@
 """Finds the vectors that a signed result names, by their content."""
 
+import hashlib
 from collections.abc import Iterable
 
-from vdrfreeze import digests
+from vdrfreeze import parallel
 from vdrfreeze.errors import Unavailable
 from vdrfreeze.formats.manifest import Manifest, Score
 from vdrfreeze.formats.ranking import PoolPage
 from vdrfreeze.pipeline.embed.source import TaskEmbeddings
 from vdrfreeze.store.home import Store
-from vdrfreeze.store.vector_store import VectorRef
+from vdrfreeze.store.refs import REFS_AT_ONCE, VectorRef
 from vdrfreeze.verifier.signed_result import SignedResult
 
 ADVICE = "Unpack a bundle that was packed with --vectors, or run the same eval here."
@@ -21,7 +22,10 @@ def listing(vectors: Iterable[VectorRef]) -> bytes:
 
 def listing_digest(vectors: Iterable[VectorRef]) -> str:
     """Return the digest by which a result names a list of vectors."""
-    return digests.of_bytes(listing(vectors))
+    hasher = hashlib.sha256()
+    for batch in parallel.batches(vectors, REFS_AT_ONCE):
+        hasher.update(listing(batch))
+    return hasher.hexdigest()
 
 
 def distinct_scores(manifest: Manifest) -> list[Score]:

@@ -23,7 +23,7 @@ FINDINGS = {
 class TaskEmbeddings(NamedTuple):
     """One task's stored vectors, in the order of its pages and of its queries."""
 
-    pages: list[VectorRef]
+    pages: Sequence[VectorRef]
     queries: list[VectorRef]
     pixels: list[str] | None = None  # each page's pixel hash; None: no page was rendered
     findings: Sequence[Finding] = ()

@@ -36,7 +36,8 @@ typedef struct {
 /* Return an integer that is at least the square root, which a double gives to far within 1. */
 INLINE int64_t root_above(int32_t square) { return square ? (int64_t)sqrt(square) + 1 : 0; }
 
-/* Round int16 rows to bytes. |P| is at most 127 and |e| under 300, so the squares fit 32 bits. */
+/* Round int16 rows to bytes. A number of P is at most 127 and one of e under 200, so the squares
+ * of their lengths fit 32 bits for a width up to 32,768. */
 INLINE Rounding round_int16(const int16_t *rows, int64_t count, int64_t width,
                             uint8_t *restrict out) {
     int16_t low = 0, high = 5 * 127; /* so that the step is 5 or more, and `inverse` fits */

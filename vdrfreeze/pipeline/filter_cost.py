@@ -1,0 +1,61 @@
+"""Predicts whether the 8-bit filter would make a search quicker. No result depends on the answer.
+
+Costs are shares of the time that scoring every page exactly takes.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from vdrfreeze.pipeline.executor import Executor
+from vdrfreeze.pipeline.score_jobs import ScoreJob
+from vdrfreeze.retrieval import top
+from vdrfreeze.store.home import Store
+from vdrfreeze.store.refs import RefTable
+
+WORTHWHILE = 0.9  # the most that a filtered search may cost
+PRODUCTS = 0.53  # the cost of the 8-bit products
+# Turning a page into bytes, by its bits, takes as long as scoring it for so many query vectors.
+ROUNDING_VECTORS = {16: 32, 8: 14, 1: 4}
+PAIR_PRODUCTS = 4000  # the bookkeeping for a query and a page takes as long as so many products
+RESCORING = 1.2  # how much slower scattered pairs are scored than all are
+SAMPLE_PAGES = 64
+SAMPLE_QUERIES = 8
+SAMPLE_SHARE = 1 / 48  # of all pairs, at most
+
+
+def pays(store: Store, executor: Executor, job: ScoreJob, entries: RefTable, k: int) -> bool:
+    """Say whether filtering would find the best k of these pages sooner than scoring them all.
+
+    It does not for few pages or queries, nor if scores lie close together, as random vectors' do.
+    """
+    kernel = executor.machine.kernel
+    if kernel.filter is None or job.spec.query_bits == 1 or executor.has_remote_gpus:
+        return False
+    tokens = np.array([1 if job.spec.method == "muvera" else q.tokens for q in job.queries])
+    products = int(tokens.sum()) * entries.total("tokens") * entries[0].width
+    pairs = len(tokens) * len(entries)
+    sampled_queries = min(SAMPLE_QUERIES, len(tokens), int(SAMPLE_SHARE * pairs / SAMPLE_PAGES))
+    if not products or not sampled_queries:
+        return False
+    lanes = (tokens + -tokens % kernel.filter.lanes).sum()
+    cost = PRODUCTS + ROUNDING_VECTORS[job.spec.bits] / lanes + PAIR_PRODUCTS * pairs / products
+    rescoring = RESCORING * lanes / max(tokens.sum(), kernel.filter.lanes)
+    if cost + rescoring * k / len(entries) > WORTHWHILE:
+        return False
+
+    sample = replace(job, queries=[job.queries[i] for i in _spread(len(tokens), sampled_queries)])
+    queries = sample.load_queries(store)
+    sampled_pages = entries.take(_spread(len(entries), SAMPLE_PAGES))
+    score = kernel.scorer(queries)
+    bound = kernel.filter.bounder(queries)
+    blocks = store.vectors.blocks(sampled_pages, as_stored=True)
+    exact, bounds = np.concatenate([[score(block), bound(block)] for _, block in blocks], axis=2)
+    floor = top.kth_largest(exact, -(-k * len(sampled_pages) // len(entries)))
+    return bool(cost + rescoring * (bounds >= floor).mean() <= WORTHWHILE)
+
+
+def _spread(count: int, most: int) -> list[int]:
+    """Return at most so many evenly spaced numbers below `count`."""
+    size = min(count, most)
+    return [number * count // size for number in range(size)]
