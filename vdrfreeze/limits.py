@@ -29,19 +29,15 @@ PAGE_VECTORS = 32_768
 def require_integer(name: str, value: object, minimum: int, maximum: int | None = None) -> None:
     """Raise BadInput unless the argument called `name` is a whole number in this range."""
     if type(value) is not int or value < minimum or (maximum is not None and value > maximum):
-        allowed = (
-            f"of {minimum:,} or more" if maximum is None else f"from {minimum:,} to {maximum:,}"
-        )
-        raise BadInput(f"{name} cannot be {value!r}", f"Give a whole number {allowed}.")
+        span = f"of {minimum:,} or more" if maximum is None else f"from {minimum:,} to {maximum:,}"
+        raise BadInput(f"{name} cannot be {value!r}", f"Give a whole number {span}.")
 
 
 def require_at_most(what: str, amount: int, limit: int, unit: str) -> None:
     """Raise BadInput if `what`, which has `amount` of `unit`, is past its limit."""
     if amount > limit:
-        raise BadInput(
-            f"{what} has {amount:,} {unit}, and the limit is {limit:,}",
-            "Check that it is the right file, or make it smaller.",
-        )
+        problem = f"{what} has {amount:,} {unit}, and the limit is {limit:,}"
+        raise BadInput(problem, "Check that it is the right file, or make it smaller.")
 
 
 def read_file(path: Path, limit: int, name: str | None = None) -> bytes:

@@ -84,7 +84,7 @@ def test_every_kernel_gives_the_integer_scores(name, monkeypatch):
 
 def test_device_blocks_shrink_when_memory_runs_out(monkeypatch):
     def cramped(self, feeds, run=Graph.run):
-        if len(feeds["pages"]) > 2:
+        if feeds["pages"].shape()[0] > 2:
             raise OutOfMemory("no room")
         return run(self, feeds)
 

@@ -5,9 +5,10 @@ Each sign is a finding and never a refusal, since a sound system may show it too
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.encoders.checking import SAME_COSINE
@@ -15,7 +16,8 @@ from vdrfreeze.formats.findings import Finding, Findings
 from vdrfreeze.formats.ranking import Ranking
 from vdrfreeze.formats.vectors import Embedding, Floats
 from vdrfreeze.retrieval import fixed
-from vdrfreeze.store.vector_store import VectorRef, VectorStore
+from vdrfreeze.store.refs import RefTable, VectorRef
+from vdrfreeze.store.vector_store import VectorStore
 
 RANKING_FINDINGS = {
     "shifted-ids": "queries whose first page is relevant only if ids are shifted by one",
@@ -44,12 +46,13 @@ def vector_findings(
     store: VectorStore, task: ProtocolTask, pages: Sequence[VectorRef], queries: Sequence[VectorRef]
 ) -> list[Finding]:
     """Check that a task's vectors depend on their pages and queries, as an encoder's must."""
-    by_page = {page.id: ref for page, ref in zip(task.pages, pages, strict=True)}
     by_text = {q.text: (f"query {q.id}", ref) for q, ref in zip(task.queries, queries, strict=True)}
+    by_query = dict(by_text.values())
     findings = Findings(VECTOR_FINDINGS)
-    for refs in (by_page, dict(by_text.values())):
-        filled = {name: ref for name, ref in refs.items() if ref.tokens}
-        findings.add("collapsed-vectors", *_collapsed(store, filled))
+    for names, refs in (_by_page(task, pages), (list(by_query), RefTable.of(by_query.values()))):
+        filled = np.flatnonzero(refs.columns["tokens"])
+        collapsed = filled[_collapsed(store, refs.take(filled))]
+        findings.add("collapsed-vectors", *(names[place] for place in collapsed))
     return findings.summarise()
 
 
@@ -102,10 +105,12 @@ def _shifts(task: ProtocolTask, first: list[str]) -> Iterator[tuple[str, list[st
     """Yield each way to be off by one, with the first page that each query would then have."""
     pool = [page.id for page in task.pages]
     by_query = {query.id: page for query, page in zip(task.queries, first, strict=True)}
+    ranked_first = set(first)
     for step in (1, -1):
         yield f"page numbers {step:+}", [renumbered(page, step) for page in first]
         yield f"query numbers {step:+}", [by_query.get(renumbered(q, -step), "") for q in by_query]
-        neighbours = dict(zip(pool, pool[step:] + pool[:step], strict=True))
+        pairs = zip(pool, pool[step:] + pool[:step], strict=True)
+        neighbours = {page: neighbour for page, neighbour in pairs if page in ranked_first}
         yield f"the pool's rows {step:+}", [neighbours.get(page, "") for page in first]
         yield f"the queries' rows {step:+}", first[-step:] + first[:-step]
 
@@ -113,6 +118,8 @@ def _shifts(task: ProtocolTask, first: list[str]) -> Iterator[tuple[str, list[st
 def _within_documents(task: ProtocolTask, ranked: list[list[str]]) -> list[str]:
     """Return the ranked queries if they concern several documents, and none leaves its own."""
     if task.base.within_document or any(query.candidates for query in task.queries):
+        return []
+    if all(page.document in (None, page.id) for page in task.pages):
         return []
     document_of = {page.id: page.document or page.id for page in task.pages}
     in_pool = len(set(document_of.values()))
@@ -125,24 +132,32 @@ def _within_documents(task: ProtocolTask, ranked: list[list[str]]) -> list[str]:
         if len(pages) > 1 and len(own) < in_pool:
             confined.append(f"query {query.id}")
             documents |= own
-    has_documents = any(page.document not in (None, page.id) for page in task.pages)
-    return confined if has_documents and len(documents) > 1 else []
+    return confined if len(documents) > 1 else []
 
 
-def _collapsed(store: VectorStore, refs: Mapping[str, VectorRef]) -> list[str]:
-    """Return the items that share their vectors, if most do.
+def _by_page(task: ProtocolTask, pages: Sequence[VectorRef]) -> tuple[list[str], RefTable]:
+    """Return the distinct page ids and their vectors. A repeated id has its last row's."""
+    ids = [page.id for page in task.pages]
+    if len(ids) == len(set(ids)):
+        return ids, RefTable.of(pages)
+    rows = {name: row for row, name in enumerate(ids)}
+    return list(rows), RefTable.of(pages).take(list(rows.values()))
+
+
+def _collapsed(store: VectorStore, refs: RefTable) -> NDArray[np.bool_]:
+    """Say of each item whether it shares its vectors, if most do.
 
     If an even sample of them is the same but for rounding, or has one vector repeated throughout
-    each item, all are returned.
+    each item, all count.
     """
-    copies = Counter(ref.digest for ref in refs.values())
-    if 2 * len(copies) <= len(refs):
-        return [name for name, ref in refs.items() if copies[ref.digest] > 1]
-    chosen = list(refs.values())[:: max(1, len(refs) // SAMPLE)]
+    if 2 * len(refs.first_places()) <= len(refs):
+        copies = Counter(refs.digests())
+        return np.array([copies[digest] > 1 for digest in refs.digests()], np.bool_)
+    chosen = refs[:: max(1, len(refs) // SAMPLE)]
     sample = [fixed.unit(store.load(ref).vectors[:SAMPLE_TOKENS]) for ref in chosen]
     are_alike = len(sample) > 1 and all(_is_same(one, sample[0]) for one in sample)
     are_flat = all(len(one) > 1 and _is_same(one, one[:1]) for one in sample)
-    return list(refs) if are_alike or are_flat else []
+    return np.full(len(refs), are_alike or are_flat)
 
 
 def _is_same(one: Floats, other: Floats) -> bool:

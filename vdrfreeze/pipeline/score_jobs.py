@@ -87,7 +87,8 @@ class ScoreJob(Job[Pages, ScoredBlock]):
             in_order = pages.entries.storage_order().tolist()
             for places in chunks_by_shard(in_order, pages.entries.__getitem__):
                 chunk = pages.take(np.array(places))
-                yield [chunk._replace(entries=RefTable.of(iter(chunk.entries)))]  # and no other shard
+                entries = RefTable.of(iter(chunk.entries))  # anew, so that it lists no other shard
+                yield [chunk._replace(entries=entries)]
 
     def _score(self, store: Store, machine: Machine, pages: Pages) -> Iterator[ScoredBlock]:
         kernel = machine.kernel

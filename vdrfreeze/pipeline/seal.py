@@ -1,7 +1,7 @@
 """Signs a manifest and writes its folder, without ever losing another person's signature."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -40,7 +40,11 @@ class ResultWriter:
 
     def add(self, kind: str, data: bytes, suffix: str = "jsonl") -> str:
         """Add a file, which is named after its `kind` and its digest. Returns the digest."""
-        digest = self._store.blobs.put([data])
+        return self.add_pieces(kind, [data], suffix)
+
+    def add_pieces(self, kind: str, pieces: Iterable[bytes], suffix: str = "jsonl") -> str:
+        """Add a file as `add` does, without holding all of it in memory."""
+        digest = self._store.blobs.put(pieces)
         self._digests[f"{kind}-{digest[:16]}.{suffix}"] = digest
         return digest
 

@@ -179,7 +179,8 @@ class Search:
                 askers.setdefault(key, (search, search.queries[row]))
         cached = self._store.cache.get(askers, msgspec.Raw)
         own = set(group.keys.values())
-        for keys in parallel.batches((key for key in askers if key not in cached), QUERIES_PER_PASS):
+        missing = [key for key in askers if key not in cached]
+        for keys in parallel.batches(missing, QUERIES_PER_PASS):
             start = time.perf_counter()
             found = self._search(group, [askers[key][1] for key in keys], advance_and_meter)
             seconds = (time.perf_counter() - start) / len(keys)

@@ -27,7 +27,6 @@ Feeds = dict[str, NDArray[Any]]
 class Arithmetic(NamedTuple):
     """Names a graph, and says how it takes vectors."""
 
-    name: str
     file: str
     page_feeds: Callable[[Fixed], Feeds]  # from (pages, tokens, width)
     query_feeds: Callable[[Fixed], Feeds]  # from (vectors, width)
@@ -60,8 +59,9 @@ def _query_halves(queries: Fixed) -> Feeds:
     return {"queries": np.hstack([low, high]).T}
 
 
-FLOAT64 = Arithmetic("float64", "maxsim.onnx", lambda p: {"pages": p}, lambda q: {"queries": q.T}, 0)
-INT8 = Arithmetic("int8", "maxsim_int8.onnx", _page_halves, _query_halves, 128)
+FLOAT64 = Arithmetic("maxsim.onnx", lambda p: {"pages": p}, lambda q: {"queries": q.T}, 0
+)
+INT8 = Arithmetic("maxsim_int8.onnx", _page_halves, _query_halves, 128)
 
 
 class _Span(NamedTuple):

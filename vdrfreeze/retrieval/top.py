@@ -32,7 +32,9 @@ class TopK:
             self._prune()
         return self._floor[:, None].copy()
 
-    def add(self, pages: Integers, scores: Integers, given: NDArray[np.bool_] | None = None) -> None:
+    def add(
+        self, pages: Integers, scores: Integers, given: NDArray[np.bool_] | None = None
+    ) -> None:
         """Take in a block of scores: `scores[q, i]` is query q's for page number `pages[i]`.
 
         `given` has the same shape, and says which of them count. None: all do.

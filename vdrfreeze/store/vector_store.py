@@ -22,7 +22,8 @@ from vdrfreeze.parallel import batches
 from vdrfreeze.store import shards
 from vdrfreeze.store.blobs import Blobs
 from vdrfreeze.store.cache import CacheKeys, StepCache
-from vdrfreeze.store.refs import REFS_AT_ONCE, RefTable, VectorRef
+from vdrfreeze.store.refs import REFS_AT_ONCE, RefTable
+from vdrfreeze.store.refs import VectorRef as VectorRef
 
 BY_CONTENT = CacheKeys("vectors by content")
 INDEXED_SHARD = CacheKeys("indexed shard")

@@ -60,7 +60,7 @@ class _ScoreChecker:
         self._result = result
         self._stays_in_pool = stays_in_pool
         cached = lru_cache(len(PROTOCOLS))
-        self._pool = cached(lambda digest: [page.id for page in result.lines(digest, PoolPage)])
+        self._pool = cached(lambda digest: [one.id for one in result.each_line(digest, PoolPage)])
         self._judgments = cached(lambda digest: result.lines(digest, Judgment))
 
     def mismatches(self, task: TaskResult, score: Score) -> Iterator[str]:
@@ -68,9 +68,8 @@ class _ScoreChecker:
         pool = self._pool(score.digests.pool)
         judgments = self._judgments(score.digests.judgments)
         rankings = self._result.lines(score.digests.rankings, Ranking)
-        for_mrr = None
-        if score.digests.mrr_rankings:
-            for_mrr = self._result.lines(score.digests.mrr_rankings, Ranking)
+        mrr_digest = score.digests.mrr_rankings
+        for_mrr = self._result.lines(mrr_digest, Ranking) if mrr_digest else None
         if protocol is None or (for_mrr is None) != (protocol.mrr_ties == "page-id"):
             raise CheckFailed("the protocol is unknown, or these are not the files that it has")
         if not pool or not judgments:

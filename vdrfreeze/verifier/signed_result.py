@@ -1,6 +1,7 @@
 """Opens a signed folder: an envelope, and the files that its statement names."""
 
 from collections.abc import Iterator, Sequence
+from io import BytesIO
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -59,8 +60,13 @@ class SignedResult(NamedTuple):
 
     def lines(self, digest: str, schema: type[Parsed]) -> list[Parsed]:
         """Return the records in the signed JSON Lines file with this digest."""
+        return list(self.each_line(digest, schema))
+
+    def each_line(self, digest: str, schema: type[Parsed]) -> Iterator[Parsed]:
+        """Yield those records one by one, since a large pool's would fill the memory."""
         try:
-            return msgspec.json.Decoder(schema).decode_lines(self.read(digest))
+            decode = msgspec.json.Decoder(schema).decode_lines
+            yield from (record for line in BytesIO(self.read(digest)) for record in decode(line))
         except (ValueError, RecursionError) as error:
             raise CheckFailed(f"the file with the digest {digest} is not valid: {error}") from error
 

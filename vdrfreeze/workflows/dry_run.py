@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from vdrfreeze import paths
 from vdrfreeze.formats.base import Record
-from vdrfreeze.pipeline import forecast
+from vdrfreeze.pipeline import forecast, manifest_size
 from vdrfreeze.pipeline.data import resolve, unlabelled_folder
 from vdrfreeze.pipeline.data.plan import LockOptions, Planner
 from vdrfreeze.pipeline.data.prepare import EvalOptions, prepare_tasks
@@ -55,6 +55,8 @@ def foresee(fetcher: DryFetcher, entries: Sequence[Entry], options: EvalOptions)
     for entry in entries:
         entry.check(options)
     workload, uncounted = _workload(fetcher, options)
+    for entry in entries:
+        manifest_size.require_verifiable(workload.tasks, entry.indexes)
     work = [Work(entry.label, _forecast(fetcher, entry.system, workload)) for entry in entries]
     sizes = defaultdict(list)
     for request in fetcher.downloads:

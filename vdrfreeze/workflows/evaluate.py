@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import chain
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import asdict, replace
 
-from vdrfreeze import canonical
+from vdrfreeze import canonical, parallel
 from vdrfreeze.attest import keyring
 from vdrfreeze.catalog import identity
 from vdrfreeze.choices import TextMode
@@ -19,6 +20,7 @@ from vdrfreeze.formats.benchmark import data_id
 from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.json_files import json_lines
 from vdrfreeze.formats.manifest import (
+    FILE_NAME,
     Costs,
     Digests,
     History,
@@ -30,7 +32,7 @@ from vdrfreeze.formats.manifest import (
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.formats.task import Task, count
 from vdrfreeze.metrics import derived, means, ties
-from vdrfreeze.pipeline import forecast, publish, seal
+from vdrfreeze.pipeline import forecast, manifest_size, publish, seal
 from vdrfreeze.pipeline.data.prepare import EvalOptions, PreparedTasks, prepare_tasks
 from vdrfreeze.pipeline.embed import find_package
 from vdrfreeze.pipeline.embed.encode import Model
@@ -50,6 +52,8 @@ from vdrfreeze.systems.base import Run, System
 from vdrfreeze.systems.derived import DerivedSystem
 from vdrfreeze.systems.late_interaction import LateInteraction
 from vdrfreeze.verifier import kinds, signed_result
+
+LINES_AT_ONCE = 8192
 
 
 class SystemOptions(NamedTuple):
@@ -144,6 +148,11 @@ class Entry(NamedTuple):
         seal.require_folder(self.out)
         seal.require_name(self.name)
 
+    @property
+    def indexes(self) -> int:
+        """The number of scores that the system gives each task under each protocol."""
+        return len(self.system.specs) if isinstance(self.system, LateInteraction) else 1
+
 
 def evaluate(
     fetcher: Fetcher, entries: Sequence[Entry], options: EvalOptions, key: Path | None = None
@@ -173,10 +182,14 @@ class Evaluation:
         publish.require_distinct_names(self._prepared.groups, tasks)
 
     def require_room(self, entries: Iterable[Entry]) -> None:
-        """Raise Unavailable if the disk is too small for what these systems will store."""
+        """Raise Unavailable if the disk is too small for what these systems will store.
+
+        Raises BadInput if a manifest could be too large to verify.
+        """
         workload = forecast.Workload(self._prepared.tasks)
         forecasts = []
         for entry in entries:
+            manifest_size.require_verifiable(workload.tasks, entry.indexes)
             with suppress(VdrfreezeError):  # the system fails in the same way when it runs
                 forecasts.append(entry.system.forecast(workload))
         forecast.require_room(self._store, forecasts)
@@ -191,6 +204,9 @@ class Evaluation:
         if prepared.leakage:  # so that a verifier can tell which queries the audit's id stands for
             audit = replace(prepared.leakage, source=None, run=None)
             writer.add("leakage", canonical.encode(audit) + b"\n")
+        if parents:
+            sizes = [(parent.path / FILE_NAME).stat().st_size for parent in parents]
+            manifest_size.require_verifiable(prepared.tasks, entry.indexes, sum(sizes))
         carried = [signed_result.read(parent.path) for parent in parents]
         for parent in carried:
             writer.carry(parent)
@@ -238,9 +254,11 @@ def _measure(run: Run, writer: ResultWriter) -> Score:
     task = run.task
     judgments = task.judgments()
     main, for_mrr = run.rankings
-    pool = list(run.pool)
+    pool = iter(run.pool)
+    first = next(pool)
+    pool_lines = map(json_lines, parallel.batches(chain([first], pool), LINES_AT_ONCE))
     digests = Digests(
-        pool=writer.add("pool", json_lines(pool)),
+        pool=writer.add_pieces("pool", pool_lines),
         judgments=writer.add("judgments", json_lines(judgments)),
         rankings=writer.add("rankings", json_lines(main)),
         mrr_rankings=None if for_mrr is None else writer.add("rankings", json_lines(for_mrr)),
@@ -252,12 +270,12 @@ def _measure(run: Run, writer: ResultWriter) -> Score:
         protocol=task.protocol.name,
         counts=count(task.pages, task.queries),
         digests=digests,
-        images=task.protocol.images if pool[0].pixels else None,
+        images=task.protocol.images if first.pixels else None,
         text=run.text or msgspec.UNSET,
         notes=[tie_note] if tie_note else [],
     )
     if run.facts is None:
-        per_page = None if run.size is None else run.size / len(pool)
+        per_page = None if run.size is None else run.size / len(task.pages)
         return replace(
             score, bytes=run.size, bytes_per_page=per_page, notes=[*run.notes, *score.notes]
         )
@@ -267,7 +285,7 @@ def _measure(run: Run, writer: ResultWriter) -> Score:
         digests=replace(digests, query_vectors=query_vectors, index_vectors=run.facts.digest),
         vectors=run.facts.vectors,
         bytes=run.facts.size,
-        bytes_per_page=run.facts.size / len(pool),
+        bytes_per_page=run.facts.size / len(task.pages),
         full_bytes=run.facts.full_size,
         notes=run.facts.notes + score.notes,
     )

@@ -1,8 +1,12 @@
 """Imports the vectors of `--embeddings`. No page is rendered, and the result says "imported"."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import compress, count, filterfalse
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from vdrfreeze import files
 from vdrfreeze.benchmarks import embeddings
@@ -15,6 +19,7 @@ from vdrfreeze.formats.index import IndexSpec
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.formats.task import Task
 from vdrfreeze.formats.vectors import Embedding
+from vdrfreeze.parallel import batches
 from vdrfreeze.pipeline import import_checks
 from vdrfreeze.pipeline.embed.source import TaskEmbeddings, empty_findings, require_pixels
 from vdrfreeze.pipeline.executor import Executor
@@ -24,7 +29,7 @@ from vdrfreeze.retrieval import fixed
 from vdrfreeze.sources.listing import FileRequest
 from vdrfreeze.store.cache import CacheKeys
 from vdrfreeze.store.home import Store
-from vdrfreeze.store.vector_store import VectorRef
+from vdrfreeze.store.refs import REFS_AT_ONCE, RefTable, VectorRef
 
 FINDINGS = {
     "unused-vectors": "imported pages that are not in the pool, not ranked",
@@ -35,10 +40,21 @@ FINDINGS = {
 
 
 class _ImportedFile(NamedTuple):
-    pins: list[Pin]  # of the file, and of any list of its ids
+    name: str  # within the folder
     ids: list[str] | None  # None: nothing names the rows
-    vectors: list[VectorRef]
+    vectors: RefTable
     oddity: str | None  # what its numbers seem to be, if not coordinates
+
+
+class _Named(NamedTuple):
+    """A file's vectors, and the id of each row."""
+
+    ids: list[str]
+    vectors: RefTable
+
+    def other_ids(self, used: Iterable[str]) -> list[str]:
+        """Return the ids that are not among these, in order."""
+        return sorted(set(filterfalse(set(used).__contains__, self.ids)))
 
 
 class PrecomputedSource:
@@ -50,7 +66,8 @@ class PrecomputedSource:
         self._store = store
         self._executor = executor
         self._folder = folder
-        self._files: dict[Path, _ImportedFile] = {}
+        self._pins: dict[Path, list[Pin]] = {}  # of each file, and of any list of its ids
+        self._files: dict[Path, _ImportedFile] = {}  # only while `embed` runs
         self._orders: dict[tuple[Path, str], list[str]] = {}  # by file and task
         self.width: int | None = None
         self.trained_widths: Sequence[int] | None = None
@@ -64,7 +81,7 @@ class PrecomputedSource:
         return []
 
     def record(self) -> SystemRecord:
-        pins = [pin for file in self._files.values() for pin in file.pins]
+        pins = [pin for of_file in self._pins.values() for pin in of_file]
         return SystemRecord("imported-vectors", self._folder.resolve().name, files=pins)
 
     def forecast(self, workload: Workload, specs: Sequence[IndexSpec]) -> Forecast:
@@ -72,7 +89,10 @@ class PrecomputedSource:
 
     def embed(self, tasks: Sequence[ProtocolTask]) -> list[TaskEmbeddings]:
         is_only_task = len({task.base.spec.name for task in tasks}) == 1
-        return [self._embed_task(task, is_only_task) for task in tasks]
+        embedded = [self._embed_task(task, is_only_task) for task in tasks]
+        self._files.clear()
+        self._orders.clear()
+        return embedded
 
     def _embed_task(self, task: ProtocolTask, is_only_task: bool) -> TaskEmbeddings:
         base = task.base
@@ -84,13 +104,13 @@ class PrecomputedSource:
         query_ids = [query.id for query in task.queries]
         in_order = sorted(base.queries + base.unjudged_queries, key=lambda query: query.row)
         all_queries = [query.id for query in in_order]
-        by_query = self._by_id(query_file, base, all_queries, findings)
-        queries = _pick(query_file, by_query, query_ids, "query")
-        by_page = self._by_id(page_file, base, [page.id for page in base.pages], findings)
-        found = TaskEmbeddings(_pick(page_file, by_page, page_ids, "page"), queries)
-        findings.add("unused-vectors", *sorted(by_page.keys() - page_ids))
+        of_queries = self._named(query_file, base, all_queries, findings)
+        queries = list(_pick(query_file, of_queries, query_ids, "query"))
+        of_pages = self._named(page_file, base, [page.id for page in base.pages], findings)
+        found = TaskEmbeddings(_pick(page_file, of_pages, page_ids, "page"), queries)
+        findings.add("unused-vectors", *of_pages.other_ids(page_ids))
         if is_only_task:  # several tasks may share a file
-            unused = sorted(by_query.keys() - {*all_queries, *query_ids})
+            unused = of_queries.other_ids([*all_queries, *query_ids])
             findings.add("unused-query-vectors", *(f"query {name}" for name in unused))
         collapsed = import_checks.vector_findings(self._store.vectors, task, found.pages, queries)
         all_findings = findings.summarise() + collapsed + empty_findings(task, found)
@@ -118,18 +138,16 @@ class PrecomputedSource:
         evidence = [f"looked for {path}, or {', '.join(embeddings.SUFFIXES[1:])}" for path in paths]
         raise Unavailable(f"there is no {stem}.parquet for {task}", embeddings.ADVICE, evidence)
 
-    def _by_id(
-        self, path: Path, task: Task, in_order: list[str], findings: Findings
-    ) -> dict[str, VectorRef]:
-        """Return a file's vectors by id. Rows that nothing names take the ids `in_order`."""
+    def _named(self, path: Path, task: Task, in_order: list[str], findings: Findings) -> _Named:
+        """Return a file's vectors and ids. Rows that nothing names take the ids `in_order`."""
         if path not in self._files:
             self._files[path] = self._import(path)
         file = self._files[path]
         if file.oddity:
-            findings.add("not-coordinates", f"{file.pins[0].path}: {file.oddity}")
+            findings.add("not-coordinates", f"{file.name}: {file.oddity}")
         if file.ids is not None:
-            return dict(zip(file.ids, file.vectors, strict=True))
-        findings.add("unnamed-rows", file.pins[0].path)
+            return _Named(file.ids, file.vectors)
+        findings.add("unnamed-rows", file.name)
         # A variant has the rows of its original, which comes first, but may leave some out.
         in_order = self._orders.setdefault((path, task.spec.name), in_order)
         if len(in_order) != len(file.vectors):
@@ -138,7 +156,7 @@ class PrecomputedSource:
                 f"{len(in_order):,} {path.stem}",
                 f"Write each row's id on a line of {embeddings.ids_file(path)}.",
             )
-        return dict(zip(in_order, file.vectors, strict=True))
+        return _Named(in_order, file.vectors)
 
     def _import(self, path: Path) -> _ImportedFile:
         """Store a file's rows, and cache them under its hash once it proves not to have changed.
@@ -150,52 +168,62 @@ class PrecomputedSource:
             pin = self._pin(path)
             listing = embeddings.ids_file(path)
             has_listing = path.suffix != ".parquet" and listing.is_file()
-            pins = [pin, self._pin(listing)] if has_listing else [pin]
+            self._pins[path] = [pin, self._pin(listing)] if has_listing else [pin]
             ids = embeddings.read_ids(path)
             if not self.width:
                 raise BadInput(f"{path} holds no vector", embeddings.ADVICE)
             cache_keys = CacheKeys("import vectors", pin.sha256, self.width)
-            keys = [cache_keys.key(row) for row in range(ids if isinstance(ids, int) else len(ids))]
-            stored = self._store.vectors.find(keys)
-            provisional = {
-                row: cache_keys.key(row, stamp) for row, key in enumerate(keys) if key not in stored
-            }
-            new = self._store_rows(path, self.width, provisional)
+            rows = range(ids if isinstance(ids, int) else len(ids))
+            is_new = np.zeros(len(rows), np.bool_)
+
+            def stored() -> Iterator[VectorRef]:
+                for row, ref in enumerate(self._store.vectors.find_each(map(cache_keys.key, rows))):
+                    is_new[row] = ref is None
+                    if ref:
+                        yield ref
+
+            vectors = RefTable.of(stored())
+            self._store_rows(path, self.width, is_new, lambda row: cache_keys.key(row, stamp))
             first_rows = embeddings.sample(path, self.width, import_checks.SAMPLE)
-        confirmed = {keys[row]: new[key] for row, key in provisional.items()}
-        self._store.cache.put(confirmed)
-        stored |= confirmed
-        vectors = [stored[key] for key in keys]
+        if is_new.any():
+            for batch in batches(compress(rows, is_new), REFS_AT_ONCE):
+                new = self._store.vectors.table(cache_keys.key(row, stamp) for row in batch)
+                self._store.cache.put(dict(zip(map(cache_keys.key, batch), new, strict=True)))
+            vectors = self._store.vectors.table(map(cache_keys.key, rows))
         oddity = import_checks.not_coordinates(first_rows)
-        return _ImportedFile(pins, None if isinstance(ids, int) else ids, vectors, oddity)
+        return _ImportedFile(pin.path, None if isinstance(ids, int) else ids, vectors, oddity)
 
     def _pin(self, path: Path) -> Pin:
         return Pin.of(path.relative_to(self._folder).as_posix(), path)
 
-    def _store_rows(self, path: Path, width: int, keys: dict[int, bytes]) -> dict[bytes, VectorRef]:
-        """Store these rows of a file under their keys, unless an earlier run did."""
-        stored = self._store.vectors.find(keys.values())
+    def _store_rows(
+        self, path: Path, width: int, is_new: NDArray[np.bool_], key_of: Callable[[int], bytes]
+    ) -> None:
+        """Store the new rows of a file under their keys, unless an earlier run did."""
+        earlier = self._store.vectors.find_each(map(key_of, compress(count(), is_new)))
+        is_missing = is_new.copy()
+        is_missing[is_new] = [ref is None for ref in earlier]
 
-        def quantized() -> Iterator[tuple[bytes, Embedding]]:
+        def quantized() -> Iterator[tuple[bytes, Embedding, int]]:
             for row, item in enumerate(embeddings.read(path, width)):
-                if row in keys and keys[row] not in stored:
-                    yield keys[row], fixed.quantize(item)
+                if row < len(is_missing) and is_missing[row]:
+                    yield key_of(row), fixed.quantize(item), 0
                     advance(1)
 
-        if len(stored) < len(keys):
-            with self._executor.stage("Importing", len(keys) - len(stored), "row") as advance:
-                stored |= self._store.vectors.save(quantized())
-        return stored
+        if total := int(is_missing.sum()):
+            with self._executor.stage("Importing", total, "row") as advance:
+                self._store.vectors.save_groups(quantized())
 
 
-def _pick(
-    path: Path, known: dict[str, VectorRef], ids: Sequence[str], noun: str
-) -> list[VectorRef]:
+def _pick(path: Path, named: _Named, ids: list[str], noun: str) -> RefTable:
     """Return the vectors of these ids. Raises BadInput if the file at `path` lacks any."""
+    if ids == named.ids:
+        return named.vectors
+    known = {name: row for row, name in enumerate(named.ids)}
     if missing := [name for name in ids if name not in known]:
         first = next(iter(known), "")
         advice = f"Add them, or check that the ids are the task's. The file's first id is {first}."
         if import_checks.is_off_by_one(ids, known):
             advice = f"Its ids look shifted by one: it starts at {first}, and the task at {ids[0]}."
         raise BadInput(f"{path} has no vectors for {counted(len(missing), noun)}", advice, missing)
-    return [known[name] for name in ids]
+    return named.vectors.take([known[name] for name in ids])

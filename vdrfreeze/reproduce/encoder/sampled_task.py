@@ -109,7 +109,7 @@ class SampledTask:
         """Rank the sampled queries again under each index, and bound that score's inflation."""
         context = self._context
         specs = [index.parse(score.index)[0] for score in self._one.scores]
-        pages = self._signed.pages + self._fresh_pages
+        pages = [*self._signed.pages, *self._fresh_pages]
         built = indexing.build(context.scratch, context.executor, pages, specs)
         for score, spec in zip(self._one.scores, specs, strict=True):
             yield self._rescore_index(score, built[spec])
@@ -231,7 +231,7 @@ class SampledTask:
         length = root if built.spec.query_bits == 1 else fixed.SCALE + root  # with its rounding
         return self._max_distance(map(built.of, pages)) * length
 
-    def _max_distance(self, entries: Iterable[list[VectorRef]]) -> float:
+    def _max_distance(self, entries: Iterable[Sequence[VectorRef]]) -> float:
         """Return the furthest that a token has moved, over pairs of signed and fresh vectors."""
         pairs = (
             self._load(signed, fresh) for signed, fresh in entries if signed.digest != fresh.digest
