@@ -1,6 +1,8 @@
-"""Time a whole one-thread `eval --index full` of stored random vectors.
+"""Time a whole one-thread `eval` of stored random vectors, with `full` or with other indexes.
 
-Usage: measure_scale.py PAGES TOKENS WIDTH QUERIES
+Usage: measure_scale.py PAGES TOKENS WIDTH QUERIES [INDEX]...
+
+Each INDEX, which may be a sweep, gets a run of its own.
 """
 
 import json
@@ -53,13 +55,13 @@ def private_memory(pid):
     return (resident - shared) * os.sysconf("SC_PAGESIZE")
 
 
-def evaluate(queries, width):
+def evaluate(queries, width, index="full"):
     """Evaluate so many random queries. Return the result, the seconds and the peak of memory."""
     write_vectors("vectors/queries.parquet", queries, QUERY_VECTORS, width)
     rows = "".join(f"{n},q{n}\n" for n in range(queries))
     Path("bench/queries.csv").write_text(f"query-id,query\n{rows}")
     Path("bench/qrels.txt").write_text("".join(f"{n} 0 {n} 1\n" for n in range(queries)))
-    options = ["--embeddings", "vectors", "--index", "full", "--threads", "1", "--json"]
+    options = ["--embeddings", "vectors", "--index", index, "--threads", "1", "--json"]
     command = [sys.executable, "-c", TIMED_CLI, "eval", "bench", *options]
     peak = 0
     start = time.perf_counter()
@@ -74,7 +76,7 @@ def evaluate(queries, width):
 
 def main():
     """Store the pages with a first run of one query, and then measure a second run."""
-    pages, tokens, width, queries = map(int, sys.argv[1:])
+    pages, tokens, width, queries = map(int, sys.argv[1:5])
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         os.environ["VDRFREEZE_HOME"] = "home"
@@ -83,16 +85,24 @@ def main():
         Path("bench/corpus.csv").write_text("corpus-id\n" + "".join(f"{n}\n" for n in range(pages)))
         write_vectors("vectors/pages.parquet", pages, tokens, width)
         _, _, import_peak = evaluate(1, width)
-        result, seconds, peak = evaluate(queries, width)
-        kernel_seconds = float(Path("kernel-seconds").read_text())
+        print(f"{import_peak / 1e6:.0f} MB beyond mapped files while importing", flush=True)
+        for index in sys.argv[5:] or ["full"]:
+            report(index, *evaluate(queries, width, index))
 
-    gibibytes = result["tasks"][0]["results"][0]["bytes"] / 2**30
-    costs = result["run"]["costs"]["bench"]["full"]
+
+def report(index, result, seconds, peak):
+    """Print what a run took, and what a search of its first index did."""
+    scores = result["tasks"][0]["results"]
+    gibibytes = sum(score["bytes"] for score in scores) / 2**30
+    costs = result["run"]["costs"]["bench"][scores[0]["index"]]
+    kernel_seconds = float(Path("kernel-seconds").read_text())
+    print(f"{index}: {gibibytes:.2f} GiB of vectors, {seconds:.1f} s")
+    print(f"  {kernel_seconds / seconds:.0%} of it in the kernel")
+    print(f"  {peak / 1e6:.0f} MB beyond mapped files")
     seconds_per_query = 1 / costs["queries_per_second"]
-    print(f"{gibibytes:.2f} GiB of vectors, {seconds:.1f} s")
-    print(f"{kernel_seconds / seconds:.0%} of it in the kernel")
-    print(f"{peak / 1e6:.0f} MB beyond mapped files ({import_peak / 1e6:.0f} MB while importing)")
-    print(f"{seconds_per_query:.3f} s a query, {costs['latency_seconds']:.3f} s alone")
+    print(
+        f"  {seconds_per_query:.3f} s a query, {costs['latency_seconds']:.3f} s alone", flush=True
+    )
 
 
 if __name__ == "__main__":

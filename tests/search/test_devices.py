@@ -14,7 +14,7 @@ from vdrfreeze.encoders.running import Runner
 from vdrfreeze.errors import Unavailable
 from vdrfreeze.progress import Reporter
 from vdrfreeze.retrieval import kernels, on_device
-from vdrfreeze.runtime import devices
+from vdrfreeze.runtime import devices, memory
 from vdrfreeze.runtime.graph import CPU, Device, Graph, OutOfMemory
 
 GPU = Device(0, "a stand-in")
@@ -64,6 +64,51 @@ def test_the_automatic_kernel_is_the_faster_one(monkeypatch, threads, takes_gpu)
     monkeypatch.setattr(on_device, "Graph", lambda path, device: Graph(path, CPU))
     monkeypatch.setattr(kernels, "_seconds", lambda kernel: 1 if kernel.device == GPU else 4)
     assert (kernels.choose("auto", GPU, Reporter(), threads).device == GPU) == takes_gpu
+
+
+@pytest.mark.parametrize("quicker", [on_device.FLOAT64, on_device.INT8], ids=["float64", "int8"])
+def test_a_gpu_gets_its_quicker_arithmetic_of_those_that_work(monkeypatch, quicker):
+    def graph(path, device):
+        if path.name in broken:
+            raise Unavailable("CUDA error")
+        return Graph(path, CPU)
+
+    def takes_int8():
+        return kernels.choose("auto", GPU, Reporter()).name.endswith("in int8")
+
+    def seconds(kernel):
+        return 9 if kernel.device == CPU else 1 if kernel.scorer._arithmetic is quicker else 2
+
+    broken = []
+    monkeypatch.setattr(on_device, "Graph", graph)
+    monkeypatch.setattr(kernels, "_seconds", seconds)
+    assert takes_int8() == (quicker is on_device.INT8)
+    broken.append(quicker.file)
+    assert takes_int8() == (quicker is not on_device.INT8)
+
+
+def test_the_cpu_takes_over_from_a_gpu_that_fails_during_the_search(monkeypatch, new_home):
+    def choose(*arguments, honest=kernels.choose):
+        kernel = honest(*arguments)
+        monkeypatch.setattr(Graph, "run", fail)
+        return kernel
+
+    def fail(self, feeds):
+        raise Unavailable("maxsim.onnx failed: CUDA error 719")
+
+    command = builders.random_vectors()
+    on_cpu = ask(*command)
+    new_home()
+    monkeypatch.setattr(devices, "choose", lambda *_: GPU)
+    monkeypatch.setattr(memory, "_gpu_bytes", lambda _: None)
+    monkeypatch.setattr(on_device, "Graph", lambda path, device: Graph(path, CPU))
+    monkeypatch.setattr(kernels, "_seconds", lambda kernel: 1 if kernel.device == GPU else 10**6)
+    monkeypatch.setattr(kernels, "choose", choose)
+    done = run(*command, "--json")
+    assert done.err.count("CUDA error 719") == 1
+    assert done.json["result_id"] == on_cpu["result_id"]
+    new_home("third")
+    run(*command, "--kernel", "onnx", code=3)
 
 
 def test_a_kernel_can_be_timed():

@@ -55,6 +55,9 @@ def candidates(task: ProtocolTask) -> Iterator[Candidates]:
     Those are all pages, or the ones that the benchmark lists for a query. The variant
     within-document keeps only those of the query's own documents.
     """
+    if not task.base.within_document and not any(query.candidates for query in task.queries):
+        yield Candidates(range(len(task.pages)), range(len(task.queries)))  # with no tables built
+        return
     document_of = {page.id: page.document for page in task.pages}
     rows_by_id = defaultdict(list)
     rows_by_document = defaultdict(list)

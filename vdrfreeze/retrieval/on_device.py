@@ -59,8 +59,7 @@ def _query_halves(queries: Fixed) -> Feeds:
     return {"queries": np.hstack([low, high]).T}
 
 
-FLOAT64 = Arithmetic("maxsim.onnx", lambda p: {"pages": p}, lambda q: {"queries": q.T}, 0
-)
+FLOAT64 = Arithmetic("maxsim.onnx", lambda p: {"pages": p}, lambda q: {"queries": q.T}, 0)
 INT8 = Arithmetic("maxsim_int8.onnx", _page_halves, _query_halves, 128)
 
 

@@ -90,6 +90,8 @@ class RefTable(Sequence[VectorRef]):
 
     def take(self, places: Sequence[int] | Integers) -> "RefTable":
         """Return the references at these places. If that is all in order, nothing is copied."""
+        if isinstance(places, range) and places == range(len(self)):
+            return self
         if len(places) == len(self) and np.array_equal(places, np.arange(len(self))):
             return self
         return RefTable(self.shards, self.columns[np.asarray(places, np.int64)])

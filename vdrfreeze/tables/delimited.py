@@ -5,13 +5,13 @@ import re
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from vdrfreeze import limits
 from vdrfreeze.errors import BadInput
 from vdrfreeze.tables import sheet
-from vdrfreeze.tables.sheet import KnownColumns, Record, Sheet
+from vdrfreeze.tables.sheet import KnownColumns, Record, Records, Sheet
 
 DELIMITERS = ",;\t|"
 MAX_CELL_CHARACTERS = 16 * limits.MIB  # the csv module's default is only 131,072
@@ -53,11 +53,12 @@ def parse(text: str, name: str, header: Header) -> Sheet:
     text_lines = lines(text)
     above = "".join(text_lines[: header.record.line])
     body = "".join(text_lines[header.record.line :])
+    del text_lines
     with _allowing_long_cells():
         # Excel's line "sep=;" says how to read the file, and is no title.
         titles = [row for row in _split(above, delimiter) if "sep=" not in row.cells[0][:5]]
         records = _split_strictly(body, name, header)
-    table = sheet.below(header.record, titles + records)
+    table = sheet.below(header.record, chain(titles, records))
     for row in table.rows:
         if _overflows(row.cells, table.header):
             raise BadInput(
@@ -99,9 +100,9 @@ def _overflows(cells: Sequence[str], header: Sequence[str]) -> bool:
     return any(re.fullmatch(r"\d+[\])]?", cell.strip()) for cell in cells[last_named + 1 :])
 
 
-def _split_strictly(text: str, name: str, header: Header) -> list[Record]:
+def _split_strictly(text: str, name: str, header: Header) -> Records:
     """Split the text below a header, refusing a stray quote, which would swallow other rows."""
-    rows: list[Record] = []
+    rows = Records()
     above = header.record.line
     # A header such as "id, query" shows that a space is part of this file's delimiter.
     padded = all(cell.startswith(" ") for cell in header.record.cells[1:] or [""])
@@ -111,10 +112,10 @@ def _split_strictly(text: str, name: str, header: Header) -> list[Record]:
         except csv.Error:
             if header.delimiter != "\t":
                 raise
-            rows.clear()  # scripts write tabs with no quoting at all
+            rows = Records()  # scripts write tabs with no quoting at all
             rows.extend(_split(text, header.delimiter, above, padded, quoted=False))
     except csv.Error as error:
-        where = f"{name}, after line {rows[-1].line if rows else above}"
+        where = f"{name}, after line {rows.last_line or above}"
         if "field limit" in str(error):  # the csv module has only one class of error
             raise BadInput(
                 f"{where}: a cell has more than {MAX_CELL_CHARACTERS:,} characters",

@@ -94,17 +94,23 @@ class Table(NamedTuple):
 
 
 def read(
-    pins: Sequence[Pin], path_of: PathOf, columns: Columns, encoding: str | None = None
+    pins: Sequence[Pin],
+    path_of: PathOf,
+    columns: Columns,
+    encoding: str | None = None,
+    take: Callable[[Row], None] | None = None,
 ) -> Table:
     """Read the given columns of several files as one table. An extension gives a file's format.
 
     A row has no cell for an optional column that its file lacks, and a blank cell of a CSV file or
     a workbook is None. `encoding` is that of text which is not UTF-8. Raises BadInput if a file
-    cannot be parsed, lacks a required column or repeats a column.
+    cannot be parsed, lacks a required column or repeats a column. If `take` is given, each row goes
+    to that, and the table keeps none.
     """
     table = Table([], [], {})
     for pin in pins:
-        table.rows.extend(_rows(pin, path_of(pin), columns, encoding, table))
+        for row in _rows(pin, path_of(pin), columns, encoding, table):
+            (take or table.rows.append)(row)
     return table
 
 

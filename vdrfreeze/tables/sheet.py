@@ -1,10 +1,12 @@
 """Finds the header among the rows of a CSV file or a worksheet, and the records below it."""
 
+import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 MAX_HEADER_ROW = 30  # the header must be among this many rows; titles may stand above it
+UNPACKED_RECORDS = 8192
 
 # Counts how many of a row's cells are column names that the caller expects.
 KnownColumns = Callable[[Sequence[str]], int]
@@ -18,11 +20,34 @@ class Record(NamedTuple):
     height: int = 1  # the number of lines that it takes
 
 
+class Records:
+    """Keeps records in order. All but the latest are JSON, which takes far less memory."""
+
+    def __init__(self) -> None:
+        self._packed: list[str] = []
+        self._latest: list[Record] = []
+        self.last_line: int | None = None
+
+    def extend(self, records: Iterable[Record]) -> None:
+        """Add these records. Those that came before an error are kept."""
+        for record in records:
+            self._latest.append(record)
+            self.last_line = record.line
+            if len(self._latest) == UNPACKED_RECORDS:
+                self._packed.append(json.dumps(self._latest, ensure_ascii=False))
+                self._latest = []
+
+    def __iter__(self) -> Iterator[Record]:
+        for batch in self._packed:
+            yield from map(Record._make, json.loads(batch))
+        yield from self._latest
+
+
 class Sheet(NamedTuple):
     """A parsed table: its column names, and the rows below them that are not blank."""
 
     header: list[str]
-    rows: list[Record]
+    rows: list[Record] | Records
     skipped: Sequence[int] = ()  # the lines of titles, comments and repeated headers
 
 
@@ -46,7 +71,7 @@ def header_rank(record: Record, known_columns: KnownColumns) -> tuple[int, int, 
 def below(header: Record, records: Iterable[Record]) -> Sheet:
     """Return the table that starts at `header`. Files that were joined may repeat the header."""
     names = list(map(bare, header.cells))
-    rows = []
+    rows = Records()
     skipped = []
     for record in records:
         if record.line == header.line:
@@ -55,5 +80,5 @@ def below(header: Record, records: Iterable[Record]) -> Sheet:
         if record.line < header.line or is_repeat:
             skipped.append(record.line)
         else:
-            rows.append(record)
+            rows.extend([record])
     return Sheet(names, rows, skipped)

@@ -69,9 +69,11 @@ def read(spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf, review: b
     """
     findings = Ledger(spec, files, path_of, FINDINGS)
     images = row_images.RowImages(findings)
+    corpus: dict[str, Row] = {}
     if _are_images(files["corpus"]):
-        corpus: dict[str, Row] = {}
         pages = [_loose_page(pin) for pin in files["corpus"]]
+    elif not review and not files["images"]:
+        pages = _streamed_pages(findings, images)
     else:
         table = findings.read("corpus", columns("corpus", spec, review), page_text.names(spec))
         corpus = _rows_by_id(table.rows)
@@ -149,7 +151,7 @@ def _rows_by_id(rows: Sequence[Row]) -> dict[str, Row]:
     """Key rows by their id, or with no id column by their number. A repeated id is BadInput."""
     found: dict[str, Row] = {}
     for number, row in enumerate(rows):
-        name = cells.identifier(row, "id") if "id" in row.cells else str(number)
+        name = _row_id(row, number)
         if found.setdefault(name, row) is not row:
             raise BadInput(
                 f"{row.origin}: the id {name} is already used at {found[name].origin}",
@@ -201,12 +203,31 @@ def _corpus_pages(corpus: dict[str, Row], images: row_images.RowImages) -> list[
     are_named_by_id = any(
         "image" in row.cells or images.has(name, row) for name, row in corpus.items()
     )
-    pages = []
-    for name, row in corpus.items():
-        location = images.locate(row, name if are_named_by_id else None)
-        document = cells.text(row, "document")
-        pages.append(Page(name, location, document if document != name else None))
+    return [_page(name, row, images, are_named_by_id) for name, row in corpus.items()]
+
+
+def _streamed_pages(findings: Ledger, images: row_images.RowImages) -> list[Page]:
+    """Return the pages of a corpus that has no `images` beside it, without keeping its rows."""
+    wanted = columns("corpus", findings.spec, review=False)
+    pages: list[Page] = []
+
+    def take(row: Row) -> None:
+        pages.append(_page(_row_id(row, len(pages)), row, images, is_named_by_id=False))
+
+    findings.read("corpus", wanted, page_text.names(findings.spec), take)
+    if len({page.id for page in pages}) < len(pages):
+        _rows_by_id(findings.read("corpus", wanted).rows)  # which raises, and names both rows
     return pages
+
+
+def _page(name: str, row: Row, images: row_images.RowImages, is_named_by_id: bool) -> Page:
+    location = images.locate(row, name if is_named_by_id else None)
+    document = cells.text(row, "document")
+    return Page(name, location, document if document != name else None)
+
+
+def _row_id(row: Row, number: int) -> str:
+    return cells.identifier(row, "id") if "id" in row.cells else str(number)
 
 
 def _are_images(pins: Sequence[Pin]) -> bool:

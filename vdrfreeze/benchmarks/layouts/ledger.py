@@ -3,7 +3,7 @@
 The layouts read every table through a `Ledger`, and add to it whatever else they leave out.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from vdrfreeze.benchmarks.layouts import column_names
 from vdrfreeze.formats.base import Pin
@@ -33,11 +33,20 @@ class Ledger(Findings):
         self.reader_fixes: dict[str, None] = {}  # as in Task, in order and each once
         self._unused: set[tuple[str, str]] = set()
 
-    def read(self, role: str, columns: Columns, used_later: Collection[str] = ()) -> Table:
-        """Read a role's table. Its other columns are findings, but for those `used_later`."""
+    def read(
+        self,
+        role: str,
+        columns: Columns,
+        used_later: Collection[str] = (),
+        take: Callable[[Row], None] | None = None,
+    ) -> Table:
+        """Read a role's table as `reader.read` does.
+
+        Its other columns are findings, but for those `used_later`.
+        """
         columns = column_names.apply(self.spec, role, columns)
         try:
-            table = reader.read(self.files[role], self.path_of, columns, self.spec.encoding)
+            table = reader.read(self.files[role], self.path_of, columns, self.spec.encoding, take)
         except reader.OtherTable as error:
             advice = f"{error.advice} Or say what yours are called, with --column OURS=YOURS."
             raise reader.OtherTable(error.problem, advice, error.evidence) from error

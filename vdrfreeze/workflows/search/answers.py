@@ -108,7 +108,9 @@ class Answerer:
         mode = score.text.mode if score.text else None
         return TextStage(self._store, self._executor, mode).of(self._task)
 
-    def _by_vectors(self, source: EncoderSource, spec: IndexSpec, pages: Sequence[VectorRef]) -> Answer:
+    def _by_vectors(
+        self, source: EncoderSource, spec: IndexSpec, pages: Sequence[VectorRef]
+    ) -> Answer:
         store = self._store
         query = source.encode_queries({self._query: "the query"})[self._query]
         indexing.require_width([spec], pages[0].width)
