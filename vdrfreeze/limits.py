@@ -21,7 +21,6 @@ THREADS = 1024
 SWEEP = 1000  # indexes from one --index
 GRADE = 100
 PREDICTION_CHARACTERS = 200_000  # one answer, or one page of Markdown
-
 WIDTH = 8192  # up to here a dot product of two stored vectors fits 32 bits
 PAGE_VECTORS = 32_768
 
