@@ -1,20 +1,16 @@
-"""Run our kernels and the peers side by side, and print ratios. `just bench` runs this.
+"""Run our kernels and the peers side by side, and print ratios. `just bench` runs this."""
 
-Contestants take turns, and each keeps its best time, so that a busy machine harms all alike.
-"""
-
-import os
 import sys
 import time
-from functools import partial
 from pathlib import Path
 
-for variable in ("OMP", "OPENBLAS", "MKL", "RAYON"):
-    os.environ[f"{variable}_NUM_THREADS"] = "1"
+from racing import NumpyScorer, race  # first, since it limits the libraries' threads
+
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import bm25s
 import maxsim_cpu
+import numkong
 import numpy as np
 import Stemmer
 import torch
@@ -38,45 +34,16 @@ from vdrfreeze.systems import bm25
 # 128 queries and 128 pages fill one of colpali-engine's batches.
 QUERIES = 128
 QUERY_VECTORS = 24
-ROUNDS = 9
+ROUNDS = 5
 HAC_PAGES = 16
 KERNEL = kernels.choose("native", CPU, Reporter())
 RANDOM = np.random.default_rng(0)
-
-
-def race(contestants, clock=time.perf_counter):
-    """Run the functions in turns, and return each one's best time and its output, by name."""
-    seconds = dict.fromkeys(contestants, np.inf)
-    outputs = {}
-    for _ in range(ROUNDS):
-        for name, work in contestants.items():
-            start = clock()
-            outputs[name] = work()
-            seconds[name] = min(seconds[name], clock() - start)
-    return seconds, outputs
 
 
 def random_embeddings(count, tokens, width):
     """Return random int16 unit vectors, in an array of count x tokens x width."""
     rows = fixed.round_unit(RANDOM.normal(size=(count * tokens, width)))
     return rows.reshape(count, tokens, width)
-
-
-def blocked_numpy(queries, pages, page_rows, query_rows):
-    """Compute MaxSim in float32, in blocks of so many vectors that the products stay in cache."""
-    width = queries.shape[2]
-    query_vectors = queries.reshape(-1, width)
-    pages_per_block = max(1, page_rows // pages.shape[1])
-    best = np.empty((len(pages), len(query_vectors)), np.float32)
-    for first in range(0, len(query_vectors), query_rows):
-        columns = slice(first, first + query_rows)
-        query_block = np.ascontiguousarray(query_vectors[columns].T)
-        for start in range(0, len(pages), pages_per_block):
-            rows = slice(start, start + pages_per_block)
-            block = pages[rows]
-            products = (block.reshape(-1, width) @ query_block).reshape(*block.shape[:2], -1)
-            products.max(axis=1, out=best[rows, columns])
-    return best.reshape(len(pages), *queries.shape[:2]).sum(axis=2).T
 
 
 def bench_maxsim(count, tokens, width):
@@ -86,35 +53,35 @@ def bench_maxsim(count, tokens, width):
     float_queries = queries.astype(np.float32) / fixed.SCALE
     float_pages = pages.astype(np.float32) / fixed.SCALE
     joined_queries = vectors.join(queries)
-    page_blocks = [vectors.join(part) for part in np.split(pages, 32)]
+    page_blocks = [vectors.join(part) for part in np.array_split(pages, min(32, count))]
 
     def ours(threads):
         scores = parallel.in_threads(KERNEL.scorer(joined_queries), page_blocks, threads)
         return np.hstack(list(scores)) / fixed.SCALE**2
 
-    # NumPy gets the block shape that is fastest on an eighth of the pages.
-    shapes = [(rows, columns) for rows in (256, 768, 2048) for columns in (192, 512, 1536)]
-    sample = float_pages[: count // 8]
-    shape_seconds, _ = race(
-        {shape: partial(blocked_numpy, float_queries, sample, *shape) for shape in shapes}
-    )
-    best_shape = min(shape_seconds, key=shape_seconds.get)
+    def by_numkong():
+        """It gives a sum of cosine distances, for one pair at a time."""
+        distances = [[numkong.maxsim_packed(q, p) for q in packed_queries] for p in packed_pages]
+        return QUERY_VECTORS - np.array(distances).T
+
+    packed_queries = [numkong.maxsim_pack(query) for query in float_queries]
+    packed_pages = [numkong.maxsim_pack(page) for page in float_pages]
     query_tensors = list(torch.from_numpy(float_queries))
     page_tensors = list(torch.from_numpy(float_pages))
     seconds, outputs = race(
         {
             "ours": lambda: ours(1),
             "ours, two threads": lambda: ours(2),
-            "NumPy float32, best blocks": lambda: blocked_numpy(
-                float_queries, float_pages, *best_shape
-            ),
+            "NumPy float32, best blocks": NumpyScorer(list(queries), list(pages)).scores,
+            "NumKong, packed": by_numkong,
             "colpali-engine": lambda: engine.ColPaliProcessor.score_multi_vector(
                 query_tensors, page_tensors, device="cpu"
             ),
             "maxsim-cpu": lambda: np.stack(
                 [maxsim_cpu.maxsim_scores(query, float_pages) for query in float_queries]
             ),
-        }
+        },
+        ROUNDS,
     )
     operations = 2 * QUERIES * QUERY_VECTORS * pages.size
     print(f"\nMaxSim, {tokens} x {width} ({KERNEL.name})")
@@ -140,7 +107,8 @@ def bench_hac(width):
         {
             "ours": lambda: [compress.compress(page, specs, KERNEL) for page in pages],
             "scikit-learn": lambda: [AgglomerativeClustering(32).fit(rows) for rows in points],
-        }
+        },
+        ROUNDS,
     )
     print(f"\nHAC, 768 x {width} to 32")
     for name, taken in seconds.items():
@@ -176,7 +144,7 @@ def bench_bm25(folder):
         queries = bm25s.tokenize([query.text for query in task.queries], **options)
         return model.retrieve(queries, k=100, show_progress=False).scores
 
-    seconds, outputs = race({"ours": ours, "bm25s": peer}, time.process_time)
+    seconds, outputs = race({"ours": ours, "bm25s": peer}, ROUNDS, time.process_time)
     print(f"\nBM25, {len(texts):,} pages and {len(task.queries)} queries")
     for name, taken in seconds.items():
         error = np.abs(outputs[name] - outputs["ours"]).max()
@@ -188,5 +156,6 @@ if __name__ == "__main__":
     bench_bm25(SHARED / "scifact")
     bench_maxsim(128, 768, 128)
     bench_maxsim(4096, 32, 64)
+    bench_maxsim(8, 768, 2048)
     bench_hac(64)
     bench_hac(128)

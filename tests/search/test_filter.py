@@ -133,7 +133,8 @@ def test_it_steps_aside_where_it_does_not_pay(
 
     scored = []
     monkeypatch.setattr(Executor, "map", counted)
-    entries = RefTable.of(saved(store, items(pages, 24)))
+    monkeypatch.setattr(filter_cost, "SEARCH_PRODUCTS", 0)  # which so small a search never earns
+    entries = RefTable.of(saved(store, items(pages, 32)))
     pool = exhaustive_search.Pool(index.IndexSpec("full"), entries, np.arange(pages), None, 20)
     progress = []
     machine = Executor(Machine(Reporter(), 1))

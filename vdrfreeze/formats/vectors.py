@@ -6,6 +6,7 @@ and scored without a copy.
 
 import struct
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -85,7 +86,7 @@ def concatenate(blocks: Sequence[Block]) -> Block:
         return blocks[0]
     if len({block.bits for block in blocks}) > 1:
         blocks = [block.widened() for block in blocks]
-    lengths = np.concatenate([[0], *(np.diff(block.offsets) for block in blocks)])
+    lengths = np.concatenate([[0], *(block.offsets[1:] - block.offsets[:-1] for block in blocks)])
     return Block(np.concatenate([block.vectors for block in blocks]), lengths.cumsum())
 
 
@@ -226,10 +227,20 @@ class _Column:
 
     def stored_rows(self, start: int, stop: int) -> NDArray[Any]:
         """Stack them as a `Block` has them. Signs stay packed if each vector is whole bytes."""
+        if self._view is not None:
+            return self._view[self.offsets[start] : self.offsets[stop]]
+        return to_int16(self.rows(start, stop))
+
+    @cached_property
+    def _view(self) -> NDArray[Any] | None:
+        """All the rows as a `Block` has them, or None if that would take a copy."""
         numbers = self._numbers
-        is_aligned = self._width % 8 == 0 and numbers.offset == 0
-        if numbers.type == pa.bool_() and is_aligned and len(numbers):
+        if numbers.null_count or len(numbers) == 0:
+            return None
+        if numbers.type in (pa.int16(), pa.int8()):
+            matrix: NDArray[Any] = numbers.to_numpy().reshape(-1, self._width)
+            return matrix
+        if numbers.type == pa.bool_() and self._width % 8 == 0 and numbers.offset == 0:
             packed = np.frombuffer(numbers.buffers()[1], np.uint8, len(numbers) // 8)
-            return packed.reshape(-1, self._width // 8)[self.offsets[start] : self.offsets[stop]]
-        matrix = self.rows(start, stop)
-        return matrix if matrix.dtype == np.int8 else to_int16(matrix)
+            return packed.reshape(-1, self._width // 8)
+        return None

@@ -17,7 +17,11 @@ WORTHWHILE = 0.9  # the most that a filtered search may cost
 PRODUCTS = 0.53  # the cost of the 8-bit products
 # Turning a page into bytes, by its bits, takes as long as scoring it for so many query vectors.
 ROUNDING_VECTORS = {16: 32, 8: 14, 1: 4}
-PAIR_PRODUCTS = 4000  # the bookkeeping for a query and a page takes as long as so many products
+# Bookkeeping takes as long as so many products: for each pair of a query and a page, for each page
+# that is picked out to be scored, and for the whole search.
+PAIR_PRODUCTS = 4000
+PAGE_PRODUCTS = 500_000
+SEARCH_PRODUCTS = 300_000_000
 RESCORING = 1.2  # how much slower scattered pairs are scored than all are
 SAMPLE_PAGES = 64
 SAMPLE_QUERIES = 8
@@ -39,7 +43,9 @@ def pays(store: Store, executor: Executor, job: ScoreJob, entries: RefTable, k: 
     if not products or not sampled_queries:
         return False
     lanes = (tokens + -tokens % kernel.filter.lanes).sum()
-    cost = PRODUCTS + ROUNDING_VECTORS[job.spec.bits] / lanes + PAIR_PRODUCTS * pairs / products
+    picked = min(2 * k * len(tokens), len(entries) // 4)
+    bookkeeping = SEARCH_PRODUCTS + PAGE_PRODUCTS * picked + PAIR_PRODUCTS * pairs
+    cost = PRODUCTS + ROUNDING_VECTORS[job.spec.bits] / lanes + bookkeeping / products
     rescoring = RESCORING * lanes / max(tokens.sum(), kernel.filter.lanes)
     if cost + rescoring * k / len(entries) > WORTHWHILE:
         return False

@@ -28,7 +28,7 @@ def round_queries(queries: Block) -> RoundedQueries:
         rows = slice(start, start + VECTORS_AT_ONCE)
         exact = queries.vectors[rows].astype(np.int32)
         steps[rows] = np.maximum(1, (np.abs(exact).max(axis=1) + 126) // 127)
-        rounded[rows] = np.rint(exact / steps[rows, None])
+        rounded[rows] = np.rint(np.divide(exact, steps[rows, None], dtype=np.float32))
         kept = rounded[rows] * steps[rows, None]
         own = [_lengths_above(exact), _lengths_above(exact - kept), kept.sum(axis=1)]
         terms[1:][rows] = np.stack(own, axis=1)

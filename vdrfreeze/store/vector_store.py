@@ -198,11 +198,11 @@ class VectorStore:
             ends |= np.diff(shard_numbers[order]) != 0
         for indices in np.split(order, 1 + np.flatnonzero(ends)):
             breaks = (np.diff(rows[indices]) != 1) | (np.diff(shard_numbers[indices]) != 0)
-            pieces = []
-            for run in np.split(indices, 1 + np.flatnonzero(breaks)):
-                first = int(rows[run[0]])
-                shard = self._shard(table.shards[shard_numbers[run[0]]])
-                pieces.append(shard.block(first, first + len(run)))
+            starts = np.flatnonzero(np.concatenate([[True], breaks]))
+            firsts = indices[starts]
+            lengths = np.diff(starts, append=len(indices))
+            runs = np.stack([shard_numbers[firsts], rows[firsts], rows[firsts] + lengths], axis=1)
+            pieces = [self._shard(table.shards[n]).block(*span) for n, *span in runs.tolist()]
             block = vectors.concatenate(pieces)
             yield indices, block if as_stored else block.widened()
 

@@ -233,9 +233,10 @@ enum { DOUBLES = sizeof(Doubles) / sizeof(double) };
 typedef Sums Step(Sums sums, const Word *panel, int32_t word);
 
 /* Multiply a panel with ROWS rows of so many words. Past `count` rows, the last one is repeated.
- * Meanwhile as many bytes are fetched into the cache from `ahead`, which need not be valid. */
-INLINE void multiply(Step step, const Word *panel, const Word *rows, int64_t count, int64_t words,
-                     const Word *ahead, Sums out[ROWS]) {
+ * The loop takes `stride` words at a time, which must divide `words`. Meanwhile as many bytes as
+ * the rows have are fetched into the cache from `ahead`, which need not be valid. */
+INLINE void multiply(Step step, int stride, const Word *panel, const Word *rows, int64_t count,
+                     int64_t words, const Word *ahead, Sums out[ROWS]) {
     const Word *row[ROWS];
 #pragma GCC unroll 8
     for (int r = 0; r < ROWS; r++) {
@@ -243,9 +244,13 @@ INLINE void multiply(Step step, const Word *panel, const Word *rows, int64_t cou
         out[r] = filled(0);
     }
     int64_t at = 0;
-    do {
-        __builtin_prefetch(ahead + at * ROWS, 0, 2);
+    do
+#pragma GCC unroll 4
+        for (int i = 0; i < stride; i++) {
+            if (i % 2 == 0) __builtin_prefetch(ahead + (at + i) * ROWS, 0, 2);
 #pragma GCC unroll 8
-        for (int r = 0; r < ROWS; r++) out[r] = step(out[r], panel + at * LANES, row[r][at]);
-    } while (++at < words);
+            for (int r = 0; r < ROWS; r++)
+                out[r] = step(out[r], panel + (at + i) * LANES, row[r][at + i]);
+        }
+    while ((at += stride) < words);
 }

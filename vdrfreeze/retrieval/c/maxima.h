@@ -47,19 +47,25 @@ INLINE Rows rows_at(Pages pages, int64_t row, int64_t count, const void *first, 
 }
 
 /* Raise one panel's `best` to its largest products with these rows. */
-INLINE void raise_best(Step step, const Word *panel, Rows rows, int32_t *best) {
+INLINE void raise_in_strides(Step step, int stride, const Word *panel, Rows rows, int32_t *best) {
     Sums most = load(best), products[ROWS];
     for (; rows.count >= ROWS; rows.count -= ROWS) {
-        multiply(step, panel, rows.first, ROWS, rows.words, rows.ahead, products);
+        multiply(step, stride, panel, rows.first, ROWS, rows.words, rows.ahead, products);
         for (int r = 0; r < ROWS; r++) most = larger(most, products[r]);
         rows.first += ROWS * rows.words;
         rows.ahead += ROWS * rows.words;
     }
     if (rows.count) {
-        multiply(step, panel, rows.first, rows.count, rows.words, rows.ahead, products);
+        multiply(step, stride, panel, rows.first, rows.count, rows.words, rows.ahead, products);
         for (int r = 0; r < ROWS; r++) most = larger(most, products[r]);
     }
     store(best, most);
+}
+
+/* Do that with the longest stride that fits. */
+INLINE void raise_best(Step step, const Word *panel, Rows rows, int32_t *best) {
+    if (rows.words % 4 == 0) raise_in_strides(step, 4, panel, rows, best);
+    else raise_in_strides(step, 1, panel, rows, best);
 }
 
 /* `raise_best` with one step. Each is a function APART, so that it has all the registers. */

@@ -83,7 +83,7 @@ INLINE void start(Tree *t, const int16_t *panels, const int16_t *points, int64_t
             int32_t products[ROWS][LANES];
             const Word *panel = (const Word *)(panels + lane * width);
             const Word *rows = (const Word *)(points + i * width);
-            multiply(add_pairs, panel, rows, t->count - i, width / 2, rows, sums);
+            multiply(add_pairs, 1, panel, rows, t->count - i, width / 2, rows, sums);
             for (int r = 0; r < ROWS; r++) store(products[r], sums[r]);
             for (int r = 0; r < ROWS && i + r < t->count; r++) {
                 double *row = t->cost + (i + r) * t->stride + lane, own = square[i + r];
