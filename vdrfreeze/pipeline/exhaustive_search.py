@@ -24,6 +24,7 @@ from vdrfreeze.store.home import Store
 from vdrfreeze.store.refs import RefTable, VectorRef
 
 BOUNDS_AT_ONCE = 2**23  # pairs of a query and a page, of 8 bytes each
+PAGES_AT_ONCE = 2**15
 
 
 class Pool(NamedTuple):
@@ -56,8 +57,9 @@ def search(
     """Return each query's k best pages by exact MaxSim."""
     scan = _Scan(store, executor, pool, queries, advance)
     if filter_cost.pays(store, executor, ScoreJob(queries, pool.spec), pool.entries, pool.k):
-        parts = math.ceil(len(queries) * len(pool.entries) / BOUNDS_AT_ONCE)
-        for rows in np.array_split(pool.entries.storage_order(), min(parts, len(pool.entries))):
+        most = max(1, min(PAGES_AT_ONCE, BOUNDS_AT_ONCE // len(queries)))
+        parts = math.ceil(len(pool.entries) / most)
+        for rows in np.array_split(pool.entries.storage_order(), parts):
             scan.score_filtered(rows)
     else:
         scan.score_all()
@@ -99,10 +101,13 @@ class _Scan:
         for places, found in self._executor.map(job, self._store, [pages]):
             bounds[:, places] = self._pool.clamped(rows[places], found)  # which keeps the order
             self._advance(found.size)
-        # The pages with the k highest bounds go first, since they raise the floor the most.
-        first = bounds >= np.maximum(self.best.floor, top.kth_largest(bounds, self._pool.k))
-        self._score_pairs(rows, pages, first)
-        self._score_pairs(rows, pages, (bounds >= self.best.floor) & ~first)
+        wanted = bounds >= self.best.floor
+        if np.count_nonzero(wanted) > 2 * self._pool.k * len(bounds):
+            # The pages with the k highest bounds go first, since they raise the floor the most.
+            first = wanted & (bounds >= top.kth_largest(bounds, self._pool.k))
+            self._score_pairs(rows, pages, first)
+            wanted = (bounds >= self.best.floor) & ~first
+        self._score_pairs(rows, pages, wanted)
 
     def _score_pairs(self, rows: Integers, pages: Pages, wanted: Pairs) -> None:
         needed = np.flatnonzero(wanted.any(axis=0))

@@ -12,6 +12,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from vdrfreeze import limits
 from vdrfreeze.errors import Unavailable
@@ -211,6 +212,7 @@ class VectorStore:
         shard = self._blobs.put([vectors.encode_shard(list(items.values()))])
         stored = {key: describe(item, shard, row) for row, (key, item) in enumerate(items.items())}
         self._cache.put(stored)
+        pa.default_memory_pool().release_unused()  # or it keeps a shard's worth, and more
         return stored
 
     def _records(self, digests: Iterable[str]) -> dict[str, VectorRef]:
