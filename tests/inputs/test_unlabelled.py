@@ -66,7 +66,6 @@ def test_a_line_up_pools_the_pages_of_all_its_systems_from_python(encoder):
     ("questions", "queries"),
     [
         ({}, 0),
-        ({"questions.csv": "query,document,pages\n"}, 0),
         ({"questions.csv": "query,document,pages\nred,,\n"}, 1),
         ({"queries.jsonl": '{"question": "red"}\n{"question": "sky"}\n'}, 2),
         ({"queries.txt": "query\nred\n"}, 1),

@@ -68,6 +68,11 @@ def test_a_local_folder_is_hashed_and_not_fetched():
     assert "Fetching" not in progress
 
 
+def test_no_list_of_commands_cuts_a_summary_short():
+    for group in ([], ["leakage"], ["encoder"], ["store"]):
+        assert not re.search(r"\w\.\.\.$", run_in_terminal(*group, "--help").out, re.MULTILINE)
+
+
 def test_no_message_cites_a_path_in_the_repository():
     cited = []
     for path in (builders.ROOT / "vdrfreeze").rglob("*.py"):

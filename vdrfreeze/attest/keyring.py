@@ -108,7 +108,10 @@ def _parse_private(data: bytes, name: object) -> PrivateKey:
             advice = f"Type it in a terminal, or set {PASSPHRASE_VARIABLE}."
             raise BadInput(f"the passphrase of {name} is missing or wrong", advice) from error
     except key_files.UNREADABLE as error:
-        raise BadInput(f"{name} is not a private key that can be read", key_files.ADVICE) from error
+        advice = key_files.ADVICE
+        if str(name).endswith(".pub"):
+            advice = "Signing needs the private key: the file whose name lacks the .pub."
+        raise BadInput(f"{name} is not a private key that can be read", advice) from error
     if not isinstance(key, PrivateKey) or not key_files.is_supported(key.public_key()):
         raise BadInput(f"{name} is another kind of key", key_files.ADVICE)
     return key

@@ -24,11 +24,15 @@ QUERY_NAMES = frozenset(map(plain, cells.QUERY_TEXT))
 
 
 def is_unlabelled(spec: TaskSpec, questions: list[Pin], path_of: PathOf) -> bool:
-    """Say whether these files of questions surely cite no document. Raises BadInput if unreadable.
+    """Say whether these files hold a query, and surely cite no document.
 
-    A column that we do not know may be the documents', under another name.
+    A column that we do not know may be the documents', under another name. Raises BadInput if a
+    file cannot be read.
     """
-    table = _table(Ledger(spec, {"questions": questions}, path_of, FINDINGS))
+    ledger = Ledger(spec, {"questions": questions}, path_of, FINDINGS)
+    table = _table(ledger)
+    if not any(_query_text(row).strip() and ledger.keeps(row) for row in table.rows):
+        return False
     if any(row.cells.get(key) for row in table.rows for key in CITING):
         return False
     return all("document" in one.found or not one.others for one in table.headers.values())
@@ -42,7 +46,7 @@ def read(spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf) -> Task:
         raise BadInput(f"{spec.source} has no PDF or image", "Put the documents in that folder.")
     queries: dict[str, Query] = {}
     for number, row in enumerate(_table(ledger).rows):
-        text = cells.text(row, "query") or ""
+        text = _query_text(row)
         if not text.strip():
             ledger.add("empty-rows", row.origin)
         elif ledger.keeps(row):
@@ -52,6 +56,10 @@ def read(spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf) -> Task:
                 raise BadInput(problem, "Give each question an id of its own.")
     ledger.add("unlabelled-queries", *(f"query {query_id}" for query_id in queries))
     return Task(spec, files, pages, list(queries.values()), ledger.summarise())
+
+
+def _query_text(row: Row) -> str:
+    return cells.text(row, "query") or ""
 
 
 def _table(ledger: Ledger) -> Table:

@@ -69,9 +69,11 @@ class Commands(click.Group):
 )
 @click.version_option(VERSION, message="vdrfreeze %(version)s")
 def vdrfreeze() -> None:
-    """Visual document retrieval scores that a stranger can re-derive.
+    """Choose a document retriever, by scores that a stranger can re-derive.
 
-    Start with: vdrfreeze eval demo
+    \b
+    Try one system:   vdrfreeze eval demo
+    Compare several:  vdrfreeze run --help
     """
 
 

@@ -59,7 +59,8 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(limits.read_file(path, limits.SETTINGS_BYTES).decode("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise BadInput(f"{path} is not valid TOML: {error}", "Save it as UTF-8 TOML.") from error
+        advice = "Correct it, and save it as UTF-8. A text value needs quotes around it."
+        raise BadInput(f"{path} is not valid TOML: {error}", advice) from error
 
 
 def convert(value: object, schema: type[Parsed], name: object, advice: str) -> Parsed:

@@ -40,9 +40,6 @@ def read(path: Path) -> Lockfile:
     try:
         document = msgspec.json.decode(data)
     except (ValueError, RecursionError) as error:
-        raise BadInput(
-            f"{path} is not a lockfile: {error}",
-            f"A benchmark is a name, a folder or a lockfile. If this was one: {advice}",
-        ) from error
+        raise BadInput(f"{path} is not a lockfile: {error}", advice) from error
     require_version(document, 1, path)
     return convert(document, Lockfile, f"{path} is not a valid lockfile", advice)

@@ -85,7 +85,8 @@ def read_envelope(given: Path) -> envelope.Envelope:
     """Parse a result's envelope, and check nothing."""
     path = folder_of(given) / manifest.FILE_NAME
     if not path.is_file():
-        raise Unavailable(f"there is no {path}", "Give a result's folder.")
+        below = sorted(f"{one.parent} is a result" for one in given.glob(f"*/{path.name}"))
+        raise Unavailable(f"there is no {path}", "Give a result's folder.", below)
     return envelope.parse(limits.read_file(path, limits.MANIFEST_BYTES))
 
 

@@ -1,5 +1,6 @@
 """`explain`: draws a heat map of where one query matched one page, under each of some indexes."""
 
+import textwrap
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +12,7 @@ from PIL import Image
 from vdrfreeze import files
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.catalog import identity
-from vdrfreeze.errors import BadInput, VdrfreezeError
+from vdrfreeze.errors import BadInput, Unavailable, VdrfreezeError
 from vdrfreeze.formats import index
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.system import SystemRecord
@@ -87,14 +88,17 @@ def explain(store: Store, executor: Executor, path: Path, options: ExplainOption
     signed_task = result.task(options.task)
     protocol = signed_task.results[0].protocol
     scores = {score.index: score for score in signed_task.results if score.protocol == protocol}
+    if signed_task.results[0].digests.query_vectors is None:
+        raise Unavailable(
+            f"{path} has no vectors to draw: its rankings were imported, fused, reranked or made "
+            "by BM25",
+            "Give the result of a model that makes vectors. For BM25, `vdrfreeze search RESULT "
+            "TEXT --out FILE` draws the words that match.",
+        )
     stored = result_vectors.find(store, result.signed, signed_task.results[0])
     task = reload.protocol_tasks(store, signed_task, options.copies)[protocol]
 
-    query_ids = [query.id for query in task.queries]
-    if reason := _why_left_out(task, options.query):
-        advice = "`vdrfreeze inspect` lists all that a benchmark leaves out."
-        raise BadInput(f"query {options.query} was not scored. It is among the {reason}", advice)
-    query_row = query_ids.index(result.choose("query", options.query, query_ids))
+    query_row = _query_row(path, task, options.query)
     query = task.queries[query_row]
     compressed = [name for name in scores if name != "full" and heat.has_heat(index.parse(name)[0])]
     names = [result.index(text) for text in options.indexes] or ["full", *compressed[:1]]
@@ -160,6 +164,24 @@ def page_image(store: Store, executor: Executor, task: ProtocolTask, row: int) -
     (requests,) = renderer.render_tasks([task._replace(pages=[task.pages[row]])])
     (load_image,) = renderer.image_loaders(requests)
     return load_image()
+
+
+def _query_row(path: Path, task: ProtocolTask, wanted: str) -> int:
+    """Return the row of the query that has this id, or else this text. Raises BadInput if none."""
+    if reason := _why_left_out(task, wanted):
+        advice = "`vdrfreeze inspect` lists all that a benchmark leaves out."
+        raise BadInput(f"query {wanted} was not scored. It is among the {reason}", advice)
+    ids = [query.id for query in task.queries]
+    if wanted in ids:
+        return ids.index(wanted)
+    texts = [query.text for query in task.queries]
+    if wanted in texts:
+        return texts.index(wanted)
+    raise BadInput(
+        f"{path} has no query {wanted}",
+        "Give one's id or its exact text. `vdrfreeze search` takes a new query.",
+        [f"{query.id}: {textwrap.shorten(query.text, 70)}" for query in task.queries],
+    )
 
 
 def _why_left_out(task: ProtocolTask, query_id: str) -> str | None:

@@ -198,6 +198,8 @@ def _usual_files(
         return found  # where MTEB looks first
     workbooks = matching("*.{xls,xlsb,numbers}", paths)
     tried = [*spec.files.get(role, []), *usual, *last_resorts]
+    if role == "questions" and spec.source_of(role).folder:
+        tried = ["questions.csv", "another table of questions"]  # the patterns fill a screen
     raise BadInput(
         f"{spec.source_of(role)} has no {role} file for {spec.name}",
         f"Save {workbooks[0]} as .xlsx or as CSV UTF-8." if workbooks else FOLDER_ADVICE,

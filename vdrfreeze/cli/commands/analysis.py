@@ -66,12 +66,18 @@ def compare(a: Path, b: Path | None, metric: str | None, as_json: bool, **flags:
 
 @click.command()
 @click.argument("result", type=options.PATH)
-@click.option("--query", required=True, metavar="ID")
+@click.option("--query", required=True, metavar="ID", help="A query's id, or its exact text.")
 @click.option("--task", metavar="NAME", help="Needed if the result has several.")
-@click.option("--page", metavar="ID", help="Default: the best-ranked relevant page.")
+@click.option(
+    "--page", metavar="ID", help="Such as a.pdf#page=3. Default: the best-ranked relevant page."
+)
 @click.option("--beside-first", is_flag=True, help="Also draw the page that ranked first.")
 @click.option(
-    "--index", "indexes", multiple=True, metavar="SPEC", help="Default: full, and the next."
+    "--index",
+    "indexes",
+    multiple=True,
+    metavar="SPEC",
+    help="Repeat for several. Default: full, and the first compressed one.",
 )
 @options.copies
 @click.option("--out", type=options.PATH, metavar="FILE", help="A PNG. Default: explain-ID.png.")
@@ -138,8 +144,17 @@ def search(
 
 @click.command()
 @click.argument("result", type=options.PATH)
-@click.option("--format", "format_name", type=click.Choice(choices.EXPORT_FORMATS), required=True)
-@click.option("--out", type=options.PATH, metavar="DIR", required=True)
+@click.option(
+    "--format",
+    "format_name",
+    type=click.Choice(choices.EXPORT_FORMATS),
+    metavar="NAME",
+    required=True,
+    help="One of those above.",
+)
+@click.option(
+    "--out", type=options.PATH, metavar="DIR", required=True, help="The folder to write to."
+)
 @click.option(
     "--top",
     type=click.IntRange(1, 100),
@@ -163,7 +178,17 @@ def search(
 def export(
     result: Path, format_name: choices.ExportFormat, out: Path, as_json: bool, **flags: Any
 ) -> None:
-    """Write a result for another tool, a leaderboard, a generator or a judge."""
+    """Write a result in the format of another tool.
+
+    \b
+    vectors                     an index, for a search engine
+    csv, parquet                each query's metrics
+    trec                        runs and qrels
+    corpus                      the pages' text and the queries, as in BEIR
+    mteb, vidore, eval-results  scores for a leaderboard
+    contexts, unjudged          top pages, for a generator or a judge
+    sigstore                    the signatures, for cosign
+    """
     from vdrfreeze.cli import progress, terminal
     from vdrfreeze.workflows.export import formats
 

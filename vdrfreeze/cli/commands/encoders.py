@@ -46,7 +46,11 @@ def built_in(as_json: bool) -> None:
 def check(
     name: str | None, settings: tuple[str, ...], device: str, offline: bool, as_json: bool
 ) -> int:
-    """Run an encoder on fixed probes: NaN, collapse, batch invariance and stored vectors."""
+    """Test an encoder on two fixed pages and two fixed queries.
+
+    It fails on NaN, on vectors that are all alike, on output that depends on the batch, and on
+    vectors that differ from those stored in the package.
+    """
     from vdrfreeze.cli import terminal
     from vdrfreeze.pipeline.embed import find_package
     from vdrfreeze.pipeline.embed.onnx_package import PackageModel
@@ -98,7 +102,9 @@ def export(
     offline: bool,
     as_json: bool,
 ) -> None:
-    """Make an ONNX package from a checkpoint, and check it against PyTorch.
+    """Make an ONNX package from a checkpoint.
+
+    The package's output is checked against PyTorch's.
 
     MODEL is a Hub id or a folder: a ColPali-family model or its LoRA adapter, SigLIP, or a text
     model of the BERT kind (ColBERT, a bi-encoder or a cross-encoder).

@@ -43,7 +43,7 @@ def leakage() -> None:
 @options.locked
 @options.as_json
 def scan(threads: int | None, offline: bool, as_json: bool, **flags: Any) -> int:
-    """Say what a training set shares with a benchmark, in a signed audit.
+    """Find test data in a training set, and sign an audit.
 
     BENCH may be a blocklist. It exits 1 on a leak, and 3 if some of the set could not be read.
     """
@@ -65,7 +65,7 @@ def scan(threads: int | None, offline: bool, as_json: bool, **flags: Any) -> int
 @query_columns
 @pages_only
 @evidence_only
-@click.option("--candidates", is_flag=True, help="Also remove what is unverified or to review.")
+@click.option("--candidates", is_flag=True, help="Also remove matches that are not confirmed.")
 @click.option("--out", "copy", type=options.PATH, required=True, help="For the copy.")
 @click.option("--record", "audit_folder", type=options.PATH, metavar="DIR", help="For the record.")
 @options.signing_key
@@ -74,10 +74,10 @@ def scan(threads: int | None, offline: bool, as_json: bool, **flags: Any) -> int
 @options.locked
 @options.as_json
 def filter_leaks(threads: int | None, offline: bool, as_json: bool, **flags: Any) -> int:
-    """Copy a training set without its leaked rows, and sign a record of it.
+    """Copy a training set without its leaked rows.
 
-    BENCH may be a blocklist. The original is untouched. It exits 3 if some of the set could not
-    be read, and so may still leak.
+    It signs a record of the copy, and leaves the original untouched. BENCH may be a blocklist.
+    It exits 3 if some of the set could not be read, and so may still leak.
     """
     from vdrfreeze.cli.views import leak_view
     from vdrfreeze.workflows.leaks import auditing

@@ -181,9 +181,11 @@ def evaluate(
     "--retrieval", type=options.PATH, metavar="RESULT", help="Whose pages were answered from."
 )
 @click.option("--cdm", type=options.PATH, metavar="FILE", help="Each parsed page's id and cdm.")
-@click.option("--generator", metavar="MODEL", help="Recorded as declared, like the next three.")
-@click.option("--prompt", metavar="TEXT|@FILE")
-@click.option("--decoding", multiple=True, metavar="KEY=VALUE")
+@click.option("--generator", metavar="MODEL", help="The model that answered. It is only recorded.")
+@click.option("--prompt", metavar="TEXT|@FILE", help="Its prompt. It is only recorded.")
+@click.option(
+    "--decoding", multiple=True, metavar="KEY=VALUE", help="Its settings. They are only recorded."
+)
 @click.option("--extractor", metavar="NAME", help="What shortened the replies to answers.")
 @options.judge
 @options.result_name

@@ -157,6 +157,8 @@ def report(
         for verdict in verdicts:
             if not verdict.ok:
                 terminal.show(f"{verdict.path} is not verified, and the report says why.")
+        if not all(verdict.signers for verdict in verdicts):
+            terminal.show("To trust a signer, give the public key with --key.")
         terminal.show_field("Report", str(out))
     return _exit_code(verdicts)
 

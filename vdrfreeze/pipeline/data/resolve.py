@@ -1,7 +1,9 @@
 """Resolves a BENCH argument, which is a name, a Hub data set, a lockfile or a folder, to tasks."""
 
+import difflib
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +17,7 @@ from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import lockfile, protocol
 from vdrfreeze.formats.base import Source, read_toml
 from vdrfreeze.formats.benchmark import Benchmark, Group, Layout, TaskSpec
-from vdrfreeze.formats.json_files import pretty_json
+from vdrfreeze.formats.json_files import pretty_json, says_format
 from vdrfreeze.formats.lockfile import LockedTask, Lockfile
 from vdrfreeze.pipeline.data import hub_dataset
 from vdrfreeze.pipeline.data.leftovers import DESCRIPTION
@@ -193,11 +195,32 @@ def _resolve(bench: str, reporter: Reporter) -> Selection:
         tasks = [ResolvedTask(spec, b, is_folder=True) for b in benchmarks for spec in b.tasks]
         return Selection(tasks, [])
     if path.is_file():
+        _refuse_other_file(path)
         return Selection(_locked_tasks(path), [])
     raise BadInput(
-        f"{bench} is not a catalog name, a lockfile or a folder",
-        search.suggest(bench, [*lookup.families(), *lookup.suites()], "list"),
+        f"{bench} is not a catalog name, a lockfile or a folder", _advice_if_absent(bench, path)
     )
+
+
+def _refuse_other_file(path: Path) -> None:
+    """Raise BadInput for a file that was plainly never a lockfile, such as a questions.csv."""
+    if path.suffix == ".json" or says_format(path, "vdrfreeze-lockfile"):
+        return
+    advice = f"Give the folder that holds the documents and the questions, such as {path.parent}/."
+    if path.suffix == ".toml":
+        advice = "If it is an experiment, give it to `vdrfreeze run`."
+    raise BadInput(f"{path} is not a lockfile or a folder", advice)
+
+
+def _advice_if_absent(bench: str, path: Path) -> str:
+    """Suggest the nearest name in the catalog, or among the path's neighbours."""
+    known = [*lookup.families(), *lookup.suites()]
+    with suppress(OSError):
+        neighbours = [one.name for one in path.parent.iterdir()]
+        close = difflib.get_close_matches(path.name, neighbours, n=1, cutoff=0.8)
+        if close and not difflib.get_close_matches(bench, known, cutoff=0.8):
+            return f"Did you mean {path.parent}/{close[0]}?"
+    return f"Check the path, or the name in the catalog. {search.suggest(bench, known, 'list')}"
 
 
 def _hub_tasks(bench: str, fetcher: Fetcher | None, update: bool, copy: Path | None) -> Selection:

@@ -31,8 +31,7 @@ def with_queries(fetcher: Fetcher, benches: Sequence[str], locked: bool) -> Task
             resolved = resolve.select(benches, (), Reporter()).tasks
     if len(resolved) != 1 or _roles(resolved[0], locked) != WITH_QUERIES:
         return None
-    task = read(fetcher, resolved[0], WITH_QUERIES)
-    return task if task.queries else None
+    return read(fetcher, resolved[0], WITH_QUERIES)
 
 
 def fetch_tasks(fetcher: Fetcher, resolved: Sequence[ResolvedTask], locked: bool) -> list[Task]:

@@ -115,7 +115,10 @@ def legend(board: Board) -> Iterator[str]:
     if any(row.rescore_bytes_per_page for row in board.rows):
         yield "On disk: a page's full vectors, which rescoring needs besides the index in memory."
     if not all(row.trusted for row in board.rows):
-        yield f"{UNTRUSTED_MARK} No key that you trust signed this result, or it failed a check."
+        yield (
+            f"{UNTRUSTED_MARK} No key that you trust signed this result, or it failed a check. "
+            "--key names a public key to trust."
+        )
 
 
 def as_csv(standings: Sequence[Standing], more: Sequence[Mapping[str, object]] = ()) -> str:

@@ -26,6 +26,8 @@ from vdrfreeze.workflows.experiment.schema import Experiment, SystemEntry
 from vdrfreeze.workflows.verify import policy_file
 
 ADVICE = "`vdrfreeze run --help` shows an experiment."
+FILE_ADVICE = f"An experiment's keys are {', '.join(Experiment.__struct_fields__)}. {ADVICE}"
+SYSTEM_ADVICE = f"A system's keys are {', '.join(SystemEntry.__struct_fields__)}. {ADVICE}"
 
 
 class Plan(NamedTuple):
@@ -49,7 +51,7 @@ def read(path: Path, reporter: Reporter, locked: bool = False) -> Plan:
         raise Unavailable(f"there is no experiment file {path}", ADVICE)
     document = read_toml(path)
     require_version(document, 1, path)
-    experiment = convert(document, Experiment, path, ADVICE)
+    experiment = convert(document, Experiment, path, FILE_ADVICE)
     folder = path.parent
     mistakes = Mistakes(path)
 
@@ -108,7 +110,7 @@ class Mistakes:
 def _system(name: str, table: object, folder: Path) -> SystemEntry:
     """Check one system's table, and return it with its paths resolved."""
     seal.require_name(name)
-    entry = convert(table, SystemEntry, "not a system", ADVICE)
+    entry = convert(table, SystemEntry, "not a valid system", SYSTEM_ADVICE)
     for spec in entry.indexes or ():
         index.parse(spec)
     if entry.encoder is not None:

@@ -13,6 +13,7 @@ from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import index
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.findings import Finding
+from vdrfreeze.formats.manifest import FILE_NAME
 from vdrfreeze.formats.protocol import STANDARD
 from vdrfreeze.formats.task import Query, Task
 from vdrfreeze.pipeline import forecast, load_result, result_files
@@ -139,7 +140,13 @@ def _of_folder(
 
 def _read(fetcher: Fetcher, target: str, name: str | None) -> Task:
     """Read a benchmark's pages. Any questions beside a folder's documents are left unread."""
-    resolved = resolve.select([target], (), fetcher.reporter, fetcher).tasks
+    try:
+        resolved = resolve.select([target], (), fetcher.reporter, fetcher).tasks
+    except BadInput as error:
+        results = sorted(str(one.parent) for one in Path(target).glob(f"*/{FILE_NAME}"))
+        if results:
+            raise BadInput(f"{target} is a folder of results", "Name one.", results) from error
+        raise
     named = [task for task in resolved if name in (None, task.spec.name)]
     if len(named) != 1:
         problem = f"{target} has no task {name}" if name else f"{target} has several tasks"

@@ -27,7 +27,8 @@ IndexRule = TypeVar("IndexRule", Floor, Ceiling)
 def read(path: Path, given_keys: Sequence[Path] = ()) -> Gate:
     """Return a policy's gate. It trusts the keys that it names, or else `trusted_keys`."""
     if not path.is_file():
-        raise Unavailable(f"there is no policy {path}", "Check the path after --policy.")
+        advice = "Check the path. A policy is a TOML file that you write, with rules such as "
+        raise Unavailable(f"there is no policy {path}", advice + "floors = [{ at_least = 0.5 }].")
     document = read_toml(path)
     require_version(document, 2, path)
     policy = convert(document, Policy, path, ADVICE)
