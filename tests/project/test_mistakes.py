@@ -55,6 +55,26 @@ def test_the_wrong_result_or_key_is_answered_with_the_right_one(key):
     assert Path(ask("search", result, "barn", "--out=heat.png")["picture"]).is_file()
 
 
+def test_the_warning_about_page_0_can_be_followed_to_the_letter():
+    from_zero = "query,document,pages\nred barn,a.pdf,0\n"
+    bench = builders.write("acme", PAGES | {"questions.csv": from_zero + "barn,a.pdf,0;1\n"})
+    command = ["eval", bench, "--encoder=bm25"]
+    assert "set first_page = 0 in benchmark.toml" in run(*command).err
+    by_flag = ask(*command, "--first-page=0")
+
+    builders.write(bench, {"benchmark.toml": "first_page = 0"})
+    by_file = ask(*command)
+    assert by_file["result_id"] == by_flag["result_id"]
+    assert by_file["tasks"][0]["counts"]["local"]["queries"] == 2
+    run("verify", by_file["path"], "--depth=inputs", "--from", bench)
+
+    for mistake in ("first_page = 2", "firstpage = 0"):
+        builders.write(bench, {"benchmark.toml": mistake})
+        assert "may set only first_page" in run(*command, code=2).err
+    builders.write(bench, {"benchmark.toml": '[files]\nlayout = "documents"\nfirst_page = 0'})
+    assert ask(*command)["tasks"][0]["name"] == "files"
+
+
 def test_explain_finds_a_query_by_its_text():
     bench = builders.write("acme", PAGES | {"questions.csv": QUESTIONS})
     pages = {"a.pdf#page=1": [[1.0, 0.0]], "a.pdf#page=2": [[0.0, 1.0]]}

@@ -11,7 +11,7 @@ from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import convert
 from vdrfreeze.formats.benchmark import Benchmark, Group, ReportedCounts, TaskSpec
 
-ADVICE = "Write a table such as [acme], with its layout and its files, or with [acme.tasks.NAME]."
+ADVICE = 'Write a table such as [acme], with layout = "documents" or another, and its settings.'
 
 NODE_KEYS = ("title", "tasks", "each", "average")
 # Tables that a child adds to. Any other setting of a child replaces its parent's.

@@ -15,7 +15,7 @@ from vdrfreeze.benchmarks.layouts import labels, recognise
 from vdrfreeze.catalog import lookup, search, tree
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import lockfile, protocol
-from vdrfreeze.formats.base import Source, read_toml
+from vdrfreeze.formats.base import Source, convert, read_toml
 from vdrfreeze.formats.benchmark import Benchmark, Group, Layout, TaskSpec
 from vdrfreeze.formats.json_files import pretty_json, says_format
 from vdrfreeze.formats.lockfile import LockedTask, Lockfile
@@ -24,6 +24,10 @@ from vdrfreeze.pipeline.data.leftovers import DESCRIPTION
 from vdrfreeze.progress import Reporter
 from vdrfreeze.sources import folders
 from vdrfreeze.sources.fetcher import Fetcher
+
+# Settings that may stand alone in a benchmark.toml, for the one task that its folder holds
+BARE_KEYS = ("first_page", "judge_by", "columns", "facets", "encoding", "files", "split", "render")
+BARE_ADVICE = f"A file with no benchmark's table may set only {', '.join(BARE_KEYS)}. {tree.ADVICE}"
 
 
 class Bench(str):
@@ -119,18 +123,23 @@ def describe_folder(given: Path, settings: Mapping[str, Any] | None = None) -> l
     """
     folder = given.resolve()
     source = Source(folder=str(folder))
+    defaults = {"source": msgspec.to_builtins(source)}
     description = given / DESCRIPTION
-    if not description.is_file():
+    document = read_toml(description) if description.is_file() else None
+    if document is None or _is_bare(document, description):
         name = folder.name or "benchmark"
 
         def spec_for(layout: Layout) -> TaskSpec:
-            return with_settings(TaskSpec(name, layout, source), settings or {})
+            spec = TaskSpec(name, layout, source)
+            if document:
+                node = {"name": name, "layout": layout, **defaults, **document}
+                spec = convert(node, TaskSpec, description, BARE_ADVICE)
+            return with_settings(spec, settings or {})
 
         paths = list(folders.listing(source, folder).entries)
         layout = recognise.layout_of(str(given), paths, spec_for)
         return [Benchmark(name, name, [spec_for(layout)], [])]
-    defaults = {"source": msgspec.to_builtins(source)}
-    benchmarks = tree.parse(read_toml(description), description, defaults).values()
+    benchmarks = tree.parse(document, description, defaults).values()
     if not any(benchmark.tasks for benchmark in benchmarks):
         raise BadInput(f"{description} describes no task", tree.ADVICE)
 
@@ -139,6 +148,20 @@ def describe_folder(given: Path, settings: Mapping[str, Any] | None = None) -> l
         return _with_folders(spec, lambda relative: (folder / relative).resolve())
 
     return [replace(one, tasks=list(map(absolute, one.tasks))) for one in benchmarks]
+
+
+def _is_bare(document: Mapping[str, Any], path: Path) -> bool:
+    """Say whether a benchmark.toml has only settings, and no benchmark's table.
+
+    Raises BadInput for a setting that needs such a table.
+    """
+    tables = {key: value for key, value in document.items() if isinstance(value, dict)}
+    for key in document:
+        if key not in tables and key not in BARE_KEYS:
+            raise BadInput(f"{path}: {key} is unknown, or needs a benchmark's table", BARE_ADVICE)
+    # A benchmark may have a setting's name, such as [files].
+    has_benchmark = any(table.keys() & {"layout", "tasks", "each"} for table in tables.values())
+    return bool(document) and document.keys() <= set(BARE_KEYS) and not has_benchmark
 
 
 def with_settings(spec: TaskSpec, settings: Mapping[str, Any]) -> TaskSpec:
