@@ -23,7 +23,7 @@ PAIR_PRODUCTS = 4000
 PAGE_PRODUCTS = 500_000
 SEARCH_PRODUCTS = 300_000_000
 RESCORING = 1.2  # how much slower scattered pairs are scored than all are
-SAMPLE_PAGES = 64
+SAMPLE_PAGES = (64, 2048)  # the least and the most. Between them, it is one page in 256
 SAMPLE_QUERIES = 8
 SAMPLE_SHARE = 1 / 48  # of all pairs, at most
 
@@ -39,7 +39,8 @@ def pays(store: Store, executor: Executor, job: ScoreJob, entries: RefTable, k: 
     tokens = np.array([1 if job.spec.method == "muvera" else q.tokens for q in job.queries])
     products = int(tokens.sum()) * entries.total("tokens") * entries[0].width
     pairs = len(tokens) * len(entries)
-    sampled_queries = min(SAMPLE_QUERIES, len(tokens), int(SAMPLE_SHARE * pairs / SAMPLE_PAGES))
+    sample_size = int(np.clip(len(entries) // 256, *SAMPLE_PAGES))
+    sampled_queries = min(SAMPLE_QUERIES, len(tokens), int(SAMPLE_SHARE * pairs / sample_size))
     if not products or not sampled_queries:
         return False
     lanes = (tokens + -tokens % kernel.filter.lanes).sum()
@@ -52,7 +53,7 @@ def pays(store: Store, executor: Executor, job: ScoreJob, entries: RefTable, k: 
 
     sample = replace(job, queries=[job.queries[i] for i in _spread(len(tokens), sampled_queries)])
     queries = sample.load_queries(store)
-    sampled_pages = entries.take(_spread(len(entries), SAMPLE_PAGES))
+    sampled_pages = entries.take(_spread(len(entries), sample_size))
     score = kernel.scorer(queries)
     bound = kernel.filter.bounder(queries)
     blocks = store.vectors.blocks(sampled_pages, as_stored=True)

@@ -55,7 +55,7 @@ class Native(NamedTuple):
         Where both are signs, in whole words, it counts the bits that agree instead of multiplying.
         """
         by_products = _by_spans(self._product_scorer, queries, SPAN_VECTORS)
-        if not counts_bits(queries):
+        if not _are_signs(queries):
             return by_products
         by_hamming = self._hamming_scorer(queries)
         return lambda pages: by_hamming(pages) if pages.bits == 1 else by_products(pages)
@@ -171,7 +171,7 @@ def fastest() -> Native | None:
     return next((kernels for kernels in (AVX512, PLAIN) if kernels.name), None)
 
 
-def counts_bits(queries: Block) -> bool:
+def _are_signs(queries: Block) -> bool:
     """Say whether these queries are signs in whole words, which the Hamming kernel takes."""
     numbers = queries.vectors
     if queries.width % SIGNS_PER_WORD or len(numbers) == 0:
@@ -243,5 +243,7 @@ def _library() -> Any:
     """Load the compiled library, or return None if there is none that loads."""
     for path in Path(__file__).parent.glob("_kernels*.so"):
         with suppress(OSError):
-            return ctypes.CDLL(str(path))
+            library = ctypes.CDLL(str(path))
+            if hasattr(library, "vdr_hamming"):  # one that an earlier release built has not
+                return library
     return None
