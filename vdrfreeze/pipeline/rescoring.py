@@ -1,20 +1,24 @@
 """Searches in two stages: an index finds each query's candidates, and `full` ranks those."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from vdrfreeze import parallel
 from vdrfreeze.formats import vectors
-from vdrfreeze.formats.vectors import Integers
+from vdrfreeze.formats.vectors import Block, Integers
 from vdrfreeze.pipeline import exhaustive_search
 from vdrfreeze.pipeline.executor import Executor, Job
 from vdrfreeze.pipeline.exhaustive_search import Pool, TopPages
 from vdrfreeze.pipeline.machine import Machine
 from vdrfreeze.pipeline.score_jobs import one_blas_thread
 from vdrfreeze.progress import Advance
+from vdrfreeze.retrieval.kernels import Kernel
+from vdrfreeze.retrieval.native import Pairs, PairScorer
 from vdrfreeze.store.home import Store
 from vdrfreeze.store.vector_store import VectorRef
 
@@ -63,17 +67,33 @@ class RescoreJob(Job[Shortlist, Integers]):
     resource = "scorer"
 
     def run(self, store: Store, machine: Machine, items: Sequence[Shortlist]) -> Iterator[Integers]:
-        def rescore(shortlist: Shortlist) -> Integers:
-            query = store.vectors.load(shortlist.query).vectors
-            score = machine.kernel.scorer(vectors.join([query]))
-            scores = np.empty(len(shortlist.pages), np.int64)
-            for numbers, block in store.vectors.blocks(shortlist.pages):
-                scores[numbers] = score(block)[0]
-            return scores
+        """Read each candidate once, in the order of storage, however many queries have it."""
+        queries = vectors.join([store.vectors.load(item.query).vectors for item in items])
+        wanted_by = defaultdict(list)  # by page: each query's number, and the page's place there
+        for number, item in enumerate(items):
+            for place, page in enumerate(item.pages):
+                wanted_by[page].append((number, place))
+        pages = list(wanted_by)
+        scores = np.empty((len(items), max(len(item.pages) for item in items)), np.int64)
+        kernel = machine.kernel
+        score_pairs: PairScorer = partial(_query_by_query, kernel, queries)
+        if kernel.filter:
+            score_pairs = kernel.filter.pair_scorer(queries)
 
-        threads = machine.threads if machine.kernel.device.gpu is None else 1
-        with one_blas_thread(machine.kernel):
-            yield from parallel.in_threads(rescore, items, threads)
+        def rescore(numbered: tuple[Integers, Block]) -> None:
+            numbers, block = numbered
+            pairs = [
+                (*pair, n) for n, page in enumerate(numbers) for pair in wanted_by[pages[page]]
+            ]
+            query, place, column = np.array(pairs).T
+            wanted = np.zeros((queries.items, block.items), np.bool_)
+            wanted[query, column] = True
+            scores[query, place] = score_pairs(block, wanted)[query, column]
+
+        threads = machine.threads if kernel.device.gpu is None else 1
+        with one_blas_thread(kernel):
+            list(parallel.in_threads(rescore, store.vectors.blocks(pages, threads), threads))
+        return (row[: len(item.pages)] for row, item in zip(scores, items, strict=True))
 
     def blobs(self, items: Sequence[Shortlist]) -> Iterable[str]:
         return (ref.shard for query, pages in items for ref in (query, *pages))
@@ -90,6 +110,17 @@ class RescoreJob(Job[Shortlist, Integers]):
     ) -> bool:
         (again,) = self.run(store, machine, items[:1])
         return np.array_equal(again, outputs[0])
+
+
+def _query_by_query(kernel: Kernel, queries: Block, pages: Block, wanted: Pairs) -> Integers:
+    """Score the wanted pairs of a query and a page, with a kernel that scores only whole blocks."""
+    scores = np.zeros(wanted.shape, np.int64)
+    matrices = np.split(pages.vectors, pages.offsets[1:-1])
+    for query in np.flatnonzero(wanted.any(axis=1)).tolist():
+        own = np.flatnonzero(wanted[query])
+        score = kernel.scorer(queries.cut(query, query + 1))
+        scores[query, own] = score(vectors.join([matrices[page] for page in own]))[0]
+    return scores
 
 
 def _best(pool: Pool, rows: Integers, scores: Integers) -> TopPages:
