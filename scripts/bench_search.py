@@ -8,6 +8,7 @@ others make their own. With no arguments, those three run.
 
 import sys
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 
@@ -79,20 +80,21 @@ def bench(title, pages, queries, narrow=()):
             "ours": partial(search, one),
             INT16: partial(search, unfiltered),
             "NumPy float32, best blocks": lambda: np.argsort(-peer.scores(), axis=1)[:, :TOP],
-            "ours, two threads": partial(search, two),
             **{name: partial(search, one, name) for name in narrow},
         }
-        seconds, outputs = race(contestants, ROUNDS)
-        if not outputs["ours"] == outputs[INT16] == outputs["ours, two threads"]:
+        seconds, outputs = race(contestants, ROUNDS, time.process_time)
+        if outputs["ours"] != outputs[INT16]:
             sys.exit("the rankings differ")
         shape = f"{len(page_refs):,} pages and {len(query_refs)} queries"
         how = "with a filter" if kernel.filter else "with no 8-bit dot product, so no filter"
         print(f"\nTop {TOP}, {title}: {shape} ({kernel.name}, {how})")
         show(seconds)
+        print("  By the clock, and not in processor time")
+        show(race({"ours": contestants["ours"], "two threads": partial(search, two)}, ROUNDS)[0])
         if narrow:
             print("  One query alone")
             alone = {name: partial(search, one, name, query_refs[:1]) for name in pools}
-            show(race({"ours": alone.pop("full"), **alone}, 10 * ROUNDS)[0])
+            show(race({"ours": alone.pop("full"), **alone}, 10 * ROUNDS, time.process_time)[0])
 
 
 def saved(store, kind, items):

@@ -49,7 +49,7 @@ class NumpyScorer:
         self._starts = np.cumsum([0, *map(len, queries[:-1])])
         sample = pages[: max(16, len(pages) // 32)]
         trials = {shape: self._laid_out(sample, *shape) for shape in BLOCK_SHAPES}
-        seconds, _ = race(trials, 3)
+        seconds, _ = race(trials, 3, time.process_time)
         self.scores = self._laid_out(pages, *min(seconds, key=seconds.get))
 
     def _laid_out(self, pages, page_rows, query_rows):

@@ -1,6 +1,7 @@
 """Every kernel, thread count and block size gives the same bits."""
 
 import functools
+import itertools
 import math
 import shutil
 import subprocess
@@ -96,6 +97,15 @@ def check_tight_bound(built):
             estimate = width * math.prod(number - number % step for step in steps)
             left_over.append((bound - width * number**2) / (bound - estimate))
     assert 0 <= min(left_over) <= max(left_over) < 0.02
+    for width, bits in itertools.product((64, 96, 160), (8, 1)):  # where only the query is rounded
+        flat = vectors.join([fixed.round_unit(np.ones((1, width)))])
+        number = int(flat.vectors[0, 0])
+        step = -(-number // 127)
+        page_sum = int(widened(flat, bits).vectors.sum())
+        kept = round(number / step) * step
+        allowance = built.bounder(flat)(stored(flat, bits)).item() - kept * page_sum
+        needed = abs(number - kept) * page_sum
+        assert needed <= allowance <= 1.2 * needed
 
 
 def case(seed, width, query_lengths, page_lengths):

@@ -16,7 +16,7 @@ from vdrfreeze.store.refs import RefTable
 WORTHWHILE = 0.9  # the most that a filtered search may cost
 PRODUCTS = 0.53  # the cost of the 8-bit products
 # Turning a page into bytes, by its bits, takes as long as scoring it for so many query vectors.
-ROUNDING_VECTORS = {16: 32, 8: 14, 1: 4}
+ROUNDING_VECTORS = {16: 32, 8: 6, 1: 4}
 # Bookkeeping takes as long as so many products: for each pair of a query and a page, for each page
 # that is picked out to be scored, and for the whole search.
 PAIR_PRODUCTS = 4000

@@ -63,15 +63,33 @@ INLINE Rounding round_int16(const int16_t *rows, int64_t count, int64_t width,
     return (Rounding){step, root_above(remainder), root_above(length)};
 }
 
+/* Copy one row of int8, and return the square of its length. */
+INLINE int32_t copy_row(const int8_t *row, int64_t width, uint8_t *restrict out) {
+    int32_t square = 0;
+    int64_t i = 0;
+#if defined(AVX512)
+    /* The square of a number x is (x + 128) x - 128 x, which takes two byte products. */
+    __m512i offset = _mm512_set1_epi8((char)BYTE_OFFSET), sums = {0}, excess = {0};
+    for (; i + 64 <= width; i += 64) {
+        __m512i numbers = _mm512_loadu_si512(row + i), raised = _mm512_add_epi8(numbers, offset);
+        _mm512_storeu_si512(out + i, raised);
+        sums = _mm512_dpbusd_epi32(sums, raised, numbers);
+        excess = _mm512_dpbusd_epi32(excess, offset, numbers);
+    }
+    square = _mm512_reduce_add_epi32(_mm512_sub_epi32(sums, excess));
+#endif
+    for (; i < width; i++) {
+        out[i] = row[i] + BYTE_OFFSET;
+        square += row[i] * row[i];
+    }
+    return square;
+}
+
 /* Copy int8 rows, which need no rounding. */
 INLINE Rounding copy_int8(const int8_t *rows, int64_t count, int64_t width, uint8_t *restrict out) {
     int32_t length = 0;
     for (int64_t start = 0; start < count * width; start += width) {
-        int32_t p_square = 0;
-        for (int64_t i = start; i < start + width; i++) {
-            out[i] = rows[i] + BYTE_OFFSET;
-            p_square += rows[i] * rows[i];
-        }
+        int32_t p_square = copy_row(rows + start, width, out + start);
         length = p_square > length ? p_square : length;
     }
     return (Rounding){1, 0, root_above(length)};
