@@ -1,5 +1,6 @@
 """Runs an encoder package: fetches and pins its files, checks it on the probes, and loads it."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -124,8 +125,9 @@ class PackageLoader:
     def load(self, store: Store, machine: Machine) -> Runner:
         key = canonical.digest([self.spec, self.pins])
         if key not in machine.loaded_encoders:
-            loaded = families.start(Package(self.spec, store.folder_of(self.pins), machine.device))
-            require_passed(self.spec.name, self.check(store, machine))
+            package = Package(self.spec, store.folder_of(self.pins), machine.device)
+            loaded = families.start(package)
+            require_passed(self.spec.name, self._check(package, machine))
             batch_size = None if machine.device.gpu is None else GPU_BATCH
             runner = Runner(loaded, machine.threads, batch_size, machine.reporter)
             machine.loaded_encoders[key] = runner
@@ -133,8 +135,12 @@ class PackageLoader:
 
     def check(self, store: Store, machine: Machine) -> list[Check]:
         """Run the encoder on the probes, and return the outcome of each check."""
+        return self._check(Package(self.spec, store.folder_of(self.pins), machine.device), machine)
+
+    def _check(self, in_use: Package, machine: Machine) -> list[Check]:
+        """Check the very graphs that a package has loaded, under the probes' settings."""
         spec = self.spec
-        package = Package(families.for_probes(spec), store.folder_of(self.pins), machine.device)
+        package = dataclasses.replace(in_use, spec=families.for_probes(spec))
         if spec.family == "cross-encoder":
             from vdrfreeze.encoders import cross_encoder
 
