@@ -68,21 +68,21 @@ def bench_maxsim(count, tokens, width):
     packed_pages = [numkong.maxsim_pack(page) for page in float_pages]
     query_tensors = list(torch.from_numpy(float_queries))
     page_tensors = list(torch.from_numpy(float_pages))
-    seconds, outputs = race(
-        {
-            "ours": lambda: ours(1),
-            "ours, two threads": lambda: ours(2),
-            "NumPy float32, best blocks": NumpyScorer(list(queries), list(pages)).scores,
-            "NumKong, packed": by_numkong,
-            "colpali-engine": lambda: engine.ColPaliProcessor.score_multi_vector(
-                query_tensors, page_tensors, device="cpu"
-            ),
-            "maxsim-cpu": lambda: np.stack(
-                [maxsim_cpu.maxsim_scores(query, float_pages) for query in float_queries]
-            ),
-        },
-        ROUNDS,
-    )
+    contestants = {
+        "ours": lambda: ours(1),
+        "ours, two threads": lambda: ours(2),
+        "NumPy float32, best blocks": NumpyScorer(list(queries), list(pages)).scores,
+        "NumKong, packed": by_numkong,
+        "colpali-engine": lambda: engine.ColPaliProcessor.score_multi_vector(
+            query_tensors, page_tensors, device="cpu"
+        ),
+        "maxsim-cpu": lambda: np.stack(
+            [maxsim_cpu.maxsim_scores(query, float_pages) for query in float_queries]
+        ),
+    }
+    if width > 128:  # at 2,048 it ends the process, for want of a BLAS library
+        del contestants["maxsim-cpu"]
+    seconds, outputs = race(contestants, ROUNDS)
     operations = 2 * QUERIES * QUERY_VECTORS * pages.size
     print(f"\nMaxSim, {tokens} x {width} ({KERNEL.name})")
     for name, taken in seconds.items():
