@@ -33,9 +33,10 @@ test-ray *arguments:
     uv sync --quiet --locked --inexact --group dev --extra ray
     scripts/isolated.sh {{ venv }}/bin/pytest --override-ini addopts=-ra tests/cluster {{ arguments }}
 
-# Our kernels and our whole search beside the peers, as ratios. A RESULT adds its own, real vectors
+# Our kernels, exported encoders and whole search beside the peers, as ratios. A RESULT adds its own, real vectors
 bench result="": export-env
     .venv-export/bin/python scripts/bench.py
+    .venv-export/bin/python scripts/bench_encoders.py
     .venv-export/bin/python scripts/bench_search.py random small wide {{ if result == "" { "" } else { "real " + quote(result) } }}
 
 # Published figures beside ours: docs/reproductions.md

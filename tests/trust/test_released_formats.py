@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support import builders, toy
+from support import builders, library, results, toy
 from support.command import ask, run
 
 SAMPLES = builders.SAMPLES / "1"
@@ -81,3 +81,34 @@ def test_a_blocklist_an_audit_and_marked_answers_still_hold():
     builders.write("train", {"page.pdf": toy.pdf("b1"), "t.csv": Path("train.csv").read_text()})
     matches = ask("leakage", "scan", "blocklist.json", "--train", "train", code=1)["matches"]
     assert {match["test_id"] for match in matches} >= {"b.pdf#page=1", "1"}
+
+
+@pytest.fixture
+def line_up(tmp_path, monkeypatch, new_home):
+    """An experiment of BM25, late interaction, a fusion and a reranker, with what it gave."""
+    shutil.copytree(builders.SAMPLES / "2", tmp_path / "2")
+    monkeypatch.chdir(tmp_path / "2" / "line-up")
+    new_home()
+
+
+def test_a_reranked_fusion_and_the_newer_indexes_still_verify(line_up):
+    copies = ["--from=texts", "--from=../encoders/colbert", "--from=../encoders/cross-encoder"]
+    verdicts = ask("verify", "results.tar.zst", "--key=signer.pub", "--depth=encoder", *copies)
+    assert len(verdicts["results"]) == 2
+
+
+def test_an_experiment_still_runs_and_its_exported_index_still_ranks_alike(line_up):
+    _, late, _, _ = ask("run", "trial.toml")["results"]
+    imported = ask("eval", "texts", "--embeddings=index", "--index=full")
+    pooled = results.lines(late, "rankings", score=1)
+    assert [line["pages"] for line in results.lines(imported, "rankings")] == [
+        line["pages"] for line in pooled
+    ]
+
+
+def test_a_models_pins_still_hold(line_up, hub):
+    pins = {"st-maker-model/model.toml": Path("model.toml").read_text()}
+    builders.write("lockfiles/encoders", pins)
+    hub.repositories["maker/model"] = library.model_files(modality="text")
+    run("encoder", "check", "st:maker/model", "--python", library.interpreter())
+    assert Path("lockfiles/encoders", *pins).read_text() == Path("model.toml").read_text()
