@@ -102,7 +102,7 @@ class TextModel(torch.nn.Module):
         """Write model.onnx into `folder`. This changes the model's precision and attention."""
         tracing.set_precision(self, float16)
         self.model[0].auto_model.set_attn_implementation(attention.NAME)
-        ids = torch.full((2, 7), self.model.tokenizer.sep_token_id)
+        ids = torch.full((2, 7), self.model.tokenizer.sep_token_id or 0)
         mask = torch.ones_like(ids)
         mask[0, 5:] = 0  # without padding, the library would leave the mask out of the trace
         examples = {"input_ids": ids, "attention_mask": mask, "token_type_ids": ids * 0}
