@@ -10,7 +10,10 @@ import signal
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from importlib import import_module
 from multiprocessing.connection import Connection
 from typing import TypeVar
 
@@ -89,6 +92,25 @@ class Worker:
             process.start()
         self._process = process
         return process
+
+
+@contextmanager
+def starting_early() -> Iterator[None]:
+    """Start a worker and have it load MuPDF while the block runs, for a command that is brief."""
+
+    def start() -> None:
+        worker = Worker.hire()
+        with suppress(Died):  # the first real call starts another, or reports it
+            worker.call(0, _load_mupdf)
+        worker.release()
+
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(start)
+        yield
+
+
+def _load_mupdf() -> None:
+    import_module("vdrfreeze.pages.mupdf")
 
 
 def stop_idle(keep: int) -> None:

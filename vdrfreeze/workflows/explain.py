@@ -23,7 +23,7 @@ from vdrfreeze.pipeline.data import reload
 from vdrfreeze.pipeline.embed import find_package, result_vectors
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.render.renderer import PageRenderer
-from vdrfreeze.report import heat, picture
+from vdrfreeze.report import heat
 from vdrfreeze.store.home import Store
 
 
@@ -84,6 +84,8 @@ def explain(store: Store, executor: Executor, path: Path, options: ExplainOption
     The default indexes are `full` and the first compressed one. Raises Unavailable if the store
     lacks the vectors or the benchmark, and BadInput if the page's vectors have no positions.
     """
+    from vdrfreeze.report import picture  # which loads MuPDF, and `search` seldom needs
+
     result = load_result.load(path)
     signed_task = result.task(options.task)
     protocol = signed_task.results[0].protocol

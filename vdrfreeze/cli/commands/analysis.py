@@ -1,5 +1,6 @@
 """The commands that use a signed result: `compare`, `explain`, `search` and `export`."""
 
+import gc
 from pathlib import Path
 from typing import Any
 
@@ -129,9 +130,13 @@ def search(
 
     A folder needs only PDFs or images. They are encoded once, by its first search.
     """
-    from vdrfreeze.cli import terminal
-    from vdrfreeze.cli.views import search_view
-    from vdrfreeze.workflows.search import hits
+    from vdrfreeze.pages import worker
+
+    gc.set_threshold(50_000)  # a search is mostly imports, which make many objects and no garbage
+    with worker.starting_early():
+        from vdrfreeze.cli import terminal
+        from vdrfreeze.cli.views import search_view
+        from vdrfreeze.workflows.search import hits
 
     executor = permissions.granted(options.executor(threads, device))
     chosen = hits.SearchOptions(**flags)

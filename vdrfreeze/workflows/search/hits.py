@@ -22,7 +22,6 @@ from vdrfreeze.pipeline.data.plan import LockOptions
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.seal import SURROGATE
 from vdrfreeze.pipeline.text.stage import TextStage
-from vdrfreeze.report import picture
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.store.home import Store
 from vdrfreeze.systems.bm25 import Bm25Settings
@@ -187,6 +186,8 @@ def _texts(
 def _picture(
     store: Store, executor: Executor, task: ProtocolTask, answer: Answer, row: int
 ) -> bytes:
+    from vdrfreeze.report import picture  # which loads MuPDF
+
     if answer.trace is None:
         raise BadInput("this system does not say where on a page it matched", "Leave --out out.")
     heat, tokens = answer.trace(row)
