@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -43,7 +45,7 @@ def test_a_scene_is_a_named_variant_with_its_settings_pixels_and_loss(encoder, n
     )
     losses = [metrics(result)["ndcg@10"] - metrics(result, task)["ndcg@10"] for task in (1, 2)]
     assert [row["loss"] for row in result["robustness"]] == losses
-    assert "clean nDCG@10" in run(*command).out
+    assert re.search("nDCG@10 +simulated +change", run(*command).out)
     run("verify", result["path"], "--depth", "encoder")
     assert ask(*command, "--seed", 1)["result_id"] != result["result_id"]
     new_home()
