@@ -11,7 +11,8 @@ from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.findings import Finding, Findings
 from vdrfreeze.formats.task import Prediction, Question
 from vdrfreeze.tables import cells, names, reader, text_file
-from vdrfreeze.tables.reader import Columns, PathOf, Row
+from vdrfreeze.tables.headers import Columns
+from vdrfreeze.tables.reader import PathOf, Row
 
 ID_COLUMN = {"id": ("id", *cells.QUERY_ID, "page", "image")}
 COLUMNS = {

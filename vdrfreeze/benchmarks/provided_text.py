@@ -10,7 +10,8 @@ from vdrfreeze.benchmarks.layouts import beir, column_names, page_text, paired
 from vdrfreeze.formats.task import Page, Task
 from vdrfreeze.pages.images import SUFFIXES
 from vdrfreeze.tables import cells, reader
-from vdrfreeze.tables.reader import Columns, PathOf, Row
+from vdrfreeze.tables.headers import Columns
+from vdrfreeze.tables.reader import PathOf, Row
 
 
 def read(task: Task, path_of: PathOf) -> Iterator[tuple[Hashable, str]]:

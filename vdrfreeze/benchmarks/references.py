@@ -9,7 +9,8 @@ from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import TaskSpec
 from vdrfreeze.formats.task import Question
 from vdrfreeze.tables import cells, reader
-from vdrfreeze.tables.reader import Columns, PathOf, Row
+from vdrfreeze.tables.headers import Columns
+from vdrfreeze.tables.reader import PathOf, Row
 
 # The roles of the files that are needed, by layout. The first holds the questions.
 ROLES = {

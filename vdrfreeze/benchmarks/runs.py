@@ -17,15 +17,14 @@ from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.task import Task
 from vdrfreeze.tables import cells, delimited, names, reader, text_file, workbook
+from vdrfreeze.tables.headers import Columns
 
 # A page id may hold spaces, as file names do, so the other fields are taken from both ends.
 SPACED_LINE = re.compile(r"\s*(\S+)\s+\S+\s+(.+?)\s+(\d+(?:\.0+)?)\s+(\S+)\s+\S+\s*")
 MAX_LINE_CHARACTERS = 4095  # bounds the time that SPACED_LINE can spend backtracking
 HEADER_LINE = re.compile(r".*\brank\s+score\b\D*", re.IGNORECASE)
 JSON_OBJECT = re.compile(r'\s*\{\s*["}]')
-COLUMNS = reader.Columns(
-    QRELS, {"score": ("score", "similarity", "sim"), "rank": ("rank", "position")}
-)
+COLUMNS = Columns(QRELS, {"score": ("score", "similarity", "sim"), "rank": ("rank", "position")})
 ADVICE = (
     "Each line of a TREC run is: query Q0 page rank score tag. A table needs a header row of "
     "query, page and score. JSON holds {query: {page: score}}."

@@ -12,7 +12,8 @@ from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import TaskSpec
 from vdrfreeze.formats.task import Query, Task
 from vdrfreeze.tables import cells, text_file
-from vdrfreeze.tables.reader import Columns, PathOf, Row, Table, plain
+from vdrfreeze.tables.headers import Columns, plain
+from vdrfreeze.tables.reader import PathOf, Row, Table
 
 FINDINGS = {
     **documents.FINDINGS,

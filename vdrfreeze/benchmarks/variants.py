@@ -14,8 +14,9 @@ from vdrfreeze.formats.findings import Finding, Findings
 from vdrfreeze.formats.scenes import Degradation
 from vdrfreeze.formats.task import Query, Task
 from vdrfreeze.tables import cells, names, reader, workbook
+from vdrfreeze.tables.headers import Columns
 
-CORRECTIONS = reader.Columns({**QRELS, **GRADE}, {"task": ("task",)})
+CORRECTIONS = Columns({**QRELS, **GRADE}, {"task": ("task",)})
 FINDINGS = {
     "removed-duplicates": "queries with an earlier one's text and judgments, left out",
     "corrected-judgments": "judgments that the corrections add, change or remove",
@@ -76,7 +77,7 @@ def rows_for(
     task: Task,
     pin: Pin,
     path: Path,
-    columns: reader.Columns,
+    columns: Columns,
     is_only_task: bool,
     findings: Findings,
 ) -> Iterator[tuple[reader.Row, str, str]]:

@@ -11,10 +11,11 @@ from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.findings import Findings
 from vdrfreeze.formats.task import Query, Task
-from vdrfreeze.tables import cells, reader, workbook
+from vdrfreeze.tables import cells, workbook
+from vdrfreeze.tables.headers import Columns, plain
 from vdrfreeze.tables.reader import Row
 
-COLUMNS = reader.Columns(
+COLUMNS = Columns(
     {**QRELS, "verdict": ("verdict", "evidence", "label")},
     {"task": ("task",), "judge": ("judge", "judged by", "annotator")},
 )
@@ -91,7 +92,7 @@ def _verdict(row: Row) -> str:
     ):  # `plain` would take -1 and 0.1 for other numbers
         word = re.sub(r"[.,]0+$", "", written)
     else:
-        word = reader.plain(written).removesuffix("evidence")
+        word = plain(written).removesuffix("evidence")
     verdict = SYNONYMS.get(word, word)
     if verdict not in FINDINGS:
         problem = f"{row.origin}: there is no verdict {row.cells['verdict']!r}"

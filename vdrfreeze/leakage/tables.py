@@ -20,7 +20,8 @@ import pyarrow.parquet as pq
 from vdrfreeze import limits
 from vdrfreeze.errors import BadInput
 from vdrfreeze.pages import containers
-from vdrfreeze.tables import delimited, reader, sheet, text_file
+from vdrfreeze.tables import delimited, sheet, text_file
+from vdrfreeze.tables.headers import plain
 
 TEXT_SUFFIXES = (".jsonl", ".json", ".csv", ".tsv")
 SUFFIXES = (".parquet", *TEXT_SUFFIXES, *(f"{suffix}.gz" for suffix in TEXT_SUFFIXES))
@@ -136,7 +137,7 @@ def _read_delimited(
     def known_columns(cells: Sequence[str]) -> int:
         names = [cell for cell in cells if len(cell.split()) <= MAX_HEADER_WORDS]
         # Two are proof enough, and a later row of data must not outdo them.
-        return min(2, sum(known(reader.plain(cell)) for cell in names))
+        return min(2, sum(known(plain(cell)) for cell in names))
 
     text = text_file.read_verbatim(path, name)
     if text.guessed and MISREAD.search(text.content):

@@ -21,7 +21,7 @@ from vdrfreeze.formats.protocol import ImageRules
 from vdrfreeze.formats.task import Location
 from vdrfreeze.leakage import chat, tables
 from vdrfreeze.pages import images, pdf
-from vdrfreeze.tables.reader import plain
+from vdrfreeze.tables.headers import plain
 
 DOCUMENTS = (".pdf", *images.SUFFIXES)
 # What a column holds is told by its plain name, at any depth of a record.

@@ -1,21 +1,18 @@
 """Reads questions, queries, qrels and corpora as rows, from Parquet, CSV, JSON or workbooks."""
 
-import json
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.findings import Findings
 from vdrfreeze.pages import columnar
-from vdrfreeze.tables import delimited, json_lines, sheet, text_file, workbook
+from vdrfreeze.tables import delimited, json_lines, json_records, sheet, text_file, workbook
+from vdrfreeze.tables.headers import Columns, Header, OtherTable, require_columns
 from vdrfreeze.tables.sheet import Sheet
 
-Spellings = Mapping[str, Sequence[str]]  # our name for a column -> what files call it, best first
 PathOf = Callable[[Pin], Path]  # gives the path at which a pinned file's bytes can be read
 
 FINDINGS = {
@@ -26,27 +23,6 @@ FINDINGS = {
 }
 # These cells are given exactly as written. Spaces around an id, a name or a number mean nothing.
 VERBATIM = ("query", "text")
-# Names so general that a more exact one wins even from within a nested object.
-GENERAL_NAMES = ("source", "path", "text", "image", "page")
-
-
-class OtherTable(BadInput):
-    """A file does not have the columns that were asked for, so it may hold something else."""
-
-
-class Columns(NamedTuple):
-    """The columns to read from a table, each with the names that a file may give it."""
-
-    required: Spellings
-    optional: Spellings
-    # Turns a JSON object that wraps no list into records, if it can.
-    other_form: Callable[[Any], list[dict[str, Any]] | None] = lambda content: None
-    # Reads text that has no header, given with its file's name, if it can.
-    headerless: Callable[[str, str], Sheet | None] = lambda content, name: None
-
-    def known(self, header: Sequence[str]) -> int:
-        """Count the required columns that a header has."""
-        return len(match_columns(header, self.required))
 
 
 class Embedded(NamedTuple):
@@ -67,13 +43,6 @@ class Row(NamedTuple):
     def origin(self) -> str:
         """Say where the row is, for messages and findings: "questions.csv, line 3"."""
         return f"{self.file.path}, {self.unit} {self.number}"
-
-
-class Header(NamedTuple):
-    """The columns that one file has."""
-
-    found: dict[str, str]  # our name for each that was read -> the file's
-    others: list[str]
 
 
 Headers = dict[str, Header]  # by the file's path
@@ -131,9 +100,11 @@ def _rows(
     if is_parquet(pin):
         return _parquet_rows(pin, path, columns, headers)
     if extension == "jsonl" and (examples := json_lines.examples(path, pin.path)):
-        found_keys = _record_columns(pin, examples, columns, headers)
+        header = headers[pin.path] = json_records.header_of(pin.path, examples, columns)
         lines = enumerate(json_lines.records(path, pin.path), 1)
-        return (Row(pin, "line", line, _cells(record, found_keys)) for line, record in lines)
+        return (
+            Row(pin, "line", line, json_records.cells(record, header)) for line, record in lines
+        )
     if extension in workbook.EXTENSIONS:
         table, found = workbook.read(path, pin.path, columns.known, len(columns.required))
         cases += found
@@ -157,11 +128,6 @@ def is_parquet(pin: Pin) -> bool:
     return columnar.is_columnar(pin.path)
 
 
-def plain(header: str) -> str:
-    """Reduce a column's name to lower-case letters and digits, so "Page No." equals "page_no"."""
-    return re.sub(r"[\W_]+", "", header.casefold())
-
-
 def _parquet_rows(pin: Pin, path: Path, columns: Columns, headers: Headers) -> Iterator[Row]:
     """Yield a Parquet file's rows. Columns of bytes are not loaded: their cells are `Embedded`.
 
@@ -169,7 +135,7 @@ def _parquet_rows(pin: Pin, path: Path, columns: Columns, headers: Headers) -> I
     """
     with columnar.open_table(path, pin.path) as file:
         schema = file.schema
-        found = _require_columns(pin.path, schema.names, columns)
+        found = require_columns(pin.path, schema.names, columns)
         headers[pin.path] = Header(found, [n for n in schema.names if n not in found.values()])
         embedded = {
             key: Embedded(name) for key, name in found.items() if _holds_bytes(schema.field(name))
@@ -196,13 +162,13 @@ def _parse_text(content: str, name: str, columns: Columns) -> Sheet:
     header = delimited.find_header(content, name, columns.known)
     if header.known < len(columns.required) and (table := columns.headerless(content, name)):
         return table
-    _require_columns(name, list(map(sheet.bare, header.record.cells)), columns)
+    require_columns(name, list(map(sheet.bare, header.record.cells)), columns)
     return delimited.parse(content, name, header)
 
 
 def _sheet_rows(pin: Pin, table: Sheet, columns: Columns, headers: Headers) -> Iterator[Row]:
     """Yield the rows of a text table or a worksheet."""
-    found = _require_columns(pin.path, table.header, columns)
+    found = require_columns(pin.path, table.header, columns)
     indexes = {key: table.header.index(name) for key, name in found.items()}
     others = [
         name or f"column {index + 1}"
@@ -222,131 +188,15 @@ def _sheet_rows(pin: Pin, table: Sheet, columns: Columns, headers: Headers) -> I
 
 def _json_rows(pin: Pin, content: str, columns: Columns, headers: Headers) -> Iterator[Row]:
     """Yield the rows of a JSON or JSON Lines file."""
-    documents = list(_json_documents(pin, content))
+    documents = list(json_records.documents(pin.path, content))
     records = [document for _, document in documents]
     places = [("line", line) for line, _ in documents]
-    if len(documents) == 1 and (inner := _records_in(records[0], columns)) != records:
+    if len(documents) == 1 and (inner := json_records.records_in(records[0], columns)) != records:
         records = inner
         places = [("row", number) for number in range(len(records))]
     if not records or not all(isinstance(record, dict) for record in records):
         problem = f"{pin.path} holds no list of objects"
         raise OtherTable(problem, "Write one object for each record.")
-    found = _record_columns(pin, records, columns, headers)
+    header = headers[pin.path] = json_records.header_of(pin.path, records, columns)
     for place, record in zip(places, records, strict=True):
-        yield Row(pin, *place, _cells(record, found))
-
-
-def _record_columns(
-    pin: Pin, records: Sequence[dict[str, Any]], columns: Columns, headers: Headers
-) -> dict[str, str]:
-    """Match the columns to the keys that any of the records has, and note them in `headers`.
-
-    A record's own key wins over a nested one, even if that has the better name for the column.
-    """
-    header = list(dict.fromkeys(key for record in records for key in _flatten(record)))
-    own_keys = dict.fromkeys(
-        key for record in records for key, value in record.items() if not isinstance(value, dict)
-    )
-    own_header = [key for key in own_keys if plain(key) not in GENERAL_NAMES]
-    found = _require_columns(pin.path, header, columns)
-    found |= match_columns(own_header, {**columns.optional, **columns.required})
-    headers[pin.path] = Header(found, _other_keys(records, set(found.values())))
-    return found
-
-
-def _cells(record: dict[str, Any], found: dict[str, str]) -> dict[str, Any]:
-    flat = _flatten(record)
-    return {key: flat.get(name) for key, name in found.items()}
-
-
-def _other_keys(records: Sequence[dict[str, Any]], used: set[str]) -> list[str]:
-    """Return the keys that are not `used`, with those of a nested object as PARENT.KEY."""
-    others: dict[str, None] = {}
-    for record in records:
-        for key, value in record.items():
-            if isinstance(value, dict) and key not in used:
-                unread = (name for name in value if name not in used or name in record)
-                others |= dict.fromkeys(f"{key}.{name}" for name in unread)
-            elif key not in used:
-                others[key] = None
-    return list(others)
-
-
-def _records_in(document: Any, columns: Columns) -> list[Any]:
-    """Return the records of a file that is one JSON document.
-
-    The document may be the list of records, a single record, an object that wraps one list of
-    records, or something that `columns.other_form` can read.
-    """
-    if isinstance(document, list):
-        return document
-    if not isinstance(document, dict):
-        return [document]
-    if columns.known(list(document)) == len(columns.required):
-        return [document]
-    lists = [
-        value
-        for value in document.values()
-        if isinstance(value, list) and value and isinstance(value[0], dict)
-    ]
-    if len(lists) == 1:
-        return lists[0]
-    return columns.other_form(document) or [document]
-
-
-def _json_documents(pin: Pin, content: str) -> Iterator[tuple[int, Any]]:
-    """Yield each JSON document with its first line. People mix up .json and .jsonl."""
-    decoder = json.JSONDecoder()
-    non_space = re.compile(r"\S")
-    end = 0
-    line = 1
-    counted_to = 0
-    try:
-        while start := non_space.search(content, end):
-            line += content.count("\n", counted_to, start.start())
-            counted_to = start.start()
-            document, end = decoder.raw_decode(content, start.start())
-            json.dumps(document, ensure_ascii=False).encode()  # refuses half a surrogate pair
-            yield line, document
-    except (ValueError, RecursionError) as error:
-        problem = f"{pin.path} is not valid JSON: {error}"
-        raise BadInput(problem, "Correct the file, and save it as UTF-8 JSON.") from error
-
-
-def _flatten(record: dict[str, Any]) -> dict[str, Any]:
-    """Add the keys of a record's nested objects, one level down, to its own. Its own keys win."""
-    nested: dict[str, Any] = {}
-    for value in record.values():
-        if isinstance(value, dict):
-            nested |= value
-    return nested | record
-
-
-def match_columns(header: Sequence[str], spellings: Spellings) -> dict[str, str]:
-    """Map our name for each column that the header has to the header's name for it."""
-    present = {plain(name): name for name in header}
-    found = {}
-    for key, accepted in spellings.items():
-        for spelling in accepted:
-            if name := present.get(plain(spelling)):
-                found[key] = name
-                break
-    return found
-
-
-def _require_columns(file: str, header: Sequence[str], columns: Columns) -> dict[str, str]:
-    """Match the columns to a header, refusing a missing required one or a repeated one."""
-    found = match_columns(header, {**columns.optional, **columns.required})
-    if missing := [key for key in columns.required if key not in found]:
-        raise OtherTable(
-            f"{file} has no column for: {', '.join(missing)}",
-            "Give each column one of the expected names, in a header row.",
-            [f"expected {' or '.join(columns.required[key][:6])}" for key in missing]
-            + [f"found {', '.join(name[:40] for name in header[:30])}"],
-        )
-    for name in found.values():
-        if sum(plain(other) == plain(name) for other in header) > 1:
-            raise BadInput(
-                f"{file} has several columns named {name}", "Rename or remove all but one."
-            )
-    return found
+        yield Row(pin, *place, json_records.cells(record, header))

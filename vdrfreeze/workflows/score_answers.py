@@ -30,6 +30,7 @@ from vdrfreeze.sources import folders
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.store.home import Store
 from vdrfreeze.tables import reader, text_file, workbook
+from vdrfreeze.tables.headers import Columns
 from vdrfreeze.verifier import kinds
 
 SCORERS_BY_LAYOUT = {"counting": ["unicbench", "unicbench-lenient"], "parsing": ["omnidocbench"]}
@@ -234,7 +235,7 @@ def _require_unambiguous_ids(
     shared = [q.id for q in questions if task_by_question.setdefault(q.id, task) != task]
     if not shared:
         return
-    rows = reader.read(pins, store.path_of, reader.Columns({}, {"task": ["task"]})).rows
+    rows = reader.read(pins, store.path_of, Columns({}, {"task": ["task"]})).rows
     if not all(row.cells.get("task") for row in rows):
         problem = f"{task} and {task_by_question[shared[0]]} both have the id {shared[0]}"
         raise BadInput(problem, f"Add a task column to {pins[0].path}, or score one task.")

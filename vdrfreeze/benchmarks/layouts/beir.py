@@ -20,7 +20,8 @@ from vdrfreeze.formats.findings import Findings
 from vdrfreeze.formats.task import Location, Page, Query, Task
 from vdrfreeze.pages.images import SUFFIXES
 from vdrfreeze.tables import cells, headerless, names, reader
-from vdrfreeze.tables.reader import Columns, PathOf, Row
+from vdrfreeze.tables.headers import Columns
+from vdrfreeze.tables.reader import PathOf, Row
 
 PAGE_ID = ("corpus-id", "page-id", "_id", "id", "doc-id", "document-id")
 CORPUS = {

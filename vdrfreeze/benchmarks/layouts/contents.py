@@ -9,7 +9,8 @@ from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import TaskSpec
 from vdrfreeze.tables import reader
-from vdrfreeze.tables.reader import Columns, Embedded, OtherTable, Table
+from vdrfreeze.tables.headers import Columns, OtherTable
+from vdrfreeze.tables.reader import Embedded, Table
 
 TABLE_ROLES = ("questions", "rows", "corpus", "queries", "qrels")
 

@@ -10,7 +10,8 @@ from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import TaskSpec
 from vdrfreeze.formats.findings import Findings
 from vdrfreeze.tables import cells, reader
-from vdrfreeze.tables.reader import Columns, PathOf, Row, Table
+from vdrfreeze.tables.headers import Columns, OtherTable, plain
+from vdrfreeze.tables.reader import PathOf, Row, Table
 
 FINDINGS = {
     **reader.FINDINGS,
@@ -47,13 +48,13 @@ class Ledger(Findings):
         columns = column_names.apply(self.spec, role, columns)
         try:
             table = reader.read(self.files[role], self.path_of, columns, self.spec.encoding, take)
-        except reader.OtherTable as error:
+        except OtherTable as error:
             advice = f"{error.advice} Or say what yours are called, with --column OURS=YOURS."
-            raise reader.OtherTable(error.problem, advice, error.evidence) from error
+            raise OtherTable(error.problem, advice, error.evidence) from error
         table.report(self)
-        later = set(map(reader.plain, used_later))
+        later = set(map(plain, used_later))
         for file, header in table.headers.items():
-            self.unused(role, file, (n for n in header.others if reader.plain(n) not in later))
+            self.unused(role, file, (n for n in header.others if plain(n) not in later))
         return table
 
     def unused(self, role: str, file: str, columns: Iterable[str]) -> None:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from vdrfreeze.errors import BadInput
-from vdrfreeze.tables import reader
-from vdrfreeze.tables.reader import Row, Spellings
+from vdrfreeze.tables.headers import Spellings, match_columns
+from vdrfreeze.tables.reader import Row
 
 # What only a nested record calls a column. These are MMDocIR's names.
 NESTED_NAMES = {"query": ("Q",), "answer": ("A",), "pages": ("page_id",)}
@@ -41,7 +41,7 @@ def flatten(
     if key == "evidence":
         accepted = {name: usual for name, usual in accepted.items() if name in OF_EVIDENCE}
     for record in records:
-        found = reader.match_columns(list(record), accepted)
+        found = match_columns(list(record), accepted)
         if key == "query" and key not in found:
             problem = f"{row.origin}: a nested question has no text, only {', '.join(record)}"
             raise BadInput(problem, "Name that key query or question.")

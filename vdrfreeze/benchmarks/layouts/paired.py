@@ -13,7 +13,8 @@ from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import TaskSpec
 from vdrfreeze.formats.task import Location, Page, Query, Task
 from vdrfreeze.tables import cells
-from vdrfreeze.tables.reader import Columns, PathOf, Row
+from vdrfreeze.tables.headers import Columns
+from vdrfreeze.tables.reader import PathOf, Row
 
 REQUIRED = {"query": ("query", "question"), "image": ("image", "page_image", "image_path")}
 NAME = {"image_filename": ("image_filename", "file_name", "image_id", "id")}

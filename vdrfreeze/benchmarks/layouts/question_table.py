@@ -8,7 +8,8 @@ from vdrfreeze.benchmarks.layouts.ledger import Ledger
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.benchmark import TaskSpec
 from vdrfreeze.tables import cells
-from vdrfreeze.tables.reader import Columns, Header, Row, plain
+from vdrfreeze.tables.headers import Columns, Header, plain
+from vdrfreeze.tables.reader import Row
 
 EVIDENCE = ("evidence", "evidences")  # a list of records, each with a document and a page
 DOCUMENT = (

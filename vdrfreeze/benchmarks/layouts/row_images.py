@@ -11,7 +11,8 @@ from vdrfreeze.formats.task import Location
 from vdrfreeze.pages import columnar
 from vdrfreeze.pages.images import SUFFIXES
 from vdrfreeze.tables import cells
-from vdrfreeze.tables.reader import Columns, Embedded, PathOf, Row
+from vdrfreeze.tables.headers import Columns
+from vdrfreeze.tables.reader import Embedded, PathOf, Row
 
 COLUMNS = Columns({"name": ("file_name", "image_id", "id"), "image": ("image",)}, {})
 FINDINGS = {
