@@ -184,7 +184,8 @@ def test_the_forms_that_leaderboards_take(hub, encoder):
     }
     assert entry["value"] == pytest.approx(100 * ours["ndcg_cut_10"], abs=1e-3)
 
-    model, file, settings = map(Path, export("mteb").json["files"])
+    written = export("mteb").json
+    file, model, settings = map(Path, written["files"] + written["metadata_files"])
     (gap,) = ask("compare", result["path"], file)["gaps"]
     assert (gap["gap"], gap["same_test"]) == (pytest.approx(0, abs=1e-5), True)
     own = ask("eval", builders.documents(), *flags)["path"]

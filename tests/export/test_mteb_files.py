@@ -27,7 +27,8 @@ def test_mteb_loads_our_files_under_its_own_task_name(hub, encoder):
         for name, rows in tables.items()
     }
     result = ask("eval", "visrag/chartqa", "--encoder", encoder, "--protocol=mteb", "--index=full")
-    _, path, settings = ask("export", result["path"], "--format", "mteb", "--out", "out")["files"]
+    written = ask("export", result["path"], "--format", "mteb", "--out", "out")
+    path, _, settings = written["files"] + written["metadata_files"]
     loaded = TaskResult.from_disk(Path(path))
     assert loaded.task.metadata.main_score == "recall_at_10"
     assert loaded.get_score(getter=lambda s: s["ndcg_at_10"]) == pytest.approx(

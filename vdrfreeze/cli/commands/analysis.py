@@ -201,7 +201,9 @@ def export(
     chosen = formats.ExportOptions(result, out, reporter, options.store, options.executor, **flags)
     written = formats.export(format_name, chosen)
     if as_json:
-        terminal.show_json({"path": str(out), "files": written})
+        metadata = [path for path in written if Path(path).name in formats.METADATA_FILES]
+        data = [path for path in written if path not in metadata]
+        terminal.show_json({"path": str(out), "files": data, "metadata_files": metadata})
     else:
         terminal.show(f"Wrote {counted(len(written), 'file')} in {out}")
     if format_name == "corpus":

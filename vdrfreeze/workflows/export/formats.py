@@ -13,6 +13,7 @@ from vdrfreeze.pipeline import load_result, seal
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.progress import Reporter
 from vdrfreeze.report import exports
+from vdrfreeze.report.published import mteb_files
 from vdrfreeze.report.submissions import mteb, vidore
 from vdrfreeze.store.home import Store
 from vdrfreeze.verifier import signed_result
@@ -90,6 +91,7 @@ def _eval_results(options: ExportOptions) -> Iterable[exports.File]:
 
 
 # Each yields its files' relative paths, with the content or else a function that writes it.
+METADATA_FILES = (mteb_files.MODEL_FILE, mteb.SETTINGS_FILE)  # which lie beside MTEB's scores
 FORMATS: dict[ExportFormat, Callable[[ExportOptions], Iterable[tuple[str, bytes | Write]]]] = {
     "trec": lambda options: exports.trec(_load(options).scored()),
     "mteb": _mteb,
