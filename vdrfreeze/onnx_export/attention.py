@@ -1,9 +1,10 @@
-"""Exports attention as onnxruntime's fused operator, MultiHeadAttention.
+"""Exports attention as onnxruntime's fused operator, or in blocks if it is causal.
 
 Traced step by step, attention holds a score for every pair of tokens in every head. Given no mask,
 the fused operator works through them in blocks, so its memory grows in line with the tokens.
 """
 
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -11,6 +12,8 @@ import transformers
 from transformers.masking_utils import eager_mask
 
 NAME = "onnxruntime"  # as an `attn_implementation` of transformers
+CAUSAL_NAME = "onnxruntime-causal"
+CAUSAL_BLOCKS = 4
 
 
 class _Fused(torch.autograd.Function):
@@ -55,5 +58,22 @@ def _for_transformers(
     return attend(query, key, value, heads, scaling, attention_mask), None
 
 
+def _causal(
+    module: Any, query: Any, key: Any, value: Any, attention_mask: Any, scaling: float, **_: Any
+) -> tuple[Any, None]:
+    """Attend with each block of queries to the keys up to its end, since the rest are masked."""
+    key, value = (x.repeat_interleave(module.num_key_value_groups, dim=1) for x in (key, value))
+    query = query * scaling
+    edges = [query.shape[2] * block // CAUSAL_BLOCKS for block in range(CAUSAL_BLOCKS + 1)]
+    blocks = []
+    for start, end in pairwise(edges):
+        scores = query[:, :, start:end] @ key[:, :, :end].transpose(2, 3)
+        scores = scores + attention_mask[:, :, start:end, :end]
+        weights = scores.softmax(-1, dtype=torch.float32).to(value.dtype)
+        blocks.append(weights @ value[:, :, :end])
+    return torch.cat(blocks, dim=2).transpose(1, 2), None
+
+
 transformers.AttentionInterface.register(NAME, _for_transformers)
+transformers.AttentionInterface.register(CAUSAL_NAME, _causal)
 transformers.AttentionMaskInterface.register(NAME, eager_mask)

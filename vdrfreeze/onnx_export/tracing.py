@@ -27,8 +27,11 @@ def write_graphs(retriever: Retriever, folder: Path, float16: bool) -> None:
     With `float16`, the retriever's own parameters are converted, in place.
     """
     dtype = set_precision(retriever, float16)
-    # The language model keeps plain attention: its mask would undo the gain of the fused one.
-    retriever.vlm.set_attn_implementation({"vision_config": attention.NAME})
+    # The language model's mask would undo the gain of fused attention. Gemma caps its scores.
+    implementations = {"vision_config": attention.NAME}
+    if retriever.attention == "causal" and retriever.kind.startswith(("idefics3", "qwen")):
+        implementations["text_config"] = attention.CAUSAL_NAME
+    retriever.vlm.set_attn_implementation(implementations)
     tower, pixels = _vision_module(retriever, dtype)
     write_graph(tower, pixels, folder / "vision.onnx")
     if retriever.kind == "siglip":
