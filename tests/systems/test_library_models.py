@@ -75,7 +75,7 @@ def test_a_hub_model_is_pinned_and_then_runs_offline(hub, python):
     assert result["encoder"]["settings"]["dtype"] == "float32"
     assert result["encoder"]["origin"]["versions"]["sentence-transformers"] == "6.3.0"
     assert str(python.parent) not in json.dumps(result["encoder"])
-    exported = ask("export", result["path"], "--format=mteb", "--out=out")["files"][1]
+    exported = ask("export", result["path"], "--format=mteb", "--out=out")["files"][0]
     assert Path(exported).parent == Path("out/results/maker__model", HEAD)
     (gap,) = ask("compare", result["path"], exported)["gaps"]
     assert {"model revision", "precision"} <= set(gap["agrees"])
