@@ -1,7 +1,6 @@
 """st: and mteb: with the real libraries, on tiny checkpoints."""
 
 import io
-import json
 import multiprocessing
 import os
 import runpy
@@ -19,7 +18,7 @@ from PIL import Image
 from sentence_transformers.base.modules import Dense, Normalize, Transformer
 from sentence_transformers.multi_vector_encoder.modules import MultiVectorMask
 
-from support import builders, results
+from support import builders, results, texts
 from support.command import ask, run
 from vdrfreeze.pipeline.models import process
 
@@ -69,12 +68,7 @@ def evaluate(model, *flags, code=0):
 
 
 def text_benchmark():
-    files = {
-        "corpus.jsonl": "\n".join(json.dumps({"_id": i, "text": t}) for i, t in TEXTS.items()),
-        "queries.jsonl": "\n".join(json.dumps({"_id": i, "text": t}) for i, t in QUERIES.items()),
-        "qrels/test.tsv": "query-id\tcorpus-id\tscore\nq1\ta\t1\nq2\tc\t1\n",
-    }
-    builders.write("bench", files)
+    texts.beir(TEXTS, QUERIES, {"q1": "a", "q2": "c"})
 
 
 def image_benchmark(query="x" * 30):

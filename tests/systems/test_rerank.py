@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import vdrfreeze
-from support import builders, library, results, stand_in, toy
+from support import builders, library, results, stand_in, texts, toy
 from support.command import ask, run
 
 TEXTS = {
@@ -24,12 +24,7 @@ QRELS = {"q1": {"a": 1}, "q2": {"d": 1}}
 
 @pytest.fixture
 def python():
-    files = {
-        "corpus.jsonl": "\n".join(json.dumps({"_id": i, "text": t}) for i, t in TEXTS.items()),
-        "queries.jsonl": "\n".join(json.dumps({"_id": i, "text": t}) for i, t in QUERIES.items()),
-        "qrels/test.tsv": "query-id\tcorpus-id\tscore\nq1\ta\t1\nq2\td\t1\n",
-    }
-    builders.write("texts", files)
+    texts.beir(TEXTS, QUERIES, {"q1": "a", "q2": "d"}, "texts")
     builders.write("model", library.reranker_files())
     return library.interpreter()
 

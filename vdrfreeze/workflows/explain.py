@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -114,6 +115,7 @@ def explain(store: Store, executor: Executor, path: Path, options: ExplainOption
     page_id = options.page or _default_page(query, next(iter(rankings.values()), []), page_ids)
     result.choose("page", page_id, page_ids)
     query_vectors = store.vectors.load(stored.queries[query_row])
+    image_of = cache(partial(page_image, store, executor, task))
     shown = []
 
     def add_panel(page: str, name: str, label: str = "") -> Panel:
@@ -123,8 +125,7 @@ def explain(store: Store, executor: Executor, path: Path, options: ExplainOption
         spec = index.parse(name)[0]
         measured = heat.measure(page_vectors, query_vectors, spec, executor.machine.kernel)
         panel = _panel(measured, page, rankings.get(name, []))
-        image = page_image(store, executor, task, row)
-        shown.append(picture.Shown(image, measured, label + panel.caption))
+        shown.append(picture.Shown(image_of(row), measured, label + panel.caption))
         return panel
 
     panels = [add_panel(page_id, name) for name in names]
@@ -170,12 +171,12 @@ def page_image(store: Store, executor: Executor, task: ProtocolTask, row: int) -
 
 def _query_row(path: Path, task: ProtocolTask, wanted: str) -> int:
     """Return the row of the query that has this id, or else this text. Raises BadInput if none."""
-    if reason := _why_left_out(task, wanted):
-        advice = "`vdrfreeze inspect` lists all that a benchmark leaves out."
-        raise BadInput(f"query {wanted} was not scored. It is among the {reason}", advice)
     ids = [query.id for query in task.queries]
     if wanted in ids:
         return ids.index(wanted)
+    if reason := _why_left_out(task, wanted):
+        advice = "`vdrfreeze inspect` lists all that a benchmark leaves out."
+        raise BadInput(f"query {wanted} was not scored. It is among the {reason}", advice)
     texts = [query.text for query in task.queries]
     if wanted in texts:
         return texts.index(wanted)
@@ -187,10 +188,8 @@ def _query_row(path: Path, task: ProtocolTask, wanted: str) -> int:
 
 
 def _why_left_out(task: ProtocolTask, query_id: str) -> str | None:
-    """Name the kind of query that this one is, if the benchmark has it and it is not scored."""
+    """Name the kind of query that an unscored one is, or return None if the benchmark lacks it."""
     base = task.base
-    if any(query.id == query_id for query in task.queries):
-        return None
     if any(query.id == query_id for query in (*base.queries, *base.blank_queries)):
         return f"queries that the protocol {task.protocol.name} merges or takes as empty"
     left_out = [finding for finding in base.findings if "left out" in finding.message]
