@@ -5,10 +5,13 @@ import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 from vdrfreeze import limits
-from vdrfreeze.errors import BadInput, Unavailable
+from vdrfreeze.errors import Unavailable
+
+TEMPORARY = re.compile(r"\.[0-9a-f]{24}\.tmp")
 
 
 def temporary_in(folder: Path) -> Path:
@@ -17,11 +20,16 @@ def temporary_in(folder: Path) -> Path:
     return folder / f".{secrets.token_hex(12)}.tmp"
 
 
+def sync(path: Path) -> None:
+    """Wait until a file's bytes are on the disk."""
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
 def publish(temporary: Path, path: Path) -> None:
     """Give a finished file its name: after a crash, `path` is absent, as it was, or whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with temporary.open("rb+") as file:
-        os.fsync(file.fileno())
+    sync(temporary)
     temporary.replace(path)
     if os.name == "posix":
         folder = os.open(path.parent, os.O_RDONLY)
@@ -40,12 +48,6 @@ def write(path: Path, data: bytes, mode: int = 0o666) -> None:
         publish(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
-
-
-def refuse_folder(path: Path, what: str, example: str) -> None:
-    """Raise BadInput if `path`, where `what` is to be written, is a folder."""
-    if path.is_dir():
-        raise BadInput(f"{path} is a folder, and {what} is a file", f"Name one, as in {example}.")
 
 
 def chunks(path: Path) -> Iterator[bytes]:
@@ -75,3 +77,13 @@ def unchanged(path: Path) -> Iterator[str]:
 def safe_name(text: str) -> str:
     """Make a file name from any text: it has no folder in it, and is not hidden or a flag."""
     return re.sub(r"[^\w.@+-]+", "-", text).strip("-.")[:60] or "unnamed"
+
+
+def stays_within(name: str) -> bool:
+    """Say whether a relative path, joined to a folder, names something in that folder."""
+    return not Path(name).anchor and os.pardir not in Path(name).parts
+
+
+def numbered(parent: Path, stem: str) -> Iterator[Path]:
+    """Yield STEM, STEM-2, STEM-3 and so on, within `parent`."""
+    return (parent / (f"{stem}-{number}" if number > 1 else stem) for number in count(1))

@@ -61,7 +61,7 @@ def test_eval_reads_an_export_back_and_other_files_are_never_replaced():
     for score in (0, 1):
         before, after = (results.lines(one, "rankings", score=score) for one in (result, again))
         assert [line["pages"] for line in before] == [line["pages"] for line in after]
-    assert "is not an export" in run(*export, "--out=bench-vectors", code=2).err
+    assert "is no vectors export" in run(*export, "--out=bench-vectors", code=2).err
 
 
 def test_pages_come_with_their_documents_and_numbers(encoder):

@@ -193,6 +193,6 @@ def test_the_forms_that_leaderboards_take(hub, encoder):
     export("mteb", own)
     assert len(settings.read_text().splitlines()) == 2
     model.write_text('{"loader": "SiglipModelWrapper"}')
-    assert "holds results from elsewhere" in export("mteb", code=2).err
+    assert "is no mteb export" in export("mteb", code=2).err
     assert "no English task of ViDoRe v3" in export("vidore", own, code=2).err
     assert "no task whose data is on the Hub" in export("eval-results", own, code=2).err

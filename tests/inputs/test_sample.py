@@ -70,4 +70,6 @@ def test_sensitive_subsets_are_left_out_unless_asked(hub):
 
 
 def test_a_folder_of_other_files_is_not_written_to():
-    assert "holds other files" in run("sample", builders.documents(), "--out", "bench", code=2).err
+    assert (
+        "not an empty folder" in run("sample", builders.documents(), "--out", "bench", code=2).err
+    )

@@ -250,3 +250,39 @@ def test_utf_8_wins_over_the_encoding_setting_with_a_finding():
     bench = questions("questions.csv", "query,document,pages\n水泵,a.pdf,1\n", **settings)
     assert texts(bench) == ["水泵"]
     assert results.findings(ask("inspect", bench)["tasks"][0]) == {"encoding-not-used": 1}
+
+
+def ods(*rows):
+    names = ("office", "table", "text", "manifest")
+    spaces = " ".join(f'xmlns:{n}="urn:oasis:names:tc:opendocument:xmlns:{n}:1.0"' for n in names)
+    table = f'<table:table table:name="S">{"".join(rows)}</table:table>'
+    body = f"<office:body><office:spreadsheet>{table}</office:spreadsheet></office:body>"
+    return builders.zipped(
+        {
+            "mimetype": "application/vnd.oasis.opendocument.spreadsheet",
+            "META-INF/manifest.xml": f"<manifest:manifest {spaces}/>",
+            "content.xml": f"<office:document-content {spaces}>{body}</office:document-content>",
+        }
+    )
+
+
+def ods_row(*texts, skip=0, repeats=1):
+    empty = f'<table:table-cell table:number-columns-repeated="{skip}"/>' if skip else ""
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    cells = empty + "".join(map(cell.format, texts))
+    return f'<table:table-row table:number-rows-repeated="{repeats}">{cells}</table:table-row>'
+
+
+@pytest.mark.parametrize(
+    ("rest", "code"),
+    [
+        ([ods_row(skip=1024, repeats=1_048_000)], 0),  # as LibreOffice ends a formatted sheet
+        ([ods_row(skip=1, repeats=21_000), ods_row("a stray note", skip=1000)], 2),
+        ([ods_row("a note", skip=1000, repeats=21_000)], 2),
+    ],
+)
+def test_an_ods_is_refused_by_the_span_of_its_filled_cells(rest, code):
+    rows = ods_row("query", "document", "pages"), ods_row("pump", "a.pdf", "1"), *rest
+    files = {"a.pdf": builders.text_pdf("pump"), "questions.ods": ods(*rows)}
+    refused = run("fetch", builders.write("bench", files), code=code).err
+    assert ("spans more than 20,000,000 cells" in refused) == bool(code)

@@ -107,7 +107,7 @@ def test_gc_keeps_what_the_parents_need_once_their_own_folders_are_gone(two):
 def test_a_fusion_with_an_imported_parent_counts_as_imported(bench, encoder, imported):
     arguments = ["eval", bench, "--encoder", encoder, "--embeddings", imported, "--index=full"]
     fused = ask(*arguments, "--fuse=rrf")["results"][-1]
-    Path("policy.toml").write_text("version = 1")
+    Path("policy.toml").write_text("allow_unpinned = true")
     assert "is imported" in problems(fused["path"], "--policy=policy.toml", code=1)
     run("verify", fused["path"], "--depth=scores")
     assert "parent theirs" in problems(fused["path"], "--depth=encoder", code=3)

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import shutil
 import signal
+import subprocess
 import time
 from itertools import islice
 from pathlib import Path
@@ -14,10 +15,10 @@ import pytest
 from support import builders
 from support.command import ask, run, run_forked
 from support.results import Forger
-from vdrfreeze import files
+from vdrfreeze import files, locks
 from vdrfreeze.benchmarks import embeddings
 from vdrfreeze.formats.manifest import FILE_NAME
-from vdrfreeze.pipeline import seal
+from vdrfreeze.pipeline import result_folder
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded, use of fork")
 PAGES_FILE = Path("bench-vectors/pages.parquet")
@@ -40,7 +41,11 @@ def signers(folder):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
+
+
+def superseded():
+    return sorted(Path("r").glob(".superseded/*"))
 
 
 def payload(folder):
@@ -80,37 +85,76 @@ def test_the_same_eval_again_keeps_a_reviewers_signature(command):
     assert "other signatures, which are kept" in run(*command, "--key=ann").err
     assert signers("r") == ["ann", "bob"]
     assert payload("r") == signed
-    assert not Path("r.old").exists()
+    assert not superseded()
 
 
-def test_a_result_that_nobody_else_signed_is_replaced_with_all_its_files(command):
+def test_a_result_that_another_replaces_is_kept_whole_and_is_not_ranked(command):
     run(*command, "--index=mean", "--key=ann")
+    first = contents("r")
     Path("r/notes.txt").write_text("mine")
-    run(*command, "--key=ann")
+    noted = run(*command, "--key=ann").err
     run(*command[:-1], "fresh", "--key=ann")
     assert contents("r").keys() == contents("fresh").keys() | {"notes.txt"}
-    assert not Path("r.old").exists()
+    (kept,) = superseded()
+    assert f"is kept in {kept}" in noted
+    assert contents(kept) == first
+    assert "mean" not in {row["index"] for row in ask("show", "r", "--key=ann.pub")["rows"]}
+    assert ask("verify", "r", "--key=ann.pub")["results"][0]["extra_files"] == ["notes.txt"]
 
 
-def test_another_result_moves_a_cosigned_one_aside_whole(command):
-    first = ask(*command, "--key=ann")
+def test_the_same_result_again_is_no_other_result_but_another_name_is(command):
+    run(*command, "--key=ann")
+    run(*command, "--key=ann")
+    assert not superseded()
+    run(*command, "--key=ann", "--name=second")
+    assert len(superseded()) == 1
+
+
+def test_a_cosigned_result_is_kept_with_its_signatures_and_vectors(command):
+    run(*command, "--key=ann")
     run("sign", "r", "--key=bob")
     cosigned = contents("r")
     builders.random_vectors(seed=1)
-    second = run(*command, "--key=ann", "--json")
-    assert second.json["result_id"] != first["result_id"]
-    assert f"moved to {Path('r.old').resolve()}" in " ".join(second.err.split())
-    assert contents("r.old") == cosigned
-    assert signers("r.old") == ["ann", "bob"]
+    run(*command, "--key=ann")
+    (kept,) = superseded()
+    assert contents(kept) == cosigned
     assert signers("r") == ["ann"]
-
     run("store", "gc")
-    run("verify", "r.old", "--key=bob.pub", "--depth=scores")
+    run("verify", kept, "--key=bob.pub", "--depth=scores")
 
-    run("sign", "r", "--key=cat")
     run(*command, "--index=mean", "--key=ann")
-    assert contents("r.old") == cosigned
-    assert signers("r.old-2") == ["ann", "cat"]
+    assert len(superseded()) == 2
+    assert contents(kept) == cosigned
+
+
+def test_a_wait_for_another_hosts_lock_is_announced(command, monkeypatch):
+    builders.write("r", {".signing.lock": "1\nanother-host\n"})
+    monkeypatch.setattr(locks, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(result_folder, "LOCK_WAIT_SECONDS", 0)
+    assert "perhaps on another host" in " ".join(run(*command, code=3).err.split())
+    Path("r/.signing.lock").unlink()
+    assert "waiting" not in run(*command).err
+
+
+@pytest.mark.parametrize("has_attributes", [True, False])
+def test_a_committed_result_survives_gits_line_ends_or_says_what_happened(command, has_attributes):
+    run(*command, "--key=ann")
+    if not has_attributes:  # as earlier releases wrote it
+        Path("r/.gitattributes").unlink()
+    git = ["git", "-c", "user.name=a", "-c", "user.email=a@example.org", "-c", "core.autocrlf=true"]
+    for step in (["init"], ["add", "r"], ["commit", "-m", "r"], ["clone", ".", "clone"]):
+        subprocess.run([*git, *step], check=True, capture_output=True)
+    shown = run("verify", "clone/r", "--key=ann.pub", code=0 if has_attributes else 1).out
+    assert ("line ends converted" in " ".join(shown.split())) != has_attributes
+
+
+def test_the_users_own_git_attributes_stay(command):
+    builders.write("r", {".gitattributes": "*.pdf filter=lfs"})
+    run(*command)
+    run(*command)
+    rules = Path("r/.gitattributes").read_text()
+    assert rules.startswith("*.pdf filter=lfs\n")
+    assert rules.count("manifest.dsse.json -text") == 1
 
 
 def test_an_envelope_that_cannot_be_read_is_moved_aside_too(command):
@@ -119,7 +163,7 @@ def test_an_envelope_that_cannot_be_read_is_moved_aside_too(command):
     envelope.write_bytes(b"<<<<<<< HEAD\n" + envelope.read_bytes())
     damaged = contents("r")
     run(*command, "--key=ann")
-    assert contents("r.old") == damaged
+    assert list(map(contents, superseded())) == [damaged]
     assert signers("r") == ["ann"]
 
 
@@ -150,8 +194,8 @@ def test_a_second_person_does_not_sign_other_statements_under_the_same_id(comman
     assert forger.statement["predicate"]["result_id"] == honest["result_id"]
     new_home()
     assert ask(*command, "--key=bob")["result_id"] == honest["result_id"]
-    assert contents("r.old") == forged
-    assert signers("r.old") == ["ann"]
+    assert list(map(contents, superseded())) == [forged]
+    assert signers(*superseded()) == ["ann"]
     assert signers("r") == ["bob"]
 
 
@@ -180,7 +224,7 @@ def test_a_process_that_is_killed_with_the_lock_does_not_block_the_next(
     process = run_forked(*arguments, "--key=bob", before=prepare)
     process.join()
     assert process.exitcode == -signal.SIGKILL
-    monkeypatch.setattr(seal, "LOCK_WAIT_SECONDS", 5)
+    monkeypatch.setattr(result_folder, "LOCK_WAIT_SECONDS", 5)
     run(*arguments, "--key=cat")
     assert signers("r") == ["ann", "cat"]
     assert contents("r").keys() == clean

@@ -1,6 +1,8 @@
 """Defines the manifest, which holds all that a retrieval result states, and the result's id."""
 
+import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
@@ -14,6 +16,8 @@ from vdrfreeze.formats.ranking import TextRecord
 from vdrfreeze.formats.system import SystemRecord
 
 FILE_NAME = "manifest.dsse.json"
+SUBJECT_NAME = re.compile(r"[a-z][a-z-]{0,30}-[0-9a-f]{16}\.(jsonl|txt)")  # a file that it names
+SUPERSEDED = ".superseded"  # holds a folder's earlier results; hidden, so that none is ranked
 PREDICATE_TYPE = "urn:vdrfreeze:result:v1"
 
 Metrics = dict[str, float]
@@ -174,6 +178,12 @@ class Manifest(Record, frozen=True, kw_only=True, rename={"system": "encoder"}):
     tasks: list[TaskResult]
     run: RunMetadata
     parents: list["Manifest"] = []  # of a derived result, whose folder holds their files too
+
+
+def is_part_of_result(path: Path) -> bool:
+    """Say whether a file is the envelope of a signed result, or one of the files beside it."""
+    is_named_so = path.name == FILE_NAME or SUBJECT_NAME.fullmatch(path.name)
+    return bool(is_named_so) and path.with_name(FILE_NAME).is_file()
 
 
 def result_id(

@@ -5,9 +5,10 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from vdrfreeze import files, limits
+from vdrfreeze import limits
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Digest, Record, convert, require_version
+from vdrfreeze.outputs import file
 
 
 class QueryFingerprint(Record, frozen=True):
@@ -47,10 +48,22 @@ class Blocklist(Record, frozen=True, kw_only=True):
     tasks: list[TaskFingerprints]
 
 
+def require_free(path: Path, force: bool) -> None:
+    """Raise BadInput if writing a blocklist there would replace anything but another one."""
+    file.require_free(path, "blocklist", _is_blocklist, force)
+
+
 def write(path: Path, tasks: list[TaskFingerprints]) -> None:
-    """Write these tasks' fingerprints as a blocklist. Raises BadInput if `path` is a folder."""
-    files.refuse_folder(path, "a blocklist", "block.json")
-    files.write(path, msgspec.json.encode(Blocklist(tasks=tasks)) + b"\n")
+    """Write these tasks' fingerprints as a blocklist."""
+    file.write(path, msgspec.json.encode(Blocklist(tasks=tasks)) + b"\n")
+
+
+def _is_blocklist(path: Path) -> bool:
+    try:
+        read(path)
+    except BadInput:
+        return False
+    return True
 
 
 def read(path: Path) -> Blocklist:

@@ -13,7 +13,7 @@ from vdrfreeze.attest import envelope
 from vdrfreeze.benchmarks import runs
 from vdrfreeze.catalog import identity
 from vdrfreeze.formats.json_files import pretty_json
-from vdrfreeze.formats.manifest import Score, TaskResult
+from vdrfreeze.formats.manifest import Manifest, Score, TaskResult
 from vdrfreeze.report.outcomes import Scored
 
 SIGSTORE_MEDIA_TYPE = "application/vnd.dev.sigstore"
@@ -74,6 +74,17 @@ def sigstore(sealed: bytes) -> Iterator[File]:
         yield f"signature-{number}.sigstore.json", pretty_json(bundle)
     trusted_root = {"mediaType": f"{SIGSTORE_MEDIA_TYPE}.trustedroot+json;version=0.1"}
     yield "trusted-root.json", pretty_json(trusted_root)
+
+
+def task_folders(manifest: Manifest) -> list[tuple[str, TaskResult]]:
+    """Return the tasks that are no variants, each after the prefix of its files: none if alone."""
+    originals = [task for task in manifest.tasks if not task.variant]
+    if len(originals) == 1:
+        return [("", originals[0])]
+    return [
+        ("".join(f"{files.safe_name(part)}/" for part in task.name.split("/")), task)
+        for task in originals
+    ]
 
 
 def _file_stem(task: TaskResult, score: Score) -> str:

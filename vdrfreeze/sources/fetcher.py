@@ -211,6 +211,8 @@ class Fetcher:
         """
         from filelock import FileLock
 
+        from vdrfreeze import locks
+
         partial = self._partial_path(request)
         reported = 0
 
@@ -225,7 +227,8 @@ class Fetcher:
                     "The download was stopped and discarded. Check the source and any proxy.",
                 )
 
-        with FileLock(partial.with_suffix(".lock")):
+        waiting = f"waiting for another process, perhaps on another host, that fetches {request}"
+        with locks.held(FileLock(partial.with_suffix(".lock")), self.reporter, waiting):
             if pin := self.stored(request):  # another process or thread fetched it meanwhile
                 advance(request.entry.size or 0)
                 return pin

@@ -2,18 +2,21 @@
 
 import os
 import re
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
 import msgspec
 
+from vdrfreeze import files
 from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.base import Source
+from vdrfreeze.outputs import marks
 from vdrfreeze.sources.listing import Entry, Listing
 
 CLUTTER = re.compile(r"\..*|~\$.*|__MACOSX|__pycache__|thumbs\.db|desktop\.ini", re.IGNORECASE)
 # The hidden names that are known not to be the user's data.
-SYSTEM_FILES = re.compile(r"\.(_.*|DS_Store|git.*|cache|ipynb_checkpoints|~lock\..*)")
+SYSTEM_FILES = re.compile(r"\.(_.*|DS_Store|git.*|cache|ipynb_checkpoints|~lock\..*|vdrfreeze-.*)")
 REVIEW_SHEETS = ("samples.jsonl", "to-label.csv")  # from `sample`, and `eval` with no judgments
 
 
@@ -28,39 +31,45 @@ def root_of(source: Source) -> Path | None:
     return Path(source.folder) if source.folder else None
 
 
-def listing(source: Source, root: Path) -> Listing:
+def listing(source: Source, root: Path, with_outputs: bool = False) -> Listing:
     """List every file below `root`, following links, except links that would form a loop.
 
-    Hidden files, what systems and editors leave behind, and our own exports for review are left
-    out. Raises BadInput for a name that is not UTF-8.
+    Hidden files, and what systems and editors leave behind, are left out. So are the pictures,
+    reports and sheets that we wrote, unless `with_outputs`.
+    Raises BadInput for a name that is not UTF-8.
     """
     entries = {}
     hidden = []
+    outputs = []
     for folder, subfolders, names in os.walk(root, onerror=_raise, followlinks=True):
         here = Path(folder)
         ancestors = {parent.resolve() for parent in (here, *here.parents)}
         hidden += [
             os.fsencode((here / name).relative_to(root).as_posix()).decode(errors="replace")
             for name in (*subfolders, *names)
-            if name.startswith(".") and not SYSTEM_FILES.fullmatch(name)
+            if name.startswith(".")
+            and not SYSTEM_FILES.fullmatch(name)
+            and not files.TEMPORARY.fullmatch(name)
         ]
         subfolders[:] = [
             name
             for name in subfolders
             if not CLUTTER.fullmatch(name)
             and (here / name).resolve() not in ancestors
-            and not _is_review_export(here / name)
+            and (with_outputs or not _is_review_export(here / name))
         ]
         for name in names:
             if CLUTTER.fullmatch(name):
                 continue
             file = here / name
             path = _relative_name(file, root)
-            if file.is_file():
+            if not with_outputs and _is_output(file):
+                outputs.append(path)
+            elif file.is_file():
                 entries[path] = Entry(path, file.stat().st_size, _hash_in_hub_cache(file))
             elif not file.exists():
                 entries[path] = Entry(path)  # a broken link is an error once it is needed
-    return Listing(source, dict(sorted(entries.items())), sorted(hidden))
+    return Listing(source, dict(sorted(entries.items())), sorted(hidden), sorted(outputs))
 
 
 def file_in(root: Path, name: str) -> Path:
@@ -131,6 +140,15 @@ def _hash_in_hub_cache(file: Path) -> str | None:
     target = file.readlink() if file.is_symlink() else file
     is_blob = target.parent.name == "blobs" and re.fullmatch("[0-9a-f]{64}", target.name)
     return target.name if is_blob else None
+
+
+def _is_output(path: Path) -> bool:
+    """Return whether we wrote a file. One that cannot be read is an error once it is needed."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return marks.is_marked(file)
+    return False
 
 
 def _is_review_export(folder: Path) -> bool:

@@ -8,6 +8,7 @@ from vdrfreeze.formats.base import Pin, Record, Source
 FINDINGS = {
     "unused-files": "files in the folder that are not read, and not in the pool",
     "hidden-files": "hidden files and folders, not in the pool",
+    "own-outputs": "pictures and reports that vdrfreeze wrote, not in the pool",
 }
 
 
@@ -27,6 +28,7 @@ class Listing(Record, frozen=True):
     source: Source  # with its revision resolved, where that can be known
     entries: dict[str, Entry]
     hidden: list[str] = []  # a folder's hidden files and folders, which have no entry
+    outputs: list[str] = []  # nor have the files in it that we wrote
 
 
 class FileRequest(NamedTuple):

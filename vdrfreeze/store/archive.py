@@ -66,7 +66,7 @@ def check_destination(path: Path, part_size: int | None) -> dict[int, Stamp]:
     old = _proven_parts(neighbours)
     if len(old) == 1 and (path.exists() or not part_size):
         old = {}  # a lone PATH.001 is a whole bundle, so it may as well be the user's copy of one
-    if os.path.lexists(path) and (not part_size or _starts_bundle([path])):
+    if os.path.lexists(path) and (not part_size or starts_bundle([path])):
         old[WHOLE] = path
     stamps = {number: part_files.stamp(file) for number, file in old.items()}
     if part_size:
@@ -194,7 +194,7 @@ def _proven_parts(neighbours: Mapping[int, Path]) -> dict[int, Path]:
     last = _last_part(run) or 0
     parts = list(run.values())[:last]
     sizes = {part.stat().st_size for part in parts[:-1]}
-    if len(sizes) <= 1 and _starts_bundle(parts) and _is_intact(parts):
+    if len(sizes) <= 1 and starts_bundle(parts) and _is_intact(parts):
         return dict(enumerate(parts, 1))
     return {}
 
@@ -210,7 +210,7 @@ def _last_part(found: Mapping[int, Path]) -> int | None:
 
 
 def _is_whole_bundle(path: Path) -> bool:
-    return path.is_file() and _ends_bundle(_tail(path)) and _starts_bundle([path])
+    return path.is_file() and _ends_bundle(_tail(path)) and starts_bundle([path])
 
 
 def _tail(path: Path) -> bytes:
@@ -229,7 +229,8 @@ def _ends_bundle(tail: bytes) -> bool:
     return content == END_OF_TAR and frame.eof and not frame.unused_data
 
 
-def _starts_bundle(parts: list[Path]) -> bool:
+def starts_bundle(parts: list[Path]) -> bool:
+    """Say whether these files begin as a bundle does."""
     try:
         return all(part.is_file() for part in parts) and first_member(parts)[0] == INDEX_NAME
     except DAMAGE:

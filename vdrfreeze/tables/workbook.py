@@ -4,6 +4,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import datetime, time
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -118,19 +119,18 @@ def _inspect(path: Path, name: str) -> list[Case]:
 
 def _inspect_part(xml: IO[bytes], name: str) -> Iterator[Case]:
     """Yield the findings in a sheet. Raises BadInput if a formula was saved without its value."""
-    height = 0
-    width = 0
+    span = _Span()
     for _, element in ElementTree.iterparse(xml):
         tag = element.tag.rpartition("}")[2]
         given = {key.rpartition("}")[2]: value for key, value in element.attrib.items()}
+        place = name
         if tag in ("row", "table-row"):
-            if given.get("hidden") in ("1", "true") or given.get("visibility", "") not in (
-                "",
-                "visible",
-            ):
+            is_visible = given.get("visibility", "") in ("", "visible")
+            if given.get("hidden") in ("1", "true") or not is_visible:
                 yield "hidden-rows", name
+            span.end_row(given)
             element.clear()
-        elif tag in ("c", "table-cell"):
+        elif tag in ("c", "table-cell", "covered-table-cell"):
             place = f"{name}, cell {given['r']}" if "r" in given else name
             if _lacks_value(element, given):
                 raise BadInput(
@@ -139,15 +139,42 @@ def _inspect_part(xml: IO[bytes], name: str) -> Iterator[Case]:
                 )
             if given.get("t") == "e" or given.get("value-type") == "error":
                 yield "error-cells", place
-            if len(element) and "r" in given:
-                row, column = _position(given["r"])
-                height = max(height, row)
-                width = max(width, column)
-            if height * width > MAX_CELLS:
-                raise BadInput(
-                    f"{place}: the sheet spans more than {MAX_CELLS:,} cells, which is the limit",
-                    "Delete any stray cell far from the table, or save the table as CSV.",
-                )
+            span.add_cell(given, is_filled=len(element) > 0 or "value-type" in given)
+        elif tag == "table":  # one part of an .ods has all of its sheets
+            span = _Span()
+        if span.height * span.width > MAX_CELLS:
+            raise BadInput(
+                f"{place}: the sheet spans more than {MAX_CELLS:,} cells, which is the limit",
+                "Delete any stray cell far from the table, or save the table as CSV.",
+            )
+
+
+@dataclass
+class _Span:
+    """Measures a sheet from A1 to its last filled row and column, as its cells go by.
+
+    An .xlsx may give a cell's place. An .ods never does, and says how often one is repeated.
+    """
+
+    height: int = 0
+    width: int = 0
+    row: int = 1
+    column: int = 0
+
+    def add_cell(self, attributes: dict[str, str], is_filled: bool) -> None:
+        self.column += _number(attributes.get("number-columns-repeated", "1"))
+        if "r" in attributes:
+            self.row, self.column = _position(attributes["r"])
+        if is_filled:
+            self.height = max(self.height, self.row)
+            self.width = max(self.width, self.column)
+
+    def end_row(self, attributes: dict[str, str]) -> None:
+        repeats = _number(attributes.get("number-rows-repeated", "1"))
+        if self.height == self.row:
+            self.height += repeats - 1
+        self.row += repeats
+        self.column = 0
 
 
 def _lacks_value(cell: ElementTree.Element, attributes: dict[str, str]) -> bool:
@@ -162,4 +189,8 @@ def _position(reference: str) -> tuple[int, int]:
     """Return the row and the column, from 1, of a cell such as "AB12"."""
     letters = re.sub(r"[^A-Z]", "", reference.upper())
     column = sum((ord(letter) - 64) * 26**power for power, letter in enumerate(letters[::-1]))
-    return int(re.sub(r"[^0-9]", "", reference)[:9] or 0), column
+    return _number(reference), column
+
+
+def _number(text: str) -> int:
+    return int(re.sub(r"[^0-9]", "", text)[:9] or 0)

@@ -16,6 +16,12 @@ from vdrfreeze.formats.base import require_version
 from vdrfreeze.formats.manifest import Manifest
 from vdrfreeze.formats.system import SYSTEM_KINDS
 
+CONVERTED = "has had its line ends converted to CRLF"
+RESTORE_LINE_ENDS = (
+    "Git does that on Windows. Commit a .gitattributes with the line `* -text` in the result's "
+    "folder, and clone the repository again."
+)
+
 Parsed = TypeVar("Parsed")
 
 
@@ -97,7 +103,8 @@ def read(given: Path, trusted: Sequence[keys.PublicKey] | None = None) -> Signed
     signers = [] if trusted is None else sealed.trusted_signers(trusted)
     signed = statement.decode(sealed.payload_bytes())
     if changed := list(_changed_files(folder, signed.subject)):
-        raise CheckFailed(f"the files of {folder} are not those that were signed", evidence=changed)
+        advice = RESTORE_LINE_ENDS if any(line.endswith(CONVERTED) for line in changed) else ""
+        raise CheckFailed(f"the files of {folder} are not those that were signed", advice, changed)
     paths = {subject.digest.sha256: folder / subject.name for subject in signed.subject}
     return SignedResult(folder, signed, signers, paths)
 
@@ -109,4 +116,8 @@ def _changed_files(folder: Path, subjects: Sequence[statement.Subject]) -> Itera
         if subject.name not in present:
             yield f"{subject.name} is missing"
         elif (found := digests.of_file(present[subject.name])) != subject.digest.sha256:
-            yield f"{subject.name} was changed: signed {subject.digest.sha256}, found {found}"
+            data = limits.read_file(present[subject.name], limits.TABLE_BYTES)
+            if digests.of_bytes(data.replace(b"\r\n", b"\n")) == subject.digest.sha256:
+                yield f"{subject.name} {CONVERTED}"
+            else:
+                yield f"{subject.name} was changed: signed {subject.digest.sha256}, found {found}"

@@ -19,6 +19,7 @@ from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.formats.task import Query
 from vdrfreeze.formats.vectors import Embedding
+from vdrfreeze.outputs.file import OutputFile
 from vdrfreeze.pipeline import load_result
 from vdrfreeze.pipeline.data import reload
 from vdrfreeze.pipeline.embed import find_package, result_vectors
@@ -38,6 +39,7 @@ class ExplainOptions(NamedTuple):
     copies: Sequence[Path] = ()
     out: Path | None = None
     beside_first: bool = False
+    force: bool = False
 
 
 class Panel(Record, frozen=True):
@@ -79,6 +81,11 @@ class Explained(Record, frozen=True):
     first: FirstPage | None = None  # if it was asked for, and is not `page` itself
 
 
+def heat_map_file(path: Path, force: bool) -> OutputFile:
+    """Return the file for a heat map. Raises BadInput if one of the user's is there."""
+    return OutputFile(path, "heat map", "png", force)
+
+
 def explain(store: Store, executor: Executor, path: Path, options: ExplainOptions) -> Explained:
     """Write the heat maps as one PNG, from a result's stored vectors and its task's first protocol.
 
@@ -103,6 +110,8 @@ def explain(store: Store, executor: Executor, path: Path, options: ExplainOption
 
     query_row = _query_row(path, task, options.query)
     query = task.queries[query_row]
+    out = options.out or Path(f"explain-{files.safe_name(query.id)}.png")
+    output = heat_map_file(out, options.force)
     compressed = [name for name in scores if name != "full" and heat.has_heat(index.parse(name)[0])]
     names = [result.index(text) for text in options.indexes] or ["full", *compressed[:1]]
     rankings = {
@@ -136,10 +145,9 @@ def explain(store: Store, executor: Executor, path: Path, options: ExplainOption
         first = FirstPage(ranking[0], query.grades.get(ranking[0], 0), panel)
 
     tokens = query_tokens(store, result.manifest.system, query.text, len(query_vectors.vectors))
-    out = options.out or Path(f"explain-{files.safe_name(query.id)}.png")
-    files.write(out, picture.draw(query.text, shown, tokens))
+    output.write(picture.draw(query.text, shown, tokens))
     return Explained(
-        path=str(out),
+        path=str(output.path),
         task=signed_task.name,
         borrowed_name=identity.borrows_name(signed_task),
         query=query.id,

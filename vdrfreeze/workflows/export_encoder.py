@@ -1,18 +1,18 @@
 """`encoder export`: finds a checkpoint and any base model, and writes their ONNX package."""
 
 import re
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from vdrfreeze import digests, extras, files, version
+from vdrfreeze import digests, extras, version
 from vdrfreeze.encoders import recipes
 from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.base import Record, Source
 from vdrfreeze.formats.encoder import EncoderSpec
 from vdrfreeze.formats.json_files import read_json
 from vdrfreeze.formats.manifest import Check
+from vdrfreeze.outputs import folder
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.sources.listing import FileRequest, Listing
 
@@ -102,8 +102,7 @@ def export(fetcher: Fetcher, options: CheckpointOptions, out: Path) -> Exported:
     Weights are downloaded only once the checkpoint's settings have been accepted. Raises BadInput
     if `out` is in use, and Unavailable if the extra `export` is not installed.
     """
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise BadInput(f"{out} exists, and is never overwritten", "Give --out a new folder.")
+    folder.require_new(out, "Give --out a new folder.")
     if missing := extras.missing("export"):
         advice = "Install the extra: `uv sync --extra export` or pip install 'vdrfreeze[export]'."
         raise Unavailable(f"exporting needs {', '.join(missing)}", advice)
@@ -124,13 +123,9 @@ def export(fetcher: Fetcher, options: CheckpointOptions, out: Path) -> Exported:
     from vdrfreeze.onnx_export import package
 
     request = package.Request(recipe, options.float16, options.settings)
-    unfinished = files.temporary_in(out.resolve().parent)
-    unfinished.mkdir()
-    try:
+    with folder.draft_in(out.resolve().parent) as unfinished:
         spec, checks = package.write(located(origin), request, unfinished, fetcher.reporter)
         unfinished.replace(out)
-    finally:
-        shutil.rmtree(unfinished, ignore_errors=True)
     return Exported(spec, _used_recipe(spec, published=recipe.revision is not None), checks)
 
 

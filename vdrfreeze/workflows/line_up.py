@@ -143,7 +143,7 @@ def _distinct_folders(parent: Path, labels: Sequence[str]) -> list[Path]:
     """Return a folder for each label. No two differ by case alone, as some file systems demand."""
     folders: dict[str, Path] = {}
     for label in labels:
-        candidates = seal.numbered(parent, files.safe_name(label))
+        candidates = files.numbered(parent, files.safe_name(label))
         folder = next(one for one in candidates if one.name.lower() not in folders)
         folders[folder.name.lower()] = folder
     return list(folders.values())

@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from vdrfreeze import files
 from vdrfreeze.attest import statement
 from vdrfreeze.choices import DEPTHS
 from vdrfreeze.errors import BadInput, VdrfreezeError
 from vdrfreeze.formats.manifest import PREDICATE_TYPE
 from vdrfreeze.formats.verdict import Verdict
+from vdrfreeze.outputs.file import OutputFile
+from vdrfreeze.outputs.marks import Syntax
 from vdrfreeze.pipeline import load_result
 from vdrfreeze.pipeline.data import reload
 from vdrfreeze.pipeline.executor import Executor
@@ -28,7 +29,7 @@ from vdrfreeze.verify_options import VerifyOptions
 from vdrfreeze.workflows import show
 from vdrfreeze.workflows.verify.verification import Verification
 
-MARKDOWN = (".md", ".markdown")
+SYNTAXES: dict[str, Syntax] = {".md": "markdown", ".markdown": "markdown", ".tex": "latex"}
 NOT_WRITTEN = (".pdf", ".doc", ".docx", ".odt", ".pptx", ".xlsx", ".csv", ".json", ".png", ".svg")
 # A thumbnail's longer side, for at most so many pages. Past the last number, pages have none.
 THUMBNAIL_SIDES = {400: 560, 2_000: 280, 10_000: 140}
@@ -40,17 +41,19 @@ def report(
     options: VerifyOptions,
     ranking: show.ShowOptions,
     content: bool,
+    force: bool,
     reporter: Reporter,
 ) -> list[Verdict]:
     """Write HTML, or Markdown or LaTeX if the name ends so. Returns each result's verification.
 
     With `content`, the report includes queries' texts, and HTML has thumbnails of pages too.
     """
-    files.refuse_folder(out, "a report", "report.html")
     suffix = out.suffix.lower()
     if suffix in NOT_WRITTEN:
         advice = "Name an .html, .md or .tex file. For a PDF, print the HTML from a browser."
         raise BadInput(f"a report cannot be written as {suffix}", advice)
+    syntax = SYNTAXES.get(suffix, "xml")
+    output = OutputFile(out, "report", syntax, force)
     verification = Verification(options, reporter)
     folders = _retrieval_results(paths)
     opened = []
@@ -67,11 +70,11 @@ def report(
     checked = list(map(Checked, results, verdicts))
     standings = show.standings(results, ranking)
 
-    if suffix == ".tex":
+    if syntax == "latex":
         line = tables.latex_text(provenance.verification_line(checked).text)
-        files.write(out, f"{tables.as_latex(standings)}\n{line}\n".encode())
+        output.write(f"{tables.as_latex(standings)}\n{line}\n".encode())
         return verdicts
-    is_html = suffix not in MARKDOWN
+    is_html = syntax == "xml"
     contents = {
         place: _content(verification.open_store(), standing, options.copies, is_html, reporter)
         for place, standing in enumerate(standings)
@@ -79,9 +82,9 @@ def report(
     }
     blocks = list(page.blocks(standings, checked, contents))
     if is_html:
-        files.write(out, document.as_html(page.title(checked), blocks, sortable=True).encode())
+        output.write(document.as_html(page.title(checked), blocks, sortable=True).encode())
     else:
-        files.write(out, document.as_markdown(page.title(checked), blocks).encode())
+        output.write(document.as_markdown(page.title(checked), blocks).encode())
     if contents:
         images = sum(len(one.thumbnails) for one in contents.values())
         pictures = f" and pictures of {counted(images, 'page')}" if images else ""

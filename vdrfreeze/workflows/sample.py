@@ -3,7 +3,6 @@
 The sample holds only relevant pages, so it can never stand in for a task's pool.
 """
 
-import io
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,6 +14,7 @@ from vdrfreeze import canonical, files
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.task import Page, Query, Task
+from vdrfreeze.outputs.folder import OutputFolder, require_new
 from vdrfreeze.pipeline.data import lock, resolve
 from vdrfreeze.pipeline.data.plan import LockOptions
 from vdrfreeze.pipeline.data.resolve import ResolvedTask
@@ -22,11 +22,14 @@ from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.render.page_job import RenderRequest, in_reading_order
 from vdrfreeze.pipeline.render.renderer import PageRenderer
 from vdrfreeze.progress import counted
+from vdrfreeze.report.exports import File
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.store.home import Store
+from vdrfreeze.workflows.export.page_images import as_png
 
+SHEET = "samples.jsonl"
 MAX_IMAGES = 10  # for one query; its record still lists every relevant page
-GITIGNORE = b"# Test data, exported for review only.\n*\n"  # it also marks a folder as ours
+GITIGNORE = b"# Test data, exported for review only.\n*\n"
 
 Member = TypeVar("Member")
 
@@ -40,6 +43,7 @@ class SampleOptions(NamedTuple):
     out: Path | None = None
     sensitive: bool = False
     locked: bool = False
+    force: bool = False
 
 
 class Sampled(Record, frozen=True):
@@ -55,11 +59,15 @@ class Sampled(Record, frozen=True):
 def sample(fetcher: Fetcher, executor: Executor, options: SampleOptions) -> Sampled:
     """Write samples.jsonl and images/, taking one query from each task in turn.
 
-    An earlier sample in the folder is replaced. Raises BadInput if the folder holds anything else.
+    An earlier sample in the folder is replaced. Raises BadInput if the folder holds anything else,
+    since its .gitignore would hide that from git.
     """
     resolved, left_out = _select(options, fetcher)
     folder = options.out or Path("review") / files.safe_name(resolved[0].benchmark.name)
-    _require_empty_or_ours(folder)
+    output = OutputFolder(folder, "sample", options.force, is_exclusive=True)
+    if not options.force and not (folder / SHEET).exists():
+        require_new(folder, "Give --out a new or empty folder, or add --force to write in it.")
+    output.require_free([".gitignore", SHEET])
     locking = LockOptions(locked=options.locked)
     tasks = lock.fetch_tasks(fetcher, resolved, locking, review=True).tasks
 
@@ -69,7 +77,7 @@ def sample(fetcher: Fetcher, executor: Executor, options: SampleOptions) -> Samp
     pages = {task.name: {page.id: page for page in task.pages} for task in tasks}
     images: dict[RenderRequest, str] = {}
     records = [_record(task, query, pages[task.name], images) for task, query in chosen]
-    _write(fetcher.store, executor, folder, records, images)
+    output.write(_files(fetcher.store, executor, records, images))
     return Sampled(str(folder), len(records), len(images), seed, left_out)
 
 
@@ -149,33 +157,17 @@ def _record(
     }
 
 
-def _require_empty_or_ours(folder: Path) -> None:
-    marker = folder / ".gitignore"
-    is_ours = marker.is_file() and marker.read_bytes() == GITIGNORE
-    if folder.exists() and not is_ours and (not folder.is_dir() or any(folder.iterdir())):
-        raise BadInput(f"{folder} holds other files", "Give --out a new or empty folder.")
-
-
-def _write(
-    store: Store,
-    executor: Executor,
-    folder: Path,
-    records: Sequence[object],
-    images: dict[RenderRequest, str],
-) -> None:
-    """Write the sample. The folder is not touched until every page has been rendered."""
+def _files(
+    store: Store, executor: Executor, records: Sequence[object], images: dict[RenderRequest, str]
+) -> Iterator[File]:
     renderer = PageRenderer(store, executor)
     renderer.render(images)
     renderer.require_no_errors()
-    files.write(folder / ".gitignore", GITIGNORE)
-    for earlier in folder.glob("images/[0-9][0-9][0-9][0-9]*_*.png"):
-        earlier.unlink()
+    yield ".gitignore", GITIGNORE
     requests = in_reading_order(images)
     with executor.stage("Exporting", len(requests), "page") as advance:
         for request, load_image in zip(requests, renderer.image_loaders(requests), strict=True):
-            png = io.BytesIO()
-            load_image().save(png, "PNG", compress_level=1)
-            files.write(folder / images[request], png.getvalue())
+            yield images[request], as_png(load_image)
             advance(1)
     lines = (json.dumps(record, ensure_ascii=False, default=str) + "\n" for record in records)
-    files.write(folder / "samples.jsonl", "".join(lines).encode())
+    yield SHEET, "".join(lines).encode()

@@ -159,7 +159,7 @@ def find_results(given: Sequence[Path]) -> list[Path]:
 def _results_in(folder: Path, depth: int) -> Iterator[Path]:
     if (folder / FILE_NAME).is_file():
         yield folder
-    elif depth and folder.is_dir():
+    if depth and folder.is_dir():
         for child in sorted(folder.iterdir()):
             if not child.name.startswith("."):
                 yield from _results_in(child, depth - 1)

@@ -19,7 +19,8 @@ from vdrfreeze.formats.index import IndexSpec
 from vdrfreeze.formats.protocol import STANDARD
 from vdrfreeze.formats.ranking import Ranking
 from vdrfreeze.formats.task import Task
-from vdrfreeze.pipeline import forecast, seal
+from vdrfreeze.outputs.folder import OutputFolder, require_new
+from vdrfreeze.pipeline import forecast
 from vdrfreeze.pipeline.data import prepare
 from vdrfreeze.pipeline.data.prepare import EvalOptions
 from vdrfreeze.report import overlap
@@ -106,8 +107,8 @@ def survey(
         entry.executor.machine.unload_models()
 
     pooled = _pooled([of_index for of_system in rankings for of_index in of_system])
-    for name, data in _files(PageImages(fetcher.store, entries[0].executor), task, pooled):
-        files.write(folder / name, data)
+    images = PageImages(fetcher.store, entries[0].executor)
+    OutputFolder(folder, "sheet", force=False).write(_files(images, task, pooled))
     return Survey(
         task=read.name,
         queries=len(task.queries),
@@ -127,10 +128,9 @@ def as_ranked(task: Task, options: EvalOptions) -> ProtocolTask:
 def _folder(out: Path | None, name: str) -> Path:
     """Return where the sheet goes: a new or empty folder, since an earlier one may hold labels."""
     if out is None:
-        numbered = seal.numbered(Path("review"), f"{files.safe_name(name)}-to-label")
+        numbered = files.numbered(Path("review"), f"{files.safe_name(name)}-to-label")
         return next(folder for folder in numbered if not folder.exists())
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise BadInput(f"{out} is not empty, and may hold labels", "Give --out a new folder.")
+    require_new(out, "It may hold labels. Give --out a new folder.")
     return out
 
 
@@ -169,5 +169,5 @@ def _files(images: PageImages, task: ProtocolTask, pooled: Sequence[list[str]]) 
             names = (query.id, " ".join(query.text.split()), page.document or "")
             writer.writerow([*map(text.cell, names), number, 0, pictures[page.id]])
     yield ".gitignore", GITIGNORE
-    yield SHEET, out.getvalue().encode("utf-8-sig")  # first, since it marks the folder as ours
     yield from images.files()
+    yield SHEET, out.getvalue().encode("utf-8-sig")

@@ -32,6 +32,7 @@ ROLES: dict[Layout, tuple[str, ...]] = {
     "counting": ("labels",),
     "parsing": ("truth",),
 }
+OPTIONAL_ROLES = ("images", "candidates")
 
 SHARD = re.compile(r"(.*)-(\d+)-of-(\d+)(?:-\w+)?\.(?:parquet|arrow)")
 SAVED = "data-*-of-*.arrow"  # by Hugging Face's save_to_disk

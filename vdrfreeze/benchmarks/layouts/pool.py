@@ -6,20 +6,24 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import NamedTuple
+from zipfile import ZipFile
 
 from msgspec.structs import replace
 
-from vdrfreeze import digests
+from vdrfreeze import digests, limits
 from vdrfreeze.benchmarks.layouts.ledger import Ledger
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.task import Location, Page
+from vdrfreeze.outputs import marks
 from vdrfreeze.pages import containers, images
 
 SUFFIXES = (".pdf", *images.SUFFIXES)
+MAX_OUTPUT_BYTES = 256 * limits.MIB
 MAX_TWINS = 4  # that a document names
 FINDINGS = {
     "not-a-document": "files that are neither PDFs nor images, not in the pool",
     "hidden-members": "hidden files in a zip, not in the pool",
+    "own-members": "pictures in a zip that vdrfreeze wrote, not in the pool",
     "identical-documents": "documents with an earlier one's bytes",
     "wrapper-pdfs": "PDFs that only wrap their content, which is not in the pool: save or print "
     "it as plain PDFs",
@@ -86,6 +90,7 @@ def _named_files(ledger: Ledger) -> Iterator[_File]:
             continue
         with containers.open_zip(ledger.path_of(pin), pin.path) as archive:
             listed = [(entry.filename, entry.file_size) for entry in archive.infolist()]
+            outputs = {member for member, _ in listed if _is_output(archive, member)}
         members = []
         for member, size in sorted(listed):
             parts = PurePosixPath(member).parts
@@ -93,6 +98,8 @@ def _named_files(ledger: Ledger) -> Iterator[_File]:
                 continue
             if any(part.startswith((".", "__MACOSX")) for part in parts):
                 ledger.add("hidden-members", f"{member} in {pin.path}")
+            elif member in outputs:
+                ledger.add("own-members", f"{member} in {pin.path}")
             else:
                 members.append((member, size))
         if repeated := [
@@ -105,6 +112,14 @@ def _named_files(ledger: Ledger) -> Iterator[_File]:
         for member, size in members:
             name = unicodedata.normalize("NFC", member.removeprefix(f"{shared}/"))
             yield _File(name, Location("image", pin, member), size)
+
+
+def _is_output(archive: ZipFile, member: str) -> bool:
+    """Say whether a zip's member is a picture that we wrote."""
+    if not member.lower().endswith(".png") or archive.getinfo(member).file_size > MAX_OUTPUT_BYTES:
+        return False
+    with archive.open(member) as file:
+        return marks.is_marked(file)
 
 
 def _one_of_each_name(files: list[_File], ledger: Ledger) -> list[tuple[_File, str | int]]:

@@ -82,6 +82,7 @@ def compare(a: Path, b: Path | None, metric: str | None, as_json: bool, **flags:
 )
 @options.copies
 @click.option("--out", type=options.PATH, metavar="FILE", help="A PNG. Default: explain-ID.png.")
+@options.force
 @options.as_json
 def explain(result: Path, as_json: bool, **flags: Any) -> None:
     """Draw where a query matched a page, full and compressed."""
@@ -111,6 +112,7 @@ def explain(result: Path, as_json: bool, **flags: Any) -> None:
 @click.option(
     "--out", type=options.PATH, metavar="FILE", help="A PNG for the best page's heat map."
 )
+@options.force
 @options.copies
 @options.device
 @options.threads
@@ -160,6 +162,7 @@ def search(
 @click.option(
     "--out", type=options.PATH, metavar="DIR", required=True, help="The folder to write to."
 )
+@options.force
 @click.option(
     "--top",
     type=click.IntRange(1, 100),

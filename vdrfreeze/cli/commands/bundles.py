@@ -17,6 +17,7 @@ def _parse_size(_: click.Context, __: click.Parameter, text: str | None) -> int 
 @click.option(
     "--out", type=options.PATH, metavar="FILE", required=True, help="Such as bundle.tar.zst."
 )
+@options.force
 @click.option(
     "--encoder", "encoders", multiple=True, metavar="MODEL", help="A result brings its own."
 )

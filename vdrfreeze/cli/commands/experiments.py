@@ -72,7 +72,7 @@ def run(
 
     if dry_run:
         local = permissions.granted(options.executor(threads, "cpu" if ray else device, kernel))
-        return _dry_run(experiment, local, offline, locked, as_json)
+        return _dry_run(experiment, out, local, offline, locked, as_json)
     fetcher = options.fetcher(offline)
     plan = planning.read(experiment, fetcher.reporter, locked)
     results = []
@@ -86,6 +86,7 @@ def run(
             elif error:
                 failures[name] = program.explain(error)
                 terminal.show_error(failures[name])
+    workflow.withdraw_leftovers(fetcher.store, plan, out, results)
     verdicts: list[Verdict] = []
     if plan.policy:
         local_device = "auto" if ray else device
@@ -104,7 +105,9 @@ def run(
     return min(codes, default=0)
 
 
-def _dry_run(path: Path, executor: "Executor", offline: bool, locked: bool, as_json: bool) -> int:
+def _dry_run(
+    path: Path, out: Path | None, executor: "Executor", offline: bool, locked: bool, as_json: bool
+) -> int:
     from vdrfreeze.cli.views import dry_run_view
     from vdrfreeze.workflows import dry_run
     from vdrfreeze.workflows.evaluate import SystemOptions
@@ -114,7 +117,7 @@ def _dry_run(path: Path, executor: "Executor", offline: bool, locked: bool, as_j
     fetcher = dry_run.fetcher(executor.reporter, offline)
     plan = planning.read(path, executor.reporter, locked)
     entries = []
-    for entry in workflow.entries(fetcher, executor, plan, SystemOptions(), None).values():
+    for entry in workflow.entries(fetcher, executor, plan, SystemOptions(), out).values():
         if isinstance(entry, VdrfreezeError):
             raise entry
         entries.append(entry)

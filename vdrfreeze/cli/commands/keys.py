@@ -21,8 +21,9 @@ def sign(result: Path, key: Path | None, as_json: bool) -> None:
     from vdrfreeze.cli import progress, terminal
     from vdrfreeze.workflows.sign import countersign
 
-    signer = keyring.signer(key, progress.TerminalReporter())
-    count = countersign(result, signer)
+    reporter = progress.TerminalReporter()
+    signer = keyring.signer(key, reporter)
+    count = countersign(result, signer, reporter)
     if as_json:
         terminal.show_json({"path": str(result), "signer": signer.fingerprint, "signatures": count})
     else:

@@ -91,6 +91,7 @@ def filter_leaks(threads: int | None, offline: bool, as_json: bool, **flags: Any
 @leakage.command()
 @options.benches
 @click.option("--out", type=options.PATH, metavar="FILE", required=True)
+@options.force
 @options.threads
 @options.offline
 @options.locked
@@ -98,6 +99,7 @@ def filter_leaks(threads: int | None, offline: bool, as_json: bool, **flags: Any
 def blocklist(
     benches: tuple[str, ...],
     out: Path,
+    force: bool,
     threads: int | None,
     offline: bool,
     locked: bool,
@@ -105,9 +107,10 @@ def blocklist(
 ) -> None:
     """Write a benchmark's fingerprints, without its content."""
     from vdrfreeze.cli import terminal
-    from vdrfreeze.leakage.blocklist import write
+    from vdrfreeze.leakage.blocklist import require_free, write
     from vdrfreeze.workflows.leaks import fingerprints
 
+    require_free(out, force)
     tests = fingerprints.load(options.fetcher(offline), options.executor(threads), benches, locked)
     write(out, tests.tasks)
     queries = sum(len(task.queries) for task in tests.tasks)

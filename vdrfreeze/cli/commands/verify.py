@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from vdrfreeze import files
 from vdrfreeze.choices import DEPTHS
 from vdrfreeze.cli import options, permissions
 from vdrfreeze.errors import BadInput, CheckFailed, Unavailable
@@ -48,8 +47,9 @@ def _sample_size(context: click.Context, option: click.Parameter, text: str) -> 
     help="The queries of each task to encode again, with their pages. Default: 32.",
 )
 @click.option("--seed", type=click.IntRange(0), metavar="N", help="Default: a fresh random one.")
-@click.option("--summary", type=options.PATH, metavar="FILE", help="Also write Markdown.")
+@click.option("--summary", type=options.PATH, metavar="FILE", help="Also append Markdown to it.")
 @click.option("--junit", type=options.PATH, metavar="FILE", help="Also write JUnit XML.")
+@options.force
 @options.device
 @options.kernel
 @options.threads
@@ -60,6 +60,7 @@ def verify(
     results: tuple[Path, ...],
     summary: Path | None,
     junit: Path | None,
+    force: bool,
     as_json: bool,
     **chosen: Any,
 ) -> int:
@@ -71,10 +72,10 @@ def verify(
     from vdrfreeze.cli import progress, terminal
     from vdrfreeze.cli.views import verdict_view
     from vdrfreeze.verify_options import VerifyOptions
+    from vdrfreeze.workflows.verify.ci_files import CiFiles
     from vdrfreeze.workflows.verify.verification import Verification, unopened
 
-    for path in filter(None, (summary, junit)):
-        files.refuse_folder(path, "what --summary or --junit writes", "verify.md")
+    ci_files = CiFiles(summary, junit, force)
     reporter = progress.TerminalReporter()
     verification = Verification(VerifyOptions(**chosen, **permissions.given()), reporter)
     verdicts: list[Verdict] = []
@@ -96,21 +97,8 @@ def verify(
         verdict_view.show(verdict)
     for warning in dict.fromkeys(warning for verdict in verdicts for warning in verdict.warnings):
         reporter.warn(warning)
-    if summary or junit:
-        _write_ci_files(verdicts, summary, junit)
+    ci_files.write(verdicts)
     return _exit_code(verdicts, any_refused=bool(refused))
-
-
-def _write_ci_files(
-    verdicts: Sequence["Verdict"], summary: Path | None, junit: Path | None
-) -> None:
-    """Write in place, and not by renaming: CI may give a file that it holds open, or a pipe."""
-    from vdrfreeze.workflows.verify import ci_files
-
-    for path, encode in ((summary, ci_files.summary), (junit, ci_files.junit)):
-        if path:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(encode(verdicts))
 
 
 @click.command()
@@ -122,6 +110,7 @@ def _write_ci_files(
     required=True,
     help="HTML; or Markdown or LaTeX, if it ends in .md or .tex.",
 )
+@options.force
 @options.trusted_keys
 @click.option(
     "--depth", type=click.Choice(DEPTHS), default="metrics", help="Of the verification shown."
@@ -135,7 +124,7 @@ def _write_ci_files(
 @permissions.flags
 @options.as_json
 def report(
-    results: tuple[Path, ...], out: Path, content: bool, as_json: bool, **chosen: Any
+    results: tuple[Path, ...], out: Path, content: bool, force: bool, as_json: bool, **chosen: Any
 ) -> int:
     """Write one self-contained page that ranks some results.
 
@@ -150,7 +139,7 @@ def report(
     flags = {name: chosen.pop(name) for name in ("metric", "baseline", "budget", "margin")}
     ranking = ShowOptions(**flags)
     asked = VerifyOptions(**chosen, **permissions.given())
-    verdicts = workflow.report(results, out, asked, ranking, content, reporter)
+    verdicts = workflow.report(results, out, asked, ranking, content, force, reporter)
     if as_json:
         terminal.show_json({"path": str(out), "results": verdicts})
     else:

@@ -21,7 +21,7 @@ def findings(listing: Listing, used: Collection[str]) -> list[Finding]:
     # What looks like a document comes first, since the terminal shows only a few.
     unused.sort(key=_is_document, reverse=True)
     hidden = [path for path in listing.hidden if path not in used]
-    cases = {"unused-files": unused, "hidden-files": hidden}
+    cases = {"unused-files": unused, "hidden-files": hidden, "own-outputs": listing.outputs}
     return [
         Finding(kind, len(paths), FINDINGS[kind], paths[:MAX_NAMED])
         for kind, paths in cases.items()

@@ -175,7 +175,7 @@ class Planner:
         entries = listing.entries
         if listing.source.url:  # a web server has no listing, so the spec names each file
             entries = {path: Entry(path) for path in spec.files.get(role, [])}
-            if not entries and role != "images":
+            if not entries and role not in locate.OPTIONAL_ROLES:
                 raise BadInput(f"{spec.name}: a url has no listing", f"List files.{role} in full.")
             paths = list(entries)
         else:

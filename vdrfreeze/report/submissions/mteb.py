@@ -14,6 +14,7 @@ from vdrfreeze.catalog.mteb import MtebTask
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.json_files import pretty_json
 from vdrfreeze.formats.manifest import Manifest, Score, TaskResult
+from vdrfreeze.outputs.folder import OutputFolder
 from vdrfreeze.report.exports import File
 from vdrfreeze.report.published import counterparts
 from vdrfreeze.report.published.mteb_files import MODEL_FILE
@@ -36,7 +37,7 @@ class _Subset(NamedTuple):
     entry: MtebTask
 
 
-def results_folder(manifest: Manifest, out: Path) -> Iterator[File]:
+def results_folder(manifest: Manifest, out: OutputFolder) -> Iterator[File]:
     """Yield the files of an MTEB results folder, in which each index is a model of its own.
 
     Raises BadInput if `out` has results of the same model that MTEB itself wrote.
@@ -44,14 +45,15 @@ def results_folder(manifest: Manifest, out: Path) -> Iterator[File]:
     by_model = {index: _model(manifest, index) for index in _by_index(manifest)}
     folders = {index: _folder(model) for index, model in by_model.items()}
     for folder in folders.values():
-        _require_ours(out / folder)
+        present = (out.path / folder).glob("*.json*")
+        out.require_free((f"{folder}/{path.name}" for path in present), _is_in_our_folder)
     for index, by_task in _by_index(manifest).items():
         folder = folders[index]
-        yield f"{folder}/{MODEL_FILE}", pretty_json(by_model[index])  # first, to mark the folder
+        yield f"{folder}/{MODEL_FILE}", pretty_json(by_model[index])
         for name, subsets in by_task.items():
             document = _task_file(manifest, subsets, is_only_task=len(by_task) == 1)
             yield f"{folder}/{name}.json", pretty_json(document)
-        lines = _settings_of_other_tasks(out / folder / SETTINGS_FILE, list(by_task))
+        lines = _settings_of_other_tasks(out.path / folder / SETTINGS_FILE, list(by_task))
         lines += [json.dumps(_run_settings(manifest, subsets)) for subsets in by_task.values()]
         yield f"{folder}/{SETTINGS_FILE}", "".join(f"{line}\n" for line in lines).encode()
 
@@ -146,13 +148,10 @@ def _folder(model: dict[str, Any]) -> str:
     return f"results/{model['name'].replace('/', '__')}/{model['revision']}"
 
 
-def _require_ours(folder: Path) -> None:
-    """Raise BadInput if a model's folder has results that we could not make again."""
-    meta = folder / MODEL_FILE
+def _is_in_our_folder(path: Path) -> bool:
+    meta = path.with_name(MODEL_FILE)
     marked = f'"loader": "{LOADER}"'.encode()
-    is_ours = meta.is_file() and marked in limits.read_file(meta, limits.SETTINGS_BYTES)
-    if not is_ours and any(folder.glob("*.json")):
-        raise BadInput(f"{folder} holds results from elsewhere", "Give another folder to --out.")
+    return meta.is_file() and marked in limits.read_file(meta, limits.SETTINGS_BYTES)
 
 
 def _task_file(manifest: Manifest, subsets: Sequence[_Subset], is_only_task: bool) -> object:

@@ -8,6 +8,8 @@ from vdrfreeze import canonical, files
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import bundle
 from vdrfreeze.formats.base import Record
+from vdrfreeze.formats.manifest import SUPERSEDED
+from vdrfreeze.outputs import file
 from vdrfreeze.pipeline.embed import find_package
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.models import library_model
@@ -33,6 +35,7 @@ class PackOptions(NamedTuple):
     without: Sequence[Path] = ()
     part_size: int | None = None
     locked: bool = False
+    force: bool = False
 
 
 class Packed(Record, frozen=True):
@@ -53,7 +56,8 @@ def pack(fetcher: Fetcher, executor: Executor, options: PackOptions, out: Path) 
     """Write a bundle to `out`, or to its numbered parts, in place of any earlier one."""
     options = options._replace(names=[one for name in options.names for one in _results_in(name)])
     results = [Path(name) for name in options.names if signed_result.is_signed(Path(name))]
-    files.refuse_folder(out, "a bundle", "bundle.tar.zst")
+    if out.is_dir() or not options.part_size:
+        file.require_free(out, "bundle", lambda path: archive.starts_bundle([path]), options.force)
     if options.vectors and not results:
         raise BadInput("--vectors packs a result's vectors", "Run eval, and name its result.")
     if options.no_data and (options.pages or options.encoders):
@@ -89,9 +93,10 @@ def pack(fetcher: Fetcher, executor: Executor, options: PackOptions, out: Path) 
 def _results_in(name: str) -> list[str]:
     """Return the results in a folder that holds nothing else, and any other name as it is."""
     inside = sorted(Path(name).glob("[!.]*")) if Path(name).is_dir() else []
-    holds_results = inside and all(map(signed_result.is_signed, inside))
-    is_parent = holds_results and not signed_result.is_signed(Path(name))
-    return list(map(str, inside)) if is_parent else [name]
+    results = list(filter(signed_result.is_signed, inside))
+    others = [path for path in inside if path not in results and not (path / SUPERSEDED).is_dir()]
+    is_parent = results and not others and not signed_result.is_signed(Path(name))
+    return list(map(str, results)) if is_parent else [name]
 
 
 def _collect(

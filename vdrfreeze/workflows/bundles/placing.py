@@ -9,7 +9,7 @@ from vdrfreeze.encoders import families
 from vdrfreeze.errors import CheckFailed
 from vdrfreeze.formats import bundle, encoder, lockfile, manifest
 from vdrfreeze.formats.base import read_toml
-from vdrfreeze.pipeline import seal
+from vdrfreeze.pipeline import result_folder
 from vdrfreeze.pipeline.models import snapshot
 from vdrfreeze.pipeline.models import spec as model_spec
 from vdrfreeze.store.home import Brought, Store
@@ -62,14 +62,14 @@ class Placer:
         """Write a result's folder, and return it. Its signature is left for `verify` to check."""
         sealed = limits.read_file(self.blob(entry.blob), limits.MANIFEST_BYTES)
         subjects = read_result(self._store, entry).statement.subject
-        if odd := [one.name for one in subjects if not seal.SUBJECT_NAME.fullmatch(one.name)]:
+        if odd := [one.name for one in subjects if not manifest.SUBJECT_NAME.fullmatch(one.name)]:
             problem = "a result in the bundle has files with names that vdrfreeze never gives"
             raise CheckFailed(problem, "Pack it again.", odd)
         folders = self._numbered(paths.RESULTS, entry)
         folder = _first_free((one / manifest.FILE_NAME for one in folders), entry).parent
         is_new = not (folder / manifest.FILE_NAME).exists()
         sources = {one.name: self.blob(one.digest.sha256) for one in subjects}
-        seal.write_folder(folder, sources, sealed)
+        result_folder.write(folder, sources, sealed)
         self._keep(folder, is_new)
         return folder
 
@@ -83,7 +83,7 @@ class Placer:
         return pinned.model if path == snapshot.pin_path(pinned.model) else str(path.parent)
 
     def _numbered(self, parent: Path, entry: bundle.Entry) -> Iterable[Path]:
-        return seal.numbered(self._into / parent, files.safe_name(entry.name))
+        return files.numbered(self._into / parent, files.safe_name(entry.name))
 
     def _write(self, entry: bundle.Entry, candidates: Iterable[Path]) -> Path:
         path = _first_free(candidates, entry)

@@ -14,14 +14,17 @@ from vdrfreeze.pipeline.data.prepare import prepare_tasks
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.progress import Reporter
 from vdrfreeze.sources.fetcher import Fetcher
+from vdrfreeze.store.home import Store
 from vdrfreeze.systems import fusion, rerank
 from vdrfreeze.systems.base import System
 from vdrfreeze.systems.run_file import RunFile
 from vdrfreeze.systems.undownloaded import or_undownloaded
 from vdrfreeze.verify_options import VerifyOptions
 from vdrfreeze.workflows.evaluate import Entry, Evaluation, Published, SystemOptions, choose_system
+from vdrfreeze.workflows.experiment import leftovers
 from vdrfreeze.workflows.experiment.plan import Mistakes, Plan
 from vdrfreeze.workflows.experiment.schema import SystemEntry
+from vdrfreeze.workflows.verify import policy_file
 from vdrfreeze.workflows.verify.verification import Verification
 
 
@@ -33,6 +36,11 @@ class Outcome(NamedTuple):
     error: Exception | None = None
 
 
+def folder_of(plan: Plan, out: Path | None) -> Path:
+    """Return the folder that gets a folder for each system."""
+    return out or paths.RESULTS / files.safe_name(plan.path.stem)
+
+
 def entries(
     fetcher: Fetcher, executor: Executor, plan: Plan, flags: SystemOptions, out: Path | None
 ) -> dict[str, Entry | VdrfreezeError]:
@@ -40,8 +48,9 @@ def entries(
 
     `flags` has what only the command line may say. Raises BadInput for mistakes in the file.
     """
-    out = out or paths.RESULTS / files.safe_name(plan.path.stem)
+    out = folder_of(plan, out)
     seal.require_folder(out)
+    _require_baseline_apart(plan, out)
     flags = flags._replace(text=plan.text)
     mistakes = Mistakes(plan.path)
     found: dict[str, Entry | VdrfreezeError] = {}
@@ -84,6 +93,16 @@ def run(
             yield Outcome(name, results[name])
 
 
+def withdraw_leftovers(
+    store: Store, plan: Plan, out: Path | None, results: list[Published]
+) -> None:
+    """Set aside earlier results of systems that failed or were removed, but never a baseline."""
+    spared = [result.path for result in results]
+    if baseline := _baseline(plan):
+        spared.append(baseline)
+    leftovers.withdraw(store, plan.path, folder_of(plan, out), spared)
+
+
 def apply_policy(
     options: VerifyOptions, results: list[Published], reporter: Reporter
 ) -> list[Verdict]:
@@ -91,6 +110,22 @@ def apply_policy(
     own_keys = [result.signer.key.public_key() for result in results[:1]]
     verification = Verification(options, reporter, own_keys)
     return [verification.verify(result.path)[0] for result in results]
+
+
+def _baseline(plan: Plan) -> Path | None:
+    return policy_file.baseline_folder(plan.policy) if plan.policy else None
+
+
+def _require_baseline_apart(plan: Plan, out: Path) -> None:
+    """Raise BadInput if a system's result would take the place of the policy's baseline."""
+    baseline = _baseline(plan)
+    for name in plan.systems:
+        if baseline and (out / files.safe_name(name)).resolve() == baseline.resolve():
+            raise BadInput(
+                f"the result of {name} would replace {baseline}, the baseline of {plan.policy}",
+                "Nothing was run. Copy the baseline to a folder of its own, and name that in the "
+                "policy; or give --out another folder.",
+            )
 
 
 def _system(

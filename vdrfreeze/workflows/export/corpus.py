@@ -7,18 +7,21 @@ from pathlib import Path
 
 import msgspec
 
-from vdrfreeze import files
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.choices import TextMode
 from vdrfreeze.formats.manifest import Manifest
 from vdrfreeze.formats.ranking import TextRecord
+from vdrfreeze.outputs.folder import OutputFolder
 from vdrfreeze.pipeline import result_files
 from vdrfreeze.pipeline.data import reload
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.text.stage import TextStage
 from vdrfreeze.pipeline.text.stored import TaskText
+from vdrfreeze.report import exports
 from vdrfreeze.report.exports import File
 from vdrfreeze.store.home import Store
+
+NAMES = ("corpus.jsonl", "queries.jsonl", "qrels/test.tsv")
 
 
 def export(
@@ -27,14 +30,16 @@ def export(
     result: Manifest,
     mode: TextMode | None,
     copies: Sequence[Path],
+    out: OutputFolder,
 ) -> Iterator[File]:
     """Yield each task's files, under its first protocol and without variants.
 
     With several tasks, each has a folder. Without a `mode`, the text is that which the result, or
     a parent of it, was made from, if the store has it.
     """
-    originals = [task for task in result.tasks if not task.variant]
-    for signed in originals:
+    by_folder = exports.task_folders(result)
+    out.require_free(folder + name for folder, _ in by_folder for name in NAMES)
+    for folder, signed in by_folder:
         protocol = signed.results[0].protocol
         task = reload.protocol_tasks(store, signed, copies)[protocol]
         record = None if mode else _signed_text(result, signed.name, protocol)
@@ -42,9 +47,7 @@ def export(
             text = TaskText(store, record)
         else:
             text = TextStage(store, executor, record.mode if record else mode).of(task)
-        parts = map(files.safe_name, signed.name.split("/")) if len(originals) > 1 else ()
-        folder = "".join(f"{part}/" for part in parts)
-        yield from ((folder + name, data) for name, data in _files(task, text))
+        yield from zip((folder + name for name in NAMES), _contents(task, text), strict=True)
 
 
 def _signed_text(result: Manifest, task_name: str, protocol: str) -> TextRecord | None:
@@ -53,16 +56,16 @@ def _signed_text(result: Manifest, task_name: str, protocol: str) -> TextRecord 
     return next((s.text for s in scores if s.text and s.protocol == protocol), None)
 
 
-def _files(task: ProtocolTask, text: TaskText) -> Iterator[File]:
+def _contents(task: ProtocolTask, text: TaskText) -> Iterator[bytes]:
     """Yield the corpus, the queries and the qrels. Of rows that share an id, the first counts."""
     pages: dict[str, bytes] = {}
     for page, content in zip(task.pages, text, strict=True):
         line = {"_id": page.id, "title": "", "text": content.text, "text_source": content.source}
         pages.setdefault(page.id, msgspec.json.encode(line) + b"\n")
-    yield "corpus.jsonl", b"".join(pages.values())
+    yield b"".join(pages.values())
 
     queries = [{"_id": query.id, "text": query.text} for query in task.queries]
-    yield "queries.jsonl", msgspec.json.Encoder().encode_lines(queries)
+    yield msgspec.json.Encoder().encode_lines(queries)
 
     qrels = io.StringIO()
     writer = csv.writer(qrels, delimiter="\t", lineterminator="\n")
@@ -70,4 +73,4 @@ def _files(task: ProtocolTask, text: TaskText) -> Iterator[File]:
     writer.writerows(
         (query.id, *graded) for query in task.queries for graded in query.grades.items()
     )
-    yield "qrels/test.tsv", qrels.getvalue().encode()
+    yield qrels.getvalue().encode()

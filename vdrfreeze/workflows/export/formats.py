@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from vdrfreeze import files, limits
+from vdrfreeze import limits
 from vdrfreeze.catalog import identity
 from vdrfreeze.choices import ExportFormat, TextMode
-from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import manifest
-from vdrfreeze.pipeline import load_result, seal
+from vdrfreeze.outputs.folder import OutputFolder, Write
+from vdrfreeze.pipeline import load_result
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.progress import Reporter
 from vdrfreeze.report import exports
@@ -18,7 +18,7 @@ from vdrfreeze.report.submissions import mteb, vidore
 from vdrfreeze.store.home import Store
 from vdrfreeze.verifier import signed_result
 from vdrfreeze.workflows.export import corpus
-from vdrfreeze.workflows.export.index_vectors import IndexExport, Write
+from vdrfreeze.workflows.export.index_vectors import IndexExport
 from vdrfreeze.workflows.export.top_pages import TopPagesExport
 
 
@@ -34,6 +34,7 @@ class ExportOptions(NamedTuple):
     index_spec: str | None = None
     copies: Sequence[Path] = ()
     text: TextMode | None = None
+    force: bool = False
 
 
 def _load(options: ExportOptions) -> load_result.LoadedResult:
@@ -62,76 +63,55 @@ def _top_pages(options: ExportOptions) -> TopPagesExport:
     )
 
 
-def _corpus(options: ExportOptions) -> Iterable[exports.File]:
+def _corpus(options: ExportOptions, folder: OutputFolder) -> Iterable[exports.File]:
     result = _load(options).manifest
     store = options.open_store()
-    return corpus.export(store, options.open_executor(), result, options.text, options.copies)
+    executor = options.open_executor()
+    return corpus.export(store, executor, result, options.text, options.copies, folder)
 
 
-def _vectors(options: ExportOptions) -> Iterable[tuple[str, Write]]:
+def _vectors(options: ExportOptions, folder: OutputFolder) -> Iterable[tuple[str, Write]]:
     result = _load(options)
     store = options.open_store()
     export = IndexExport(store, options.open_executor(), result, options.index_spec, options.copies)
-    return export.files(options.out)
+    return export.files(folder)
 
 
-def _mteb(options: ExportOptions) -> Iterable[exports.File]:
-    return mteb.results_folder(_load(options).manifest, options.out)
+def _mteb(options: ExportOptions, folder: OutputFolder) -> Iterable[exports.File]:
+    return mteb.results_folder(_load(options).manifest, folder)
 
 
-def _vidore(options: ExportOptions) -> Iterable[exports.File]:
+def _vidore(options: ExportOptions, _: OutputFolder) -> Iterable[exports.File]:
     result = _load(options)
     scored = result.scored(result.index(options.index_spec or result.indexes[0]))
     return vidore.submission(result.manifest, scored, options.reporter)
 
 
-def _eval_results(options: ExportOptions) -> Iterable[exports.File]:
+def _eval_results(options: ExportOptions, _: OutputFolder) -> Iterable[exports.File]:
     result = _load(options)
     return mteb.eval_results(result.manifest, result.index(options.index_spec or result.indexes[0]))
 
 
-# Each yields its files' relative paths, with the content or else a function that writes it.
 METADATA_FILES = (mteb_files.MODEL_FILE, mteb.SETTINGS_FILE)  # which lie beside MTEB's scores
-FORMATS: dict[ExportFormat, Callable[[ExportOptions], Iterable[tuple[str, bytes | Write]]]] = {
-    "trec": lambda options: exports.trec(_load(options).scored()),
+# Each yields its files' relative paths, with the content or else a function that writes it. One
+# with long work to do first asks the folder whether its names are free.
+Exporter = Callable[[ExportOptions, OutputFolder], Iterable[tuple[str, bytes | Write]]]
+FORMATS: dict[ExportFormat, Exporter] = {
+    "trec": lambda options, _: exports.trec(_load(options).scored()),
     "mteb": _mteb,
-    "csv": lambda options: exports.as_csv(_load(options).scored()),
-    "parquet": lambda options: exports.parquet(_load(options).scored()),
-    "sigstore": lambda options: exports.sigstore(_envelope(options)),
+    "csv": lambda options, _: exports.as_csv(_load(options).scored()),
+    "parquet": lambda options, _: exports.parquet(_load(options).scored()),
+    "sigstore": lambda options, _: exports.sigstore(_envelope(options)),
     "corpus": _corpus,
     "vectors": _vectors,
-    "contexts": lambda options: _top_pages(options).contexts(),
-    "unjudged": lambda options: _top_pages(options).unjudged(options.out),
+    "contexts": lambda options, folder: _top_pages(options).contexts(folder),
+    "unjudged": lambda options, folder: _top_pages(options).unjudged(folder),
     "vidore": _vidore,
     "eval-results": _eval_results,
 }
 
 
 def export(name: ExportFormat, options: ExportOptions) -> list[str]:
-    """Write a result in the named format, and return the paths of the files.
-
-    Raises BadInput if two names differ at most in case, since one file could replace the other.
-    """
-    exported = FORMATS[name](options)
-    seal.require_folder(options.out)
-    written: dict[str, str] = {}
-    for relative, data in exported:
-        path = options.out / relative
-        if relative.casefold() in written:
-            raise BadInput(f"two files would both be {path}", "Give the tasks plainer names.")
-        if isinstance(data, bytes):
-            files.write(path, data)
-        else:
-            _write_with(data, path)
-        written[relative.casefold()] = str(path)
-    return list(written.values())
-
-
-def _write_with(write: Write, path: Path) -> None:
-    """Have a function write a file that may not fit in memory, and name it once it is whole."""
-    temporary = files.temporary_in(path.parent)
-    try:
-        write(temporary)
-        files.publish(temporary, path)
-    finally:
-        temporary.unlink(missing_ok=True)
+    """Write a result in the named format, and return the paths of the files."""
+    folder = OutputFolder(options.out, f"{name} export", options.force)
+    return list(map(str, folder.write(FORMATS[name](options, folder))))

@@ -3,7 +3,7 @@
 `eval --embeddings` reads the files too. Their metadata names the result and the index.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -14,17 +14,19 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from vdrfreeze import files, limits, parallel
-from vdrfreeze.errors import BadInput, CheckFailed
+from vdrfreeze import limits, parallel
+from vdrfreeze.errors import CheckFailed
 from vdrfreeze.formats import index
 from vdrfreeze.formats.index import IndexSpec
 from vdrfreeze.formats.manifest import TaskResult
 from vdrfreeze.formats.task import Page, Task
+from vdrfreeze.outputs.folder import OutputFolder, Write
 from vdrfreeze.pipeline import indexing
 from vdrfreeze.pipeline.data import reload
 from vdrfreeze.pipeline.embed import result_vectors
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.load_result import LoadedResult
+from vdrfreeze.report import exports
 from vdrfreeze.retrieval import serving
 from vdrfreeze.store.home import Store
 from vdrfreeze.store.vector_store import VectorRef
@@ -35,7 +37,6 @@ FULL = IndexSpec("full")
 NUMBERS_PER_GROUP = 4 * limits.MIB  # of a Parquet row group, which bounds the memory
 
 Row = dict[str, Any]
-Write = Callable[[Path], None]
 
 
 class IndexExport:
@@ -58,22 +59,12 @@ class IndexExport:
         self._name = result.index(name or result.indexes[0])
         self._copies = copies
 
-    def files(self, out: Path) -> Iterator[tuple[str, Write]]:
-        """Yield each file's path within `out`, with the function that writes it.
-
-        Raises BadInput if that would replace a file that is not such an export.
-        """
-        originals = [task for task in self._result.manifest.tasks if not task.variant]
-        folders = [
-            Path(*map(files.safe_name, task.name.split("/"))) if len(originals) > 1 else Path()
-            for task in originals
-        ]
-        for path in (out / folder / name for folder in folders for name in NAMES):
-            if path.exists() and not _is_export(path):
-                raise BadInput(f"{path} exists, and is not an export", "Name another folder.")
-        for task, folder in zip(originals, folders, strict=True):
-            for name, write in zip(NAMES, self._writers(task), strict=True):
-                yield (folder / name).as_posix(), write
+    def files(self, out: OutputFolder) -> Iterator[tuple[str, Write]]:
+        """Yield each file's path within `out`, with the function that writes it."""
+        by_folder = exports.task_folders(self._result.manifest)
+        out.require_free((folder + name for folder, _ in by_folder for name in NAMES), _is_export)
+        for folder, task in by_folder:
+            yield from zip((folder + name for name in NAMES), self._writers(task), strict=True)
 
     def _writers(self, signed: TaskResult) -> tuple[Write, Write]:
         """Build a task's index, and raise CheckFailed unless it has the signed digest."""

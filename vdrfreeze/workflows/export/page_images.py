@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from vdrfreeze import parallel
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
+from vdrfreeze.outputs import marks
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.render.page_content import ImageLoader
 from vdrfreeze.pipeline.render.page_job import RenderRequest, in_reading_order
@@ -39,14 +40,15 @@ class PageImages:
         paths = {request: path for path, request in self._images.items()}
         requests = in_reading_order(paths)
         loaders = self._renderer.image_loaders(requests)
-        pngs = parallel.in_threads(_as_png, loaders, self._executor.machine.threads)
+        pngs = parallel.in_threads(as_png, loaders, self._executor.machine.threads)
         with self._executor.stage("Writing", len(requests), "page") as advance:
             for request, png in zip(requests, pngs, strict=True):
                 yield paths[request], png
                 advance(1)
 
 
-def _as_png(load_image: ImageLoader) -> bytes:
+def as_png(load_image: ImageLoader) -> bytes:
+    """Return a page's picture, with the mark that keeps it out of any pool."""
     out = io.BytesIO()
     load_image().save(out, "PNG", compress_level=1)
-    return out.getvalue()
+    return marks.add(out.getvalue(), "page", "png")

@@ -11,6 +11,7 @@ import msgspec
 from vdrfreeze import text
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.task import Query
+from vdrfreeze.outputs.folder import OutputFolder
 from vdrfreeze.pipeline.data import reload
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.load_result import LoadedResult
@@ -18,6 +19,8 @@ from vdrfreeze.report.exports import File
 from vdrfreeze.store.home import Store
 from vdrfreeze.workflows.export.page_images import PageImages
 
+SHEET = "unjudged.csv"
+CONTEXTS = "contexts.jsonl"
 UNJUDGED_COLUMNS = ("task", "query-id", "corpus-id", "rank", "query", "image", "verdict", "judge")
 
 
@@ -51,14 +54,14 @@ class TopPagesExport:
         self._copies = copies
         self._images = PageImages(store, executor)
 
-    def unjudged(self, folder: Path) -> Iterator[File]:
+    def unjudged(self, folder: OutputFolder) -> Iterator[File]:
         """Yield the top pages that have no judgment, and a sheet in which to enter verdicts.
 
-        Raises BadInput if `folder` already has such a sheet.
+        Raises BadInput if `folder` has such a sheet that was changed: no flag deletes a verdict.
         """
-        sheet = folder / "unjudged.csv"
-        if sheet.exists():
-            raise BadInput(f"{sheet} exists, and may hold verdicts", "Name another folder.")
+        if folder.is_changed(SHEET):
+            problem = f"{folder.path / SHEET} may hold verdicts, so not even --force replaces it"
+            raise BadInput(problem, "Name another folder.")
         out = io.StringIO()
         writer = csv.writer(out)
         writer.writerow(UNJUDGED_COLUMNS)
@@ -67,10 +70,11 @@ class TopPagesExport:
                 row = [task, query.id, hit.page, str(hit.rank), query.text, hit.image, "", ""]
                 writer.writerow(map(text.cell, row))
         yield from self._images.files()
-        yield sheet.name, out.getvalue().encode("utf-8-sig")
+        yield SHEET, out.getvalue().encode("utf-8-sig")
 
-    def contexts(self) -> Iterator[File]:
+    def contexts(self, folder: OutputFolder) -> Iterator[File]:
         """Yield the top pages, and contexts.jsonl, which lists them for each query."""
+        folder.require_free([CONTEXTS])
         lines = [
             {
                 "task": task,
@@ -83,7 +87,7 @@ class TopPagesExport:
             for task, query, hits in self._hits(lambda query, page: True)
         ]
         yield from self._images.files()
-        yield "contexts.jsonl", msgspec.json.Encoder().encode_lines(lines)
+        yield CONTEXTS, msgspec.json.Encoder().encode_lines(lines)
 
     def _hits(self, keep: Callable[[Query, str], bool]) -> Iterator[tuple[str, Query, list[Hit]]]:
         """Yield each query with its task's name, and those of its top pages that `keep` accepts."""

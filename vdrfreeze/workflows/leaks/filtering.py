@@ -1,6 +1,5 @@
 """Writes a copy of a training set without some rows. It appears whole, or not at all."""
 
-import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,6 +9,7 @@ from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.leakage import tables, training
 from vdrfreeze.leakage.training import TrainingSet
+from vdrfreeze.outputs.folder import draft_in, require_new
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.workflows.leaks.sources import TrainingSource
 
@@ -18,8 +18,7 @@ def require_destination(out: Path, original: Path) -> None:
     """Raise BadInput unless a copy of `original` can be written at `out`, overwriting nothing."""
     if out.resolve().is_relative_to(original.resolve()):
         raise BadInput(f"{out} is, or lies in, the original", "Write the copy somewhere else.")
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise BadInput(f"{out} exists already", "Remove it, or name a new place for the copy.")
+    require_new(out, "Remove it, or name a new place for the copy.")
     has_same_format = original.is_file() and _suffix(out) == _suffix(original)
     if _names_a_table(out) and not has_same_format:
         raise BadInput(f"{original} cannot be copied as {out.name}", "Name a folder for the copy.")
@@ -32,9 +31,7 @@ def write_copy(
 
     `out` is a folder. A lone table may be copied as a file instead, with its images beside it.
     """
-    draft = files.temporary_in(out.resolve().parent)
-    draft.mkdir()
-    try:
+    with draft_in(out.resolve().parent) as draft:
         _copy_rows(executor, train.data, removed, draft, out.name if _names_a_table(out) else None)
         for name, path in train.notices.items():
             _copy_file(path, draft / name)
@@ -47,8 +44,6 @@ def write_copy(
             if not (out.parent / name).exists():
                 files.publish(draft / name, out.parent / name)
         return {name: out.parent / name for name in names}
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
 
 
 def _names_a_table(out: Path) -> bool:
@@ -77,7 +72,7 @@ def _copy_rows(
 
 def _copy_part(data: TrainingSet, part: Pin, kept: list[bool], target: Path) -> None:
     """Copy one file's kept rows. An image or a PDF of which nothing is kept is left out."""
-    if not _stays_within(part.path):
+    if not files.stays_within(part.path):
         raise BadInput(f"{part.path} lies outside its data set", "Leave it out with --files.")
     if all(kept):
         _copy_file(data.paths[part], target)
@@ -94,11 +89,7 @@ def _kept_images(data: TrainingSet, part: Pin, kept: list[bool]) -> Iterator[str
     if data.referred and training.is_table(part):
         for row, keep in zip(data.rows_of(part, load=False), kept, strict=True):
             if keep:
-                yield from filter(_stays_within, row.refers_to)
-
-
-def _stays_within(name: str) -> bool:
-    return not Path(name).anchor and os.pardir not in Path(name).parts
+                yield from filter(files.stays_within, row.refers_to)
 
 
 def _copy_file(source: Path, target: Path) -> None:

@@ -13,11 +13,14 @@ from PIL import Image
 from vdrfreeze import files
 from vdrfreeze.formats.leakage import KINDS, Match
 from vdrfreeze.leakage.training import Row, TrainingSet
+from vdrfreeze.outputs import marks
+from vdrfreeze.outputs.file import OutputFile
 from vdrfreeze.report import document
 from vdrfreeze.report.document import Block, Figure, Heading, Paragraph, Table
 from vdrfreeze.workflows.leaks.fingerprints import TestSet
 
 FOLDER = Path("leakage-pairs")
+KIND = "page of matches"
 MAX_PER_KIND = 40
 MAX_SIDE = 1000  # pixels
 MAX_QUERIES_NAMED = 9
@@ -68,9 +71,13 @@ def write(pairs: Sequence[Pair], total_matches: int, result_id: str) -> Path:
         same_kind = [pair for pair in pairs if pair.match.kind == kind]
         blocks.append(Heading(kind))
         blocks.extend(_figures(same_kind) if same_kind[0].images else [_table(same_kind)])
-    files.write(FOLDER / ".gitignore", b"*\n")
-    path = FOLDER / f"{result_id.removeprefix('sha256:')[:12]}.html"
-    files.write(path, document.as_html("Leakage: test data, for review only", blocks).encode())
+    if not (FOLDER / ".gitignore").exists():
+        files.write(FOLDER / ".gitignore", b"*\n")
+    stems = files.numbered(FOLDER, result_id.removeprefix("sha256:")[:12])
+    names = (stem.with_suffix(".html") for stem in stems)
+    path = next(one for one in names if not one.exists() or marks.is_unchanged(one, KIND, "xml"))
+    page = document.as_html("Leakage: test data, for review only", blocks)
+    OutputFile(path, KIND, "xml", force=False).write(page.encode())
     return path
 
 

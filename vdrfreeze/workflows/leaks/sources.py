@@ -61,7 +61,9 @@ def _find_local(
     given = Path(name).expanduser()
     root = given if given.is_dir() else given.parent
     source = Source(folder=given.resolve().name or "training")
-    listed = list(folders.listing(source, root).entries) if given.is_dir() else [given.name]
+    listed = [given.name]
+    if given.is_dir():  # pages that we exported for review are test data, and leak like any other
+        listed = list(folders.listing(source, root, with_outputs=True).entries)
     chosen, unsupported = _choose_files(name, listed, patterns)
     paths = {}
     shown_total = len(chosen) if len(chosen) > 1 else 0

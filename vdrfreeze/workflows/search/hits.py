@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from vdrfreeze import files
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.choices import TextMode
 from vdrfreeze.errors import BadInput
@@ -43,6 +42,7 @@ class SearchOptions(NamedTuple):
     top: int = 10
     copies: Sequence[Path] = ()
     out: Path | None = None
+    force: bool = False
 
 
 class Hit(Record, frozen=True):
@@ -73,8 +73,7 @@ def search(
     """Rank the pages of a result or of a folder, and draw the best if `options.out` says where."""
     if not query.strip() or SURROGATE.search(query):
         raise BadInput("the query is blank, or is not UTF-8", "Give the words to search for.")
-    if options.out:
-        files.refuse_folder(options.out, "a heat map", "--out heat.png")
+    output = explain.heat_map_file(options.out, options.force) if options.out else None
     of_target = _of_result if signed_result.is_signed(Path(target)) else _of_folder
     task, answer, found = of_target(fetcher, executor, target, query, options)
 
@@ -88,9 +87,9 @@ def search(
         Hit(page, score / answer.scale, snippet.best(texts.get(page, ""), query, language))
         for page, score in top
     ]
-    if options.out is None or not wanted:
+    if output is None or not wanted:
         return replace(found, hits=hits)
-    files.write(options.out, _picture(fetcher.store, executor, task, answer, wanted[0]))
+    output.write(_picture(fetcher.store, executor, task, answer, wanted[0]))
     return replace(found, hits=hits, picture=str(options.out))
 
 

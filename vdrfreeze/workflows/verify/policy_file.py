@@ -11,6 +11,7 @@ from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats import index, lockfile
 from vdrfreeze.formats.base import convert, read_toml, require_version
 from vdrfreeze.formats.policy import Baseline, Ceiling, Floor, Policy
+from vdrfreeze.verifier import signed_result
 from vdrfreeze.verifier.policy.gate import Gate
 from vdrfreeze.workflows.verify.trusted_keys import trusted_keys
 
@@ -26,12 +27,7 @@ IndexRule = TypeVar("IndexRule", Floor, Ceiling)
 
 def read(path: Path, given_keys: Sequence[Path] = ()) -> Gate:
     """Return a policy's gate. It trusts the keys that it names, or else `trusted_keys`."""
-    if not path.is_file():
-        advice = "Check the path. A policy is a TOML file that you write, with rules such as "
-        raise Unavailable(f"there is no policy {path}", advice + "floors = [{ at_least = 0.5 }].")
-    document = read_toml(path)
-    require_version(document, 2, path)
-    policy = convert(document, Policy, path, ADVICE)
+    policy = _parse(path)
     if policy.keys and given_keys:
         raise BadInput(f"{path} names the trusted keys", "Leave out --key.")
     folder = path.parent
@@ -41,6 +37,23 @@ def read(path: Path, given_keys: Sequence[Path] = ()) -> Gate:
         {name: lockfile.read(folder / name) for name in policy.lockfiles},
         folder,
     )
+
+
+def baseline_folder(path: Path) -> Path | None:
+    """Return the folder of the result that a policy names as its baseline, if it names one."""
+    baseline = _parse(path).baseline
+    return signed_result.folder_of(path.parent / baseline.result) if baseline else None
+
+
+def _parse(path: Path) -> Policy:
+    example = "A policy is a TOML file with rules such as floors = [{ at_least = 0.5 }]."
+    if not path.is_file():
+        raise Unavailable(f"there is no policy {path}", f"Check the path. {example}")
+    document = read_toml(path)
+    require_version(document, 2, path)
+    if not document.keys() - {"version"}:
+        raise BadInput(f"the policy {path} is empty", example)
+    return convert(document, Policy, path, ADVICE)
 
 
 def _key(entry: str, folder: Path) -> keys.PublicKey:

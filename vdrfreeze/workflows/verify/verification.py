@@ -14,7 +14,7 @@ from vdrfreeze import paths
 from vdrfreeze.attest.keys import PublicKey
 from vdrfreeze.choices import DEPTHS
 from vdrfreeze.errors import BadInput, CheckFailed, Unavailable, VdrfreezeError
-from vdrfreeze.formats.manifest import FILE_NAME, Level, Manifest
+from vdrfreeze.formats.manifest import FILE_NAME, SUPERSEDED, Level, Manifest
 from vdrfreeze.formats.verdict import Verdict
 from vdrfreeze.progress import Reporter
 from vdrfreeze.report import text_modes
@@ -205,8 +205,13 @@ def _unused_flags(options: VerifyOptions) -> Iterator[str]:
 
 
 def _extra_files(result: SignedResult) -> list[str]:
-    signed = {FILE_NAME, *(subject.name for subject in result.statement.subject)}
-    return sorted(path.name for path in result.folder.iterdir() if path.name not in signed)
+    expected = {
+        FILE_NAME,
+        ".gitattributes",
+        SUPERSEDED,
+        *(subject.name for subject in result.statement.subject),
+    }
+    return sorted(path.name for path in result.folder.iterdir() if path.name not in expected)
 
 
 def _is_full_program() -> bool:

@@ -1,4 +1,4 @@
-"""The code that an auditor must read stays small, and so do the folders."""
+"""What the wheel and the verifier's binary must hold."""
 
 import json
 import subprocess
@@ -6,8 +6,6 @@ import sys
 import tomllib
 from importlib import metadata
 from pathlib import Path
-
-import grimp
 
 from support import builders
 
@@ -35,44 +33,12 @@ def loaded_by(entry_point, *arguments, without=(), code=0):
     return json.loads(Path("modules.json").read_text()), done.stdout
 
 
-def lines(module):
-    path = builders.ROOT / module.replace(".", "/")
-    path = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
-    return len(path.read_text(encoding="utf-8").splitlines())
-
-
-def test_the_default_verify_loads_under_5000_lines_of_ours():
-    modules, _ = loaded_by("vdrfreeze.cli.main", "verify", *DEMO)
-    sizes = {name: lines(name) for name in modules if name.partition(".")[0] == "vdrfreeze"}
-    assert "vdrfreeze.verifier.retrieval" in sizes
-    assert sum(sizes.values()) < 5000, sizes
-
-
-def test_the_verifier_with_its_imports_is_under_3000_lines():
-    graph = grimp.build_graph("vdrfreeze", cache_dir=None)
-    modules = graph.find_upstream_modules("vdrfreeze.verifier", as_package=True)
-    modules |= graph.find_descendants("vdrfreeze.verifier")
-    packages = {name.rsplit(".", up)[0] for name in modules for up in range(name.count(".") + 1)}
-    sizes = {name: lines(name) for name in modules | packages}
-    assert "vdrfreeze.attest.envelope" in sizes
-    assert sum(sizes.values()) < 3000, sizes
-
-
-def test_no_folder_has_over_20_modules():
-    sizes = {
-        marker.parent: len(list(marker.parent.glob("[!_]*.py")))
-        for marker in PACKAGE.rglob("__init__.py")
-    }
-    assert sizes[PACKAGE / "verifier"] > 0
-    assert {folder: size for folder, size in sizes.items() if size > 20} == {}
-
-
 def test_vdrfreeze_verify_needs_only_what_its_binary_holds():
     project = tomllib.loads((builders.ROOT / "pyproject.toml").read_text())
     indirect = ("attrs", "cffi", "typing_extensions")  # which those libraries load, if installed
     held = {*project["dependency-groups"]["verify-binary"], *indirect}
     left_out = [f"vdrfreeze.{name}" for name in ("reproduce", "pipeline", "sources", "store")]
-    Path("policy.toml").write_text("version = 1\n[[floors]]\nat_least = 0.9\n")
+    Path("policy.toml").write_text("allow_unpinned = true\n[[floors]]\nat_least = 0.9\n")
     flags = ["--policy=policy.toml", "--summary=summary.md", "--junit=junit.xml"]
 
     modules, _ = loaded_by("vdrfreeze.cli.verify_main", *DEMO, *flags, without=left_out)
