@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from vdrfreeze import limits
+from vdrfreeze.benchmarks.foreign_ids import ForeignIds
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.findings import Finding, Findings
@@ -129,6 +130,7 @@ class Reader:
 
     def _own(self, rows: Sequence[Row]) -> Iterator[tuple[str, Row]]:
         """Yield this task's rows, each with its question's id. An unknown id becomes a finding."""
+        foreign = ForeignIds(question.id for question in self._questions)
         for row in rows:
             if cells.text(row, "task") not in (None, self._task):
                 continue
@@ -138,7 +140,7 @@ class Reader:
                 typed = f"{label_file}#{typed}"
             question_id = self._names.find(typed, row.origin)
             if question_id is None:
-                self._findings.add("unknown-predictions", f"{row.origin}: {typed}")
+                self._findings.add("unknown-predictions", f"{row.origin}: {foreign.name(typed)}")
             else:
                 yield question_id, row
 

@@ -193,8 +193,8 @@ def _mteb_part(document: _Object, name: str, task: Task) -> _Object:
 def _json_hits(by_query: _Object, name: str) -> Iterator[Hit]:
     """Read {query: {page: score}}, as BEIR, ranx and MTEB write it, or {query: [page, ...]}."""
     advice = 'Write the run as {"query": {"page": score}}, with a number for each score.'
-    for query, ranked in by_query.pairs:
-        origin = f"query {query}"
+    for number, (query, ranked) in enumerate(by_query.pairs, 1):
+        origin = f"entry {number}"
         if isinstance(ranked, list) and all(type(page) in (str, int) for page in ranked):
             yield from (Hit(query, str(page), None, n, origin) for n, page in enumerate(ranked, 1))
             continue
@@ -203,7 +203,9 @@ def _json_hits(by_query: _Object, name: str) -> Iterator[Hit]:
         for page, score in ranked.pairs:
             value = _number(str(score))
             if value is None:
-                raise BadInput(f"{name}, {origin}: the score of {page} is not a number", advice)
+                raise BadInput(
+                    f"{name}, query {query}: the score of {page} is not a number", advice
+                )
             yield Hit(query, page, value, None, origin)
 
 

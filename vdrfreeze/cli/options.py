@@ -43,6 +43,7 @@ seed = click.option(
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 offline = click.option("--offline", is_flag=True, help="Never open a connection.")
 force = click.option("--force", is_flag=True, help="Replace even a file that is not vdrfreeze's.")
+sensitive = click.option("--sensitive", is_flag=True, help="Include tasks that are sensitive.")
 locked = click.option("--locked", is_flag=True, help="Fail rather than write a lockfile.")
 dry_run = click.option(
     "--dry-run", is_flag=True, help="Only say what would be downloaded, encoded and stored."

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
-from vdrfreeze import digests, limits
+from vdrfreeze import digests, limits, private
 from vdrfreeze.errors import BadInput
 
 Digest = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}(?![\s\S])")]
@@ -51,7 +52,17 @@ class Source(Settings, frozen=True):
             raise ValueError("a source needs exactly one of hub, url and folder")
 
     def __str__(self) -> str:
-        return str(self.hub or self.url or self.package or self.folder)
+        return str(self.hub or self.without_credentials().url or self.package or self.folder)
+
+    def without_credentials(self) -> "Source":
+        """Return the source as it may be pinned."""
+        return replace(self, url=private.public_url(self.url)) if self.url else self
+
+    def public(self) -> "Source":
+        """Return the source as it may be signed: of a folder, only the name is left."""
+        if self.folder:
+            return replace(self, folder=Path(self.folder).name or ".")
+        return self.without_credentials()
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -1,8 +1,10 @@
 """A benchmark as the catalog, or a user's `benchmark.toml`, describes it: facts and no code."""
 
+from collections.abc import Callable
 from typing import Annotated, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from vdrfreeze import canonical, limits
 from vdrfreeze.formats.base import Count, Digest, Pin, Record, Settings, Source
@@ -60,7 +62,7 @@ class TaskSpec(Settings, frozen=True):
     scorer: str | None = None  # the default for predicted answers
     answers: Source | None = None  # a fuller copy of the queries, if `source` has no answers
     license: str | None = None
-    sensitive: bool = False  # `sample` leaves it out unless asked
+    sensitive: bool = False  # its pages and text are handed on only with --sensitive
     translated: bool = False  # `sample` prefers the task that it translates
     official: ReportedCounts | None = None  # the makers' counts
     reported: list[ReportedCounts] = []  # other people's
@@ -74,6 +76,16 @@ class TaskSpec(Settings, frozen=True):
     def source_of(self, role: str) -> Source:
         """Return where the files of one role come from."""
         return (self.answers if role == "answers" else self.sources.get(role)) or self.source
+
+    def with_sources(self, change: Callable[[Source], Source]) -> "TaskSpec":
+        """Return the spec with `change` applied to its main source and to each role's."""
+        sources = {role: change(source) for role, source in self.sources.items()}
+        return replace(self, source=change(self.source), sources=sources)
+
+    def with_all_sources(self, change: Callable[[Source], Source]) -> "TaskSpec":
+        """Return the spec with `change` applied to the source of its answers too."""
+        answers = change(self.answers) if self.answers else None
+        return replace(self.with_sources(change), answers=answers)
 
     def sourced(self, files: dict[str, list[Pin]]) -> list[SourcedPin]:
         """Pair each of the task's pinned files, given by role, with its source."""

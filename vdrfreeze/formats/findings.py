@@ -1,5 +1,8 @@
 """Findings: counted facts about the data that a reader of its scores should know."""
 
+from msgspec.structs import replace
+
+from vdrfreeze import private
 from vdrfreeze.formats.base import Count, Record
 
 MAX_EXAMPLES = 20
@@ -12,6 +15,10 @@ class Finding(Record, frozen=True):
     count: Count
     message: str
     examples: list[str] = []
+
+    def public(self) -> "Finding":
+        """Return the finding as it may be signed. A table may cite a file by its full path."""
+        return replace(self, examples=list(map(private.scrub, self.examples)))
 
 
 class Findings:

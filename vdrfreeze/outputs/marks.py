@@ -16,7 +16,9 @@ from vdrfreeze import digests
 Syntax = Literal["png", "xml", "markdown", "latex"]
 
 MARK = re.compile(rb"written by vdrfreeze: ([A-Za-z ]{1,30}), ([0-9a-f]{16})")
+LAST_LINE = re.compile(MARK.pattern + rb"( -->|\))?\s*\Z")
 COMMENTS = {"xml": b"<!-- %b -->\n", "markdown": b"\n[//]: # (%b)\n", "latex": b"%% %b\n"}
+PNG_START = b"\x89PNG"
 PNG_END = 12  # the bytes of a PNG's last chunk, IEND
 REACH = 1024  # how many bytes from either end a mark is looked for
 
@@ -36,7 +38,10 @@ def is_marked(file: IO[bytes]) -> bool:
 
     A program that saves a PNG again may move its text chunks to the start.
     """
-    return bool(MARK.search(file.read(REACH)) or MARK.search(_end(file)))
+    start = file.read(REACH)
+    if start.startswith(PNG_START):
+        return bool(MARK.search(start) or MARK.search(_end(file)))
+    return bool(LAST_LINE.search(_end(file)))
 
 
 def is_unchanged(path: Path, kind: str, syntax: Syntax) -> bool:

@@ -3,22 +3,16 @@
 import re
 import subprocess
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
-HIDDEN = "..."
-PRIVATE_FLAGS = ("--key", "--ray")  # where the private key lies, and the cluster's address
-SECRETS = re.compile(
-    r"(?<=://)[^/\s]*(?=@)"  # a URL's user and password
-    r"|\bhf_[A-Za-z0-9]{20,}"  # a token of the Hub
-    r"|(?:(?<=token=)|(?<=secret=)|(?<=password=)|(?<=api_key=)|(?<=sig=)|(?<=signature=))[^&\s]+",
-    re.IGNORECASE,
-)
+from vdrfreeze.private import HIDDEN, scrub
+
+# Where the private key lies, the cluster's address, and the interpreter
+PRIVATE_FLAGS = ("--key", "--ray", "--python")
 GIT_SECONDS = 5
 
 
 def without_secrets(arguments: Sequence[str]) -> Iterator[str]:
-    """Yield the arguments with private values hidden, and with ~ for the user's home."""
-    home = re.compile(rf"(^|=){re.escape(str(Path.home()))}(?=/|$)")
+    """Yield the arguments without private values, credentials and the folders of absolute paths."""
     for earlier, argument in zip(["", *arguments], arguments, strict=False):
         flag, equals, value = argument.partition("=")
         if earlier in PRIVATE_FLAGS and argument != "local":
@@ -26,8 +20,7 @@ def without_secrets(arguments: Sequence[str]) -> Iterator[str]:
         elif equals and flag in PRIVATE_FLAGS and value != "local":
             yield f"{flag}={HIDDEN}"
         else:
-            as_text = argument.encode(errors="replace").decode()
-            yield SECRETS.sub(HIDDEN, home.sub(r"\1~", as_text))
+            yield scrub(argument.encode(errors="replace").decode())
 
 
 def git_commit() -> str | None:

@@ -1,16 +1,18 @@
 """Brings files into the store, hashing every byte on arrival."""
 
 import hashlib
+import netrc
 import os
 import re
 import shutil
 import threading
+from base64 import b64encode
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from vdrfreeze import digests, files, limits
 from vdrfreeze.errors import BadInput, CheckFailed, Unavailable
@@ -253,7 +255,7 @@ class Fetcher:
         try:
             if source.url:
                 url = f"{source.url.rstrip('/')}/{quote(entry.path)}"
-                self._web.download(url, {}, partial, on_progress)
+                self._web.download(url, _login(url), partial, on_progress)
             else:
                 self._hub.download(source, entry.path, partial, on_progress)
             digest = digests.of_file(partial)
@@ -309,6 +311,22 @@ def _downloads_at_once() -> int:
         problem = f"{DOWNLOADS_VARIABLE} is {text!r}, which is not from 1 to {MAX_DOWNLOADS}"
         raise BadInput(problem, f"Set it to a number such as {DEFAULT_DOWNLOADS}, or unset it.")
     return int(text)
+
+
+def _login(url: str) -> dict[str, str]:
+    """Return the header for a host's entry in ~/.netrc, since a lockfile holds no password."""
+    address = urlsplit(url)
+    try:
+        entry = netrc.netrc().hosts.get(address.hostname or "")
+    except FileNotFoundError:
+        return {}
+    except netrc.NetrcParseError as error:
+        problem = f"{error.filename or '~/.netrc'} cannot be used"
+        raise BadInput(problem, "Correct it, and let only its owner read it.") from None
+    if entry is None or address.username:
+        return {}
+    user, _, password = entry
+    return {"Authorization": f"Basic {b64encode(f'{user}:{password}'.encode()).decode()}"}
 
 
 def _digest_key(request: FileRequest) -> bytes | None:

@@ -11,6 +11,7 @@ from typing import TypeVar
 import httpx2 as httpx
 import socksio
 
+from vdrfreeze import private
 from vdrfreeze.errors import Unavailable
 from vdrfreeze.progress import Reporter
 from vdrfreeze.sources import network
@@ -28,7 +29,7 @@ class Refused(Unavailable):
 
     def __init__(self, url: str, response: httpx.Response) -> None:
         status = f"{response.status_code} {response.reason_phrase}"
-        problem = f"{_without_password(url)} answered {status}{_route(url, response.url)}"
+        problem = f"{private.public_url(url)} answered {status}{_route(url, response.url)}"
         super().__init__(problem, "Check the address, your access and any proxy.")
         self.status = response.status_code
         self.code = response.headers.get("X-Error-Code", "")
@@ -139,7 +140,7 @@ class Web:
                     furthest = progress()
                 failed = _failed_address(url, error)
                 cause = str(error) or type(error).__name__  # some errors have no message
-                what = f"{_without_password(url)}: {cause}{_route(url, failed)}"
+                what = f"{private.public_url(url)}: {cause}{_route(url, failed)}"
                 if _is_about_a_certificate(error):
                     advice = "If your company inspects traffic, set SSL_CERT_FILE to its PEM file."
                     raise Unavailable(f"cannot fetch {what}", advice) from error
@@ -181,10 +182,6 @@ def _route(url: str, reached: httpx.URL) -> str:
 
 def _host(url: httpx.URL) -> str:
     return url.netloc.decode()
-
-
-def _without_password(url: str) -> str:
-    return re.sub(r"//[^/]*@", "//", url, count=1)
 
 
 def _is_about_a_certificate(error: BaseException | None) -> bool:

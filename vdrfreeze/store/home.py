@@ -5,7 +5,7 @@ import re
 import shutil
 import tempfile
 import weakref
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
@@ -97,6 +97,19 @@ class Store:
         """Return the paths that `keep` has noted, each with the file that holds its note."""
         return _kept_in(self.root)
 
+    def note_sensitive(self, page_files: Collection[str]) -> None:
+        """Note the digests of a sensitive task's files of pages. Nothing removes the note."""
+        listed = "".join(f"{digest}\n" for digest in sorted(page_files)).encode()
+        note = self.root / "sensitive" / digests.of_bytes(listed)
+        if not note.exists():
+            files.write(note, listed)
+
+    def sensitive_files(self) -> set[str]:
+        """Return all digests that `note_sensitive` has noted."""
+        return _sensitive_in(self.root) | (
+            self._beneath.sensitive_files() if self._beneath else set()
+        )
+
     def note_page(self, pixel_hash: str, blob: str) -> None:
         """Note the blob in which a bundle brought a rendered page."""
         files.write(_page_note(self.root, pixel_hash), blob.encode())
@@ -175,6 +188,10 @@ class _Overlay(Store):
             return _kept_in(self._real) | super().kept()
         return super().kept()
 
+    def sensitive_files(self) -> set[str]:
+        is_there = _is_reachable(self._real / "sensitive")
+        return _sensitive_in(self.root) | (_sensitive_in(self._real) if is_there else set())
+
     def noted_page(self, pixel_hash: str) -> str | None:
         return super().noted_page(pixel_hash) or _read_digest(_page_note(self._real, pixel_hash))
 
@@ -196,6 +213,11 @@ def _require_known_format(root: Path) -> None:
 def _kept_in(root: Path) -> dict[Path, Path]:
     notes = sorted(root.glob("kept/[!.]*"))
     return {Path(os.fsdecode(note.read_bytes().replace(b"\0", b""))): note for note in notes}
+
+
+def _sensitive_in(root: Path) -> set[str]:
+    notes = root.glob("sensitive/[!.]*")
+    return {digest for note in notes for digest in note.read_text("ascii", "replace").split()}
 
 
 def _page_note(root: Path, pixel_hash: str) -> Path:

@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import groupby, pairwise
 from pathlib import Path
 from unicodedata import normalize
 
 from vdrfreeze import files
 from vdrfreeze.benchmarks import runs
+from vdrfreeze.benchmarks.foreign_ids import ForeignIds
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.catalog.mteb import mteb_tasks
 from vdrfreeze.errors import BadInput, Unavailable
@@ -92,10 +94,11 @@ class RunFile:
         """Read and pin a task's file, and add what is odd about it to `findings`."""
         name = self._find(task.spec.name) if self._path.is_dir() else self._path.name
         path = self._path / name if self._path.is_dir() else self._path
+        foreign = ForeignIds.of(task)
         with files.unchanged(path):
             self._pins[name] = Pin.of(name, path)
             hits, cases = runs.read(path, self._pins[name], task)
-            by_query = self._group(_with_own_ids(hits, task), path, findings)
+            by_query = self._group(_with_own_ids(hits, task), path, foreign, findings)
         for kind, example in cases:
             findings.add(f"run-{kind}", example)
         if not by_query:
@@ -104,10 +107,15 @@ class RunFile:
         for query, by_page in by_query.items():
             scores[query] = {page: _score(hit) for page, hit in by_page.items()}
             if len(by_page) > 1 and len(set(scores[query].values())) == 1:
-                findings.add("all-scores-tie", f"query {query}")
-        findings.add("scores-against-ranks", *_contradicted(by_query))
-        _compare_ids(task, scores, path, findings)
-        return scores
+                findings.add("all-scores-tie", f"query {foreign.name(query)}")
+        contradicted = map(foreign.name, _contradicted(by_query))
+        findings.add("scores-against-ranks", *(f"query {query}" for query in contradicted))
+        _compare_ids(task, by_query, path, foreign, findings)
+        name_of = cache(foreign.name_in_order)
+        return {
+            query: {name_of(page): score for page, score in by_page.items()}
+            for query, by_page in scores.items()
+        }
 
     def _find(self, task: str) -> str:
         """Return the name of a task's file in the folder. The first of the SUFFIXES wins."""
@@ -116,7 +124,9 @@ class RunFile:
             names.append(in_mteb.name + SUFFIXES[-1])
         return next((name for name in names if (self._path / name).is_file()), names[0])
 
-    def _group(self, hits: Iterable[runs.Hit], path: Path, findings: Findings) -> Hits:
+    def _group(
+        self, hits: Iterable[runs.Hit], path: Path, foreign: ForeignIds, findings: Findings
+    ) -> Hits:
         """Key hits by query and page. A repeated page is BadInput, unless they are chunks."""
         by_query: Hits = defaultdict(dict)
         for hit in hits:
@@ -129,7 +139,8 @@ class RunFile:
                     "If these are chunks of one page, give --chunks to keep its best score. "
                     "Otherwise keep one of the two.",
                 )
-            findings.add("merged-chunks", f"query {hit.query}: page {hit.page}")
+            query, page = foreign.name(hit.query), foreign.name(hit.page)
+            findings.add("merged-chunks", f"query {query}: page {page}")
             by_query[hit.query][hit.page] = max(earlier, hit, key=_score)
         return by_query
 
@@ -171,30 +182,39 @@ def _contradicted(by_query: Hits) -> list[str]:
         hits = by_page.values()
         ranked = sorted((hit.rank, -_score(hit)) for hit in hits if hit.rank is not None)
         if any(better[1] > worse[1] for better, worse in pairwise(ranked)):
-            contradicted.append(f"query {query}")
+            contradicted.append(query)
         if not ranked and len(hits) > 2 and all(a < b for a, b in pairwise(map(_score, hits))):
-            rising.append(f"query {query}")
+            rising.append(query)
     return rising if len(rising) == len(by_query) else contradicted
 
 
-def _compare_ids(task: Task, scores: Scores, path: Path, findings: Findings) -> None:
+def _compare_ids(
+    task: Task, hits: Hits, path: Path, foreign: ForeignIds, findings: Findings
+) -> None:
     """Count what only the run or only the task has. Raises BadInput if they share nothing."""
     queries = [query.id for query in task.queries]
     pages = {page.id for page in task.pages}
-    ranked = {page for by_page in scores.values() for page in by_page}
-    if scores.keys().isdisjoint(queries) or ranked.isdisjoint(pages):
+    first_hits = {page: hit for by_page in reversed(hits.values()) for page, hit in by_page.items()}
+    ranked = first_hits.keys()
+    if hits.keys().isdisjoint(queries) or ranked.isdisjoint(pages):
         raise BadInput(
             f"{path} shares no query or no page with {task.name}",
             "Check that the run uses the task's ids.",
             [
-                f"the run has query {min(scores)} and page {min(ranked)}",
+                f"the run has query {min(hits)} and page {min(ranked)}",
                 f"the task has query {queries[0]} and page {min(pages)}",
             ],
         )
-    findings.add("unranked-queries", *(f"query {name}" for name in queries if name not in scores))
-    findings.add("unknown-queries", *(f"query {name}" for name in sorted(scores.keys() - queries)))
-    findings.add("unknown-pages", *sorted(ranked - pages))
+    findings.add("unranked-queries", *(f"query {name}" for name in queries if name not in hits))
+
+    def example(given: str, hit: runs.Hit) -> str:
+        name = foreign.name(given)
+        return name if name == given else f"{name} ({hit.origin})"
+
+    for query in sorted(hits.keys() - queries):
+        findings.add("unknown-queries", f"query {example(query, next(iter(hits[query].values())))}")
+    findings.add("unknown-pages", *(example(p, first_hits[p]) for p in sorted(ranked - pages)))
     all_queries = {*queries, *(query.id for query in task.unjudged_queries)}
-    for kind, given, known in (("query", scores, all_queries), ("page", ranked, pages)):
+    for kind, given, known in (("query", hits.keys(), all_queries), ("page", ranked, pages)):
         if import_checks.is_off_by_one(given, known):
             findings.add("ids-off-by-one", f"{kind} ids")

@@ -10,7 +10,7 @@ from vdrfreeze.errors import BadInput, VdrfreezeError
 from vdrfreeze.formats.base import Record
 from vdrfreeze.metrics import derived
 from vdrfreeze.pipeline import load_result
-from vdrfreeze.pipeline.data import reload
+from vdrfreeze.pipeline.data import reload, sensitive
 from vdrfreeze.pipeline.load_result import LoadedResult
 from vdrfreeze.progress import Reporter
 from vdrfreeze.report import comparison, inputs
@@ -104,15 +104,16 @@ def compare(
 class QueryTexts:
     """Looks up the queries of a comparison in the benchmark, since a result holds no content."""
 
-    def __init__(self, store: Store, side: Side) -> None:
+    def __init__(self, store: Store, side: Side, other: Side) -> None:
         self._store = store
         self._protocol = side.protocol
-        manifest = signed_result.read(Path(side.path)).retrieval()
-        self._tasks = {task.name: task for task in manifest.tasks}
-        self._texts: dict[str, dict[str, str]] = {}
+        tasks, others = (signed_result.read(Path(s.path)).retrieval().tasks for s in (side, other))
+        self._tasks = {task.name: task for task in tasks}
+        withheld = sensitive.among(store, [*tasks, *others])
+        self._texts: dict[str, dict[str, str]] = {task.name: {} for task in withheld}
 
     def of(self, move: Move) -> str | None:
-        """Return a query's text, or None if its task cannot be read from the store."""
+        """Return a query's text, or None if its task is sensitive, or is not in the store."""
         if move.task not in self._texts:
             self._texts[move.task] = {}
             with suppress(VdrfreezeError):

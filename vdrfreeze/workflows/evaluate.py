@@ -16,6 +16,7 @@ from vdrfreeze.attest import keyring
 from vdrfreeze.catalog import identity
 from vdrfreeze.choices import TextMode
 from vdrfreeze.errors import BadInput, VdrfreezeError
+from vdrfreeze.formats.base import Source
 from vdrfreeze.formats.benchmark import data_id
 from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.json_files import json_lines
@@ -300,9 +301,11 @@ def _task_result(
         name=task.name,
         variant=task.variant,
         counts=publish.task_counts(task),
-        findings=[*task.findings, *([] if task.variant else run_findings)],
+        findings=[
+            one.public() for one in (*task.findings, *([] if task.variant else run_findings))
+        ],
         results=scores,
-        spec=task.spec,
+        spec=task.spec.with_all_sources(Source.public),
         files=task.files,
         render=task.spec.render if reads_pages and task.has_pdfs else None,
         change=task.change,

@@ -21,7 +21,7 @@ from vdrfreeze.formats.task import Query
 from vdrfreeze.formats.vectors import Embedding
 from vdrfreeze.outputs.file import OutputFile
 from vdrfreeze.pipeline import load_result
-from vdrfreeze.pipeline.data import reload
+from vdrfreeze.pipeline.data import reload, sensitive
 from vdrfreeze.pipeline.embed import find_package, result_vectors
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.render.renderer import PageRenderer
@@ -40,6 +40,7 @@ class ExplainOptions(NamedTuple):
     out: Path | None = None
     beside_first: bool = False
     force: bool = False
+    sensitive: bool = False
 
 
 class Panel(Record, frozen=True):
@@ -96,6 +97,8 @@ def explain(store: Store, executor: Executor, path: Path, options: ExplainOption
 
     result = load_result.load(path)
     signed_task = result.task(options.task)
+    if not options.sensitive:
+        sensitive.require_none(store, [signed_task])
     protocol = signed_task.results[0].protocol
     scores = {score.index: score for score in signed_task.results if score.protocol == protocol}
     if signed_task.results[0].digests.query_vectors is None:

@@ -1,7 +1,7 @@
 """`report`: one self-contained page that ranks some results, and says how they were verified."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from vdrfreeze.attest import statement
@@ -12,7 +12,7 @@ from vdrfreeze.formats.verdict import Verdict
 from vdrfreeze.outputs.file import OutputFile
 from vdrfreeze.outputs.marks import Syntax
 from vdrfreeze.pipeline import load_result
-from vdrfreeze.pipeline.data import reload
+from vdrfreeze.pipeline.data import reload, sensitive
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.machine import Machine
 from vdrfreeze.pipeline.render.thumbnails import thumbnails
@@ -75,8 +75,11 @@ def report(
         output.write(f"{tables.as_latex(standings)}\n{line}\n".encode())
         return verdicts
     is_html = syntax == "xml"
+    tasks = [task for result in results for task in result.manifest.tasks]
+    marked = sensitive.among(verification.open_store(), tasks) if content else []
+    withheld = {task.spec.name for task in marked}
     contents = {
-        place: _content(verification.open_store(), standing, options.copies, is_html, reporter)
+        place: _content(verification.open_store(), standing, withheld, options.copies, is_html)
         for place, standing in enumerate(standings)
         if content and not (place and standing.board.group.variant)
     }
@@ -85,7 +88,7 @@ def report(
         output.write(document.as_html(page.title(checked), blocks, sortable=True).encode())
     else:
         output.write(document.as_markdown(page.title(checked), blocks).encode())
-    if contents:
+    if any(one.texts for one in contents.values()):
         images = sum(len(one.thumbnails) for one in contents.values())
         pictures = f" and pictures of {counted(images, 'page')}" if images else ""
         reporter.note(f"{out} holds queries{pictures}: share it as you would the benchmark")
@@ -120,7 +123,11 @@ def _open(verification: Verification, folder: Path) -> Checked:
 
 
 def _content(
-    store: Store, standing: Standing, copies: Sequence[Path], is_html: bool, reporter: Reporter
+    store: Store,
+    standing: Standing,
+    withheld: Collection[str],
+    copies: Sequence[Path],
+    is_html: bool,
 ) -> queries.Content:
     """Read a table's queries and pages from the benchmark, since a result holds no content."""
     group = standing.board.group
@@ -130,16 +137,18 @@ def _content(
     wanted = [key for key, _ in uses.most_common(most)]
     side = next(side for limit, side in THUMBNAIL_SIDES.items() if len(wanted) <= limit)
     notes = [f"Only the {most:,} commonest pages have a thumbnail."] if len(uses) > most else []
-    executor = Executor(Machine(reporter, None, "cpu"))
+    executor = Executor(Machine(store.reporter, None, "cpu"))
     texts: dict[tuple[int, str], str] = {}
     images: dict[queries.PageKey, bytes] = {}
     for place, (signed, _) in enumerate(group.tasks):
+        if signed.spec.name in withheld:
+            name = group.task_names[place]
+            notes.append(f"{name} is sensitive, so its pages and queries are not shown.")
+            continue
         task = reload.protocol_tasks(store, signed, copies)[group.protocol]
         texts |= {(place, query.id): query.text for query in task.queries}
         page_ids = {page_id for task_place, page_id in wanted if task_place == place}
-        if signed.spec.sensitive:
-            notes.append(f"{group.task_names[place]} is sensitive, so its pages are not shown.")
-        elif page_ids:
+        if page_ids:
             found = thumbnails(store, executor, task, page_ids, side)
             images |= {(place, page_id): image for page_id, image in found.items()}
     return queries.Content(listed, texts, images, notes)

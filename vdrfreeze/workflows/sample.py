@@ -15,7 +15,7 @@ from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.task import Page, Query, Task
 from vdrfreeze.outputs.folder import OutputFolder, require_new
-from vdrfreeze.pipeline.data import lock, resolve
+from vdrfreeze.pipeline.data import lock, resolve, sensitive
 from vdrfreeze.pipeline.data.plan import LockOptions
 from vdrfreeze.pipeline.data.resolve import ResolvedTask
 from vdrfreeze.pipeline.executor import Executor
@@ -70,6 +70,9 @@ def sample(fetcher: Fetcher, executor: Executor, options: SampleOptions) -> Samp
     output.require_free([".gitignore", SHEET])
     locking = LockOptions(locked=options.locked)
     tasks = lock.fetch_tasks(fetcher, resolved, locking, review=True).tasks
+    if not options.sensitive:  # one may have been marked so elsewhere
+        left_out += [task.name for task in sensitive.among(fetcher.store, tasks)]
+        tasks = sensitive.without(fetcher.store, tasks)
 
     seed = options.seed
     shuffled = sorted(tasks, key=lambda task: canonical.digest([seed, task.name]))
@@ -91,7 +94,7 @@ def _select(options: SampleOptions, fetcher: Fetcher) -> tuple[list[ResolvedTask
     allowed = [task for task in named if options.sensitive or not task.spec.sensitive]
     left_out = [task.spec.name for task in named if task.spec.sensitive and not options.sensitive]
     if not allowed:
-        raise BadInput(f"{left_out[0]} is sensitive", "Add --sensitive if you may review it.")
+        raise BadInput(f"{left_out[0]} is sensitive", sensitive.ADVICE)
     if left_out:
         how_many = counted(len(left_out), "sensitive task")
         fetcher.reporter.note(f"left out {how_many}; see --sensitive")

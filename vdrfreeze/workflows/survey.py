@@ -21,7 +21,7 @@ from vdrfreeze.formats.ranking import Ranking
 from vdrfreeze.formats.task import Task
 from vdrfreeze.outputs.folder import OutputFolder, require_new
 from vdrfreeze.pipeline import forecast
-from vdrfreeze.pipeline.data import prepare
+from vdrfreeze.pipeline.data import prepare, sensitive
 from vdrfreeze.pipeline.data.prepare import EvalOptions
 from vdrfreeze.report import overlap
 from vdrfreeze.report.exports import File
@@ -107,7 +107,10 @@ def survey(
         entry.executor.machine.unload_models()
 
     pooled = _pooled([of_index for of_system in rankings for of_index in of_system])
-    images = PageImages(fetcher.store, entries[0].executor)
+    images: PageImages | None = PageImages(fetcher.store, entries[0].executor)
+    if sensitive.among(fetcher.store, [read]):
+        fetcher.reporter.note(f"{read.name} is sensitive, so the sheet has no pictures")
+        images = None
     OutputFolder(folder, "sheet", force=False).write(_files(images, task, pooled))
     return Survey(
         task=read.name,
@@ -155,9 +158,11 @@ def _pooled(runs: Sequence[Sequence[Ranking]]) -> list[list[str]]:
     return pooled
 
 
-def _files(images: PageImages, task: ProtocolTask, pooled: Sequence[list[str]]) -> Iterator[File]:
+def _files(
+    images: PageImages | None, task: ProtocolTask, pooled: Sequence[list[str]]
+) -> Iterator[File]:
     """Yield the pictures and the sheet, which is a questions.csv with every relevance at 0."""
-    pictures = images.add(task, {page for pages in pooled for page in pages})
+    pictures = images.add(task, {page for pages in pooled for page in pages}) if images else {}
     by_id = {page.id: page for page in task.pages}
     first_page = 1 if task.base.spec.first_page is None else task.base.spec.first_page
     out = io.StringIO()
@@ -167,7 +172,7 @@ def _files(images: PageImages, task: ProtocolTask, pooled: Sequence[list[str]]) 
         for page in map(by_id.__getitem__, pages):
             number = first_page + (page.location.index if page.location else 0)
             names = (query.id, " ".join(query.text.split()), page.document or "")
-            writer.writerow([*map(text.cell, names), number, 0, pictures[page.id]])
+            writer.writerow([*map(text.cell, names), number, 0, pictures.get(page.id, "")])
     yield ".gitignore", GITIGNORE
-    yield from images.files()
+    yield from images.files() if images else ()
     yield SHEET, out.getvalue().encode("utf-8-sig")

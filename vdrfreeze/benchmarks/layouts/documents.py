@@ -93,7 +93,9 @@ def _cited_documents(
     for name, spellings in paths.items():
         folders = {path.rpartition("/")[0].rpartition("/")[2] for path in spellings} - {""}
         if len(folders) > 1:
-            ledger.add("merged-paths", f"{name}: {' and '.join(sorted(spellings)[:3])}")
+            ledger.add(
+                "merged-paths", f"{name}: in folders named {' and '.join(sorted(folders)[:3])}"
+            )
     return cited
 
 

@@ -62,7 +62,7 @@ def compare(a: Path, b: Path | None, metric: str | None, as_json: bool, **flags:
         return
     comparison_view.show(compared)
     store = open_for_reading(paths.store_folder(), reporter)
-    comparison_view.show_moves(compared, compare.QueryTexts(store, compared.a).of)
+    comparison_view.show_moves(compared, compare.QueryTexts(store, compared.a, compared.b).of)
 
 
 @click.command()
@@ -83,6 +83,7 @@ def compare(a: Path, b: Path | None, metric: str | None, as_json: bool, **flags:
 @options.copies
 @click.option("--out", type=options.PATH, metavar="FILE", help="A PNG. Default: explain-ID.png.")
 @options.force
+@options.sensitive
 @options.as_json
 def explain(result: Path, as_json: bool, **flags: Any) -> None:
     """Draw where a query matched a page, full and compressed."""
@@ -113,6 +114,7 @@ def explain(result: Path, as_json: bool, **flags: Any) -> None:
     "--out", type=options.PATH, metavar="FILE", help="A PNG for the best page's heat map."
 )
 @options.force
+@options.sensitive
 @options.copies
 @options.device
 @options.threads
@@ -163,6 +165,7 @@ def search(
     "--out", type=options.PATH, metavar="DIR", required=True, help="The folder to write to."
 )
 @options.force
+@options.sensitive
 @click.option(
     "--top",
     type=click.IntRange(1, 100),

@@ -18,6 +18,7 @@ def _parse_size(_: click.Context, __: click.Parameter, text: str | None) -> int 
     "--out", type=options.PATH, metavar="FILE", required=True, help="Such as bundle.tar.zst."
 )
 @options.force
+@options.sensitive
 @click.option(
     "--encoder", "encoders", multiple=True, metavar="MODEL", help="A result brings its own."
 )

@@ -128,7 +128,7 @@ def render(
 @options.seed
 @click.option("--out", type=options.PATH, metavar="DIR", help="Default: a folder in review/.")
 @options.force
-@click.option("--sensitive", is_flag=True, help="Include sensitive subsets.")
+@options.sensitive
 @options.offline
 @options.locked
 @options.as_json

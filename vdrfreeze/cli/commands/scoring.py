@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from vdrfreeze import private
 from vdrfreeze.choices import TEXT_MODES, TextMode
 from vdrfreeze.cli import cluster, options, permissions
 from vdrfreeze.errors import BadInput
@@ -253,5 +254,8 @@ def _declared(
             raise BadInput(f"--decoding {setting} has no value", "Write it as in temperature=0.")
     if prompt and prompt.startswith("@"):
         prompt = text_file.read(Path(prompt[1:]), prompt[1:]).content
-    settings = dict(setting.split("=", 1) for setting in decoding)
+    settings = dict(private.without_secrets(setting).split("=", 1) for setting in decoding)
+    generator, extractor, judge = (
+        name and private.scrub(name) for name in (generator, extractor, judge)
+    )
     return Declared(generator, prompt, settings, extractor, judge)

@@ -15,7 +15,7 @@ from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import READING, Benchmark
 from vdrfreeze.formats.lockfile import LockedTask, Lockfile
 from vdrfreeze.formats.task import Task
-from vdrfreeze.pipeline.data import leftovers
+from vdrfreeze.pipeline.data import leftovers, sensitive
 from vdrfreeze.pipeline.data.plan import LockOptions, Plan, Planner
 from vdrfreeze.pipeline.data.resolve import ResolvedTask, read_lockfile, write_lockfile
 from vdrfreeze.progress import Reporter, counted
@@ -80,6 +80,7 @@ def fetch_tasks(
                 unpinned[named.lockfile].append((named, as_read))
             advance(1)
 
+    sensitive.remember(store, tasks)
     for path, additions in unpinned.items() if fetcher.writes_pins else ():
         _add_to_lockfile(store, path, additions[0][0].benchmark, [task for _, task in additions])
         fetcher.reporter.note(f"pinned {counted(len(additions), 'task')} in {path}")

@@ -17,7 +17,7 @@ from vdrfreeze.formats.benchmark import TaskSpec
 from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.lockfile import LockedTask
 from vdrfreeze.pipeline.data import leftovers
-from vdrfreeze.pipeline.data.resolve import ResolvedTask, read_lockfile, with_sources
+from vdrfreeze.pipeline.data.resolve import ResolvedTask, read_lockfile
 from vdrfreeze.sources.fetcher import Fetcher, WrongContent
 from vdrfreeze.sources.listing import Entry, FileRequest, Listing
 
@@ -58,7 +58,7 @@ class Planner:
     def plan(self, task: ResolvedTask, roles: Sequence[str] = ()) -> Plan:
         """Return the task's files: those of the given `roles`, or all of them."""
         if pinned := self._pinned(task):
-            with_sources(pinned.spec, self._use_copy)
+            pinned.spec.with_sources(self._use_copy)
             requests = {
                 role: [FileRequest.pinned(pinned.spec.source_of(role), pin) for pin in pins]
                 for role, pins in pinned.files.items()
@@ -73,7 +73,7 @@ class Planner:
             return self._listing(self._at_pinned_revision(source, task))
 
         locate.require_known_names(task.spec)
-        spec = with_sources(task.spec, lambda source: listing(source).source)
+        spec = task.spec.with_sources(lambda source: listing(source).source)
         requests = {
             role: self._locate(role, spec, listing(task.spec.source_of(role)))
             for role in roles or locate.ROLES[spec.layout]

@@ -180,20 +180,32 @@ def settings_of(bench: str) -> Mapping[str, Any]:
 
 def read_lockfile(path: Path) -> Lockfile:
     """Read a lockfile, and make its folders absolute: they are stored relative to the file."""
-    return _with_task_folders(lockfile.read(path), lambda folder: (path.parent / folder).resolve())
+
+    def absolute(folder: str) -> Path:
+        base = Path.home() if folder.startswith("~/") else path.parent
+        return (base / folder.removeprefix("~/")).resolve()
+
+    return _with_task_folders(lockfile.read(path), absolute)
 
 
 def write_lockfile(path: Path, locked: Lockfile) -> None:
-    """Write a lockfile, with its folders relative to the file."""
+    """Write a lockfile without credentials, and with its folders relative to the file.
+
+    Where the way to a folder would spell out the home's name, it starts at ~ instead.
+    """
     base = path.parent.resolve()
-    relative = _with_task_folders(locked, lambda folder: Path(os.path.relpath(folder, base)))
-    files.write(path, pretty_json(relative))
+    home = Path.home().resolve()
 
+    def relative(folder: str) -> Path:
+        if Path(folder).is_relative_to(home) and not base.is_relative_to(home):
+            return "~" / Path(folder).relative_to(home)
+        return Path(os.path.relpath(folder, base))
 
-def with_sources(spec: TaskSpec, change: Callable[[Source], Source]) -> TaskSpec:
-    """Return the spec with `change` applied to its main source and to each role's."""
-    sources = {role: change(source) for role, source in spec.sources.items()}
-    return replace(spec, source=change(spec.source), sources=sources)
+    tasks = [
+        replace(task, spec=task.spec.with_all_sources(Source.without_credentials))
+        for task in _with_task_folders(locked, relative).tasks
+    ]
+    files.write(path, pretty_json(replace(locked, tasks=tasks)))
 
 
 def _resolve(bench: str, reporter: Reporter) -> Selection:
@@ -293,4 +305,4 @@ def _with_folders(spec: TaskSpec, move: Callable[[str], Path]) -> TaskSpec:
     def change(source: Source) -> Source:
         return replace(source, folder=move(source.folder).as_posix()) if source.folder else source
 
-    return with_sources(spec, change)
+    return spec.with_all_sources(change)

@@ -11,7 +11,7 @@ from vdrfreeze.benchmarks.layouts import locate
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.task import Task
-from vdrfreeze.pipeline.data import lock, resolve
+from vdrfreeze.pipeline.data import lock, resolve, sensitive
 from vdrfreeze.pipeline.data.plan import LockOptions, Planner
 from vdrfreeze.pipeline.data.resolve import ResolvedTask
 from vdrfreeze.progress import Reporter
@@ -52,6 +52,7 @@ def read(fetcher: Fetcher, named: ResolvedTask, roles: Sequence[str] = DOCUMENTS
     pins = fetcher.fetch([file for role in plan.files.values() for file in role])
     by_role = {role: [pins[file] for file in listed] for role, listed in plan.files.items()}
     task = unlabelled.read(plan.spec, by_role, fetcher.store.path_of)
+    sensitive.remember(fetcher.store, [task])
     (unread,) = planner.leftovers([plan])
     return replace(task, findings=task.findings + unread)
 

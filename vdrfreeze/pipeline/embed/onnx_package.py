@@ -93,7 +93,7 @@ class PackageModel:
 
     def pinned_spec(self) -> EncoderSpec:
         """Describe the package by hashes alone, for a store that holds its files."""
-        sources = {file.path: file.source for file in self.spec.all_files}
+        sources = {file.path: file.source.public() for file in self.spec.all_files if file.source}
         pinned = {
             pin.path: EncoderFile(pin.path, sources.get(pin.path), pin.sha256, pin.size)
             for pin in self.pins

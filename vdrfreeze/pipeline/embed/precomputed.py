@@ -1,6 +1,7 @@
 """Imports the vectors of `--embeddings`. No page is rendered, and the result says "imported"."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
 from itertools import compress, count, filterfalse
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from vdrfreeze import files
 from vdrfreeze.benchmarks import embeddings
+from vdrfreeze.benchmarks.foreign_ids import ForeignIds
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats import index
@@ -108,10 +110,13 @@ class PrecomputedSource:
         queries = list(_pick(query_file, of_queries, query_ids, "query"))
         of_pages = self._named(page_file, base, [page.id for page in base.pages], findings)
         found = TaskEmbeddings(_pick(page_file, of_pages, page_ids, "page"), queries)
-        findings.add("unused-vectors", *of_pages.other_ids(page_ids))
+        foreign = cache(partial(ForeignIds.of, base))  # which only a file with other ids needs
+        findings.add("unused-vectors", *(foreign().name(n) for n in of_pages.other_ids(page_ids)))
         if is_only_task:  # several tasks may share a file
             unused = of_queries.other_ids([*all_queries, *query_ids])
-            findings.add("unused-query-vectors", *(f"query {name}" for name in unused))
+            findings.add(
+                "unused-query-vectors", *(f"query {foreign().name(name)}" for name in unused)
+            )
         collapsed = import_checks.vector_findings(self._store.vectors, task, found.pages, queries)
         all_findings = findings.summarise() + collapsed + empty_findings(task, found)
         return found._replace(findings=all_findings)

@@ -4,6 +4,7 @@ A PDF page's pixels are cached, because rendering is the costly part. A stored i
 decoded again when it is needed, and never stored twice.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
@@ -20,6 +21,7 @@ from vdrfreeze.pipeline.render.page_job import Rendered, RenderInfo, RenderJob, 
 from vdrfreeze.store.cache import CacheKeys
 from vdrfreeze.store.home import Store
 
+QUOTED = re.compile(r":? ['\"(].*", re.DOTALL)  # in a warning, it may be a piece of the page's text
 FINDINGS = {
     "undecodable-pages": "pages that cannot be rendered or decoded",
     "identical-pages": "pages with an earlier one's pixels, kept in the pool",
@@ -110,7 +112,7 @@ class PageRenderer:
             if "frames" in info.traits and not is_paged:
                 findings.add("unused-frames", page.id)
             if info.warnings:
-                findings.add("render-warnings", f"{page.id}: {info.warnings[0]}")
+                findings.add("render-warnings", f"{page.id}: {QUOTED.sub('', info.warnings[0])}")
         for page_id, twin in two_forms.find(self._store, distinct, self.rendered):
             findings.add("pages-in-two-forms", f"{page_id} looks like {twin}")
         return findings.summarise()

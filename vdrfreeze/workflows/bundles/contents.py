@@ -12,7 +12,7 @@ from vdrfreeze.formats.lockfile import LockedTask
 from vdrfreeze.formats.manifest import FILE_NAME, Manifest
 from vdrfreeze.formats.task import Task
 from vdrfreeze.pipeline import result_files
-from vdrfreeze.pipeline.data import lock, reload, resolve
+from vdrfreeze.pipeline.data import lock, reload, resolve, sensitive
 from vdrfreeze.pipeline.data.plan import LockOptions
 from vdrfreeze.pipeline.embed import find_package, result_vectors
 from vdrfreeze.pipeline.embed.encode import require_passed
@@ -39,7 +39,10 @@ class Contents:
     `with_data`, pinned files are not collected, and a result's need not be in the store.
     """
 
-    def __init__(self, fetcher: Fetcher, executor: Executor, with_data: bool) -> None:
+    def __init__(
+        self, fetcher: Fetcher, executor: Executor, with_data: bool, with_sensitive: bool
+    ) -> None:
+        self._with_sensitive = with_sensitive
         self._with_data = with_data
         self._fetcher = fetcher
         self._executor = executor
@@ -59,6 +62,8 @@ class Contents:
         """Add the files of these benchmarks, fetching them if need be, and a lockfile for each."""
         resolved, _ = resolve.select(names, protocols, self._fetcher.reporter, self._fetcher)
         tasks = lock.fetch_tasks(self._fetcher, resolved, LockOptions(locked=locked)).tasks
+        if self._with_data:
+            self._require_allowed(tasks)
         by_benchmark = defaultdict(list)
         groups = {}
         for named, task in zip(resolved, tasks, strict=True):
@@ -138,6 +143,11 @@ class Contents:
             pages=self._pages,
         )
 
+    def _require_allowed(self, tasks: Sequence[sensitive.PinnedTask]) -> None:
+        if not self._with_sensitive:
+            advice = f"{sensitive.ADVICE} --no-data leaves them out."
+            sensitive.require_none(self._store, tasks, advice)
+
     def _add_bytes(self, data: bytes) -> str:
         digest = self.blobs.put([data])
         self._digests.add(digest)
@@ -149,6 +159,7 @@ class Contents:
         reload.obtain(self._scratch, [*sources.data, *sources.encoder])
         manifest = kinds.of(result).manifest(result)
         if not isinstance(manifest, Audit):
+            self._require_allowed(manifest.tasks)
             for task in manifest.tasks:
                 self.inventory.add_by_role(task.files)
         listed = self.inventory.digests()

@@ -16,13 +16,12 @@ from vdrfreeze.formats.benchmark import Group
 from vdrfreeze.formats.json_files import pretty_json
 from vdrfreeze.formats.lockfile import LockedTask, Lockfile
 from vdrfreeze.formats.manifest import Manifest
-from vdrfreeze.pipeline.data import resolve
 from vdrfreeze.pipeline.embed.onnx_package import PackageModel
 
 
 def encode_lockfile(name: str, tasks: Sequence[LockedTask], groups: list[Group]) -> bytes:
     """Return a benchmark's lockfile, which names a folder but not where it lay."""
-    moved = [replace(task, spec=resolve.with_sources(task.spec, _portable)) for task in tasks]
+    moved = [replace(task, spec=task.spec.with_all_sources(_portable)) for task in tasks]
     return pretty_json(Lockfile(name=name, tasks=moved, groups=groups))
 
 
@@ -59,5 +58,5 @@ def _whole_groups(manifest: Manifest) -> list[Group]:
 def _portable(source: Source) -> Source:
     """Make a folder lie beside the `lockfiles` folder, under its own name."""
     if not source.folder:
-        return source
+        return source.without_credentials()
     return replace(source, folder=f"../{Path(source.folder).name}")

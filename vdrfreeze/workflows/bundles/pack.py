@@ -36,6 +36,7 @@ class PackOptions(NamedTuple):
     part_size: int | None = None
     locked: bool = False
     force: bool = False
+    sensitive: bool = False
 
 
 class Packed(Record, frozen=True):
@@ -103,7 +104,7 @@ def _collect(
     fetcher: Fetcher, executor: Executor, options: PackOptions, results: Sequence[Path]
 ) -> Contents:
     """Collect all that `options` asks for. Its names other than `results` are benchmarks."""
-    contents = Contents(fetcher, executor, with_data=not options.no_data)
+    contents = Contents(fetcher, executor, not options.no_data, options.sensitive)
     if benchmarks := [name for name in options.names if Path(name) not in results]:
         contents.add_benchmarks(benchmarks, options.protocols, options.locked)
     for path in results:

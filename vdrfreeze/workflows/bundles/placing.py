@@ -10,6 +10,7 @@ from vdrfreeze.errors import CheckFailed
 from vdrfreeze.formats import bundle, encoder, lockfile, manifest
 from vdrfreeze.formats.base import read_toml
 from vdrfreeze.pipeline import result_folder
+from vdrfreeze.pipeline.data import sensitive
 from vdrfreeze.pipeline.models import snapshot
 from vdrfreeze.pipeline.models import spec as model_spec
 from vdrfreeze.store.home import Brought, Store
@@ -40,6 +41,7 @@ class Placer:
             for task in locked.tasks:
                 for _, pin in task.spec.sourced(task.files):
                     self.blob(pin.sha256)
+        sensitive.remember(self._store, locked.tasks)
         stems = self._numbered(paths.LOCKFILES, entry)
         return self._write(entry, (stem.with_name(stem.name + lockfile.SUFFIX) for stem in stems))
 

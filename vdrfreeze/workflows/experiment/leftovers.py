@@ -7,6 +7,7 @@ from vdrfreeze import files
 from vdrfreeze.errors import VdrfreezeError
 from vdrfreeze.formats.manifest import FILE_NAME
 from vdrfreeze.pipeline import result_folder
+from vdrfreeze.private import HIDDEN
 from vdrfreeze.store.home import Store
 from vdrfreeze.verifier import signed_result
 
@@ -34,7 +35,7 @@ def _was_left_by(experiment: Path, folder: Path) -> bool:
         return False
     actual = experiment.absolute().parts
     for argument in run.command[1:]:
-        named = tuple(part for part in PurePath(argument).parts if part not in ("..", "~"))
+        named = tuple(part for part in PurePath(argument).parts if part not in ("..", "~", HIDDEN))
         if named and actual[-len(named) :] == named:
             return True
     return False

@@ -4,12 +4,15 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from vdrfreeze import limits
 from vdrfreeze.catalog import identity
 from vdrfreeze.choices import ExportFormat, TextMode
 from vdrfreeze.formats import manifest
 from vdrfreeze.outputs.folder import OutputFolder, Write
 from vdrfreeze.pipeline import load_result
+from vdrfreeze.pipeline.data import sensitive
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.progress import Reporter
 from vdrfreeze.report import exports
@@ -35,6 +38,7 @@ class ExportOptions(NamedTuple):
     copies: Sequence[Path] = ()
     text: TextMode | None = None
     force: bool = False
+    sensitive: bool = False
 
 
 def _load(options: ExportOptions) -> load_result.LoadedResult:
@@ -46,6 +50,15 @@ def _load(options: ExportOptions) -> load_result.LoadedResult:
     return result
 
 
+def _load_content(options: ExportOptions, store: Store) -> load_result.LoadedResult:
+    """Open a result whose pages or queries are to be handed on, without its sensitive tasks."""
+    result = _load(options)
+    if not options.sensitive:
+        allowed = sensitive.without(store, result.manifest.tasks)
+        result.manifest = replace(result.manifest, tasks=allowed)
+    return result
+
+
 def _envelope(options: ExportOptions) -> bytes:
     """Return the envelope of a result of any kind, once its files are seen to be intact."""
     folder = signed_result.read(options.result).folder
@@ -53,10 +66,11 @@ def _envelope(options: ExportOptions) -> bytes:
 
 
 def _top_pages(options: ExportOptions) -> TopPagesExport:
+    store = options.open_store()
     return TopPagesExport(
-        options.open_store(),
+        store,
         options.open_executor(),
-        _load(options),
+        _load_content(options, store),
         options.index_spec,
         options.top,
         options.copies,
@@ -64,15 +78,15 @@ def _top_pages(options: ExportOptions) -> TopPagesExport:
 
 
 def _corpus(options: ExportOptions, folder: OutputFolder) -> Iterable[exports.File]:
-    result = _load(options).manifest
     store = options.open_store()
+    result = _load_content(options, store).manifest
     executor = options.open_executor()
     return corpus.export(store, executor, result, options.text, options.copies, folder)
 
 
 def _vectors(options: ExportOptions, folder: OutputFolder) -> Iterable[tuple[str, Write]]:
-    result = _load(options)
     store = options.open_store()
+    result = _load_content(options, store)
     export = IndexExport(store, options.open_executor(), result, options.index_spec, options.copies)
     return export.files(folder)
 

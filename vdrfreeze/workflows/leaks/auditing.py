@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from vdrfreeze import text
+from vdrfreeze import private, text
 from vdrfreeze.attest import keyring
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import leakage
@@ -96,7 +96,10 @@ def audit(fetcher: Fetcher, executor: Executor, options: AuditOptions) -> Signed
     )
     manifest = replace(manifest, result_id=manifest.identity)
     folder = writer.seal(kinds.LEAKAGE, manifest, "filter" if filtered else "leakage")
-    shown = [] if filtered else pairs.collect(tests, train.data, matches)
+    showable = [match for match in matches if match.task not in tests.sensitive]
+    if not filtered and len(showable) < len(matches):
+        fetcher.reporter.note("the matches of sensitive tasks are counted, and are not shown")
+    shown = [] if filtered else pairs.collect(tests, train.data, showable)
     pairs_path = pairs.write(shown, len(matches), manifest.result_id) if shown else None
     return SignedAudit(manifest, matches, folder, signer, shown, pairs_path)
 
@@ -129,15 +132,16 @@ def _training_record(train: TrainingSource, scanned: ScanResult, writer: ResultW
     """Describe what was scanned, and pin its files, with the images that its rows name."""
     pins = {pin.path: pin for pin in train.data.paths}
     pins |= _pins({name: path for name, path in train.data.referred.items() if name not in pins})
+    public = (replace(pins[name], path=private.scrub(name)) for name in sorted(pins))
     # The audit's id covers this wording.
     unsupported = [f"{name} is of a kind that cannot be scanned" for name in train.unsupported]
     return Training(
-        files=writer.add("training", json_lines(pins[name] for name in sorted(pins))),
+        files=writer.add("training", json_lines(public)),
         rows=scanned.rows,
         queries=scanned.queries,
         pages=scanned.pages,
         blank_pages=scanned.blank_pages,
-        unread=unsupported + scanned.unread,
+        unread=list(map(private.scrub, unsupported + scanned.unread)),
     )
 
 

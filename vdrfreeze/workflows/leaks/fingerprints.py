@@ -15,7 +15,7 @@ from vdrfreeze.formats.leakage import Rules
 from vdrfreeze.formats.task import Task
 from vdrfreeze.leakage import blocklist, matching, minhash, phash, training
 from vdrfreeze.leakage.blocklist import PageFingerprint, TaskFingerprints
-from vdrfreeze.pipeline.data import lock, resolve
+from vdrfreeze.pipeline.data import lock, resolve, sensitive
 from vdrfreeze.pipeline.data.plan import LockOptions
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.render import page_content
@@ -34,6 +34,7 @@ class TestSet(NamedTuple):
     tasks: list[TaskFingerprints]
     content: matching.Content | None  # None for blocklists
     query_texts: dict[tuple[str, str], str]  # as they were written, by task and query id
+    sensitive: set[str]  # the names of the tasks whose content is not shown
 
 
 class _PageHashes(NamedTuple):
@@ -66,7 +67,7 @@ def _read_blocklists(names: Sequence[str]) -> TestSet:
     task_names = {name for name, _ in tasks}
     if not tasks or len(task_names) < len(tasks):
         raise BadInput("the blocklists are empty, or differ on a task", "Scan them separately.")
-    return TestSet(list(tasks.values()), None, {})
+    return TestSet(list(tasks.values()), None, {}, set())
 
 
 def _fingerprint_tasks(store: Store, executor: Executor, tasks: Sequence[Task]) -> TestSet:
@@ -92,7 +93,8 @@ def _fingerprint_tasks(store: Store, executor: Executor, tasks: Sequence[Task]) 
             loader = next(renderer.image_loaders([by_pixels[pixels]]))
         return loader()
 
-    return TestSet(fingerprints, matching.Content(normalised, load_page), texts)
+    withheld = {task.name for task in sensitive.among(store, tasks)}
+    return TestSet(fingerprints, matching.Content(normalised, load_page), texts, withheld)
 
 
 def _fingerprint_task(task: Task, hashes: Mapping[RenderRequest, _PageHashes]) -> TaskFingerprints:

@@ -16,7 +16,7 @@ from vdrfreeze.formats.manifest import FILE_NAME
 from vdrfreeze.formats.protocol import STANDARD
 from vdrfreeze.formats.task import Query, Task
 from vdrfreeze.pipeline import forecast, load_result, result_files
-from vdrfreeze.pipeline.data import lock, reload, resolve, unlabelled_folder
+from vdrfreeze.pipeline.data import lock, reload, resolve, sensitive, unlabelled_folder
 from vdrfreeze.pipeline.data.plan import LockOptions
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.seal import SURROGATE
@@ -43,6 +43,7 @@ class SearchOptions(NamedTuple):
     copies: Sequence[Path] = ()
     out: Path | None = None
     force: bool = False
+    sensitive: bool = False
 
 
 class Hit(Record, frozen=True):
@@ -81,7 +82,13 @@ def search(
     ranked = zip(answer.ranking.pages, answer.ranking.scores, strict=True)
     top = [(page, score) for page, score in ranked if score is not None][: options.top]
     wanted = [rows[page] for page, _ in top if page in rows]
-    texts = _texts(fetcher.store, executor, task, answer, wanted)
+    texts = {}
+    if options.sensitive or not sensitive.among(fetcher.store, [task.base]):
+        texts = _texts(fetcher.store, executor, task, answer, wanted)
+    elif output:
+        sensitive.require_none(fetcher.store, [task.base])
+    else:
+        fetcher.reporter.note(f"{task.base.name} is sensitive, so its text needs --sensitive")
     language = Bm25Settings().language_of(task.base)
     hits = [
         Hit(page, score / answer.scale, snippet.best(texts.get(page, ""), query, language))

@@ -1,0 +1,56 @@
+"""Decides how a result names an id that an imported file has, and the benchmark lacks.
+
+Such an "id" may be anything: a broken import is often keyed by a question's text, a chunk's text
+or a full path. So it is signed as it is only if it plainly is an id, and otherwise by its hash.
+"""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterable
+from functools import cached_property
+
+from vdrfreeze import digests
+from vdrfreeze.formats.task import Task
+
+DIGITS = re.compile(r"\d+")
+PLAIN_ID = re.compile(r"[a-z0-9_.-]{1,8}|[^/\\]{1,100}\.(?i:pdf|png|jpe?g|tiff?)(#page=\d+)?")
+
+
+class ForeignIds:
+    """Names foreign ids, beside a benchmark's own ids and the texts of its queries."""
+
+    def __init__(self, own: Iterable[str], texts: Iterable[str] = ()) -> None:
+        self._own = set(own)
+        self._texts = set(texts)
+
+    @classmethod
+    def of(cls, task: Task) -> "ForeignIds":
+        """Take a task's queries, its pool, and any other pages that it has judgments of."""
+        queries = [*task.queries, *task.unjudged_queries]
+        own = [page.id for page in task.pages]
+        own += [name for query in queries for name in (query.id, *query.grades)]
+        return cls(own, (query.text for query in queries))
+
+    def name(self, given: str) -> str:
+        """Keep an id that is known, differs from one only in digits, is short, or is a file's."""
+        if given in self._own:
+            return given
+        is_plain = PLAIN_ID.fullmatch(given) or DIGITS.sub("0", given) in self._shapes
+        if is_plain and given not in self._texts:
+            return given
+        return f"unknown-{digests.of_bytes(ascii(given).encode())[:12]}"
+
+    def name_in_order(self, given: str) -> str:
+        """Return a name that sorts among the known ids as `given` does, since ids break ties."""
+        if (name := self.name(given)) == given:
+            return given
+        place = bisect_left(self._in_order, given)
+        return f"{self._in_order[place - 1] if place else ''}!{name}"
+
+    @cached_property
+    def _shapes(self) -> set[str]:
+        return {DIGITS.sub("0", name) for name in self._own}
+
+    @cached_property
+    def _in_order(self) -> list[str]:
+        return sorted(self._own)

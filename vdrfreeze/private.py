@@ -1,0 +1,36 @@
+"""Takes credentials and the names of folders out of text that is to be signed or pinned."""
+
+import re
+from pathlib import Path
+
+HIDDEN = "..."
+SECRETS = re.compile(
+    r"(?<=://)[^/\s]*(?=@)"  # a URL's user and password
+    r"|\bhf_[A-Za-z0-9]{20,}"  # a token of the Hub
+    r"|(?:(?<=token=)|(?<=secret=)|(?<=password=)|(?<=api_key=)|(?<=sig=)|(?<=signature=))[^&\s]+",
+    re.IGNORECASE,
+)
+# The folders of a path that starts at a root, a drive, a home or above the working folder. Since
+# a folder's name may have spaces, they reach to the last separator that a name follows.
+FOLDERS = re.compile(
+    r"(?<![^\s=:,(@\"'])"
+    r"(?:file://|~[\w.-]*|[A-Za-z]:|\.\.|\\)?[/\\](?![/\s])"
+    r"(?:.*[/\\](?=[^/\\]))?",
+    re.DOTALL,
+)
+
+
+def scrub(text: str) -> str:
+    """Hide credentials, and leave only the last name of any path that is not below here."""
+    home = re.compile(rf"(?<![^\s=:]){re.escape(str(Path.home()))}/?$")
+    return FOLDERS.sub(f"{HIDDEN}/", without_secrets(home.sub("~", text)), count=1)
+
+
+def without_secrets(text: str) -> str:
+    """Hide the passwords and tokens in a text."""
+    return SECRETS.sub(HIDDEN, text)
+
+
+def public_url(url: str) -> str:
+    """Return an address without its user, its password and its query."""
+    return re.sub(r"//[^/]*@", "//", url, count=1).partition("?")[0]
