@@ -121,7 +121,7 @@ def verify(
     copies: Names = (),
     encoder: object = None,
     tasks: Names = (),
-    sample: int | Literal["all"] = 32,
+    sample: int | Literal["all"] | None = None,
     seed: int | None = None,
     python: Name | None = None,
     trust_remote_code: bool = False,

@@ -11,9 +11,10 @@ from vdrfreeze.choices import DEPTHS
 from vdrfreeze.errors import BadInput
 
 SampleSize = int | Literal["all"]
+DEFAULT_SAMPLE = 300  # which leaves about one page in a hundred in doubt
 
 
-def sample_size(sample: SampleSize) -> int:
+def as_number(sample: SampleSize) -> int:
     """Return a sample's size as a number, which for "all" is larger than any task."""
     return sys.maxsize if sample == "all" else sample
 
@@ -27,7 +28,8 @@ class VerifyOptions:
     policy: Path | None = None
     copies: Sequence[Path] = ()
     tasks: Sequence[str] = ()  # those that the deeper levels check; none: all
-    sample: SampleSize = 32
+    sample: SampleSize | None = None  # None: the policy's, or else the default
+    cutoff: int = 10  # relevant pages down to this rank are encoded; a policy may need more
     seed: int | None = None  # None: a fresh random one
     device: str = "auto"
     kernel: str = "auto"
@@ -39,7 +41,12 @@ class VerifyOptions:
     def __post_init__(self) -> None:
         if self.depth not in DEPTHS:
             raise BadInput(f"there is no depth {self.depth!r}", f"Use one of {', '.join(DEPTHS)}.")
-        if self.sample != "all":
+        if self.sample not in ("all", None):
             limits.require_integer("sample", self.sample, 1)
         if self.seed is not None:
             limits.require_integer("seed", self.seed, 0)
+
+    @property
+    def sample_size(self) -> SampleSize:
+        """How many pages of each task are drawn at the depth `encoder`."""
+        return self.sample or DEFAULT_SAMPLE

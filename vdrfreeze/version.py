@@ -3,8 +3,6 @@
 from functools import cache
 
 VERSION = "0.1.0"
-# The revision of our readers of files, which a result records. One without it had the first.
-READERS = "2"
 
 # The libraries that can move a score. A result records their versions.
 LIBRARIES = (

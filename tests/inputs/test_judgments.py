@@ -54,7 +54,7 @@ def test_a_path_never_resolves_to_a_conflicting_folder(files):
 
 def test_two_paths_that_end_in_one_file_are_named():
     task = read(A | {"questions.csv": HEAD + "x,2023/a.pdf,1\ny,2024/a.pdf,1\n"})
-    assert task.findings == {"merged-paths": ["a.pdf: 2023/a.pdf and 2024/a.pdf"]}
+    assert task.findings == {"merged-paths": ["a.pdf: in folders named 2023 and 2024"]}
 
 
 @pytest.mark.parametrize("column", ["relevance", "Grade", "score"])

@@ -185,9 +185,14 @@ class Auditor:
         if reuse_vectors:
             self._context.scratch = Store(paths.store_folder(), reporter)
 
-    def sample(self, seed, size=32):
+    @property
+    def checks(self):
+        return self._context.checks
+
+    def sample(self, seed, size=16):
         """Return what the sample showed, or None if the result failed."""
-        self._context.options = VerifyOptions(sample=size, seed=seed)
+        self._context.options = VerifyOptions(sample=size)
+        self._context.seed = seed
         try:
             check(self._context)
         except CheckFailed:

@@ -61,9 +61,12 @@ def test_it_goes_on_past_a_system_that_fails():
 
 def test_its_policy_trusts_the_signing_key_and_decides_the_exit_code(key):
     path = experiment(HEAD + 'policy = "policy.toml"' + SYSTEMS)
-    builders.write("work", {"policy.toml": 'depth = "scores"\nfloors = [{ at_least = 0.1 }]'})
+    builders.write(
+        "work",
+        {"policy.toml": 'allow_unpinned = true\ndepth = "scores"\nfloors = [{ at_least = 0.1 }]'},
+    )
     assert [verdict["ok"] for verdict in ask("run", path, "--key", key)["verdicts"]] == [True] * 3
-    builders.write("work", {"policy.toml": "floors = [{ at_least = 1 }]"})
+    builders.write("work", {"policy.toml": "allow_unpinned = true\nfloors = [{ at_least = 1 }]"})
     assert "plain does not meet it" in run("run", path, "--key", key, code=1).out
 
 
@@ -149,5 +152,5 @@ def test_a_stated_command_has_no_secrets():
         "--ray=local",
         "https://...@example.com/data?token=...&page=2",
         "--judge=...",
-        "--out=~/results",
+        "--out=.../results",
     ]

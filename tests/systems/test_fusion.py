@@ -87,13 +87,13 @@ def test_a_fusion_follows_every_protocol_and_variant_and_crosses_the_air_gap(two
     assert {task["max_inflation"] for task in verdict["sample"]["tasks"]} == {0}
 
 
-def test_a_sample_bounds_the_fused_score_only_as_far_as_it_can(two):
+def test_a_fusion_needs_every_page_whatever_the_sample(two):
     fused = ask(*two, "--fuse=rrf", "--index=full")["results"][-1]
-    (verdict,) = ask("verify", fused["path"], "--depth=encoder", "--sample=1")["results"]
-    (task,) = verdict["sample"]["tasks"]
-    assert task["queries"] == [1, 3]
-    assert task["pages"][0] < len(PAGES)
-    assert task["max_inflation"] == fused["tasks"][0]["results"][0]["metrics"]["ndcg@10"]
+    done = run("verify", fused["path"], "--depth=encoder", "--sample=1", "--json")
+    assert "needs every page" in done.err
+    (task,) = done.json["results"][0]["sample"]["tasks"]
+    assert (task["pages"], task["pages_taken_out"]) == ([len(PAGES)] * 2, 0)
+    assert task["at_least"] == fused["tasks"][0]["results"][0]["metrics"]["ndcg@10"]
 
 
 def test_gc_keeps_what_the_parents_need_once_their_own_folders_are_gone(two):

@@ -14,10 +14,9 @@ from PIL import Image
 import vdrfreeze
 from support import builders, lies, texts, toy
 from support.command import ask, run
+from support.ocr import use_ocr
 from support.results import Forger, findings, lines, metrics
 from vdrfreeze.formats.page_text import PageText
-from vdrfreeze.formats.task import Word
-from vdrfreeze.pipeline.text import ocr
 from vdrfreeze.pipeline.text.stage import TextStage
 
 PAGES = {f"p{key}": texts.text_of(key) for key in range(8)}
@@ -48,18 +47,6 @@ def failure(result, depth, *flags):
     (failed,) = [level for level in verdict["levels"] if level["status"] == "failed"]
     assert failed["depth"] == depth
     return " ".join(failed["problems"])
-
-
-def use_ocr(monkeypatch, readings):
-    """Stand in for OCR's models: the n-th of `scans` reads as the n-th of these."""
-    by_pixels = {toy.colours(key).tobytes(): text for key, text in enumerate(readings)}
-
-    def read(_, page):
-        words = by_pixels[page.tobytes()].split()
-        return PageText.of_words("ocr", [Word(word, 0.5, 0.5) for word in words])
-
-    monkeypatch.setattr(ocr, "_reader", lambda *_: None)
-    monkeypatch.setattr(ocr, "read", read)
 
 
 def scans():
@@ -199,7 +186,7 @@ def test_forged_ocr_fails_at_encoder(monkeypatch, forged, said):
     assert said in failure(result, "encoder")
 
 
-def test_a_misread_word_passes_and_a_sample_of_ocr_states_its_bound(monkeypatch):
+def test_a_misread_word_passes_and_bm25_reads_every_page(monkeypatch):
     use_ocr(monkeypatch, SCANS)
     result = bm25(scans())
     use_ocr(monkeypatch, [SCANS[0].replace("filler0", "fi11er0", 1), *SCANS[1:]])
@@ -207,7 +194,7 @@ def test_a_misread_word_passes_and_a_sample_of_ocr_states_its_bound(monkeypatch)
     assert (whole["exact"], whole["encoded"]) == (len(SCANS) - 1, len(SCANS))
     assert whole["tasks"][0]["max_inflation"] == 0
     (part,) = vdrfreeze.verify(result["path"], depth="encoder", sample=1)["sample"]["tasks"]
-    assert part["pages"][0] < len(SCANS) and part["max_inflation"] > 0
+    assert part["pages"] == [len(SCANS)] * 2
 
 
 def test_text_survives_gc_and_a_bundle_and_passes_a_strict_policy(key, new_home):
@@ -226,7 +213,7 @@ def test_text_survives_gc_and_a_bundle_and_passes_a_strict_policy(key, new_home)
     run("verify", bare, "--key", f"{key}.pub", "--depth=encoder", "--from=bench")
     assert not blob(results[0]).exists()
     (fusion,) = ask("unpack", "all.vdr", "--into=there")["results"]
-    Path("policy.toml").write_text('version = 1\ndepth = "encoder"\nallow_imported = false\n')
+    Path("policy.toml").write_text('depth = "encoder"\nallow_unpinned = true\n')
     for path in (fusion, bare, results[1]["path"]):
         run("verify", path, "--key", f"{key}.pub", "--policy=policy.toml")
 

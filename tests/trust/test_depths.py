@@ -17,6 +17,7 @@ from vdrfreeze.choices import DEPTHS
 from vdrfreeze.encoders.siglip import SiglipEncoder
 from vdrfreeze.pipeline import exhaustive_search
 from vdrfreeze.reproduce.encoder import bound
+from vdrfreeze.reproduce.encoder.sample import Sample
 
 
 def evaluate(encoder, *options):
@@ -62,7 +63,7 @@ def test_an_honest_result_passes_every_level_and_leaves_the_store_as_it_was(enco
     sample = json.loads(verdict)["sample"]
     assert sample["exact"] == sample["encoded"] > 2
     assert {(*task["queries"], task["signed"] - task["fresh"]) for task in sample["tasks"]} == {
-        (2, 3, 0)
+        (3, 3, 0)
     }
     assert set(Path("home/store").glob("blobs/*/*")) == before
 
@@ -163,11 +164,8 @@ def test_an_external_encoder_is_checked_through_python():
         vdrfreeze.verify(path, depth="encoder", encoder=Mine(prefix="something else: "))
 
 
-@pytest.mark.parametrize(
-    ("seen", "sample", "total"),
-    [(0, 32, 33), (0, 32, 84), (0, 32, 19252), (0, 1, 50), (3, 32, 500)],
-)
-def test_what_a_sample_could_miss_is_hypergeometric(seen, sample, total):
-    false = seen + bound.max_unseen(seen, sample, total, 0.05)
-    assert hypergeom.cdf(seen, total, false + 1, sample) <= 0.05
-    assert hypergeom.cdf(seen, total, false, sample) > 0.05
+@pytest.mark.parametrize(("drawn", "total"), [(32, 33), (32, 84), (300, 19252), (1, 50), (9, 9)])
+def test_what_a_sample_could_miss_is_hypergeometric(drawn, total):
+    false = bound.pages_taken_out(Sample(set(), ["page"] * drawn, total - drawn))
+    assert hypergeom.cdf(0, total, false + 1, drawn) <= 0.05
+    assert hypergeom.cdf(0, total, false, drawn) > 0.05

@@ -1,17 +1,19 @@
 """The depth `encoder` against a signer who edits vectors, and against honest rounding noise."""
 
+import shutil
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.stats import binom
 from threadpoolctl import threadpool_limits
 
 from support import builders, lies, results
 from support.command import ask, run
 from vdrfreeze.formats.vectors import Embedding
 from vdrfreeze.pipeline.embed.encode import EncoderSource
-from vdrfreeze.reproduce.encoder import closeness
+from vdrfreeze.reproduce.encoder import closeness, sample
 from vdrfreeze.retrieval import fixed
 
 # The root mean square distance between a token's two unit vectors; docs/auditing.md has them.
@@ -116,20 +118,65 @@ def test_sample_all_compares_the_metrics_and_finds_a_single_lie():
     assert "query 7 differs" in problems(verify("--sample", "all", code=1))
 
 
-@pytest.mark.slow
-def test_a_lie_that_escapes_the_sample_is_within_the_printed_bound():
-    def answer_the_worst(task):
-        scored = zip(map(task.scores, range(40)), task.relevant, strict=True)
-        ranks = [(scores > scores[row]).sum() for scores, (row,) in scored]
-        answer(task, np.argsort(ranks)[-2:])
+def large_pool():
+    builders.write("bench", lies.benchmark_files(pages=240, queries=12))
 
-    gain = -sign() + sign(answer_the_worst)
-    command = ["verify", "result", "--key", "key.pub", "--depth", "encoder", "--sample", 8]
-    outcomes = (run(*command, "--seed", seed, code=None) for seed in range(20))
-    shown = next(outcome.out for outcome in outcomes if outcome.code == 0)
-    bound = float(shown.partition("inflated by at most ")[2].split()[0])
-    assert 0.02 < gain <= bound
-    assert "at 95% confidence" in shown
+
+def test_a_sample_proves_an_honest_score_with_few_pages_taken_out():
+    large_pool()
+    honest = sign(lambda task: lies.add_noise(task, PROCESSOR_NOISE, seed=0))
+    verdict = verify("--sample", 40, code=0)
+    (task,) = verdict["sample"]["tasks"]
+    assert honest - 0.005 <= task["at_least"] <= honest
+    assert task["queries"] == [12, 12]
+    assert 40 < task["pages"][0] <= 40 + 12
+    assert 13 <= task["pages_taken_out"] <= 3 * 240 / 40
+    said = f"with at most {task['pages_taken_out']} of 240 pages taken out"
+    assert said in verdict["levels"][4]["detail"]
+
+    flags = ["--key=key.pub", "--depth=encoder", "--sample=40", "--out=report.md"]
+    run("report", "result", *flags)
+    assert said in Path("report.md").read_text().partition("Provenance")[0]
+
+
+@pytest.mark.parametrize("role", ["query", "page"])
+def test_one_false_query_or_promoted_page_fails_the_smallest_sample(role):
+    def promote(task):
+        task.pages[task.relevant[5][0]][:3] = task.queries[5][:3]
+
+    large_pool()
+    sign(promote if role == "page" else lambda task: answer(task, [5]))
+    auditor = lies.Auditor("result")
+    assert [auditor.sample(seed, size=1) for seed in range(5)] == [None] * 5
+
+
+@pytest.mark.parametrize("hidden", [5, 17, 40])
+def test_hidden_rivals_pass_beyond_the_pages_taken_out_only_as_often_as_stated(hidden):
+    """With the false pages taken out, the true vectors rank just as the signed ones do."""
+
+    def hide(task):
+        relevant = {page for pages in task.relevant for page in pages}
+        rivals = (
+            page for rank in range(20) for row in range(12) for page in task.rivals(row, rank)
+        )
+        for page in list(dict.fromkeys(p for p in rivals if p not in relevant))[:hidden]:
+            task.pages[page] = np.repeat(-task.pages[page][:1], len(task.pages[page]), axis=0)
+
+    large_pool()
+    assert -sign() + sign(hide) > 0
+    auditor = lies.Auditor("result")
+    passed = list(filter(None, (auditor.sample(seed, size=40) for seed in range(60))))
+    too_few = [found for found in passed if found.tasks[0].pages_taken_out < hidden]
+    assert len(too_few) <= binom.ppf(0.99, 60, 0.05)
+    assert bool(passed) == (hidden < 40)
+
+
+def test_each_task_draws_its_own_pages():
+    shutil.copytree("bench", "twin")
+    sign(lambda task: None, "./twin")
+    (pool,) = {tuple(page.id for page in one.task.pages) for one in lies.Auditor("result").checks}
+    draws = [sample.choose(one.task, [], 5, 0, 10).pages for one in lies.Auditor("result").checks]
+    assert len(pool) == 60 and draws[0] != draws[1]
 
 
 def test_rounding_noise_passes_but_is_not_exact():

@@ -112,7 +112,7 @@ def test_a_floor_that_is_met_only_under_the_protocol_that_the_signer_chose(acme)
     gates.sign("./acme", "--protocol", "mteb")
     floor = 'floors = [{ at_least = 0.1, task = "acme" }]'
     assert "under the protocol standard" in gate(LOCKED + floor, 1)
-    assert "whichever protocol the signer ran" in gate(LOCKED + floor, 0, version=1)
+    assert "under the protocol standard" in gate(LOCKED + floor, 1, version=1)
     gate(LOCKED + floor.replace(" }", ', protocol = "mteb" }'), 0)
 
 
@@ -144,9 +144,7 @@ def test_unleaked_that_drops_the_signers_own_choice_of_queries(encoder, key):
     run(*command, "chosen")
     assert "leakage_audits does not name" in gate(audits, 1)
     assert "leakage_audits does not name" in gate(LOCKED, 1)
-    shown = gate(LOCKED, 0, version=1)
-    assert "+unleaked without its audit" in shown
-    assert "- which queries leaked" in shown
+    assert "leakage_audits does not name" in gate(LOCKED, 1, version=1)
     forger = Forger("result", key)
     forger.claims["tasks"][1]["change"]["audit"] = true_change["audit"]
     forger.sign()

@@ -27,7 +27,9 @@ def result(encoder, key):
 
 
 def gate(rules, code, result="result"):
-    Path("policy.toml").write_text(f'keys = ["key.pub"]\n{rules}' if "keys" not in rules else rules)
+    keys = "" if "keys" in rules else 'keys = ["key.pub"]\n'
+    unpinned = "" if "lockfiles" in rules else "allow_unpinned = true\n"
+    Path("policy.toml").write_text(keys + unpinned + rules)
     done = run("verify", result, "--policy", "policy.toml", code=code)
     return done.out + done.err
 
@@ -42,7 +44,7 @@ def test_a_policy_that_is_met(result):
         floors = [{{ index = "hac", at_least = {results.metrics(result)["ndcg@10"]} }}]
         baseline = {{ result = "baseline", max_regression = 0 }}
     """
-    assert re.search(r"scores +passed.*\n.*not checked.*\n +policy +passed", gate(rules, 0))
+    assert re.search(r"encoder +passed.*\n +policy +passed", gate(rules, 0))
 
 
 @pytest.mark.parametrize(

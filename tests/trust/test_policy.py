@@ -1,18 +1,20 @@
-"""Each rule of a policy of version 2, and the warnings of version 1."""
+"""Each rule of a policy, which means the same in every version."""
 
 import re
 import shlex
 import shutil
+import subprocess
 import tomllib
 from pathlib import Path
 
 import msgspec
 import pytest
+import yaml
 
 from support import builders, gates, toy
 from support.command import ask, run
 from support.gates import LOCKED, gate
-from vdrfreeze.formats.policy import Policy
+from vdrfreeze.formats.policy import Baseline, Policy
 
 
 @pytest.fixture
@@ -37,7 +39,9 @@ def test_only_pinned_tasks_pass_unless_that_is_waived(imported):
     gates.sign("./acme", "./extra")
     assert "no lockfile of the policy pins extra" in gate(LOCKED, 1)
     assert "which tasks, files and rows" in gate(LOCKED + "allow_unpinned = true", 0)
-    assert "accepts tasks that no lockfile pins" in gate(LOCKED, 0, version=1)
+    assert "no lockfile of the policy pins extra" in gate(LOCKED, 1, version=1)
+    Path("policy.toml").write_text('keys = ["key.pub"]\nallow_imported = true')
+    assert "allow_unpinned" in run("verify", "result", "--policy=policy.toml", code=1).out
 
 
 def test_a_ceiling_is_held_to_sizes_that_were_worked_out_again(imported, new_home):
@@ -73,7 +77,7 @@ def test_a_baseline_and_an_audit_need_as_many_signers_as_the_result(encoded, enc
     audit = two + 'clean_audits = ["audit"]\n'
     for name, rules in (("shipped", baseline), ("audit", audit)):
         assert f"{name}: 2 trusted keys must sign, and 1 did" in gate(rules, 1)
-        assert "with one signature" in gate(rules, 0, version=1)
+        assert "2 trusted keys must sign" in gate(rules, 1, version=1)
     gate(baseline.replace(" }", ", threshold = 1 }"), 0)
     gate(audit + "audit_threshold = 1", 0)
     run("sign", "shipped", "--key", "reviewer")
@@ -88,15 +92,20 @@ def test_the_encoder_is_run_unless_that_is_waived(encoded, new_home):
     assert "the policy needs the depth encoder" in shown
     assert "every rule is met" not in shown
     assert "which system made the vectors" in gate(rule + "allow_stated_encoder = true", 0)
-    assert "accepts an encoder that was not run" in gate(rule, 0, version=1)
+    assert "the policy needs the depth encoder" in gate(rule, 3, version=1)
 
 
-def test_the_rules_on_the_sample(encoded):
-    assert "2 of 3" in gate(LOCKED + "sample = 2", 0, "--sample", 1)
-    assert "everything was encoded again" in gate(LOCKED + 'sample = "all"', 0, "--sample", 1)
-    assert "sample more" in gate(LOCKED + "max_inflation = 0.01", 1, "--sample", 1)
-    assert "8 of 8 pages and queries to the bit" in gate(LOCKED + "max_inflation = 0", 0)
-    assert "encoder passed" in gate(LOCKED + "exact_vectors = true", 0)
+def test_a_policy_encodes_everything_unless_it_sets_a_sample(encoded):
+    everything = "everything was encoded again, 8 of 8 pages and queries to the bit"
+    for rule in (
+        'depth = "encoder"',
+        'sample = "all"',
+        "max_inflation = 0",
+        "exact_vectors = true",
+    ):
+        assert everything in gate(LOCKED + rule, 0, "--sample", 1)
+    assert everything in gate(LOCKED, 0, "--depth=encoder")
+    assert everything in gate(LOCKED + "sample = 1", 0, "--sample=all")
 
 
 def test_a_policy_is_not_met_by_checking_some_of_the_tasks(imported):
@@ -118,6 +127,12 @@ def test_a_mistaken_rule_is_refused(key, rule):
     assert "error" in gate(rule, 2)
 
 
+@pytest.mark.parametrize("text", ["", "# to do", "version = 2"])
+def test_an_empty_policy_is_refused(imported, text):
+    Path("policy.toml").write_text(text)
+    assert "is empty" in run("verify", "result", "--policy=policy.toml", code=2).err
+
+
 def test_the_repositorys_own_policy_is_met():
     manifests = builders.ROOT / "manifests"
     assert "version = 2" in Path(manifests, "policy.toml").read_text()
@@ -132,19 +147,33 @@ def documented(language):
 
 def test_the_documented_policy_has_every_rule():
     document = tomllib.loads(documented("toml"))
-    assert msgspec.convert(document, Policy).is_strict
+    msgspec.convert(document, Policy)
+    assert set(document["baseline"]) == set(Baseline.__struct_fields__)
     assert set(document) == set(Policy.__struct_fields__)
 
 
 def test_the_documented_workflow_passes_on_two_machines(key, new_home, monkeypatch):
     toy.write_package(Path("model"))
     run("fetch", builders.documents("acme"))
-    rules = f'version = 2\nkeys = ["key.pub"]\nsample = 32\n{LOCKED}'
-    builders.write(".", {"policy.toml": rules})
+    builders.write("base", {"policy.toml": f'keys = ["key.pub"]\ndepth = "encoder"\n{LOCKED}'})
+    for name in ("lockfiles", "acme"):
+        shutil.copytree(name, f"base/{name}")
+    shutil.copy("key.pub", "base")
+    shutil.copytree("model", "change/model")
     monkeypatch.setenv("VDRFREEZE_SIGNING_KEY", Path(key).read_text())
-    for job, steps in enumerate(documented("yaml").split("  gate:\n")):
-        new_home(f"machine-{job}")
+    jobs = yaml.safe_load(documented("yaml"))["jobs"]
+    for name, job in jobs.items():
+        new_home(f"machine-{name}")
         shutil.rmtree("candidate", ignore_errors=True)
-        for command in re.findall(r"run: vdrfreeze (.*)", steps):
-            run(*shlex.split(command.replace("$GITHUB_STEP_SUMMARY", "summary.md")))
+        for command in (step.get("run", "") for step in job["steps"]):
+            if command.startswith("vdrfreeze "):
+                run(*shlex.split(command.replace("$GITHUB_STEP_SUMMARY", "summary.md"))[1:])
     assert "everything was encoded again" in Path("summary.md").read_text()
+
+
+@pytest.mark.parametrize("outcome", ["success", "failure", "skipped", "cancelled"])
+def test_the_documented_gate_runs_and_fails_unless_scoring_succeeded(outcome):
+    job = yaml.safe_load(documented("yaml"))["jobs"]["gate"]
+    assert job["if"] == "always()"
+    script = job["steps"][0]["run"].replace("${{ needs.score.result }}", outcome)
+    assert (subprocess.run(["sh", "-ec", script]).returncode == 0) == (outcome == "success")

@@ -33,9 +33,13 @@ def test_the_same_vectors_still_give_the_same_id():
     assert result["result_id"] == signed_id("imported-result")
 
 
-def test_a_bundle_with_every_kind_of_variant_still_passes_its_policy(new_home):
+def test_a_bundle_with_every_kind_of_variant_passes_its_policy_once_that_is_upgraded(new_home):
     new_home()
     run("unpack", "bundle.tar.zst")
+    refused = run("verify", "manifests/variants", "--policy=policy.toml", code=1).out
+    assert "leakage_audits" in refused
+    with Path("policy.toml").open("a") as policy:  # the upgrade step, on a copy of the sample
+        policy.write('leakage_audits = ["audit"]\nallow_unpinned = true\n')
     (verdict,) = run(
         "verify",
         "manifests/variants",

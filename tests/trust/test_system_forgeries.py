@@ -73,7 +73,7 @@ def test_the_full_vectors_that_rescoring_reads_cannot_be_hidden(bench):
     assert "full_bytes" in gate(PINNED + 'depth = "scores"', 1, result="result/words")
 
 
-def test_the_bound_holds_for_a_false_page_that_crowds_out_the_candidates():
+def test_two_stages_need_every_page_since_a_false_one_can_crowd_out_the_candidates():
     """Under rescore=1, a page that truly wins the first stage leaves no other in the ranking."""
     words = lies.WORDS[:13]
     pages = [f"{word} w99" for word in words[:12]] + ["w99"]
@@ -90,8 +90,7 @@ def test_the_bound_holds_for_a_false_page_that_crowds_out_the_candidates():
         signed = results.metrics(ask(*evaluate, *SIGNING))["ndcg@10"]
     assert (honest, signed) == (0, 1)
     auditor = lies.Auditor("result")
-    passed = list(filter(None, (auditor.sample(seed, size=2) for seed in range(4))))
-    assert {found.tasks[0].max_inflation for found in passed} == {1}
+    assert [auditor.sample(seed, size=1) for seed in range(4)] == [None] * 4
 
 
 def test_a_fusion_is_sampled_by_the_index_that_it_fused_whatever_the_order_of_the_scores(bench):

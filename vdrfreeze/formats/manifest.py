@@ -8,6 +8,7 @@ from typing import Any, Literal
 import msgspec
 
 from vdrfreeze import canonical
+from vdrfreeze.formats import revisions
 from vdrfreeze.formats.base import Count, Digest, Pin, Record
 from vdrfreeze.formats.benchmark import Counts, RenderSettings, ReportedCounts, TaskSpec
 from vdrfreeze.formats.findings import Finding
@@ -166,6 +167,11 @@ class RunMetadata(Record, frozen=True):
     name: str | None = None  # what the signer calls the result
     command: list[str] = []  # the command line's arguments; none from Python
     git_commit: str | None = None  # of the working folder
+
+    @property
+    def revision(self) -> int:
+        """The revision of our rules by which the result was made."""
+        return revisions.of(self.versions)
 
 
 class Manifest(Record, frozen=True, kw_only=True, rename={"system": "encoder"}):

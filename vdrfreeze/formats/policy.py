@@ -18,7 +18,7 @@ class Floor(Settings, frozen=True):
     metric: str = "ndcg@10"
     task: str | None = None  # a task or an average; None: every task
     index: str = "full"
-    protocol: str | None = None  # None: the task's own; in version 1, all that the result has
+    protocol: str | None = None  # None: the task's own
 
 
 class Ceiling(Settings, frozen=True):
@@ -33,10 +33,13 @@ class Baseline(Settings, frozen=True):
     """An earlier result, and how far a new one may fall behind it."""
 
     result: str
+    id: str | None = None  # which that result must have
+    index: str | None = None  # the one that ships; None: those of the floors and the ceilings
+    against: str | None = None  # the baseline's index; None: the same, its only one, or `full`
     max_regression: Fraction | None = None
     significance: Fraction | None = None  # a fall with a p-value up to this one fails
     metrics: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)] = ("ndcg@10",)
-    threshold: Positive | None = None  # of its signers; None: the policy's, and 1 in version 1
+    threshold: Positive | None = None  # of its signers; None: the policy's
 
     def __post_init__(self) -> None:
         if self.max_regression is None and self.significance is None:
@@ -44,9 +47,9 @@ class Baseline(Settings, frozen=True):
 
 
 class Policy(Settings, frozen=True):
-    """All rules. Version 2 has the same keys as version 1, and strict defaults."""
+    """All rules. They mean the same in a file of either version, or of none."""
 
-    version: Literal[1, 2] = 1
+    version: Literal[1, 2] = 2
     depth: Depth = "metrics"
     keys: list[str] = []  # files, or the keys themselves
     threshold: Positive = 1
@@ -54,7 +57,7 @@ class Policy(Settings, frozen=True):
     lockfiles: list[str] = []
     encoder: str | None = None
     text: TextMode | None = None
-    sample: Positive | Literal["all"] | None = None
+    sample: Positive | Literal["all"] | None = None  # None: all
     max_inflation: Fraction | None = None
     exact_vectors: bool = False
     floors: list[Floor] = []
@@ -62,13 +65,8 @@ class Policy(Settings, frozen=True):
     baseline: Baseline | None = None
     clean_audits: list[str] = []
     leakage_audits: list[str] = []  # those from which `+unleaked` may be made
-    audit_threshold: Positive | None = None  # None: the policy's, and 1 in version 1
+    audit_threshold: Positive | None = None  # None: the policy's
     allow_partial: bool = False
     allow_imported: bool = False
     allow_unpinned: bool = False
     allow_stated_encoder: bool = False
-
-    @property
-    def is_strict(self) -> bool:
-        """Whether the strict defaults of version 2 apply."""
-        return self.version >= 2

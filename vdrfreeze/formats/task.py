@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
+from vdrfreeze.formats import revisions
 from vdrfreeze.formats.base import Pin, Record
 from vdrfreeze.formats.benchmark import Counts, TaskSpec
 from vdrfreeze.formats.findings import Finding
+from vdrfreeze.formats.revisions import Correction
 from vdrfreeze.formats.scenes import Degradation
 
 
@@ -88,7 +90,8 @@ class Task(Record, frozen=True):
     # Paired rows that the standard protocol leaves out, and other protocols do not:
     blank_queries: list[Query] = []
     repeated_pages: list[Page] = []
-    reader_fixes: list[str] = []  # what the first release's readers did otherwise with its files
+    revision: int = revisions.CURRENT  # of the rules by which it is read and rendered
+    concerned: list[Correction] = []  # the corrections that matter for its files, made or not
 
     @property
     def name(self) -> str:

@@ -1,5 +1,7 @@
 """What `verify` finds out. These records are its JSON."""
 
+import math
+
 from vdrfreeze.errors import CheckFailed, Unavailable
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.manifest import Check, Level
@@ -14,13 +16,37 @@ class TaskSample(Record, frozen=True):
     protocol: str
     queries: tuple[int, int]  # those that were encoded again, and all
     pages: tuple[int, int]
-    signed: float  # on the sampled queries
-    fresh: float  # the same, with the vectors that were encoded again
-    max_inflation: float  # of the whole score, at the sample's confidence
-    max_inflation_if_pages_true: float  # if the pages outside the sample are as signed
+    signed: float
+    fresh: float  # with the vectors that were encoded again, and the signed ones for the rest
+    at_least: float  # what the model scores, at the sample's confidence,
+    pages_taken_out: int  # with at most this many pages taken out of the pool
+    max_inflation: float  # how far `signed` lies above `at_least`
 
     def __str__(self) -> str:
         return f"{self.task}, {self.index}, {self.protocol}"
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether some pages were not encoded again."""
+        return self.pages[0] < self.pages[1]
+
+    @property
+    def doubt(self) -> tuple[float, int]:
+        """A key that is the larger, the less of the signed score is proved."""
+        return self.max_inflation, self.pages_taken_out
+
+    @property
+    def floor(self) -> str:
+        """`at_least` to four places. It is rounded down, so that the words stay true."""
+        return f"{math.floor(self.at_least * 1e4 + 1e-9) / 1e4:.4f}"
+
+    @property
+    def proof(self) -> str:
+        """What is proved of the score, in words."""
+        if not self.is_partial:
+            return f"{self.at_least:.4f} anew"
+        taken_out = f"{self.pages_taken_out:,} of {self.pages[1]:,} pages"
+        return f"at least {self.floor}, with at most {taken_out} taken out"
 
 
 class EncoderSample(Record, frozen=True):
@@ -29,9 +55,26 @@ class EncoderSample(Record, frozen=True):
     size: SampleSize
     seed: int
     confidence: float
-    encoded: int  # distinct pages and queries
+    encoded: int  # distinct pages and queries, and a reranker's pairs
     exact: int  # those of them that have the signed bits
     tasks: list[TaskSample]
+
+    @property
+    def worst_first(self) -> list[TaskSample]:
+        """The scores, starting with those of which the least is proved."""
+        return sorted(self.tasks, key=lambda task: task.doubt, reverse=True)
+
+    @property
+    def statement(self) -> str:
+        """Say what was encoded again, and what that proves of the worst score."""
+        worst = self.worst_first[0]
+        where = f" ({worst})" if len(self.tasks) > 1 else ""
+        proved = f"nDCG@10 is {worst.signed:.4f} as signed and {worst.proof}{where}"
+        exact = f"{self.exact:,} of {self.encoded:,} pages and queries to the bit"
+        if self.size == "all":
+            return f"everything was encoded again, {exact}; {proved}"
+        sampled = f"a sample was encoded again, {exact}"
+        return f"{sampled}; {proved}, at {self.confidence:.0%} confidence; seed {self.seed}"
 
 
 class Verdict(Record, frozen=True):

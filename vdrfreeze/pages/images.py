@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from numbers import Real
 from typing import Literal, NamedTuple
@@ -53,26 +53,31 @@ class Decoded(NamedTuple):
     traits: tuple[Trait, ...] = ()
 
 
-def decode(data: bytes, frame: int, rules: ImageRules, name: str) -> Decoded:
+def decode(
+    data: bytes, frame: int, rules: ImageRules, name: str, uncorrected: Collection[str] = ()
+) -> Decoded:
     """Decode one frame of an image file, counted from 0, to RGB.
 
-    Raises BadInput, which calls the file `name`, if it is damaged, too large or of an unknown
-    format.
+    Traits that are `uncorrected` are reported, and not acted on. Raises BadInput, which calls the
+    file `name`, if it is damaged, too large or of an unknown format.
     """
     with _opened(data, name) as image:
         traits: list[Trait] = ["frames"] if getattr(image, "is_animated", False) else []
         image.seek(frame)
         size = _true_size(image)
         limits.require_at_most(name, size[0] * size[1], limits.PAGE_PIXELS, "pixels")
+        stored_colour = image.info.get("transparency")
         if _scale_transparent_colour(image):
             traits.append("scaled-key")
+            if "scaled-key" in uncorrected:
+                _restore_transparent_colour(image, stored_colour)
         if size != image.size:
             traits.append("stretched")
         image.load()
         is_turned = _exif_transpose(image) in QUARTER_TURNS
         rgb, rules_matter, _ = to_rgb(image, rules)
     # The other protocols' evaluators take the pixels as they are.
-    if "stretched" in traits and rules == ImageRules():
+    if "stretched" in traits and "stretched" not in uncorrected and rules == ImageRules():
         rgb = rgb.resize(size[::-1] if is_turned else size, Image.Resampling.BILINEAR)
     return Decoded(rgb, rules_matter or "stretched" in traits, tuple(traits))
 
@@ -161,6 +166,13 @@ def _scale_transparent_colour(image: Image.Image) -> bool:
     elif maximum and colour <= maximum:
         image.info["transparency"] = colour * 255 // maximum
     return bool(maximum) or image.mode.startswith("I")
+
+
+def _restore_transparent_colour(image: Image.Image, colour: object) -> None:
+    """Leave the colour as Pillow gives it. Deep grey then has none, since it is scaled first."""
+    image.info["transparency"] = colour
+    if image.mode.startswith("I"):
+        del image.info["transparency"]
 
 
 def _to_rgb(image: Image.Image, rules: ImageRules) -> Image.Image:

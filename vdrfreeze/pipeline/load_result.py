@@ -3,11 +3,14 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import index
 from vdrfreeze.formats.manifest import Score, TaskResult
+from vdrfreeze.pipeline.data import reload
 from vdrfreeze.report import outcomes
 from vdrfreeze.report.outcomes import Scored
+from vdrfreeze.store.home import Store
 from vdrfreeze.verifier import retrieval, signed_result
 from vdrfreeze.verifier.signed_result import SignedResult
 
@@ -41,6 +44,12 @@ class LoadedResult:
             problem = f"{self.signed.folder} has several tasks"
             raise BadInput(problem, "Name one with --task.", list(tasks))
         return tasks[self.choose("task", name or next(iter(tasks)), list(tasks))]
+
+    def read(
+        self, store: Store, task: TaskResult, protocol: str, copies: Sequence[Path]
+    ) -> ProtocolTask:
+        """Read one of its tasks from the pinned files, by the rules that made the result."""
+        return reload.protocol_tasks(store, task, copies, self.manifest.run.revision)[protocol]
 
     def choose(self, noun: str, name: str, known: Sequence[str]) -> str:
         """Return `name`, or raise BadInput with the `known` ones if it is not among them."""

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 from vdrfreeze import version
 from vdrfreeze.errors import BadInput
+from vdrfreeze.formats import revisions
 from vdrfreeze.formats.benchmark import Group
 from vdrfreeze.formats.manifest import Mean, RunMetadata, TaskCounts, TaskResult
 from vdrfreeze.formats.task import Task
@@ -19,7 +20,7 @@ from vdrfreeze.verifier import structure
 def run_metadata(executor: Executor, rendered_pdfs: bool = False) -> RunMetadata:
     """Describe when, where and with which libraries a command ran, and what it computed."""
     versions = {"vdrfreeze": version.VERSION, "python": platform.python_version()}
-    versions["readers"] = version.READERS
+    versions[revisions.KEY] = str(revisions.CURRENT)
     if rendered_pdfs:
         from vdrfreeze.pages.pdf import mupdf_version
 

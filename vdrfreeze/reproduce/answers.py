@@ -5,7 +5,7 @@ from vdrfreeze.benchmarks import references
 from vdrfreeze.formats.answers import Answers, QuestionScore
 from vdrfreeze.pipeline import grade, result_files
 from vdrfreeze.pipeline.data import reload
-from vdrfreeze.reproduce import earlier_readers, findings
+from vdrfreeze.reproduce import findings
 from vdrfreeze.reproduce.context import ReproduceContext
 from vdrfreeze.verifier.mismatch import compare, require_none
 
@@ -21,17 +21,15 @@ def check(context: ReproduceContext) -> str:
         names = [signed.scorer for signed in task.results]
         for name in names:
             scorers.require_fitting(name, task.spec.layout)
-        with context.readers.rereading():
+        with context.lacking.rereading():
             questions = references.read(task.spec, task.files, scratch.path_of)
             job = grade.GradingJob(task.name, questions, names, task.predictions, task.cdm)
             graded = grade.grade(scratch, context.executor, job)
-        known = context.readers.known(task.name, task.findings, graded.findings)
+        known = context.lacking.known(task.name, task.findings, graded.findings)
         problems += [f"{task.name}: {line}" for line in findings.mismatches(task.findings, known)]
         for signed in task.results:
             theirs = {score.id: score for score in result.lines(signed.marks, QuestionScore)}
             ours = {score.id: score for score in graded.by_scorer[signed.scorer]}
             problems += compare(f"{task.name}, {signed.scorer}:", theirs, ours)
-    pins = (pin for _, pin in data)
-    context.readers.blame(earlier_readers.table_corrections(pins, scratch.path_of), problems)
-    require_none("the scores do not follow from the files", problems)
+    require_none("the scores do not follow from the files", problems, context.lacking.advice)
     return "every score follows from the pinned answers and predictions"

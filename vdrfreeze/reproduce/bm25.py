@@ -2,19 +2,16 @@
 
 import platform
 from collections.abc import Iterator
-from statistics import fmean
 
 from vdrfreeze import version
 from vdrfreeze.errors import Unavailable
-from vdrfreeze.formats.page_text import PageText
-from vdrfreeze.formats.ranking import PoolPage, Ranking
-from vdrfreeze.formats.verdict import EncoderSample, TaskSample
+from vdrfreeze.formats.ranking import PoolPage
 from vdrfreeze.reproduce.context import ReproduceContext, TaskCheck
 from vdrfreeze.reproduce.encoder import bound, sample, text
 from vdrfreeze.reproduce.scores import ranking_mismatches
 from vdrfreeze.systems import bm25
 from vdrfreeze.verifier.mismatch import compare, require_none
-from vdrfreeze.verify_options import sample_size
+from vdrfreeze.verifier.policy.found import Sizes
 
 NOT_FROM_THE_TEXT = "the rankings do not follow from the stored text"
 
@@ -48,77 +45,32 @@ def scores(context: ReproduceContext) -> str:
 
 
 def encoder(context: ReproduceContext) -> str:
-    """Read the pages' text again, and bound what the pages outside OCR's sample could hide."""
+    """Read every page's text again, and rank from that.
+
+    A sample would prove nothing, since each page's terms move the weights of all others.
+    """
     tasks = []
-    checked = {}  # whether it is as signed, by the task and the id of each page that was read
-    by_ocr = [0, 0]  # the pages that it read again, and all that need it
+    is_exact: dict[tuple[str, str], bool] = {}  # by the task and the id of each page
     for one in context.checks:
         check = text.TextCheck(context, one)
-        ocr_pages = [one.task.pages[row] for row in check.ocr_rows]
-        signed = context.result.lines(one.scores[0].digests.rankings, Ranking)
-        size = sample_size(context.options.sample)
-        chosen = sample.choose(one.task._replace(pages=ocr_pages), [signed], size, context.seed)
-        differing = check.read_by_ocr(chosen.pages, chosen.contests)
-        unread = {page.id for page in ocr_pages} - chosen.pages
-        tasks.append(_bound(context, one, chosen, unread, differing))
-        for row, page in enumerate(one.task.pages):
-            if page.id not in unread:
-                checked[one.signed.name, page.id] = row not in differing
-        by_ocr[0] += len({page.id for page in ocr_pages} - unread)
-        by_ocr[1] += len({page.id for page in ocr_pages})
-    exact = sum(checked.values())
-    found = EncoderSample(
-        context.options.sample, context.seed, bound.CONFIDENCE, len(checked), exact, tasks
-    )
-    context.sample = found
-    as_signed = f"{exact:,} of {len(checked):,} pages to the bit"
-    worst = max(task.max_inflation for task in tasks)
-    if by_ocr[0] == by_ocr[1]:
-        gain = f"; nDCG@10 is at most {worst:.4f} lower anew" if worst else ""
-        return f"every page's text was made again, {as_signed}{gain}"
-    escaped = f"nDCG@10 could be inflated by at most {worst:.4f} in any one task"
-    read = f"OCR read {by_ocr[0]:,} of its {by_ocr[1]:,} pages again"
-    return (
-        f"{escaped}, at {found.confidence:.0%} confidence; {read}; {as_signed}; seed {found.seed}"
-    )
-
-
-def _bound(
-    context: ReproduceContext,
-    one: TaskCheck,
-    chosen: sample.Sample,
-    unread: set[str],
-    differing: dict[int, PageText],
-) -> TaskSample:
-    """Rank from the text as it was read here, and bound the score. `unread` pages may be false."""
-    task = one.task
-    score = one.scores[0]
-    signed = context.result.lines(score.digests.rankings, Ranking)
-    fresh = signed
-    if differing:
-        stored = enumerate(text.signed_text(context, one))
-        texts = (differing.get(row, page).text for row, page in stored)
-        index = bm25.recorded_settings(context.manifest.system).index(task.base, texts)
-        fresh = bm25.rank(task, index).main
-    rows = list(chosen.contests if unread else range(len(signed)))
-    context.fresh_rankings[str(one)] = {row: fresh[row] for row in rows}
-
-    read = {page.id for page in task.pages} - unread
-    worst = {row: bound.worst_ranking(fresh[row], read, 0 if unread else None) for row in rows}
-    risk = (1 - bound.CONFIDENCE) / 2  # half for the sample of pages, and half for that of queries
-    random = len(chosen.random_pages)
-    hidden = bound.max_unseen(0, random, random + len(unread), risk)
-    return TaskSample(
-        task=one.signed.name,
-        index=score.index,
-        protocol=score.protocol,
-        queries=(len(rows), len(signed)),
-        pages=(len(read), len(read) + len(unread)),
-        signed=fmean(bound.ndcg(task, row, signed[row].pages) for row in rows),
-        fresh=fmean(bound.ndcg(task, row, fresh[row].pages) for row in rows),
-        max_inflation=bound.max_inflation(task, signed, worst, hidden, risk),
-        max_inflation_if_pages_true=bound.max_inflation(task, signed, worst, 0, risk),
-    )
+        if check.ocr_rows:
+            context.note_every_page(one, "BM25")
+        score = one.scores[0]
+        fresh = context.signed_rankings(score)
+        pages = one.task.pages
+        differing = check.read_by_ocr(
+            {p.id for p in pages}, sample.contests(one.task, [fresh.main])
+        )
+        excess = Sizes()
+        if differing:
+            texts = (differing.get(row, page).text for row, page in enumerate(check.signed))
+            index = bm25.recorded_settings(context.manifest.system).index(one.task.base, texts)
+            fresh = bm25.rank(one.task, index)
+            excess = Sizes(index.size - (score.bytes or 0))
+            check.require_small_gain(bound.gains(context, one, score, fresh), differing)
+        tasks.append(bound.record(context, one, score, fresh, excess))
+        is_exact |= {(one.signed.name, p.id): row not in differing for row, p in enumerate(pages)}
+    return bound.conclude(context, tasks, len(is_exact), sum(is_exact.values()))
 
 
 def _extras(context: ReproduceContext, one: TaskCheck) -> Iterator[str]:

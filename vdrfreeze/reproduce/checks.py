@@ -37,7 +37,9 @@ def deep_checks(context: ReproduceContext) -> dict[str, DeepCheck]:
         if context.parents:
             parents = [(one.manifest.system.name, deep_checks(one)) for one in context.parents]
             return {
-                depth: partial(derived.after_parents, depth, parents, partial(check, context))
+                depth: partial(
+                    derived.after_parents, context, depth, parents, partial(check, context)
+                )
                 for depth, check in checks.items()
             }
     return {depth: partial(check, context) for depth, check in checks.items()}

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.catalog.lookup import is_within
 from vdrfreeze.errors import BadInput, Unavailable
+from vdrfreeze.formats import revisions
 from vdrfreeze.formats.manifest import Manifest, Score, TaskResult
 from vdrfreeze.formats.ranking import PoolPage, Ranking
 from vdrfreeze.formats.verdict import EncoderSample
@@ -21,13 +22,15 @@ from vdrfreeze.pipeline.data import reload
 from vdrfreeze.pipeline.embed import result_vectors
 from vdrfreeze.pipeline.embed.source import TaskEmbeddings
 from vdrfreeze.pipeline.executor import Executor
+from vdrfreeze.pipeline.ranking_rules import Rankings
 from vdrfreeze.pipeline.render.page_job import RenderRequest
 from vdrfreeze.pipeline.render.renderer import PageRenderer
-from vdrfreeze.reproduce.earlier_readers import Readers
+from vdrfreeze.reproduce.lacking import Lacking
 from vdrfreeze.store.home import Store
 from vdrfreeze.verifier import kinds
+from vdrfreeze.verifier.policy.found import Found, ScoreKey
 from vdrfreeze.verifier.signed_result import SignedResult
-from vdrfreeze.verify_options import VerifyOptions
+from vdrfreeze.verify_options import VerifyOptions, as_number
 
 
 class TaskCheck(NamedTuple):
@@ -57,9 +60,10 @@ class ReproduceContext:
         self.seed = secrets.randbelow(2**32) if options.seed is None else options.seed
         self.matches_copies = False  # `inputs` found each task to be what --from describes
         self.sample: EncoderSample | None = None  # what `encoder` showed, if it passed
-        # What `encoder` ranked for its sampled queries: by task and protocol, and then by row
-        self.fresh_rankings: dict[str, dict[int, Ranking]] = {}
-        self.readers = Readers(kinds.of(result).manifest(result).run)
+        self.found: dict[ScoreKey, Found] = {}  # what it found of each score
+        self.fresh_rankings: dict[str, list[Ranking]] = {}  # its first index's, by `TaskCheck`
+        run = kinds.of(result).manifest(result).run
+        self.lacking = Lacking(run.revision if run else revisions.CURRENT)
         self._open_store = open_store
         self._child = child
         self._open_executor = open_executor
@@ -72,12 +76,17 @@ class ReproduceContext:
 
     @cached_property
     def parents(self) -> list["ReproduceContext"]:
-        """The contexts of a derived result's parents, which all sample the same queries."""
-        options = dataclasses.replace(self.options, seed=self.seed)
+        """The contexts of a derived result's parents. Any of their pages may change any rank."""
+        options = dataclasses.replace(self.options, seed=self.seed, sample="all")
         return [
             ReproduceContext(parent, options, self._open_store, self._open_executor, self)
             for parent in self.result.parents()
         ]
+
+    @property
+    def lineage(self) -> list["ReproduceContext"]:
+        """This context, and those of all results from which its result is derived."""
+        return [self, *(one for parent in self.parents for one in parent.lineage)]
 
     @cached_property
     def tasks(self) -> list[TaskResult]:
@@ -110,11 +119,13 @@ class ReproduceContext:
         tasks = self.tasks
         pins = (pin for task in tasks for pin in task.spec.sourced(task.files))
         reload.obtain(self.scratch, pins, self.options.copies)
-        with self.readers.rereading():
+        with self.lacking.rereading():
             return [
                 TaskCheck(signed, task, [one for one in signed.results if one.protocol == name])
                 for signed in tasks
-                for name, task in reload.protocol_tasks(self.scratch, signed).items()
+                for name, task in reload.protocol_tasks(
+                    self.scratch, signed, (), self.lacking.revision
+                ).items()
             ]
 
     @cached_property
@@ -132,6 +143,17 @@ class ReproduceContext:
                 advice = f"Allow more seconds with {SECONDS_VARIABLE}."  # the signer's was faster
                 raise Unavailable(error.problem, advice, error.evidence) from error
             raise
+
+    def note_every_page(self, check: TaskCheck, what: str) -> None:
+        """Say that a sample can prove nothing of `what`, if one would have left out pages."""
+        if as_number(self.options.sample_size) < len(check.task.pages):
+            self.executor.reporter.note(f"{check}: {what} needs every page, and not a sample")
+
+    def signed_rankings(self, score: Score) -> Rankings:
+        """Return the rankings that were signed for a score."""
+        for_mrr = score.digests.mrr_rankings
+        main = self.result.lines(score.digests.rankings, Ranking)
+        return Rankings(main, self.result.lines(for_mrr, Ranking) if for_mrr else None)
 
     def signed_pixels(self, check: TaskCheck) -> list[str | None]:
         """Return the pixel hash that was signed for each of a task's pages."""

@@ -15,9 +15,11 @@ from msgspec.structs import replace
 from vdrfreeze.benchmarks.layouts import locate
 from vdrfreeze.catalog import identity
 from vdrfreeze.errors import BadInput
+from vdrfreeze.formats import revisions
 from vdrfreeze.formats.benchmark import READING, Benchmark, TaskSpec
 from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.manifest import Manifest, TaskResult
+from vdrfreeze.formats.revisions import Correction
 from vdrfreeze.pipeline.data import leftovers, reload, resolve
 from vdrfreeze.sources import folders
 from vdrfreeze.sources.listing import FINDINGS
@@ -32,8 +34,8 @@ class Comparison(NamedTuple):
 
     mismatches: list[str]
     is_complete: bool  # False: no folder describes it, or some of its files lie elsewhere
-    by_patterns: bool = False  # only the files differ, and the first readers took one pattern
     unnamed: Sequence[Finding] = ()  # for the folder's files that the result does not name
+    concerned: Sequence[Correction] = ()  # the corrections that matter for the choice of its files
 
 
 class _Described(NamedTuple):
@@ -84,18 +86,36 @@ def _compare(manifest: Manifest, task: TaskResult, described: _Described) -> Com
         for line in compare(name, getattr(task.spec, name), getattr(spec, name))
     ]
     found += _average_mismatches(manifest, described.benchmark)
-    by_patterns = not found and any(len(patterns) > 1 for patterns in spec.files.values())
-    try:
-        found += _file_mismatches(task, spec)
-    except BadInput as error:
-        by_patterns = not found and isinstance(error, locate.NoMatch)
-        found.append(error.problem)
+    concerned: list[Correction] = []
+    differing = _files_differ(task, spec)
+    if differing and "all-patterns" in revisions.lacked_by(manifest.run.revision):
+        concerned.append("all-patterns")
+        differing = _files_differ(task, _with_first_patterns(spec))
+    found += differing
     if found and not described.has_toml:
         found.append(
             f"{spec.source} has no benchmark.toml; if the signer used one, review and add it"
         )
     is_local = all(spec.source_of(role).folder for role in locate.ROLES[spec.layout])
-    return Comparison(found, is_local, by_patterns, _unnamed_files(manifest, spec))
+    return Comparison(found, is_local and not concerned, _unnamed_files(manifest, spec), concerned)
+
+
+def _files_differ(task: TaskResult, spec: TaskSpec) -> list[str]:
+    try:
+        return list(_file_mismatches(task, spec))
+    except BadInput as error:
+        return [error.problem]
+
+
+def _with_first_patterns(spec: TaskSpec) -> TaskSpec:
+    """Keep, of each role's patterns, only the first that matches a file in the folder."""
+    files = {}
+    for role, patterns in spec.files.items():
+        source = spec.source_of(role)
+        paths = list(folders.listing(source, Path(source.folder)).entries) if source.folder else []
+        if matching := [pattern for pattern in patterns if locate.matching(pattern, paths)]:
+            files[role] = matching[:1]
+    return replace(spec, files=files)
 
 
 def _unnamed_files(manifest: Manifest, spec: TaskSpec) -> list[Finding]:

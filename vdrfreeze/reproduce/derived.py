@@ -1,25 +1,29 @@
 """The deeper levels of a derived result, which is verified no deeper than its parents are."""
 
 from collections.abc import Mapping, Sequence
-from statistics import fmean
 
 from vdrfreeze.errors import BadInput, CheckFailed, RendererDrift, VdrfreezeError
-from vdrfreeze.formats.ranking import Ranking
-from vdrfreeze.formats.verdict import EncoderSample, TaskSample
+from vdrfreeze.pipeline.ranking_rules import Rankings
 from vdrfreeze.reproduce.context import ReproduceContext, TaskCheck
 from vdrfreeze.reproduce.encoder import bound
+from vdrfreeze.verifier import parents
 from vdrfreeze.verifier.levels import DeepCheck
+from vdrfreeze.verifier.policy.found import Sizes
 
 Parent = tuple[str, Mapping[str, DeepCheck]]  # its name, and its checks by depth
 
 
-def after_parents(depth: str, parents: Sequence[Parent], own: DeepCheck) -> str:
+def after_parents(
+    context: ReproduceContext, depth: str, named: Sequence[Parent], own: DeepCheck
+) -> str:
     """Run one level for each parent, and then for the derived result itself.
 
     Every parent is checked, so that one which cannot be does not hide another that fails.
     """
+    for one in context.checks if depth == "encoder" else ():
+        context.note_every_page(one, context.manifest.system.traits.description)
     errors = []
-    for name, checks in parents:
+    for name, checks in named:
         try:
             checks[depth]()
         except VdrfreezeError as error:
@@ -32,61 +36,32 @@ def after_parents(depth: str, parents: Sequence[Parent], own: DeepCheck) -> str:
     return detail
 
 
-def bound_sample(
-    context: ReproduceContext,
-    fresh: Sequence[dict[int, Ranking]],
-    encoded: int = 0,
-    exact: int = 0,
-) -> EncoderSample:
-    """Bound a derived result's scores, and note in the context what the depth `encoder` showed.
+def conclude(
+    context: ReproduceContext, fresh: Sequence[Rankings], encoded: int = 0, exact: int = 0
+) -> str:
+    """Note what the depth `encoder` found of a derived result, and say it.
 
-    `fresh` has, for each of the context's checks, the rankings that were derived anew, by row.
-    `encoded` and `exact` count what a model of the result's own did again, beside its parents'.
+    `fresh` has the rankings that were derived anew for each of the context's checks. `encoded` and
+    `exact` count what a model of the result's own did again, beside its parents'.
     """
     samples = [parent.sample for parent in context.parents if parent.sample]
-    by_check = zip(context.checks, fresh, strict=True)
-    context.sample = EncoderSample(
-        size=context.options.sample,
-        seed=context.seed,
-        confidence=bound.CONFIDENCE,
-        encoded=encoded + sum(sample.encoded for sample in samples),
-        exact=exact + sum(sample.exact for sample in samples),
-        tasks=[_bound(context, one, rankings, samples) for one, rankings in by_check],
-    )
-    return context.sample
+    tasks = [
+        bound.record(context, one, one.scores[0], rankings, _excess(context, one))
+        for one, rankings in zip(context.checks, fresh, strict=True)
+    ]
+    encoded += sum(sample.encoded for sample in samples)
+    exact += sum(sample.exact for sample in samples)
+    return bound.conclude(context, tasks, encoded, exact)
 
 
-def _bound(
-    context: ReproduceContext,
-    one: TaskCheck,
-    fresh: dict[int, Ranking],
-    samples: list[EncoderSample],
-) -> TaskSample:
-    """Bound one score. A page that some parent did not encode again could change any rank."""
-    task = one.task
-    score = one.scores[0]
-    signed = context.result.lines(score.digests.rankings, Ranking)
-    context.fresh_rankings[str(one)] = fresh
-    ranked = {row: ranking.pages for row, ranking in fresh.items()}
-    if_pages_true = bound.max_inflation(task, signed, ranked, 0, 1 - bound.CONFIDENCE)
-    encoded_pages = min(
-        theirs.pages[0]
-        for sample in samples
-        for theirs in sample.tasks
-        if (theirs.task, theirs.protocol) == (one.signed.name, score.protocol)
-    )
-    is_whole_pool = encoded_pages == score.counts.pages
-    return TaskSample(
-        task=one.signed.name,
-        index=score.index,
-        protocol=score.protocol,
-        queries=(len(fresh), len(signed)),
-        pages=(encoded_pages, score.counts.pages),
-        signed=fmean(bound.ndcg(task, row, signed[row].pages) for row in fresh),
-        fresh=fmean(bound.ndcg(task, row, pages) for row, pages in ranked.items()),
-        max_inflation=if_pages_true if is_whole_pool else score.metrics["ndcg@10"],
-        max_inflation_if_pages_true=if_pages_true,
-    )
+def _excess(context: ReproduceContext, one: TaskCheck) -> Sizes:
+    """Return the bytes that the parents' indexes were found to have beyond those signed."""
+    total = 0
+    for parent in context.parents:
+        task, score = parents.source(parent.manifest, one.signed.name, one.task.protocol.name)
+        excess = parent.found[task.name, score.index, score.protocol].excess
+        total += excess.indexed + (excess.full if "rescore=" in score.index else 0)
+    return Sizes(total)
 
 
 def _severity(error: VdrfreezeError) -> int:

@@ -1,7 +1,6 @@
 """The `inputs` depth: pools, judgments, counts, findings and pixels follow from the files."""
 
 from collections.abc import Iterator
-from itertools import chain
 
 import numpy as np
 
@@ -19,9 +18,8 @@ from vdrfreeze.pipeline.render import bundled_pages, renderer
 from vdrfreeze.pipeline.render.page_job import RenderRequest
 from vdrfreeze.pipeline.text import stored
 from vdrfreeze.report import text_modes
-from vdrfreeze.reproduce import copies, earlier_readers, findings
+from vdrfreeze.reproduce import copies, findings
 from vdrfreeze.reproduce.context import ReproduceContext, TaskCheck
-from vdrfreeze.reproduce.earlier_readers import PIXEL_FIXES
 from vdrfreeze.systems import run_file
 from vdrfreeze.verifier.mismatch import compare, require_none
 
@@ -32,25 +30,22 @@ def check(context: ReproduceContext) -> str:
     """Read every task again, and render its pages if the system did.
 
     Raises RendererDrift if all else holds, and another version of the renderer gives other pixels.
-    Raises Unavailable if a correction to our readers may explain what differs.
     """
     manifest = context.manifest
     problems = [f"{one}: {line}" for one in context.checks for line in _settings(context, one)]
     originals = [task for task in manifest.tasks if not task.variant and task in context.tasks]
     compared = 0
-    by_patterns: list[str] = []
     for task in originals:
         comparison = copies.compare_task(manifest, task, context.options.copies)
-        lines = [f"{task.name}: {line}" for line in comparison.mismatches]
-        if comparison.by_patterns and context.readers.are_earlier:
-            by_patterns += lines
-        else:
-            problems += lines
+        problems += [f"{task.name}: {line}" for line in comparison.mismatches]
+        context.lacking.note_corrections(task.name, comparison.concerned)
         for finding in comparison.unnamed:
-            context.readers.note("your copy has files that the result does not name", finding)
+            context.lacking.note("your copy has files that the result does not name", finding)
         compared += comparison.is_complete
-    _require_same_reading(context, problems)
-    context.readers.blame([earlier_readers.PATTERN_FIX], by_patterns)
+    misread = [f"{one}: {line}" for one in context.checks for line in _reading(context, one)]
+    require_none(NOT_AS_SIGNED, problems + misread, context.lacking.advice if misread else "")
+    for one in context.checks:
+        context.lacking.note_corrections(one.signed.spec.name, one.task.base.concerned)
 
     traits = manifest.system.traits
     if traits.renders:
@@ -75,26 +70,6 @@ def renderer_drift(context: ReproduceContext) -> list[str]:
     theirs = context.manifest.run.versions
     ours = version.installed(*version.RENDERERS)
     return [f"{n} {theirs.get(n)} there, {ours[n]} here" for n in ours if theirs.get(n) != ours[n]]
-
-
-def _require_same_reading(context: ReproduceContext, problems: list[str]) -> None:
-    """Fail for these problems, and for any task that does not read as it was signed."""
-    readings = {
-        str(one): [f"{one}: {line}" for line in _reading(context, one)] for one in context.checks
-    }
-    misread = [line for lines in readings.values() for line in lines]
-    if context.readers.are_earlier and not problems:
-        fixes = [_reader_fixes(context, one) for one in context.checks if readings[str(one)]]
-        if all(fixes):
-            context.readers.blame(chain.from_iterable(fixes), misread)
-    require_none(NOT_AS_SIGNED, problems + misread)
-
-
-def _reader_fixes(context: ReproduceContext, one: TaskCheck) -> list[str]:
-    """Return the corrections to our readers that concern a task's files."""
-    pins = chain.from_iterable(one.signed.files.values())
-    tables = earlier_readers.table_corrections(pins, context.scratch.path_of)
-    return one.task.base.reader_fixes or list(tables)
 
 
 def _settings(context: ReproduceContext, one: TaskCheck) -> Iterator[str]:
@@ -157,7 +132,7 @@ def _reading(context: ReproduceContext, one: TaskCheck) -> Iterator[str]:
         from_the_run.update(stored.FINDINGS)
     if traits.is_derived:  # it has only those on the pages that it read itself
         from_the_run &= {*renderer.FINDINGS, *stored.FINDINGS}
-    known = context.readers.known(signed.name, signed.findings, found)
+    known = context.lacking.known(signed.name, signed.findings, found)
     yield from findings.mismatches(signed.findings, known, from_the_run if had_a_run else ())
 
     for digest in dict.fromkeys(score.digests.pool for score in scores):
@@ -189,26 +164,22 @@ def _render_finding_mismatches(context: ReproduceContext) -> Iterator[str]:
     originals = {one.signed.name: one for one in context.checks if not one.signed.variant}
     for name, one in originals.items():
         signed = [finding for finding in one.signed.findings if finding.kind in renderer.FINDINGS]
-        found = context.readers.known(name, signed, context.renderer.findings(one.task.base))
+        found = context.lacking.known(name, signed, context.renderer.findings(one.task.base))
         yield from (f"{name}: {line}" for line in findings.mismatches(signed, found, ignored))
 
 
 def _require_same_pixels(context: ReproduceContext) -> None:
     """Compare pixel hashes. With the files as pinned, a difference is drift or a false claim."""
     differing = {}
-    fixes = []  # for each page that differs: the corrections that concern it
     for one, requests in zip(context.checks, context.rendered_pages, strict=True):
+        traits = (trait for r in requests for trait in context.renderer.rendered[r].traits)
+        context.lacking.note_corrections(one.signed.spec.name, traits)
         for digest in {score.digests.pool for score in one.scores}:
             for page, request in zip(context.result.lines(digest, PoolPage), requests, strict=True):
                 if page.pixels != context.renderer.rendered[request].pixels:
                     extent = _extent_of_difference(context, request, page.pixels)
                     differing[f"{one.signed.name}: page {page.id} has other pixels"] = extent
-                    traits = context.renderer.rendered[request].traits
-                    fixes.append([fix for t, fix in PIXEL_FIXES.items() if t in traits])
     lines = [f"{page}{extent}" for page, extent in differing.items()]
-    if lines and context.readers.are_earlier and all(fixes):
-        problem = earlier_readers.corrected(list(dict.fromkeys(chain.from_iterable(fixes))))
-        raise RendererDrift(problem, earlier_readers.ADVICE, lines)
     if lines and (drift := renderer_drift(context)):
         problem = f"renderer drift, not changed data: {'; '.join(drift)}"
         raise RendererDrift(problem, "Verify with the signer's release of vdrfreeze.", lines)

@@ -10,28 +10,28 @@ import msgspec
 
 from vdrfreeze.encoders.cross_encoder import TOLERANCES
 from vdrfreeze.errors import CheckFailed, RendererDrift
-from vdrfreeze.formats.ranking import Ranking
 from vdrfreeze.metrics.reranking import Reranking
 from vdrfreeze.pipeline.data import reload
 from vdrfreeze.pipeline.embed import find_package
 from vdrfreeze.pipeline.embed.onnx_package import PackageModel
 from vdrfreeze.pipeline.models import pairs, records
 from vdrfreeze.pipeline.models.pairs import Content, CrossEncoder, Pixels
+from vdrfreeze.pipeline.ranking_rules import Rankings
 from vdrfreeze.reproduce import derived
-from vdrfreeze.reproduce.context import ReproduceContext, TaskCheck
-from vdrfreeze.reproduce.encoder import sample, text
+from vdrfreeze.reproduce.context import ReproduceContext
+from vdrfreeze.reproduce.encoder import bound, effect, sample, text
 from vdrfreeze.reproduce.encoder.check import rebuilt_library
 from vdrfreeze.systems import rerank
-from vdrfreeze.verify_options import sample_size
 
 BFLOAT16_TOLERANCE = 0.25  # four steps of a logit between 8 and 16
 
 
 class Rescored(NamedTuple):
-    """What came of scoring one task's sampled pairs again."""
+    """What came of scoring one task's pairs again."""
 
     differences: dict[tuple[str, str], int]  # signed less fresh, by the query's and the page's id
-    rankings: dict[int, Ranking]  # from fresh scores and the parent's fresh ranking, by row
+    exact: int  # the pairs with the signed score, whose page also has the signed text
+    rankings: Rankings  # from fresh scores of the text as read here, and the parent's fresh ranking
 
 
 def scores(context: ReproduceContext) -> str:
@@ -43,7 +43,7 @@ def scores(context: ReproduceContext) -> str:
 
 
 def encoder(context: ReproduceContext) -> str:
-    """Score every reranked pair of the sampled queries again, and bound the reranked score."""
+    """Score every reranked pair again, and measure the reranking again."""
     model = _model(context)
     rescored = [_rescore(context, model, row) for row in range(len(context.checks))]
     if faults := list(_faults(context, rescored, _tolerance(model))):
@@ -52,15 +52,10 @@ def encoder(context: ReproduceContext) -> str:
             raise RendererDrift("the pages render differently here, and so score otherwise", advice)
         problem = f"the pair scores are not this reranker's (seed {context.seed})"
         raise CheckFailed(problem, evidence=faults)
-    differences = [difference for one in rescored for difference in one.differences.values()]
-    exact = differences.count(0)
-    fresh = [one.rankings for one in rescored]
-    found = derived.bound_sample(context, fresh, len(differences), exact)
-    worst = max(task.max_inflation for task in found.tasks)
-    escaped = f"the reranked nDCG@10 could be inflated by at most {worst:.4f} in any one task"
-    again = f"{len(differences):,} pairs were scored again, {exact:,} to the bit"
-    confidence = f"at {found.confidence:.0%} confidence"
-    return f"the parent passed; {again}; {escaped}, {confidence}; seed {context.seed}"
+    scored = sum(len(one.differences) for one in rescored)
+    exact = sum(one.exact for one in rescored)
+    proved = derived.conclude(context, [one.rankings for one in rescored], scored, exact)
+    return f"the parent passed; {scored:,} pairs were scored again, {exact:,} to the bit; {proved}"
 
 
 def _model(context: ReproduceContext) -> CrossEncoder:
@@ -85,45 +80,40 @@ def _tolerance(model: CrossEncoder) -> float:
 
 
 def _rescore(context: ReproduceContext, model: CrossEncoder, number: int) -> Rescored:
-    """Score the sampled queries of one of the context's `checks`."""
+    """Score the pairs of one of the context's `checks`."""
     one = context.checks[number]
     task = one.task
     rule = msgspec.convert(context.manifest.system.settings, Reranking)
-    signed = context.result.lines(one.scores[0].digests.rankings, Ranking)
+    signed = context.signed_rankings(one.scores[0]).main
     parent = context.parents[0].fresh_rankings[str(one)]
-    chosen = sample.choose(task, [signed], sample_size(context.options.sample), context.seed)
-    rows = [row for row in chosen.contests if row in parent]
-    as_signed = {row: signed[row].pages[: rule.top] for row in rows}
-    anew = {row: parent[row].pages[: rule.top] for row in rows}
+    as_signed = {row: ranking.pages[: rule.top] for row, ranking in enumerate(signed)}
+    anew = {row: ranking.pages[: rule.top] for row, ranking in enumerate(parent)}
 
+    check = None
+    misread: Mapping[int, Content] = {}
     if context.manifest.system.traits.renders:
         requests = context.rendered_pages[number]
         read: list[Content] = [Pixels(r, context.renderer.for_worker(r)) for r in requests]
-        read_anew = read
     else:
-        read, read_anew = _texts(context, one, [*as_signed.values(), *anew.values()], chosen)
+        check = text.TextCheck(context, one)
+        read = [*check.signed.refs]
+        paired = {page for pages in (*as_signed.values(), *anew.values()) for page in pages}
+        misread = check.read_by_ocr(paired, sample.contests(task, [signed]))
     scoring = context.scratch, context.executor, model, task
     checked = rerank.score_pages(*scoring, read, as_signed)
     differences = {
-        (signed[row].query, page): int(score or 0) - checked[row][page]
-        for row in rows
-        for page, score in zip(as_signed[row], signed[row].scores, strict=False)
+        (ranking.query, page): int(score or 0) - checked[row][page]
+        for row, ranking in enumerate(signed)
+        for page, score in zip(as_signed[row], ranking.scores, strict=False)
     }
+    misread_ids = {task.pages[row].id for row in misread}
+    exact = sum(not off and page not in misread_ids for (_, page), off in differences.items())
+    read_anew = [misread.get(row, content) for row, content in enumerate(read)]
     fresh = rerank.score_pages(*scoring, read_anew, anew)
-    rankings = rerank.rank(task, rule, [parent[row] for row in rows], list(fresh.values())).main
-    return Rescored(differences, dict(zip(rows, rankings, strict=True)))
-
-
-def _texts(
-    context: ReproduceContext, one: TaskCheck, pages: Sequence[Sequence[str]], chosen: sample.Sample
-) -> tuple[list[Content], list[Content]]:
-    """Return the pool's text as it was signed, and with these `pages` as OCR reads them here."""
-    check = text.TextCheck(context, one)
-    differing: Mapping[int, Content] = check.read_by_ocr(
-        {page for listed in pages for page in listed}, chosen.contests
-    )
-    refs = check.signed.refs
-    return [*refs], [differing.get(row, ref) for row, ref in enumerate(refs)]
+    rankings = rerank.rank(task, rule, parent, list(fresh.values()))
+    if check:
+        check.require_small_gain(bound.gains(context, one, one.scores[0], rankings), misread)
+    return Rescored(differences, exact, rankings)
 
 
 def _faults(
@@ -134,6 +124,9 @@ def _faults(
             if abs(difference) > tolerance * pairs.UNIT:
                 gap = f"{difference / pairs.UNIT:+.6f}, and {tolerance} is allowed"
                 yield f"{one}: the score of query {query} and page {page} is off by {gap}"
+        gains = bound.gains(context, one, one.scores[0], found.rankings)
+        if line := effect.one_sided_gains(gains, effect.FALSE_ALARM / len(rescored)):
+            yield f"{one}: {line}"
 
 
 def _has_other_pixels(context: ReproduceContext) -> bool:

@@ -86,7 +86,7 @@ def _finding_mismatches(context: ReproduceContext, one: TaskCheck) -> Iterator[s
         if context.manifest.system.traits.is_imported:
             store = context.scratch.vectors
             found += import_checks.vector_findings(store, one.task, vectors.pages, vectors.queries)
-        known = context.readers.known(one.signed.name, signed, found)
+        known = context.lacking.known(one.signed.name, signed, found)
         yield from findings.mismatches(signed, known)
 
 

@@ -10,6 +10,7 @@ from vdrfreeze.verifier import kinds
 from vdrfreeze.verifier.signed_result import SignedResult
 
 if TYPE_CHECKING:  # without a policy, `verify` does not load its rules
+    from vdrfreeze.verifier.policy.found import Found, ScoreKey
     from vdrfreeze.verifier.policy.gate import Gate, Rule
 
 DeepCheck = Callable[[], str]  # it says what it showed, or raises
@@ -43,7 +44,11 @@ def run(result: SignedResult, depth: str, deep: Mapping[str, DeepCheck]) -> list
 
 
 def apply_policy(
-    gate: "Gate", result: SignedResult, reached: Collection[str], deep_rules: Iterable["Rule"]
+    gate: "Gate",
+    result: SignedResult,
+    reached: Collection[str],
+    deep_rules: Iterable["Rule"],
+    found: Mapping["ScoreKey", "Found"],
 ) -> tuple[Level, list[Check]]:
     """Return the policy's level and its rules. It passes only if its depth was `reached`."""
     rules = [Check(f"depth = {gate.depth}", "passed")]
@@ -53,14 +58,15 @@ def apply_policy(
     if kinds.of(result) is not kinds.RETRIEVAL:
         rules.append(Check.of("kind", ["a policy needs a result of eval or score --run"]))
     elif "metrics" in reached:
-        rules += map(_run_rule, [*gate.rules(result), *deep_rules])
+        rules += map(_run_rule, [*gate.rules(result, found), *deep_rules])
 
+    on_what = ", on the worse of what was signed and what was proved" if found else ""
     problems = [line for rule in rules for line in rule.problems]
     if any(rule.status == "failed" for rule in rules):
-        return Level("policy", "failed", ["the policy is not met", *problems]), rules
+        return Level("policy", "failed", [f"the policy is not met{on_what}", *problems]), rules
     if problems:
         return Level("policy", "not checked", problems), rules
-    return Level("policy", "passed", [], "every rule is met"), rules
+    return Level("policy", "passed", [], f"every rule is met{on_what}"), rules
 
 
 def stopped(name: str, error: VdrfreezeError) -> Level:

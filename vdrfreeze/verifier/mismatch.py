@@ -12,7 +12,7 @@ def compare(name: str, signed: object, recomputed: object) -> Iterator[str]:
         yield f"{' '.join(map(str, (name, *path)))} is signed as {theirs}, and works out as {ours}"
 
 
-def require_none(problem: str, mismatches: Iterable[str]) -> None:
+def require_none(problem: str, mismatches: Iterable[str], advice: str = "") -> None:
     """Raise CheckFailed, with all of the mismatches as evidence, if there is any."""
     if evidence := list(mismatches):
-        raise CheckFailed(problem, evidence=evidence)
+        raise CheckFailed(problem, advice, evidence)

@@ -21,7 +21,7 @@ from vdrfreeze.formats.task import Query
 from vdrfreeze.formats.vectors import Embedding
 from vdrfreeze.outputs.file import OutputFile
 from vdrfreeze.pipeline import load_result
-from vdrfreeze.pipeline.data import reload, sensitive
+from vdrfreeze.pipeline.data import sensitive
 from vdrfreeze.pipeline.embed import find_package, result_vectors
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.render.renderer import PageRenderer
@@ -109,7 +109,7 @@ def explain(store: Store, executor: Executor, path: Path, options: ExplainOption
             "TEXT --out FILE` draws the words that match.",
         )
     stored = result_vectors.find(store, result.signed, signed_task.results[0])
-    task = reload.protocol_tasks(store, signed_task, options.copies)[protocol]
+    task = result.read(store, signed_task, protocol, options.copies)
 
     query_row = _query_row(path, task, options.query)
     query = task.queries[query_row]

@@ -29,12 +29,14 @@ OTHER_FORMAT = re.compile(
 )
 
 
-def read(spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf, review: bool) -> Task:
+def read(
+    spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf, review: bool, revision: int
+) -> Task:
     """Read a task in the documents layout. The pool is ordered by document name, then by page.
 
     A question with no id takes its number, from 0. An evidence page has grade 1, or its row's.
     """
-    ledger = Ledger(spec, files, path_of, FINDINGS)
+    ledger = Ledger(spec, files, path_of, FINDINGS, revision)
     documents = pool.read(ledger)
     citations = question_table.read(ledger, review)
     cited = _cited_documents([citation.row for citation in citations], documents, ledger)
@@ -50,7 +52,7 @@ def read(spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf, review: b
         judged,
         ledger.summarise(),
         unjudged_queries=unjudged,
-        reader_fixes=list(ledger.reader_fixes),
+        concerned=list(ledger.concerned),
     )
 
 

@@ -96,8 +96,11 @@ class Judgments:
         """Return the valid pages that a row cites, or None if it cites no page at all."""
         _, row, first = citation
         if pages[0].id == pages[0].document:
-            self._note_ignored_page(row, first, name)
-            return list(pages)
+            if not _cites_another_page(row, first):
+                return list(pages)
+            if self._ledger.corrects("single-image-page"):
+                self._ledger.add("ignored-pages", name)
+                return list(pages)
         if "pages" not in row.cells:
             if len(pages) == 1:
                 return list(pages)
@@ -114,18 +117,10 @@ class Judgments:
         self._at_the_other_end[first] += reassuring in numbers
         return [pages[n - first] for n in numbers if n in extent] if numbers else None
 
-    def _note_ignored_page(self, row: Row, first_page: int, name: str) -> None:
-        try:
-            numbers = cells.page_numbers(row)
-        except BadInput:
-            numbers = [-1]
-        if numbers not in ([], [first_page]):
-            self._ledger.add("ignored-pages", name)
-            self._ledger.reader_fixes["ignores the page of a question about a single image"] = None
-
     def _grade(self, row: Row) -> int:
-        if "grade" in row.cells:
-            self._ledger.reader_fixes["obeys the questions' column of grades"] = None
+        is_graded = row.cells.get("grade", 1) not in (1, "1")
+        if is_graded and not self._ledger.corrects("grade-column"):
+            return 1
         try:
             return cells.grade(row)
         except BadInput as error:
@@ -164,6 +159,14 @@ def _is_unanswerable(row: Row) -> bool:
         or cell_is("answerable", "false", "no", "0")
         or cell_is("unanswerable", "true", "yes", "1")
     )
+
+
+def _cites_another_page(row: Row, first_page: int) -> bool:
+    """Say whether a row about a single image cites anything but its first page."""
+    try:
+        return cells.page_numbers(row) not in ([], [first_page])
+    except BadInput:
+        return True
 
 
 def _no_pages_error(row: Row) -> BadInput:

@@ -6,9 +6,11 @@ The layouts read every table through a `Ledger`, and add to it whatever else the
 from collections.abc import Callable, Collection, Iterable, Sequence
 
 from vdrfreeze.benchmarks.layouts import column_names
+from vdrfreeze.formats import revisions
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import TaskSpec
 from vdrfreeze.formats.findings import Findings
+from vdrfreeze.formats.revisions import Correction
 from vdrfreeze.tables import cells, reader
 from vdrfreeze.tables.headers import Columns, OtherTable, plain
 from vdrfreeze.tables.reader import PathOf, Row, Table
@@ -25,13 +27,19 @@ class Ledger(Findings):
     """Reads one task's tables, and collects its findings. `messages` are its layout's own."""
 
     def __init__(
-        self, spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf, messages: dict[str, str]
+        self,
+        spec: TaskSpec,
+        files: dict[str, list[Pin]],
+        path_of: PathOf,
+        messages: dict[str, str],
+        revision: int = revisions.CURRENT,
     ) -> None:
         super().__init__(messages | FINDINGS)
         self.spec = spec
         self.files = files
         self.path_of = path_of
-        self.reader_fixes: dict[str, None] = {}  # as in Task, in order and each once
+        self.concerned: dict[Correction, None] = {}  # as in Task, in order and each once
+        self._lacked = revisions.lacked_by(revision)
         self._unused: set[tuple[str, str]] = set()
 
     def read(
@@ -56,6 +64,11 @@ class Ledger(Findings):
         for file, header in table.headers.items():
             self.unused(role, file, (n for n in header.others if plain(n) not in later))
         return table
+
+    def corrects(self, correction: Correction) -> bool:
+        """Note that a correction matters for these files, and say whether it is to be made."""
+        self.concerned[correction] = None
+        return correction not in self._lacked
 
     def unused(self, role: str, file: str, columns: Iterable[str]) -> None:
         """Name columns as unused. One that several of a role's files have is named once."""

@@ -163,9 +163,10 @@ def _pages(name: str, file: Location, ledger: Ledger) -> list[Page]:
     elif images.is_tiff(name):
         data = containers.read_file(ledger.path_of(file.file), file)
         indexes, others = images.page_frames(data, name)
-        ledger.add("not-pages", *(f"{name}, frame {frame + 1}" for frame in others))
-        if others:
-            ledger.reader_fixes["does not take a TIFF's thumbnails and masks for pages"] = None
+        if others and ledger.corrects("tiff-thumbnails"):
+            ledger.add("not-pages", *(f"{name}, frame {frame + 1}" for frame in others))
+        else:
+            indexes = sorted([*indexes, *others])
     if file.kind == "image" and len(indexes) == 1:
         return [Page(name, replace(file, index=indexes[0]), name)]
     return [

@@ -1,30 +1,32 @@
 """Reads a task from its pinned files, whatever their layout."""
 
+import re
 from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 
 import msgspec
 
 from vdrfreeze.benchmarks.layouts import beir, column_names, documents, labels, paired
 from vdrfreeze.errors import BadInput
+from vdrfreeze.formats import revisions
 from vdrfreeze.formats.base import Pin
-from vdrfreeze.formats.benchmark import TaskSpec
+from vdrfreeze.formats.benchmark import Layout, TaskSpec
 from vdrfreeze.formats.findings import Findings
 from vdrfreeze.formats.task import Task
-from vdrfreeze.tables import cells
+from vdrfreeze.tables import cells, sheet, text_file
 from vdrfreeze.tables.reader import PathOf
 
-READERS = {
-    "documents": documents.read,
-    "paired": paired.read,
-    "beir": beir.read,
-    "counting": labels.read,
-    "parsing": labels.read,
-}
+Reader = Callable[[TaskSpec, dict[str, list[Pin]], PathOf, bool], Task]
 FINDINGS = {"repeated-queries": "queries with the text of an earlier one"}
 
 
 def read(
-    spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf, review: bool = False
+    spec: TaskSpec,
+    files: dict[str, list[Pin]],
+    path_of: PathOf,
+    review: bool = False,
+    revision: int = revisions.CURRENT,
 ) -> Task:
     """Read a task from its pinned files, which are given by role.
 
@@ -33,11 +35,13 @@ def read(
     """
     try:
         column_names.require_known(spec)
-        task = READERS[spec.layout](spec, defaultdict(list, files), path_of, review)
+        task = _reader(spec.layout, revision)(spec, defaultdict(list, files), path_of, review)
     except BadInput as error:
         raise BadInput(f"{spec.name}: {error.problem}", error.advice, error.evidence) from error
     if not task.queries:
         raise _no_queries_error(spec, files, task)
+    if "verbatim-queries" in revisions.lacked_by(revision):
+        task = _with_trimmed_queries(task, files)
     findings = Findings(FINDINGS)
     first_id_by_text: dict[str, str] = {}
     for query in task.queries:
@@ -48,10 +52,34 @@ def read(
     return msgspec.structs.replace(
         task,
         files=files,
+        revision=revision,
         language=languages.pop() if len(languages) == 1 else None,
         queries=cells.without_constant_facets(task.queries),
         findings=task.findings + findings.summarise(),
     )
+
+
+def _reader(layout: Layout, revision: int) -> Reader:
+    readers: dict[Layout, Reader] = {
+        "documents": partial(documents.read, revision=revision),
+        "paired": paired.read,
+        "beir": beir.read,
+        "counting": labels.read,
+        "parsing": labels.read,
+    }
+    return readers[layout]
+
+
+def _with_trimmed_queries(task: Task, files: dict[str, list[Pin]]) -> Task:
+    """Treat the queries of a text table as its other cells are."""
+    tables = files.get("questions") or files.get("queries", [])
+    if not any(text_file.extension(pin.path) in ("csv", "tsv", "txt") for pin in tables):
+        return task
+    queries = [
+        msgspec.structs.replace(query, text=sheet.bare(re.sub(r"\r+\n?", "\n", query.text)))
+        for query in task.queries
+    ]
+    return msgspec.structs.replace(task, queries=queries)
 
 
 def _no_queries_error(spec: TaskSpec, files: dict[str, list[Pin]], task: Task) -> BadInput:

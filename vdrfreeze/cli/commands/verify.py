@@ -9,16 +9,32 @@ import click
 from vdrfreeze.choices import DEPTHS
 from vdrfreeze.cli import options, permissions
 from vdrfreeze.errors import BadInput, CheckFailed, Unavailable
+from vdrfreeze.progress import Reporter
+from vdrfreeze.verify_options import DEFAULT_SAMPLE, VerifyOptions
 
 if TYPE_CHECKING:
     from vdrfreeze.formats.verdict import Verdict
 
 
-def _sample_size(context: click.Context, option: click.Parameter, text: str) -> int | str:
-    if text == "all":
+def _sample_size(
+    context: click.Context, option: click.Parameter, text: str | None
+) -> int | str | None:
+    if text in (None, "all"):
         return text
     number: int = click.IntRange(1)(text, option, context)
     return number
+
+
+sample = click.option(
+    "--sample",
+    callback=_sample_size,
+    metavar="N|all",
+    help="The pages of each task to draw and encode again, beside the queries and the relevant "
+    f"pages. Default: {DEFAULT_SAMPLE}, or what a policy asks.",
+)
+seed = click.option(
+    "--seed", type=click.IntRange(0), metavar="N", help="Of the sample. Default: a random one."
+)
 
 
 @click.command()
@@ -39,14 +55,8 @@ def _sample_size(context: click.Context, option: click.Parameter, text: str) -> 
     metavar="NAME",
     help="Run the deeper levels only for this task. Repeat for several.",
 )
-@click.option(
-    "--sample",
-    default="32",
-    callback=_sample_size,
-    metavar="N|all",
-    help="The queries of each task to encode again, with their pages. Default: 32.",
-)
-@click.option("--seed", type=click.IntRange(0), metavar="N", help="Default: a fresh random one.")
+@sample
+@seed
 @click.option("--summary", type=options.PATH, metavar="FILE", help="Also append Markdown to it.")
 @click.option("--junit", type=options.PATH, metavar="FILE", help="Also write JUnit XML.")
 @options.force
@@ -71,7 +81,6 @@ def verify(
     """
     from vdrfreeze.cli import progress, terminal
     from vdrfreeze.cli.views import verdict_view
-    from vdrfreeze.verify_options import VerifyOptions
     from vdrfreeze.workflows.verify.ci_files import CiFiles
     from vdrfreeze.workflows.verify.verification import Verification, unopened
 
@@ -95,8 +104,7 @@ def verify(
         if number:
             terminal.show()
         verdict_view.show(verdict)
-    for warning in dict.fromkeys(warning for verdict in verdicts for warning in verdict.warnings):
-        reporter.warn(warning)
+    _warn(verdicts, reporter)
     ci_files.write(verdicts)
     return _exit_code(verdicts, any_refused=bool(refused))
 
@@ -115,6 +123,8 @@ def verify(
 @click.option(
     "--depth", type=click.Choice(DEPTHS), default="metrics", help="Of the verification shown."
 )
+@sample
+@seed
 @options.copies
 @click.option("--content", is_flag=True, help="Include the queries, and thumbnails of top pages.")
 @options.metric
@@ -131,7 +141,6 @@ def report(
     RESULT may be a folder of results. It exits as verify would.
     """
     from vdrfreeze.cli import progress, terminal
-    from vdrfreeze.verify_options import VerifyOptions
     from vdrfreeze.workflows import report as workflow
     from vdrfreeze.workflows.show import ShowOptions
 
@@ -149,7 +158,13 @@ def report(
         if not all(verdict.signers for verdict in verdicts):
             terminal.show("To trust a signer, give the public key with --key.")
         terminal.show_field("Report", str(out))
+    _warn(verdicts, reporter)
     return _exit_code(verdicts)
+
+
+def _warn(verdicts: Sequence["Verdict"], reporter: Reporter) -> None:
+    for warning in dict.fromkeys(warning for verdict in verdicts for warning in verdict.warnings):
+        reporter.warn(warning)
 
 
 def _exit_code(verdicts: Sequence["Verdict"], any_refused: bool = False) -> int:

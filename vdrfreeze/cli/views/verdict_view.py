@@ -40,26 +40,25 @@ def _show_lines(label: str, *lines: str, style: str = "") -> None:
 
 
 def _show_sample(sample: EncoderSample) -> None:
-    """Print the scores with the largest bounds, and say what a larger sample would gain."""
-    tasks = sorted(sample.tasks, key=lambda task: -task.max_inflation)[:MAX_SAMPLE_ROWS]
+    """Print the scores of which the least is proved."""
+    tasks = sample.worst_first[:MAX_SAMPLE_ROWS]
     rows = [
         [
             str(task),
-            "{:,} of {:,}".format(*task.queries),
             "{:,} of {:,}".format(*task.pages),
-            f"{task.signed - task.fresh:+.4f}",
-            f"{task.max_inflation:.4f}",
+            f"{task.signed:.4f}",
+            task.floor if task.is_partial else f"{task.at_least:.4f}",
+            f"{task.pages_taken_out:,}",
         ]
         for task in tasks
     ]
     terminal.show()
-    headers = ["encoded again", ">queries", ">pages", ">inflation seen", ">inflation at most"]
+    headers = ["nDCG@10", ">pages encoded", ">signed", ">at least", ">pages taken out"]
     terminal.show_table(headers, rows)
     if len(sample.tasks) > len(tasks):
         terminal.show((f"--json has {len(sample.tasks) - len(tasks):,} more.", "dim"))
-    if any(task.max_inflation > task.max_inflation_if_pages_true for task in tasks):
-        lower = max(task.max_inflation_if_pages_true for task in sample.tasks)
+    if sample.size != "all":
         terminal.show(
-            "A few false pages outside the sample could outrank any other. "
-            f"If there are none, the bound is {lower:.4f}. A larger --sample lowers both."
+            "So many pages outside the sample could be false, and could outrank any other. "
+            "A larger --sample leaves fewer, and --sample all leaves none."
         )

@@ -11,9 +11,11 @@ from msgspec.structs import replace
 from vdrfreeze.benchmarks import layouts
 from vdrfreeze.benchmarks.layouts import judgments
 from vdrfreeze.errors import BadInput, CheckFailed
+from vdrfreeze.formats import revisions
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import READING, Benchmark
 from vdrfreeze.formats.lockfile import LockedTask, Lockfile
+from vdrfreeze.formats.revisions import Correction
 from vdrfreeze.formats.task import Task
 from vdrfreeze.pipeline.data import leftovers, sensitive
 from vdrfreeze.pipeline.data.plan import LockOptions, Plan, Planner
@@ -75,7 +77,7 @@ def fetch_tasks(
             if pinned:
                 settings = LOCKED_SETTINGS if options.locked else READING
                 advice = FETCH_ANEW if named.pinned else UNCHANGED
-                _require_same(pinned, as_read, settings, task.reader_fixes, advice)
+                _require_same(pinned, as_read, settings, task.concerned, advice)
             elif options.pin_folders or not named.is_folder:
                 unpinned[named.lockfile].append((named, as_read))
             advance(1)
@@ -134,7 +136,7 @@ def _require_same(
     pinned: LockedTask,
     as_read: LockedTask,
     settings: Sequence[str],
-    reader_fixes: Sequence[str],
+    concerned: Sequence[Correction],
     advice: str,
 ) -> None:
     """Raise CheckFailed if a task differs in its files, its counts or one of these settings."""
@@ -145,8 +147,8 @@ def _require_same(
         if before.get(path) != now.get(path)
     ]
     if pinned.counts != as_read.counts:
-        if reader_fixes and not differences:
-            fixes = "; ".join(reader_fixes)
+        if concerned and not differences:
+            fixes = "; ".join(map(revisions.lacked_by(1).__getitem__, concerned))
             differences.append(f"the files are as pinned, but the reader was corrected: it {fixes}")
         differences += [f"pinned {pinned.counts}", f"read   {as_read.counts}"]
     for setting in settings:

@@ -9,7 +9,7 @@ from vdrfreeze import digests, files
 from vdrfreeze.benchmarks import layouts, protocol_task, variants, verdicts
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.errors import CheckFailed, Unavailable
-from vdrfreeze.formats import protocol, scenes
+from vdrfreeze.formats import protocol, revisions, scenes
 from vdrfreeze.formats.base import Pin, Source, convert
 from vdrfreeze.formats.benchmark import SourcedPin
 from vdrfreeze.formats.manifest import TaskResult
@@ -48,13 +48,13 @@ def obtain(store: Store, needed: Iterable[SourcedPin], copies: Sequence[Path] = 
 
 
 def protocol_tasks(
-    store: Store, signed: TaskResult, copies: Sequence[Path] = ()
+    store: Store, signed: TaskResult, copies: Sequence[Path] = (), revision: int = revisions.CURRENT
 ) -> dict[str, ProtocolTask]:
     """Return a result's task as each of its protocols sees it, by the protocol's name."""
     obtain(store, signed.spec.sourced(signed.files), copies)
     variant_roles = variants.FILE_ROLES.values()
     by_role = {role: pins for role, pins in signed.files.items() if role not in variant_roles}
-    task = layouts.read(signed.spec, by_role, store.path_of)
+    task = layouts.read(signed.spec, by_role, store.path_of, revision=revision)
     if signed.variant:
         task = _variant(store, task, signed.variant, signed) or task
     names = dict.fromkeys(score.protocol for score in signed.results)

@@ -1,15 +1,16 @@
 """Renders PDF pages and decodes stored images, with no cache. `renderer` hands out this work."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, get_args
 
 from PIL import Image
 
 from vdrfreeze import parallel
 from vdrfreeze.errors import BadInput
+from vdrfreeze.formats import revisions
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.benchmark import RenderSettings
 from vdrfreeze.formats.protocol import ImageRules
@@ -33,6 +34,7 @@ class RenderRequest(NamedTuple):
     location: Location
     settings: RenderSettings | ImageRules  # for a PDF page, or for a stored image
     degradation: Degradation | None = None
+    uncorrected: tuple[str, ...] = ()  # the traits of an image that an earlier revision ignored
 
     @classmethod
     def of(cls, page: Page, task: Task) -> "RenderRequest":
@@ -44,8 +46,9 @@ class RenderRequest(NamedTuple):
                 "--embeddings. For text alone, use --encoder bm25 or dense-minilm, or add --text "
                 "to --encoder text-minilm.",
             )
-        settings = task.spec.render if page.location.kind == "pdf" else ImageRules()
-        return cls(page.location, settings, task.degradation)
+        if page.location.kind == "pdf":
+            return cls(page.location, task.spec.render, task.degradation)
+        return cls(page.location, ImageRules(), task.degradation, _uncorrected(task.revision))
 
     @property
     def is_pdf(self) -> bool:
@@ -56,7 +59,7 @@ class RenderRequest(NamedTuple):
     def cache_inputs(self) -> tuple[str | int | None, ...]:
         """Everything that decides the pixels, except the libraries. It holds the class names."""
         degradation = [repr(self.degradation)] if self.degradation else []
-        return *self._page, repr(self.settings), *degradation
+        return *self._page, repr(self.settings), *degradation, *self.uncorrected
 
     def apply_degradation(self, image: Image.Image) -> Image.Image:
         """Simulate the capture that was asked for, if any. The page's identity seeds it."""
@@ -163,7 +166,7 @@ def decode_image(request: RenderRequest, data: bytes) -> images.Decoded:
     location = request.location
     frame = location.index if location.kind == "image" else 0
     rules = request.settings if isinstance(request.settings, ImageRules) else ImageRules()
-    decoded = images.decode(data, frame, rules, containers.describe(location))
+    decoded = images.decode(data, frame, rules, containers.describe(location), request.uncorrected)
     return decoded._replace(image=request.apply_degradation(decoded.image))
 
 
@@ -197,6 +200,11 @@ def render_pdf_pages(
 def pixel_hash(output: Rendered | BadInput) -> str | None:
     """Return a rendered page's pixel hash, or None if it could not be rendered."""
     return None if isinstance(output, BadInput) else output.info.pixels
+
+
+@cache
+def _uncorrected(revision: int) -> tuple[str, ...]:
+    return tuple(name for name in revisions.lacked_by(revision) if name in get_args(images.Trait))
 
 
 def _file_key(request: RenderRequest) -> tuple[str, ...]:

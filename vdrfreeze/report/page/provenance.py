@@ -22,7 +22,7 @@ DEPTH_MEANINGS = {
     "metrics": f"the scores follow from the rankings; rankings, sizes and data are {STATED}",
     "inputs": f"the scores follow from the data and rankings; rankings and sizes are {STATED}",
     "scores": f"the rankings follow from what is stored; that the system made it is {STATED}",
-    "encoder": "a sample was run through the system again",
+    "encoder": "the system was run again",
 }
 
 
@@ -45,7 +45,13 @@ def verification_line(results: Sequence[Checked]) -> Paragraph:
         return Paragraph(f"{share}, such as {result.name}. {reason}.", "bad")
     depth = [name for name in DEPTHS if all(v.passed(name) for _, v in results)][-1]
     subject = "The result is" if len(results) == 1 else f"All {len(results):,} results are"
-    return Paragraph(f"{subject} verified to the depth {depth}: {DEPTH_MEANINGS[depth]}.", "good")
+    line = f"{subject} verified to the depth {depth}: {DEPTH_MEANINGS[depth]}"
+    samples = [(result.name, verdict.sample) for result, verdict in results if verdict.sample]
+    if samples:
+        name, sample = max(samples, key=lambda pair: pair[1].worst_first[0].doubt)
+        line += f". {'Of ' + name + ', the least sure' if len(samples) > 1 else 'Of it'}, "
+        line += sample.statement
+    return Paragraph(f"{line}.", "good")
 
 
 def section(results: Sequence[Checked]) -> Iterator[Block]:
@@ -56,6 +62,9 @@ def section(results: Sequence[Checked]) -> Iterator[Block]:
     )
     yield Heading("Checks", 3)
     yield _checks(results)
+    yield from _proofs(results)
+    for names, warnings in _shared(results, [verdict.warnings for _, verdict in results]).items():
+        yield Paragraph(f"Warnings for {names}: {'; '.join(warnings)}.")
     for names, signers in _shared(results, [verdict.signers for _, verdict in results]).items():
         yield Paragraph(f"Trusted keys that signed {names}: {', '.join(signers)}.")
     yield Heading("Stated by the signer, and not checked", 3)
@@ -96,6 +105,18 @@ def _checks(results: Sequence[Checked]) -> Table:
     in_order = sorted(owners, key=lambda outcome: DEPTHS.index(outcome[0]))
     rows = [[*outcome[:2], _names(owners[outcome], results), outcome[2]] for outcome in in_order]
     return Table(["depth", "state", "of", "detail"], rows)
+
+
+def _proofs(results: Sequence[Checked]) -> Iterator[Block]:
+    """Yield what the depth `encoder` proved of each score, beside what was signed."""
+    rows = [
+        [result.name, str(task), f"{task.signed:.4f}", task.proof]
+        for result, verdict in results
+        for task in (verdict.sample.worst_first if verdict.sample else ())
+    ]
+    if rows:
+        table = Table(["result", "score", ">nDCG@10 as signed", "proved"], rows)
+        yield Fold("Encoded again", [table], len(rows) <= MAX_OPEN_ROWS)
 
 
 def _counts(results: Sequence[Checked]) -> Iterator[Block]:

@@ -1,85 +1,111 @@
-"""Bounds how far a signed nDCG@10 can exceed the true one, given a sample that passed.
+"""Works out what a sample proves: "the model scores at least X, with at most h pages taken out".
 
-It assumes nothing about the signer or the model, and takes the worst case at each step:
+No cheap sample can prove more, since one page that was not encoded may outrank all others. The
+statement assumes nothing about the signer or the model:
 
-- The random pages limit how many of the other pages can be false. Each of those may really outrank
-  every page, for every query. The rest may score higher by the largest difference that was seen.
-- A sampled query is ranked again under that worst case.
-- The sampled queries limit how many of the others can be inflated. Those may be the ones with the
-  highest scores, and really score 0.
+- Call a page false if its true vectors lie further from the signed ones than those of any page
+  that was drawn. If more than h pages were false, the draw would most likely have held one.
+- With the false pages taken out, each page that was not encoded scores at most a known `slack`
+  higher than it was signed to. It is ranked so, and is counted as not relevant.
 """
 
 from bisect import bisect_left
-from collections.abc import Collection, Mapping, Sequence
-from math import exp, fsum, inf
+from collections.abc import Collection
+from math import exp, inf
 
-from vdrfreeze.benchmarks.protocol_task import ProtocolTask
+from vdrfreeze.formats.manifest import Metrics, Score
 from vdrfreeze.formats.ranking import TOP, Ranking
-from vdrfreeze.metrics import query
+from vdrfreeze.formats.verdict import EncoderSample, TaskSample
+from vdrfreeze.metrics import means
+from vdrfreeze.pipeline.ranking_rules import Rankings
+from vdrfreeze.reproduce.context import ReproduceContext, TaskCheck
 from vdrfreeze.reproduce.encoder.effect import log_choose
-from vdrfreeze.reproduce.encoder.sample import CUTOFF
+from vdrfreeze.reproduce.encoder.sample import CUTOFF, Sample
+from vdrfreeze.verifier.policy.found import Found, Sizes
 
 CONFIDENCE = 0.95
-UNKNOWN = None  # stands in a ranking for a page that was not encoded again
-Pages = Sequence[str | None]
+METRIC = f"ndcg@{CUTOFF}"
+UNKNOWN = ""  # stands in a ranking for a page that was not encoded again; no id is empty
 
 
-def ndcg(task: ProtocolTask, row: int, pages: Pages, hidden: int = 0) -> float:
-    """Return the nDCG@10 of one query's ranking, with `hidden` irrelevant pages put before it."""
-    top = [*[UNKNOWN] * min(hidden, CUTOFF), *pages[:CUTOFF]][:CUTOFF]
-    return query.measure(top, task.queries[row].grades, task.protocol)[f"ndcg@{CUTOFF}"]
+def pages_taken_out(sample: Sample) -> int:
+    """Return h: the most false pages that a draw misses with a probability above 1 - CONFIDENCE.
 
-
-def worst_ranking(fresh: Ranking, encoded: Collection[str], slack: float | None) -> Pages:
-    """Rank again, with each page that was not `encoded` as irrelevant and `slack` higher.
-
-    None means that every page was encoded.
+    For n drawn of N it is about 3N/n.
     """
-    if slack is None:
-        return fresh.pages
-    scored: list[tuple[float, str | None]] = []
+    drawn = len(sample.random_pages)
+    total = drawn + sample.unsampled_pages
+
+    def is_ruled_out(false: int) -> bool:
+        missed = exp(log_choose(total - false, drawn) - log_choose(total, drawn))
+        return missed <= 1 - CONFIDENCE
+
+    return bisect_left(range(sample.unsampled_pages + 1), True, key=is_ruled_out) - 1
+
+
+def worst_ranking(fresh: Ranking, encoded: Collection[str], slack: float) -> Ranking:
+    """Rank again, with each page that was not `encoded` as irrelevant and `slack` higher."""
+    scored = []
     for page, score in zip(fresh.pages, fresh.scores, strict=True):
         value = -inf if score is None else score
         if page in encoded:
             scored.append((value, page))
         else:
             scored.append((value + slack if slack < inf else inf, UNKNOWN))
-    if len(scored) == TOP and (last := fresh.scores[-1]) is not None:
-        scored += [(last + slack, UNKNOWN)] * CUTOFF  # the pages that just missed the ranking
-    return [page for _, page in sorted(scored, key=lambda entry: -entry[0])]
+    if len(scored) == TOP:  # the pages that just missed the ranking
+        last = fresh.scores[-1]
+        scored += [(inf if slack == inf else -inf if last is None else last + slack, UNKNOWN)] * TOP
+    best = sorted(scored, key=lambda entry: -entry[0])[:TOP]
+    return Ranking([page for _, page in best], fresh.query, [value for value, _ in best])
 
 
-def max_inflation(
-    task: ProtocolTask,
-    signed: Sequence[Ranking],
-    worst: Mapping[int, Pages],
-    hidden: int,
-    risk: float,
-) -> float:
-    """Return the bound. `worst` has the sampled queries by row, and `hidden` pages may be false."""
-    rows = range(len(signed))
-    as_signed = [ndcg(task, row, signed[row].pages) for row in rows]
-    if_honest = (
-        [ndcg(task, row, signed[row].pages, hidden) for row in rows] if hidden else as_signed
-    )
-    sampled = {row: ndcg(task, row, pages, hidden) for row, pages in worst.items()}
-    inflated = sum(value < if_honest[row] for row, value in sampled.items())
-    unseen = max_unseen(inflated, len(sampled), len(signed), risk)
-    others = sorted((if_honest[row] for row in rows if row not in sampled), reverse=True)
-    lowest_total = fsum([*sampled.values(), *others[unseen:]])
-    return max(0.0, fsum(as_signed) - lowest_total) / len(signed)
+def by_query(one: TaskCheck, rankings: Rankings) -> list[Metrics]:
+    """Measure each query's ranking."""
+    return means.by_query(one.task.judgments(), *rankings, one.task.protocol)
 
 
-def max_unseen(seen: int, sample: int, total: int, risk: float) -> int:
-    """Return how many false items can lie outside a random sample that held `seen` of them.
+def gains(context: ReproduceContext, one: TaskCheck, score: Score, fresh: Rankings) -> list[float]:
+    """Return how much higher each query's nDCG@10 is as signed than from the `fresh` rankings."""
+    both = zip(by_query(one, context.signed_rankings(score)), by_query(one, fresh), strict=True)
+    return [signed[METRIC] - anew[METRIC] for signed, anew in both]
 
-    With any more, a sample would hold so few with a probability of at most `risk`.
+
+def record(
+    context: ReproduceContext,
+    one: TaskCheck,
+    score: Score,
+    fresh: Rankings,
+    excess: Sizes,
+    part: tuple[Sample, Rankings] | None = None,
+) -> TaskSample:
+    """Note in the context what was found of a score, and return it for the verdict.
+
+    `part` has the sample and the worst rankings, if some pages were not encoded.
     """
+    anew = by_query(one, fresh)
+    proved = by_query(one, part[1]) if part else anew
+    context.found[one.signed.name, score.index, score.protocol] = Found(proved, excess)
+    # A derived result takes the first task's first index, however this task's are ordered.
+    if score.index == context.manifest.tasks[0].results[0].index:
+        context.fresh_rankings[str(one)] = fresh.main
+    pages = score.counts.pages
+    at_least = means.mean(proved)[METRIC]
+    return TaskSample(
+        task=one.signed.name,
+        index=score.index,
+        protocol=score.protocol,
+        queries=(len(anew), len(anew)),
+        pages=(len(part[0].pages) if part else pages, pages),
+        signed=score.metrics[METRIC],
+        fresh=means.mean(anew)[METRIC],
+        at_least=at_least,
+        pages_taken_out=pages_taken_out(part[0]) if part else 0,
+        max_inflation=max(0.0, score.metrics[METRIC] - at_least),
+    )
 
-    def is_ruled_out(unseen: int) -> bool:
-        false = seen + unseen
-        counts = range(max(0, sample - (total - false)), seen + 1)
-        ways = (log_choose(false, k) + log_choose(total - false, sample - k) for k in counts)
-        return fsum(exp(way - log_choose(total, sample)) for way in ways) <= risk
 
-    return bisect_left(range(total - sample + 1), True, key=is_ruled_out) - 1
+def conclude(context: ReproduceContext, tasks: list[TaskSample], encoded: int, exact: int) -> str:
+    """Note in the context that the depth `encoder` passed, and say what it proved."""
+    size = context.options.sample_size if any(task.is_partial for task in tasks) else "all"
+    context.sample = EncoderSample(size, context.seed, CONFIDENCE, encoded, exact, tasks)
+    return context.sample.statement

@@ -1,10 +1,8 @@
 """Runs the `encoder` depth: samples each task, encodes the samples, and scores them again."""
 
-import secrets
-
 from vdrfreeze.errors import CheckFailed, RendererDrift, Unavailable
 from vdrfreeze.formats.system import SystemRecord
-from vdrfreeze.formats.verdict import EncoderSample, TaskSample
+from vdrfreeze.formats.verdict import TaskSample
 from vdrfreeze.pipeline.data import reload
 from vdrfreeze.pipeline.embed import find_package
 from vdrfreeze.pipeline.embed.encode import Model
@@ -25,12 +23,11 @@ def check(context: ReproduceContext) -> str:
         raise CheckFailed(
             f"it is signed as {context.manifest.system.kind}, and its encoder is {kind}"
         )
-    options = context.options
-    seed = secrets.randbelow(2**32) if options.seed is None else options.seed
+    seed = context.seed
     renders = context.manifest.system.traits.renders
     rendered = context.rendered_pages if renders else [[] for _ in context.checks]
     tasks = [
-        SampledTask(context, one, requests, seed)
+        SampledTask(context, one, requests)
         for one, requests in zip(context.checks, rendered, strict=True)
     ]
     source = source_for(context.scratch, context.executor, model, None)
@@ -57,9 +54,7 @@ def check(context: ReproduceContext) -> str:
 
     pairs = {(signed.digest, fresh.digest) for task in tasks for signed, fresh in task.references()}
     exact = sum(signed == fresh for signed, fresh in pairs)
-    found = EncoderSample(options.sample, seed, bound.CONFIDENCE, len(pairs), exact, samples)
-    context.sample = found
-    return _describe(found)
+    return bound.conclude(context, samples, len(pairs), exact)
 
 
 def _model(context: ReproduceContext) -> tuple[Model, Tolerances]:
@@ -94,19 +89,3 @@ def rebuilt_library(context: ReproduceContext, record: SystemRecord) -> LibraryM
             raise Unavailable(error.problem, advice, error.evidence) from error
         raise
     return library_model.recorded(context.scratch, context.executor, record)
-
-
-def _describe(found: EncoderSample) -> str:
-    """Say what was sampled, and give the largest bound of any score."""
-    worst = max(found.tasks, key=lambda task: task.max_inflation)
-    exact = f"{found.exact:,} of {found.encoded:,} pages and queries to the bit"
-    if all(
-        task.queries[0] == task.queries[1] and task.pages[0] == task.pages[1]
-        for task in found.tasks
-    ):
-        gap = max(found.tasks, key=lambda task: abs(task.signed - task.fresh))
-        where = f" ({gap})" if len(found.tasks) > 1 and gap.signed != gap.fresh else ""
-        compared = f"nDCG@10 is {gap.signed:.4f} as signed and {gap.fresh:.4f} anew{where}"
-        return f"everything was encoded again, {exact}; {compared}"
-    escaped = f"nDCG@10 could be inflated by at most {worst.max_inflation:.4f} in any one task"
-    return f"{escaped}, at {found.confidence:.0%} confidence; {exact}; seed {found.seed}"

@@ -24,6 +24,7 @@ FALSE_ALARM = 1e-4  # the chance that one of these tests fails an honest result
 NOISE_SIGMAS = 6
 # The assumed share of queries whose score rises only because a stray token matches them.
 STRAY_GAIN_RATE = 3e-4
+MAX_MISREADING_GAIN = 0.02  # of nDCG@10, from words or tokens that another device reads otherwise
 
 
 class Pair(NamedTuple):
@@ -71,7 +72,7 @@ def shifts(query: Pair, pages: Mapping[str, Pair]) -> Shifts:
 
 
 class Effects:
-    """Collects one task's sampled queries, and then says what noise cannot explain."""
+    """Collects one task's queries, and then says what noise cannot explain."""
 
     def __init__(self, width: int, tolerance: Tolerance, false_alarm: float) -> None:
         self._width = width
@@ -92,8 +93,7 @@ class Effects:
         """
         self._queries += 1
         others = [page for page in pages if page not in contest.relevant]
-        is_exact = all(pair.is_exact for pair in (query, *pages.values()))
-        if is_exact or not contest.relevant or not others:
+        if not contest.relevant or not others:
             return
         moved = shifts(query, pages)
         rivals = contest.rivals or others
@@ -112,6 +112,10 @@ class Effects:
                 f"query {name} scores higher as signed, by a margin that is {widest:.4f} a token "
                 f"wider; noise gives at most {limit:.4f}"
             )
+
+    def add_exact(self) -> None:
+        """Add a query that has the signed bits, as all its pages have."""
+        self._queries += 1
 
     def problems(self) -> Iterator[str]:
         """Yield each group of items that is aimed at the judgments, and each gain beyond noise."""
@@ -141,7 +145,14 @@ def one_sided_gains(differences: Sequence[float], false_alarm: float) -> str | N
     losses = sum(difference < 0 for difference in differences)
     if binomial_tail(gains, gains + losses, 0.5) >= false_alarm:
         return None
-    return f"{gains} sampled queries score higher as signed, and {losses} lower"
+    return f"{gains} queries score higher as signed, and {losses} lower"
+
+
+def large_gain(differences: Sequence[float]) -> str | None:
+    """Say so if the signed score exceeds the fresh one by more than a misreading may excuse."""
+    if (gain := fmean(differences)) <= MAX_MISREADING_GAIN:
+        return None
+    return f"nDCG@10 is {gain:.4f} higher as signed, and {MAX_MISREADING_GAIN} is allowed"
 
 
 def binomial_tail(hits: int, trials: int, chance: float) -> float:

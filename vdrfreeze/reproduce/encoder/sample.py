@@ -1,6 +1,10 @@
-"""Chooses the queries and pages to encode again: where a lie would pay, and at random."""
+"""Chooses the pages to encode again. Every query is, since queries are short.
 
-from collections.abc import Iterable, Sequence
+Three lies raise a one-stage score. False queries and promoted relevant pages are ruled out by
+encoding all of them. A hidden rival can be any page, so the other pages are drawn at random.
+"""
+
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from vdrfreeze import digests
@@ -21,30 +25,39 @@ class Contest(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """What to encode again for one task."""
+    """The ids of one task's pages to encode again."""
 
-    contests: dict[int, Contest]  # by the query's row
-    random_pages: list[str]  # chosen from the pages that are in no contest
-    unsampled_pages: int
     pages: set[str]  # all that are chosen
+    random_pages: list[str]  # those of them that were drawn from the others
+    unsampled_pages: int
 
 
-def choose(task: ProtocolTask, by_index: Sequence[list[Ranking]], size: int, seed: int) -> Sample:
-    """Choose `size` queries with their contests, and `size` more pages, or the few that are left.
+def choose(
+    task: ProtocolTask, by_index: Sequence[list[Ranking]], size: int, seed: int, cutoff: int
+) -> Sample:
+    """Choose the relevant pages that some index ranks within `cutoff`, and `size` other pages.
 
-    `by_index` has the signed rankings of each index. The order comes from hashes of the seed and
-    the ids, so a task's protocols and variants mostly share one sample.
+    `by_index` has the signed rankings of each index. The draw comes from hashes of the seed, the
+    task's name and the ids, so each task has its own, which its protocols and variants share.
     """
-    row_of = {query.id: row for row, query in enumerate(task.queries)}
-    rows = sorted(row_of[query_id] for query_id in _shuffled(row_of, seed)[:size])
-    contests = {
-        row: _contest(task.queries[row], [rankings[row] for rankings in by_index]) for row in rows
+    relevant = {
+        page
+        for rankings in by_index
+        for query, ranking in zip(task.queries, rankings, strict=True)
+        for page in ranking.pages[:cutoff]
+        if query.grades.get(page, 0) > 0
     }
-    contested = {page for one in contests.values() for page in (*one.relevant, *one.rivals)}
-    others = _shuffled({page.id for page in task.pages} - contested, seed)
-    if len(others[size:]) <= (len(contested) + size) // 2:
-        size = len(others)  # for half as much work again, no page is left to doubt
-    return Sample(contests, others[:size], len(others[size:]), contested.union(others[:size]))
+    others = sorted(
+        {page.id for page in task.pages} - relevant,
+        key=lambda page: digests.of_bytes(ascii((seed, task.base.spec.name, page)).encode()),
+    )
+    return Sample(relevant.union(others[:size]), others[:size], len(others[size:]))
+
+
+def contests(task: ProtocolTask, by_index: Sequence[list[Ranking]]) -> list[Contest]:
+    """Return each query's contest, given the signed rankings of each index."""
+    by_query = zip(task.queries, *by_index, strict=True)
+    return [_contest(query, rankings) for query, *rankings in by_query]
 
 
 def _contest(query: Query, rankings: Sequence[Ranking]) -> Contest:
@@ -66,7 +79,3 @@ def _contest(query: Query, rankings: Sequence[Ranking]) -> Contest:
         below = [other for other in ranked[rank:] if not is_relevant(other)]
         rivals += below[:1] if rivals else above[-RIVALS_ABOVE:] + below[:RIVALS_BELOW]
     return Contest(relevant, list(dict.fromkeys(rivals)))
-
-
-def _shuffled(ids: Iterable[str], seed: int) -> list[str]:
-    return sorted(ids, key=lambda name: digests.of_bytes(ascii((seed, name)).encode()))

@@ -1,17 +1,15 @@
 """Compares one task's sample, as it was signed, with the same sample encoded again."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
-from math import inf, sqrt
-from statistics import fmean
+from math import sqrt
 
 from vdrfreeze.formats import index
 from vdrfreeze.formats.manifest import Score
-from vdrfreeze.formats.ranking import Ranking
 from vdrfreeze.formats.verdict import TaskSample
 from vdrfreeze.pipeline import indexing
 from vdrfreeze.pipeline.embed.encode import EncoderSource
 from vdrfreeze.pipeline.embed.from_text import PageParts, TextSource
+from vdrfreeze.pipeline.ranking_rules import Rankings
 from vdrfreeze.pipeline.render.page_job import RenderRequest
 from vdrfreeze.pipeline.search import Search
 from vdrfreeze.pipeline.text.stored import TextRef
@@ -22,8 +20,8 @@ from vdrfreeze.reproduce.encoder.effect import Pair
 from vdrfreeze.reproduce.encoder.text import TextCheck
 from vdrfreeze.retrieval import fixed
 from vdrfreeze.store.vector_store import VectorRef
-from vdrfreeze.tables import sheet, text_file
-from vdrfreeze.verify_options import sample_size
+from vdrfreeze.verifier.policy.found import Sizes
+from vdrfreeze.verify_options import as_number
 
 
 class SampledTask:
@@ -33,56 +31,62 @@ class SampledTask:
     """
 
     def __init__(
-        self,
-        context: ReproduceContext,
-        one: TaskCheck,
-        requests: Sequence[RenderRequest],
-        seed: int,
+        self, context: ReproduceContext, one: TaskCheck, requests: Sequence[RenderRequest]
     ) -> None:
         self._context = context
         self._one = one
-        self._task = one.task
+        self._task = task = one.task
         self._requests = requests
         self._signed = context.vectors(one)
-        by_index = [self._signed_rankings(score) for score in one.scores]
-        self._sample = sample.choose(one.task, by_index, sample_size(context.options.sample), seed)
-        self._page_rows = [
-            r for r, page in enumerate(one.task.pages) if page.id in self._sample.pages
-        ]
-        self._row_of = {one.task.pages[row].id: row for row in reversed(self._page_rows)}
-        self._has_misreadings = False  # OCR read a sampled page otherwise here
-        self._fresh_pages = list(self._signed.pages)  # as signed, outside the sample
-        self._fresh_queries: dict[int, VectorRef] = {}
-        self._gains: dict[str, dict[int, float]] = {}  # signed less fresh, by index and query row
-        self._near_top: dict[int, set[str]] = {row: set() for row in self._sample.contests}
+        self._specs = [index.parse(score.index)[0] for score in one.scores]
+        by_index = [context.signed_rankings(score).main for score in one.scores]
+        size = as_number(context.options.sample_size)
+        # One false page among a first stage's candidates can crowd out a relevant one.
+        if any(0 < spec.rescore < len(task.pages) for spec in self._specs):
+            context.note_every_page(one, "an index with two stages")
+            size = len(task.pages)
+        self._sample = sample.choose(task, by_index, size, context.seed, context.options.cutoff)
+        self._contests = sample.contests(task, by_index)
+        self._page_rows = [r for r, page in enumerate(task.pages) if page.id in self._sample.pages]
+        self._row_of = {page.id: row for row, page in reversed(list(enumerate(task.pages)))}
+        # Both are as signed outside the sample. They differ only where OCR read another text here:
+        self._expected_pages = list(self._signed.pages)  # from the text that was signed
+        self._fresh_pages = list(self._signed.pages)  # from the text that was read here
+        self._fresh_queries: list[VectorRef] = []
+        self._gains: dict[str, list[float]] = {}  # each query's, as signed less fresh, by index
+        self._near_top: list[set[str]] = [set() for _ in task.queries]
 
     def encode_pages(self, source: EncoderSource) -> None:
         """Encode the sampled pages again. If the encoder reads text, that is checked first."""
+        misread: dict[int, VectorRef] = {}
         if isinstance(source, TextSource):
-            fresh = source.encode_parts(self._task, self._page_parts())
+            signed, anew = self._texts()
+            expected = source.encode_parts(self._task, self._parts(self._page_rows, signed))
+            if anew:
+                encoded = source.encode_parts(self._task, self._parts(list(anew), anew))
+                misread = dict(zip(anew, encoded, strict=True))
         else:
             requests = [self._requests[row] for row in self._page_rows]
             names = (f"page {self._task.pages[row].id}" for row in self._page_rows)
             rendered = self._context.renderer.rendered
             by_request = source.encode_pages(dict(zip(requests, names, strict=True)), rendered)
-            fresh = [by_request[request] for request in requests]
-        for row, vectors in zip(self._page_rows, fresh, strict=True):
-            self._fresh_pages[row] = vectors
+            expected = [by_request[request] for request in requests]
+        for row, vectors in zip(self._page_rows, expected, strict=True):
+            self._expected_pages[row] = vectors
+            self._fresh_pages[row] = misread.get(row, vectors)
 
     def query_names(self) -> dict[str, str]:
         """Return the texts to encode, each with its name for messages."""
-        queries = self._task.queries
-        return {self._text(row): f"query {queries[row].id}" for row in self._sample.contests}
+        return {query.text: f"query {query.id}" for query in self._task.queries}
 
     def set_fresh_queries(self, queries: dict[str, VectorRef]) -> None:
         """Take this task's share of the queries that were encoded."""
-        for row in self._sample.contests:
-            self._fresh_queries[row] = queries[self._text(row)]
+        self._fresh_queries = [queries[query.text] for query in self._task.queries]
 
     def references(self) -> Iterator[tuple[VectorRef, VectorRef]]:
         """Yield the signed and the fresh vectors of each sampled page, and then of each query."""
         yield from ((self._signed.pages[row], self._fresh_pages[row]) for row in self._page_rows)
-        yield from ((self._signed.queries[row], ref) for row, ref in self._fresh_queries.items())
+        yield from zip(self._signed.queries, self._fresh_queries, strict=True)
 
     def has_other_pixels(self) -> bool:
         """Say whether a sampled page renders differently here, which can only be drift."""
@@ -94,140 +98,127 @@ class SampledTask:
 
     def faults(self, tolerances: Tolerances) -> Iterator[str]:
         """Yield each sampled page or query that differs by more than its tolerance."""
-        tolerances = self._widened(tolerances)
-        items = [(f"page {self._task.pages[row].id}", tolerances.page) for row in self._page_rows]
-        items += [
-            (f"query {self._task.queries[r].id}", tolerances.query) for r in self._fresh_queries
+        pages, queries = self._task.pages, self._task.queries
+        items = [
+            (f"page {pages[r].id}", self._signed.pages[r], self._expected_pages[r], tolerances.page)
+            for r in self._page_rows
         ]
-        for (name, tolerance), (signed, fresh) in zip(items, self.references(), strict=True):
-            if signed.digest == fresh.digest:
+        items += [
+            (f"query {query.id}", self._signed.queries[r], self._fresh_queries[r], tolerances.query)
+            for r, query in enumerate(queries)
+        ]
+        for name, signed, expected, tolerance in items:
+            if signed.digest == expected.digest:
                 continue
-            if fault := closeness.fault(*self._load(signed, fresh), tolerance):
+            if fault := closeness.fault(*self._load(signed, expected), tolerance):
                 yield f"{self._one.signed.spec.name}: {name} differs: {fault}"
 
     def rescore(self) -> Iterator[TaskSample]:
-        """Rank the sampled queries again under each index, and bound that score's inflation."""
+        """Rank every query again under each index, and say what that proves of the score."""
         context = self._context
-        specs = [index.parse(score.index)[0] for score in self._one.scores]
         pages = [*self._signed.pages, *self._fresh_pages]
-        built = indexing.build(context.scratch, context.executor, pages, specs)
-        for score, spec in zip(self._one.scores, specs, strict=True):
+        built = indexing.build(context.scratch, context.executor, pages, self._specs)
+        for score, spec in zip(self._one.scores, self._specs, strict=True):
             yield self._rescore_index(score, built[spec])
 
     def aimed_effects(self, tolerances: Tolerances, false_alarm: float) -> Iterator[str]:
         """Yield the signs that the differences aim at the judgments. Call `rescore` first."""
-        effects = effect.Effects(
-            self._signed.pages[0].width, self._widened(tolerances).page, false_alarm
-        )
-        for row, contest in self._sample.contests.items():
+        effects = effect.Effects(self._signed.pages[0].width, tolerances.page, false_alarm)
+        for row, contest in enumerate(self._contests):
             ids = dict.fromkeys([*contest.relevant, *contest.rivals, *sorted(self._near_top[row])])
-            pages = {page: self._page(self._row_of[page]) for page in ids}
-            query = self._load(self._signed.queries[row], self._fresh_queries[row])
+            refs = {
+                page: (self._signed.pages[r], self._expected_pages[r])
+                for page, r in zip(ids, map(self._row_of.__getitem__, ids), strict=True)
+            }
+            query = self._signed.queries[row], self._fresh_queries[row]
+            if all(signed.digest == fresh.digest for signed, fresh in (query, *refs.values())):
+                effects.add_exact()
+                continue
+            pages = {page: self._load(*both) for page, both in refs.items()}
             gained = any(gains[row] > 0 for gains in self._gains.values())
-            effects.add(self._task.queries[row].id, query, contest, pages, gained)
+            effects.add(self._task.queries[row].id, self._load(*query), contest, pages, gained)
         yield from (f"{self._one}: {line}" for line in effects.problems())
+        may_misread = not tolerances.page.is_aligned or self._fresh_pages != self._expected_pages
         for name, gains in self._gains.items():
-            if line := effect.one_sided_gains(list(gains.values()), false_alarm / len(self._gains)):
+            line = effect.one_sided_gains(gains, false_alarm / len(self._gains))
+            if may_misread and name == "full":  # clusters turn even noise into a change of score
+                line = line or effect.large_gain(gains)
+            if line:
                 yield f"{self._one}, {name}: {line}"
 
-    def _text(self, row: int) -> str:
-        """Return a query's text as the signer read it. The first readers trimmed CSV cells."""
-        text = self._task.queries[row].text
-        files = self._task.base.files
-        tables = files.get("questions") or files.get("queries", [])
-        formats = {text_file.extension(pin.path) for pin in tables}
-        if self._context.readers.are_earlier and formats & {"csv", "tsv", "txt"}:
-            return sheet.bare(re.sub(r"\r+\n?", "\n", text))
-        return text
-
-    def _page_parts(self) -> list[PageParts]:
-        """Return what the encoder reads of each sampled page, with the text as it is made here."""
+    def _texts(self) -> tuple[dict[int, TextRef], dict[int, TextRef]]:
+        """Return by row each sampled page's signed text, and that which OCR reads otherwise."""
         context = self._context
-        texts: dict[int, TextRef] = {}
-        if context.manifest.system.traits.reads_text:
-            check = TextCheck(context, self._one)
-            texts = {row: check.signed.refs[row] for row in self._page_rows}
-            differing = check.read_by_ocr(self._sample.pages, self._sample.contests)
-            texts |= {row: TextRef.put(context.scratch, text) for row, text in differing.items()}
-            self._has_misreadings = bool(differing)
-        pixels = {
-            row: (self._requests[row], context.renderer.for_worker(self._requests[row]))
-            for row in (self._page_rows if self._requests else ())
-        }
-        pages = self._task.pages
-        return [PageParts(pages[r].id, texts.get(r), pixels.get(r)) for r in self._page_rows]
+        if not context.manifest.system.traits.reads_text:
+            return {}, {}
+        check = TextCheck(context, self._one)
+        differing = check.read_by_ocr(self._sample.pages, self._contests)
+        return (
+            {row: check.signed.refs[row] for row in self._page_rows},
+            {row: TextRef.put(context.scratch, text) for row, text in differing.items()},
+        )
 
-    def _widened(self, tolerances: Tolerances) -> Tolerances:
-        """Allow for the words that OCR read otherwise, if it did."""
-        if self._has_misreadings and tolerances.page.is_aligned:
-            return tolerances._replace(page=closeness.OCR_PAGE)
-        return tolerances
+    def _parts(self, rows: Sequence[int], texts: dict[int, TextRef]) -> list[PageParts]:
+        """Return what the encoder reads of these pages."""
+        pixels = {
+            row: (self._requests[row], self._context.renderer.for_worker(self._requests[row]))
+            for row in (rows if self._requests else ())
+        }
+        return [PageParts(self._task.pages[r].id, texts.get(r), pixels.get(r)) for r in rows]
 
     def _rescore_index(self, score: Score, built: indexing.Index) -> TaskSample:
-        task = self._task
-        chosen = self._sample
-        rows = list(chosen.contests)
-        signed = self._signed_rankings(score)
-        sampled_task = task._replace(queries=[task.queries[row] for row in rows])
+        context = self._context
         search = Search(
-            self._context.scratch,
-            self._context.executor,
-            sampled_task,
+            context.scratch,
+            context.executor,
+            self._task,
             built,
             self._fresh_pages,
-            list(self._fresh_queries.values()),
+            self._fresh_queries,
         )
-        fresh = dict(zip(rows, search.rank(lambda _: None).main, strict=True))
-        # A derived result takes the first task's first index, however this task's are ordered.
-        if score.index == self._context.manifest.tasks[0].results[0].index:
-            self._context.fresh_rankings[str(self._one)] = fresh
-        as_signed = {row: bound.ndcg(task, row, signed[row].pages) for row in rows}
-        as_fresh = {row: bound.ndcg(task, row, fresh[row].pages) for row in rows}
-        self._gains[score.index] = {row: as_signed[row] - as_fresh[row] for row in rows}
-        for row in rows:
-            self._near_top[row] |= chosen.pages.intersection(fresh[row].pages[: sample.CUTOFF])
+        fresh = search.rank(lambda _: None)
+        self._gains[score.index] = bound.gains(context, self._one, score, fresh)
+        for near_top, ranking in zip(self._near_top, fresh.main, strict=True):
+            near_top |= self._sample.pages.intersection(ranking.pages[: sample.CUTOFF])
+        signed_entries = built.of(self._signed.pages)
+        excess = Sizes(
+            self._excess(signed_entries, search.entries),
+            self._excess(self._signed.pages, self._fresh_pages),
+        )
+        if not self._sample.unsampled_pages:
+            return bound.record(context, self._one, score, fresh, excess)
 
         slack = self._slack(built)
-        worst = {
-            row: bound.worst_ranking(
-                fresh[row],
-                chosen.pages,
-                slack * max(1, self._fresh_queries[row].tokens) if chosen.unsampled_pages else None,
-            )
-            for row in rows
-        }
-        risk = 1 - bound.CONFIDENCE
-        if chosen.unsampled_pages and len(rows) < len(signed):
-            risk /= 2  # half for the sample of pages, and half for that of queries
-        random = len(chosen.random_pages)
-        hidden = bound.max_unseen(0, random, random + chosen.unsampled_pages, risk)
-        if hidden and 0 < built.spec.rescore < len(task.pages):
-            hidden = sample.CUTOFF  # one false page can take a relevant one's place as a candidate
-        return TaskSample(
-            task=self._one.signed.name,
-            index=score.index,
-            protocol=score.protocol,
-            queries=(len(rows), len(signed)),
-            pages=(len(chosen.pages), len(chosen.pages) + chosen.unsampled_pages),
-            signed=fmean(as_signed.values()),
-            fresh=fmean(as_fresh.values()),
-            max_inflation=bound.max_inflation(task, signed, worst, hidden, risk),
-            max_inflation_if_pages_true=bound.max_inflation(task, signed, worst, 0, risk),
+        slacks = [slack * max(1, query.tokens) for query in self._fresh_queries]
+        main, *for_mrr = (
+            [
+                bound.worst_ranking(ranking, self._sample.pages, most)
+                for ranking, most in zip(rankings, slacks, strict=True)
+            ]
+            for rankings in fresh
+            if rankings is not None
         )
+        worst = Rankings(main, *for_mrr)
+        return bound.record(context, self._one, score, fresh, excess, (self._sample, worst))
+
+    def _excess(self, signed: Sequence[VectorRef], fresh: Sequence[VectorRef]) -> int:
+        """Return how many bytes were not signed. A page outside the sample counts as its worst."""
+        lacking = [ours.size - theirs.size for theirs, ours in zip(signed, fresh, strict=True)]
+        drawn = [lacking[self._row_of[page]] for page in self._sample.random_pages]
+        return sum(lacking) + self._sample.unsampled_pages * max([0, *drawn])
 
     def _slack(self, built: indexing.Index) -> float:
         """Return how much more each query token could score on a page that was not sampled.
 
         Its best match can rise by no more than its length times how far the page's tokens have
-        moved. With two stages, any movement may bring in a new candidate, so there is no limit.
+        moved. An index whose first stage passes every page ranks by the full vectors.
         """
-        if not self._sample.unsampled_pages:
-            return 0.0  # there is no page that it could stand for
         rows = [self._row_of[page] for page in self._sample.random_pages]
         pages = [[self._signed.pages[row], self._fresh_pages[row]] for row in rows]
+        width = self._signed.pages[0].width
         if built.spec.rescore:
-            return inf if self._max_distance(pages) else 0.0
-        root = sqrt(built.spec.width(self._signed.pages[0].width))
+            return self._max_distance(pages) * (fixed.SCALE + sqrt(width))
+        root = sqrt(built.spec.width(width))
         length = root if built.spec.query_bits == 1 else fixed.SCALE + root  # with its rounding
         return self._max_distance(map(built.of, pages)) * length
 
@@ -237,12 +228,6 @@ class SampledTask:
             self._load(signed, fresh) for signed, fresh in entries if signed.digest != fresh.digest
         )
         return max((closeness.max_distance(fresh, signed) for signed, fresh in pairs), default=0.0)
-
-    def _signed_rankings(self, score: Score) -> list[Ranking]:
-        return self._context.result.lines(score.digests.rankings, Ranking)
-
-    def _page(self, row: int) -> Pair:
-        return self._load(self._signed.pages[row], self._fresh_pages[row])
 
     def _load(self, signed: VectorRef, fresh: VectorRef) -> Pair:
         load = self._context.scratch.vectors.load

@@ -1,12 +1,13 @@
 """Checks the stored text that a result names: its counts, and at `encoder` the text itself.
 
 The benchmark's text and the text layers are read again for every page, and must be the same. OCR
-is floating point, and slow. So it is done again for a sample, and may read a few words otherwise,
-as long as that does not favour the judgments.
+is floating point, and slow. So it is done again only for the pages that are sampled, and
+may read a few words otherwise, as long as that does not favour the judgments.
 """
 
+import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from vdrfreeze import version
 from vdrfreeze.errors import CheckFailed, RendererDrift
@@ -17,6 +18,7 @@ from vdrfreeze.pipeline.text.stage import TextStage
 from vdrfreeze.pipeline.text.stored import TaskText
 from vdrfreeze.reproduce import findings
 from vdrfreeze.reproduce.context import ReproduceContext, TaskCheck
+from vdrfreeze.reproduce.encoder import effect
 from vdrfreeze.reproduce.encoder.closeness import OCR_PAGE
 from vdrfreeze.reproduce.encoder.sample import Contest
 from vdrfreeze.retrieval.bm25.terms import Vocabulary, language_by_script
@@ -24,6 +26,9 @@ from vdrfreeze.verifier.mismatch import compare
 
 MAX_FAVOURING_TERMS = 1  # of one query
 MAX_FAVOURING_QUERIES = 3  # beyond the number of those that are harmed
+# A "word" may hold any number of terms, so pages are also compared in pieces no longer than one.
+PIECE = re.compile(r"[A-Za-z0-9]{1,12}|\S")
+PIECES_IN_A_WORD = 3
 NOT_THE_PAGES = "the stored text is not that of the pages"
 
 
@@ -75,7 +80,7 @@ class TextCheck:
         self._require_none(problems)
 
     def read_by_ocr(
-        self, pages: Collection[str], contests: Mapping[int, Contest]
+        self, pages: Collection[str], contests: Sequence[Contest]
     ) -> dict[int, PageText]:
         """Read those of these pages that need OCR, and return by row the text that differs.
 
@@ -89,9 +94,12 @@ class TextCheck:
         self._require_none(problems or list(self._aimed(differing, contests)), differing)
         return differing
 
-    def _aimed(
-        self, fresh: Mapping[int, PageText], contests: Mapping[int, Contest]
-    ) -> Iterator[str]:
+    def require_small_gain(self, gains: Sequence[float], misread: Collection[int]) -> None:
+        """Raise CheckFailed if the pages that OCR reads otherwise have raised the score."""
+        if misread and (line := effect.large_gain(gains)):
+            self._require_none([f"{self._one}: {line}"], misread)
+
+    def _aimed(self, fresh: Mapping[int, PageText], contests: Sequence[Contest]) -> Iterator[str]:
         """Look for queries' terms that were added to their relevant pages, or taken from rivals."""
         language = language_by_script(query.text for query in self._task.queries)
         vocabulary = Vocabulary(language or "english")
@@ -101,8 +109,7 @@ class TextCheck:
             counts.subtract(vocabulary.numbers(text.text))
             added[self._task.pages[row].id] = counts
         balance = 0
-        for row, contest in contests.items():
-            query = self._task.queries[row]
+        for query, contest in zip(self._task.queries, contests, strict=True):
             terms = set(vocabulary.numbers(query.text))
             favour = sum(
                 added[page][term] * (1 if query.grades.get(page, 0) > 0 else -1)
@@ -146,10 +153,14 @@ def _count_mismatches(one: TaskCheck, text: TaskText) -> Iterator[str]:
 
 def _fault(signed: PageText, fresh: PageText) -> str | None:
     """Say how two readings of a page differ by more than OCR on another device can, if they do."""
-    theirs = Counter(signed.text.split())
-    ours = Counter(fresh.text.split())
-    strays = max((theirs - ours).total(), (ours - theirs).total())
-    allowed = OCR_PAGE.stray_tokens + int(OCR_PAGE.stray_share * ours.total())
-    if strays > allowed:
-        return f"{strays:,} of its words are not what OCR reads, and {allowed} may differ"
+    for unit, split, in_a_word in (
+        ("words", str.split, 1),
+        ("pieces", PIECE.findall, PIECES_IN_A_WORD),
+    ):
+        theirs = Counter(split(signed.text))
+        ours = Counter(split(fresh.text))
+        strays = max((theirs - ours).total(), (ours - theirs).total())
+        allowed = in_a_word * OCR_PAGE.stray_tokens + int(OCR_PAGE.stray_share * ours.total())
+        if strays > allowed:
+            return f"{strays:,} of its {unit} are not what OCR reads, and {allowed} may differ"
     return None

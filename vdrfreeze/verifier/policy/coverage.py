@@ -83,7 +83,7 @@ class Coverage:
         for task in self.tasks.values():
             locked = self._locked.get(task.spec.name)
             if locked is None:
-                yield f"no lockfile of the policy pins {task.name}"
+                yield f"no lockfile of the policy pins {task.name}; see allow_unpinned"
             elif task.files != locked.files:
                 yield f"{task.name} has files that its lockfile does not pin"
             elif any(

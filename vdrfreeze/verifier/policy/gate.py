@@ -1,6 +1,6 @@
 """Says how deep a policy makes `verify` go, and checks each of its rules."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -14,9 +14,11 @@ from vdrfreeze.formats.lockfile import Lockfile
 from vdrfreeze.formats.manifest import Manifest
 from vdrfreeze.formats.policy import Baseline, Policy
 from vdrfreeze.formats.system import SystemRecord
+from vdrfreeze.metrics import query
 from vdrfreeze.verifier import leakage, retrieval, signed_result
-from vdrfreeze.verifier.policy import scores
+from vdrfreeze.verifier.policy import baseline, scores
 from vdrfreeze.verifier.policy.coverage import Coverage
+from vdrfreeze.verifier.policy.found import Found, ScoreKey, judged
 from vdrfreeze.verifier.signed_result import SignedResult
 
 Rule = tuple[str, Callable[[], Iterable[str]]]  # its name, and its violations
@@ -34,17 +36,25 @@ class Gate(NamedTuple):
     def depth(self) -> str:
         """The depth without which some rule would rest on the signer's word."""
         rules = self.policy
-        binds_encoder = rules.is_strict and not rules.allow_stated_encoder
+        runs_encoder = rules.encoder is not None and not rules.allow_stated_encoder
         bounds_sample = rules.sample or rules.max_inflation is not None or rules.exact_vectors
-        if (rules.encoder is not None and binds_encoder) or bounds_sample or rules.text:
+        if runs_encoder or bounds_sample or rules.text:
             return "encoder"
         return max(rules.depth, "scores" if rules.ceilings else "metrics", key=DEPTHS.index)
 
-    def rules(self, result: SignedResult) -> Iterator[Rule]:
+    @property
+    def cutoff(self) -> int:
+        """The deepest rank that a floor or the baseline looks at."""
+        rules = self.policy
+        metrics = [floor.metric for floor in rules.floors]
+        metrics += rules.baseline.metrics if rules.baseline else ()
+        return max((int(m.partition("@")[2]) for m in metrics if m in query.NAMES), default=1)
+
+    def rules(self, result: SignedResult, found: Mapping[ScoreKey, Found]) -> Iterator[Rule]:
         """Yield the rules for a result whose metrics hold, but those on the sample and the text."""
         rules = self.policy
         manifest = result.retrieval()
-        coverage = self.coverage(manifest)
+        coverage = self.coverage(judged(manifest, found))
         yield f"threshold = {rules.threshold}", partial(_too_few_signers, result, rules.threshold)
         yield from self._task_rules(coverage)
         if not rules.allow_imported:
@@ -53,23 +63,27 @@ class Gate(NamedTuple):
             yield "encoder", partial(_other_encoder, manifest.system, rules.encoder)
         for floor in rules.floors:
             name = f"floor: {floor.task or 'every task'}, {floor.index}, {floor.metric}"
-            check = partial(scores.below_floor, floor, coverage, rules.is_strict)
+            check = partial(scores.below_floor, floor, coverage)
             yield f"{name} >= {floor.at_least}", check
         for ceiling in rules.ceilings:
             name = f"ceiling: {ceiling.task or 'every task'}, {ceiling.index}"
             check = partial(scores.above_ceiling, ceiling, coverage)
             yield f"{name} <= {ceiling.at_most:,g} bytes a page", check
         if rules.baseline:
-            check = partial(self._regressions, rules.baseline, result)
+            check = partial(self._regressions, rules.baseline, result, found)
             yield f"baseline: {rules.baseline.result}", check
         for name in rules.clean_audits:
             yield f"clean audit: {name}", partial(self._leaks, name, coverage)
-        if rules.leakage_audits or (rules.is_strict and leakage.unleaked_tasks(manifest)):
+        if rules.leakage_audits or leakage.unleaked_tasks(manifest):
             yield "leakage_audits", partial(self._unleaked, manifest)
 
     def coverage(self, manifest: Manifest) -> Coverage:
         """Return a result's tasks as this policy's lockfiles see them."""
         return Coverage(manifest, list(self.lockfiles.values()))
+
+    def vouches_for(self, manifest: Manifest) -> list[str]:
+        """Return what a result that meets the policy was compared with, as `fields.toml` says."""
+        return ["audit"] if any(self.coverage(manifest).unpinned()) else ["audit", "lockfile"]
 
     def _task_rules(self, coverage: Coverage) -> Iterator[Rule]:
         rules = self.policy
@@ -77,26 +91,29 @@ class Gate(NamedTuple):
             yield f"tasks: {name}", partial(coverage.missing, name)
         for name, locked in self.lockfiles.items():
             yield f"lockfile: {name}", partial(coverage.lockfile_mismatches, locked)
-        if rules.is_strict and not rules.allow_unpinned:
+        if not rules.allow_unpinned:
             yield "only pinned tasks", coverage.unpinned
         if not rules.allow_partial:
             yield "no partial run", partial(coverage.partial, rules.tasks)
 
     def _open(self, name: str, threshold: int | None) -> SignedResult:
-        """Open a baseline or an audit. Version 2 wants as many signers as for the result."""
+        """Open a baseline or an audit. By default it needs as many signers as the result."""
         opened = signed_result.read(self.folder / name, self.trusted)
-        default = self.policy.threshold if self.policy.is_strict else 1
-        for problem in _too_few_signers(opened, threshold or default):
+        for problem in _too_few_signers(opened, threshold or self.policy.threshold):
             raise CheckFailed(f"{name}: {problem}")
         return opened
 
     def _audit(self, name: str) -> Audit:
         return leakage.read(self._open(name, self.policy.audit_threshold))
 
-    def _regressions(self, rule: Baseline, result: SignedResult) -> Iterator[str]:
-        baseline = self._open(rule.result, rule.threshold)
-        retrieval.check(baseline)
-        return scores.regressions(rule, baseline, result)
+    def _regressions(
+        self, rule: Baseline, result: SignedResult, found: Mapping[ScoreKey, Found]
+    ) -> Iterator[str]:
+        earlier = self._open(rule.result, rule.threshold)
+        retrieval.check(earlier)
+        named = [floor.index for floor in self.policy.floors]
+        named += [ceiling.index for ceiling in self.policy.ceilings]
+        return baseline.regressions(rule, list(dict.fromkeys(named)), earlier, result, found)
 
     def _leaks(self, name: str, coverage: Coverage) -> Iterator[str]:
         audit = self._audit(name)

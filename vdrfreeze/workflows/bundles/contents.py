@@ -171,7 +171,9 @@ class Contents:
         if isinstance(manifest, Manifest):
             for signed in manifest.tasks:
                 if not signed.variant:
-                    by_protocol = reload.protocol_tasks(self._scratch, signed)
+                    by_protocol = reload.protocol_tasks(
+                        self._scratch, signed, (), manifest.run.revision
+                    )
                     self._tasks.append(next(iter(by_protocol.values())).base)
             for system in (records.model_of(one.system) for one in result_files.lineage(manifest)):
                 if system.traits.is_package:

@@ -41,7 +41,7 @@ def export(
     out.require_free(folder + name for folder, _ in by_folder for name in NAMES)
     for folder, signed in by_folder:
         protocol = signed.results[0].protocol
-        task = reload.protocol_tasks(store, signed, copies)[protocol]
+        task = reload.protocol_tasks(store, signed, copies, result.run.revision)[protocol]
         record = None if mode else _signed_text(result, signed.name, protocol)
         if record and store.blobs.holds(record.sha256):
             text = TaskText(store, record)

@@ -22,7 +22,6 @@ from vdrfreeze.formats.manifest import TaskResult
 from vdrfreeze.formats.task import Page, Task
 from vdrfreeze.outputs.folder import OutputFolder, Write
 from vdrfreeze.pipeline import indexing
-from vdrfreeze.pipeline.data import reload
 from vdrfreeze.pipeline.embed import result_vectors
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.load_result import LoadedResult
@@ -71,7 +70,7 @@ class IndexExport:
         score = next(score for score in signed.results if score.index == self._name)
         stored = result_vectors.find(self._store, self._result.signed, score)
         (spec,) = index.parse(self._name)
-        task = reload.protocol_tasks(self._store, signed, self._copies)[score.protocol]
+        task = self._result.read(self._store, signed, score.protocol, self._copies)
         built = indexing.build(self._store, self._executor, stored.pages, [spec])
         entries = built[spec].of(stored.pages)
         is_whole = (len(entries), len(stored.queries)) == (len(task.pages), len(task.queries))

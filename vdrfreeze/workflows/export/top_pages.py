@@ -12,7 +12,6 @@ from vdrfreeze import text
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.task import Query
 from vdrfreeze.outputs.folder import OutputFolder
-from vdrfreeze.pipeline.data import reload
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.load_result import LoadedResult
 from vdrfreeze.report.exports import File
@@ -96,7 +95,7 @@ class TopPagesExport:
                 continue
             score = next(score for score in signed_task.results if score.index == self._index)
             outcomes = self._result.outcomes(signed_task, score).queries
-            task = reload.protocol_tasks(self._store, signed_task, self._copies)[score.protocol]
+            task = self._result.read(self._store, signed_task, score.protocol, self._copies)
             pool = {page.id for page in task.pages}
             kept = [
                 [

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from vdrfreeze import differences
+from vdrfreeze.formats import revisions
 from vdrfreeze.formats.manifest import Manifest, Score
 from vdrfreeze.formats.ranking import Judgment, PoolPage, Ranking
 from vdrfreeze.metrics.derived import metric_title
@@ -33,12 +34,14 @@ def in_content(signed: SignedResult, again: SignedResult) -> Iterator[str]:
 
 
 def in_environment(before: Manifest, after: Manifest) -> Iterator[str]:
-    """Yield a line for each platform, device or library that was another in the first run."""
+    """Yield a line for each rule, platform, device or library that was another in the first run."""
     for old, new in zip(before.parents, after.parents, strict=True):
         yield from in_environment(old, new)
+    for words in revisions.lacked_by(before.run.revision).values():
+        yield f"vdrfreeze now {words}"
     yield from _values("the platform", before.run.platform, after.run.platform)
     yield from _values("the device", *(", ".join(one.run.devices) for one in (before, after)))
-    for name in sorted(before.run.versions.keys() & after.run.versions.keys()):
+    for name in sorted(before.run.versions.keys() & after.run.versions.keys() - {revisions.KEY}):
         yield from _values(name, before.run.versions[name], after.run.versions[name])
     yield from _values(
         "the model's", *(one.system.origin.get("versions") for one in (before, after))

@@ -113,7 +113,7 @@ def _of_result(
     score = next(score for score in signed.results if score.index == name)
     if options.copies:
         reload.obtain(store, result_files.of(result.signed).encoder, options.copies)
-    task = _asking(reload.protocol_tasks(store, signed, options.copies)[score.protocol], query)
+    task = _asking(result.read(store, signed, score.protocol, options.copies), query)
     answer = Answerer(store, executor, task, options.copies).by_result(result.signed, score)
     manifest = result.manifest
     system = manifest.run.name or manifest.system.name

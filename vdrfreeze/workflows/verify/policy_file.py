@@ -31,6 +31,9 @@ def read(path: Path, given_keys: Sequence[Path] = ()) -> Gate:
     if policy.keys and given_keys:
         raise BadInput(f"{path} names the trusted keys", "Leave out --key.")
     folder = path.parent
+    if baseline := policy.baseline:
+        spelt = {name: _one_index(getattr(baseline, name), path) for name in ("index", "against")}
+        policy = replace(policy, baseline=replace(baseline, **spelt))
     return Gate(
         replace(policy, floors=_by_index(policy.floors), ceilings=_by_index(policy.ceilings)),
         [_key(entry, folder) for entry in policy.keys] or trusted_keys(given_keys),
@@ -63,9 +66,19 @@ def _key(entry: str, folder: Path) -> keys.PublicKey:
 
 
 def _by_index(rules: Sequence[IndexRule]) -> list[IndexRule]:
-    """Make a rule for each index of a sweep, and spell each index as results do."""
-    return [
-        replace(rule, index=str(spec))
-        for rule in rules
-        for spec in ([index.IMPORTED] if rule.index == index.IMPORTED else index.parse(rule.index))
-    ]
+    """Make a rule for each index of a sweep."""
+    return [replace(rule, index=name) for rule in rules for name in _indexes(rule.index)]
+
+
+def _one_index(given: str | None, path: Path) -> str | None:
+    if given is None:
+        return None
+    name, *others = _indexes(given)
+    if others:
+        raise BadInput(f"{path}: the baseline's {given!r} is a sweep", f"Name one, such as {name}.")
+    return name
+
+
+def _indexes(given: str) -> list[str]:
+    """Return the indexes that a text names, spelt as results spell them."""
+    return [given] if given == index.IMPORTED else list(map(str, index.parse(given)))

@@ -20,7 +20,7 @@ from vdrfreeze.progress import Reporter
 from vdrfreeze.report import text_modes
 from vdrfreeze.verifier import kinds, levels, signed_result
 from vdrfreeze.verifier.signed_result import SignedResult
-from vdrfreeze.verify_options import VerifyOptions, sample_size
+from vdrfreeze.verify_options import VerifyOptions, as_number
 from vdrfreeze.workflows.verify import claims, stated
 from vdrfreeze.workflows.verify.trusted_keys import trusted_keys
 
@@ -47,9 +47,7 @@ class Verification:
         if not (self._gate and self._gate.policy.keys):
             self._trusted.extend(own_keys)
         if self._gate:
-            depth = max(options.depth, self._gate.depth, key=DEPTHS.index)
-            sample = max(options.sample, self._gate.policy.sample or 1, key=sample_size)
-            options = dataclasses.replace(options, depth=depth, sample=sample)
+            options = _raised_to(self._gate, options)
         if options.tasks and options.depth in DEPTHS[:2]:
             problem = "--task limits the deeper levels, and none was asked for"
             raise BadInput(problem, "Add --depth inputs, scores or encoder.")
@@ -121,10 +119,7 @@ class Verification:
             claims=claims.describe(result),
             only_tasks=only_tasks,
             sample=context.sample if context else None,
-            warnings=[
-                *_unused_flags(self._options),
-                *(context.readers.warnings if context else ()),
-            ],
+            warnings=list(dict.fromkeys([*_unused_flags(self._options), *_lacking(context)])),
             extra_files=_extra_files(result),
         )
         # What was shown for only some of the tasks has not been shown for the result.
@@ -132,18 +127,15 @@ class Verification:
         if context and context.matches_copies and "inputs" in checked_by:
             checked_by.add("copy")
         if gate := self._gate:
-            from vdrfreeze.workflows.verify import policy_gaps
-
-            deep_rules = _encoder_rules(gate, context)
-            level, rules = levels.apply_policy(gate, result, checked_by, deep_rules)
+            found = context.found if context and context.sample else {}
+            deep_rules = _deep_rules(gate, context)
+            level, rules = levels.apply_policy(gate, result, checked_by, deep_rules, found)
             is_met = level.status == "passed"
             verdict = replace(
                 verdict, ok=verdict.ok and is_met, levels=[*outcomes, level], rules=rules
             )
-            if isinstance(manifest, Manifest) and "metrics" in passed:
-                warnings = policy_gaps.warnings(gate, manifest, "encoder" in checked_by)
-                verdict = replace(verdict, warnings=[*verdict.warnings, *warnings])
-                checked_by.update(policy_gaps.vouched_for(gate, manifest) if is_met else ())
+            if is_met and isinstance(manifest, Manifest):
+                checked_by.update(gate.vouches_for(manifest))
         return replace(verdict, stated=stated.stated(kind.name, manifest, checked_by))
 
     def _verify_untrusted(
@@ -184,13 +176,32 @@ def unopened(path: Path, error: VdrfreezeError) -> Verdict:
     return Verdict(str(signed_result.folder_of(path)), False, None, [], [first, *rest])
 
 
-def _encoder_rules(gate: "Gate", context: "ReproduceContext | None") -> list["Rule"]:
-    """Return the policy's rules on what the depth `encoder` checks, if the deeper levels ran."""
+def _raised_to(gate: "Gate", options: VerifyOptions) -> VerifyOptions:
+    """Return the options at least as thorough as a policy, which by default encodes everything."""
+    depth = max(options.depth, gate.depth, key=DEPTHS.index)
+    sample = options.sample
+    if gate.depth == "encoder":
+        sample = max(gate.policy.sample or "all", sample or 1, key=as_number)
+    elif depth == "encoder":
+        sample = sample or "all"
+    cutoff = max(options.cutoff, gate.cutoff)
+    return dataclasses.replace(options, depth=depth, sample=sample, cutoff=cutoff)
+
+
+def _lacking(context: "ReproduceContext | None") -> Iterator[str]:
+    for one in context.lineage if context else ():
+        yield from one.lacking.warnings
+
+
+def _deep_rules(gate: "Gate", context: "ReproduceContext | None") -> list["Rule"]:
+    """Return the policy's rules on what the deeper levels found, if they ran."""
     if context is None:
         return []
     from vdrfreeze.reproduce.encoder.rules import sample_rules
 
     rules = list(sample_rules(gate.policy, context.sample))
+    if lacked := [line for one in context.lineage for line in one.lacking.corrections]:
+        rules.append(("today's rules", lambda: dict.fromkeys(lacked)))
     if mode := gate.policy.text:
         rules.append((f"text = {mode}", lambda: text_modes.mismatches(context.manifest, mode)))
     return rules
@@ -200,7 +211,7 @@ def _unused_flags(options: VerifyOptions) -> Iterator[str]:
     """Yield a warning for each flag that only a deeper level would have used."""
     if options.copies and options.depth in DEPTHS[:2]:
         yield "--from was not used: it needs --depth inputs, scores or encoder"
-    if options.sample != VerifyOptions.sample and options.depth != "encoder":
+    if options.sample and options.depth != "encoder":
         yield "--sample was not used: it needs --depth encoder"
 
 
