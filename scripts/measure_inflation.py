@@ -3,11 +3,12 @@
 Usage: measure_inflation.py BENCH
 
 It signs with the key in VDRFREEZE_HOME, and leaves false vectors in that store, so give it a
-home of its own. docs/auditing.md has the figures for five documents of MMLongBench-Doc.
+home of its own. docs/auditing.md has the figures for SciFact.
 """
 
 import sys
 import tempfile
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
@@ -16,19 +17,14 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import vdrfreeze
 from support import lies
-from vdrfreeze.formats import index
-from vdrfreeze.formats.vectors import Embedding
-from vdrfreeze.pipeline.machine import Machine
-from vdrfreeze.progress import Reporter
 from vdrfreeze.reproduce.encoder import closeness, effect
-from vdrfreeze.retrieval import compress, fixed
+from vdrfreeze.retrieval import fixed
 
-ENCODER = "text-minilm"
-CLUSTERED = "hac:k=32"
+ENCODER = "dense-minilm"
+SAMPLE = 300
 FLOAT16_NOISE = 0.0015
 MAX_DISTANCE = 0.97 * np.sqrt(2 * (1 - closeness.FLOAT32.cosine))
 UNNOTICED_GAINS = 13  # with no loss; one more fails the sign test
-DRAWS = 6
 
 
 def ndcg(scores, relevant):
@@ -75,82 +71,74 @@ def win_close_calls(task):
             task.queries[row] = gains[row][1]
 
 
-def answer_worst(task, count):
-    """Win the close calls, and replace the worst queries by their answers in the hope of luck."""
-    win_close_calls(task)
+def answer_one(task):
+    """Replace the worst query by its answer."""
     values = [ndcg(task.scores(row), pages) for row, pages in enumerate(task.relevant)]
-    rows = [
-        row
-        for row in np.argsort(values, kind="stable")
-        if len(task.relevant[row]) == 1 and len(task.pages[task.relevant[row][0]])
-    ]
-    for row in rows[:count]:
-        task.queries[row] = task.pages[task.relevant[row][0]][:64]
+    row = int(np.argmin(values))
+    task.queries[row] = task.pages[task.relevant[row][0]][:1]
 
 
-def pick_clusters(task):
-    """Draw noise for each page several times, and keep the draw whose clusters score best."""
-    specs = index.parse(CLUSTERED)
-    random = np.random.default_rng(0)
-    kernel = Machine(Reporter(), threads=1).kernel
-
-    def column(tokens, positions):
-        (entry,) = compress.compress(fixed.quantize(Embedding(tokens, positions)), specs, kernel)
-        centroids = fixed.unit(entry.vectors)
-        return [(query @ centroids.T).max(axis=1, initial=-9).sum() for query in task.queries]
-
-    @np.errstate(over="ignore")  # a relevant page without text lies far below the others
-    def merit(scores):
-        """Return the nDCG, with a little for wider margins, which lets later pages gain."""
-        pairs = list(zip(scores, task.relevant, strict=True))
-        margins = [1 / (1 + np.exp(8 * (row - row[pages].max())).sum()) for row, pages in pairs]
-        return sum(ndcg(*pair) for pair in pairs) + sum(margins)
-
-    scores = np.array(list(map(column, task.pages, task.positions))).T
-    for row, page in enumerate(list(task.pages)):
-        for _ in range(DRAWS if len(page) else 0):
-            drawn = lies.turned(page, random.normal(size=page.shape), 1 - MAX_DISTANCE**2 / 2)
-            trial = scores.copy()
-            trial[:, row] = column(drawn, task.positions[row])
-            if merit(trial) > merit(scores):
-                scores = trial
-                task.pages[row] = drawn
+def promote_one(task):
+    """Replace a relevant page of the worst query by that query."""
+    values = [ndcg(task.scores(row), pages) for row, pages in enumerate(task.relevant)]
+    row = int(np.argmin(values))
+    page = task.relevant[row][0]
+    task.pages[page] = np.repeat(task.queries[row][:1], len(task.pages[page]), axis=0)
 
 
-# A name, an index, the lie, and how many samples to draw. A lie that seldom passes needs many.
+def hide_rivals(task, count):
+    """Turn away the pages that answer no query, and most often stand just above one that does."""
+    relevant = {page for pages in task.relevant for page in pages}
+    harm = Counter()
+    for row, pages in enumerate(task.relevant):
+        order = list(np.argsort(-task.scores(row), kind="stable")[:11])
+        if rank := next((rank for rank, page in enumerate(order) if page in pages), 0):
+            harm.update({page: 1 / rank**2 for page in order[:rank] if page not in relevant})
+    for page, _ in harm.most_common(count):
+        task.pages[page] = -task.pages[page]
+
+
+# A name, the lie, the pages that it hides, and how many samples to draw.
 LIES = [
-    ("honest", "full", honest, 20),
-    ("float16's noise", "full", rounding, 20),
-    ("all aimed, cosine 0.999", "full", partial(nudge_all, cosine=0.999), 20),
-    ("all aimed, cosine 0.99999", "full", partial(nudge_all, cosine=0.99999), 20),
-    ("close calls", "full", win_close_calls, 20),
-    ("close calls, 1 answered", "full", partial(answer_worst, count=1), 400),
-    ("close calls, 2 answered", "full", partial(answer_worst, count=2), 400),
-    ("close calls, 3 answered", "full", partial(answer_worst, count=3), 400),
-    ("honest", CLUSTERED, honest, 1),
-    ("float16's noise", CLUSTERED, rounding, 20),
-    ("picked clusters", CLUSTERED, pick_clusters, 20),
+    ("honest", honest, 0, 5),
+    ("float16's noise", rounding, 0, 20),
+    ("all aimed, cosine 0.99999", partial(nudge_all, cosine=0.99999), 0, 20),
+    ("close calls", win_close_calls, 0, 20),
+    ("one query answered", answer_one, 0, 20),
+    ("one page promoted", promote_one, 0, 20),
+    *((f"{n} rivals hidden", partial(hide_rivals, count=n), n, 100) for n in (10, 52)),
 ]
 
 
 def main(bench):
-    """Print each lie's gain, how often it passed, and the bounds that `verify` then printed."""
-    true_scores = {}
-    for name, spec, lie, seeds in LIES:
+    """Print each lie's gain, how often it passed, and how often what was printed was false.
+
+    Hidden pages that are taken out leave the signed rankings. So what is printed of such a lie is
+    counted as false whenever it allows fewer pages than were hidden.
+    """
+    true_score = None
+    for name, lie, hidden, seeds in LIES:
         with tempfile.TemporaryDirectory() as folder:
             with lies.editing(lie):
                 result = vdrfreeze.evaluate(
-                    bench, ENCODER, indexes=spec, out=folder, progress=False
+                    bench, ENCODER, indexes="full", out=folder, progress=False
                 )
             score = result["tasks"][0]["results"][0]["metrics"]["ndcg@10"]
-            gain = score - true_scores.setdefault(spec, score)
+            true_score = true_score or score
             auditor = lies.Auditor(folder, reuse_vectors=True)
-            samples = [auditor.sample(seed) for seed in range(seeds)]
-        bounds = [sample.tasks[0].max_inflation for sample in samples if sample]
-        line = f"{spec}, {name}: {score:.4f}, gain {gain:+.4f}, passed {len(bounds)} of {seeds}"
-        if bounds:
-            beyond = sum(gain > bound + 1e-12 for bound in bounds)
-            line += f", bound {min(bounds):.4f} to {max(bounds):.4f}, gain beyond it in {beyond}"
+            samples = [auditor.sample(seed, SAMPLE) for seed in range(seeds)]
+        proofs = [sample.tasks[0] for sample in samples if sample]
+        line = (
+            f"{name}: {score:.4f}, gain {score - true_score:+.4f}, passed {len(proofs)} of {seeds}"
+        )
+        if proofs:
+            floors = [proof.at_least for proof in proofs]
+            false = sum(
+                proof.pages_taken_out < hidden if hidden else proof.at_least > true_score + 1e-12
+                for proof in proofs
+            )
+            line += f", at least {min(floors):.4f} to {max(floors):.4f}"
+            line += f" with {proofs[0].pages_taken_out} taken out, false in {false}"
         print(line, flush=True)
 
 

@@ -60,7 +60,7 @@ def test_floors_and_baselines_are_judged_on_what_was_found(monkeypatch):
 def test_a_reranker_is_judged_on_the_text_as_it_is_read_here(monkeypatch):
     builders.write("model", library.reranker_files())
     python = f"--python={library.interpreter()}"
-    bench = scans("pump seal,s1.png\n" + "valve,s2.png\n" * 24)
+    bench = scans("pump seal,s1.png\n" + f"{PAGES[2]},s2.png\n" * 24)
     command = ["eval", bench, "--encoder", toy.write_package(Path("toy")), "--index=full"]
     use_ocr(monkeypatch, [f"{PAGES[0]} {'z' * 11} {'z' * 11}", *PAGES[1:]])
     signed = ask(*command, "--rerank=st:model", python, *SIGNING)["results"][1]
@@ -126,7 +126,9 @@ def test_a_ceiling_is_judged_on_the_size_that_was_found(monkeypatch, fused):
 def test_a_sampled_policy_encodes_the_relevant_pages_that_its_floors_count():
     builders.write("bench", lies.benchmark_files())
     noise = f"--set=queries.prefix={' '.join(lies.WORDS[:60])} "
-    signed = ask("eval", "bench", "--encoder", lies.write_package(), "--index=full", noise, *SIGNING)
+    signed = ask(
+        "eval", "bench", "--encoder", lies.write_package(), "--index=full", noise, *SIGNING
+    )
     metrics = results.metrics(signed)
     assert metrics["recall@10"] < metrics["recall@100"] == 1
     assert "taken out" in gate('sample = 1\nfloors = [{ at_least = 1, metric = "recall@100" }]', 0)
