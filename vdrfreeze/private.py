@@ -6,8 +6,9 @@ from pathlib import Path
 HIDDEN = "..."
 SECRETS = re.compile(
     r"(?<=://)[^/\s]*(?=@)"  # a URL's user and password
+    r"|(?<=Bearer )[\w.~+/=-]+"
     r"|\bhf_[A-Za-z0-9]{20,}"  # a token of the Hub
-    r"|(?:(?<=token=)|(?<=secret=)|(?<=password=)|(?<=api_key=)|(?<=sig=)|(?<=signature=))[^&\s]+",
+    r"|(?:(?<=token=)|(?<=secret=)|(?<=password=)|(?<=key=)|(?<=sig=)|(?<=signature=))[^&\s]+",
     re.IGNORECASE,
 )
 # The folders of a path that starts at a root, a drive, a home or above the working folder. Since
@@ -23,12 +24,7 @@ FOLDERS = re.compile(
 def scrub(text: str) -> str:
     """Hide credentials, and leave only the last name of any path that is not below here."""
     home = re.compile(rf"(?<![^\s=:]){re.escape(str(Path.home()))}/?$")
-    return FOLDERS.sub(f"{HIDDEN}/", without_secrets(home.sub("~", text)), count=1)
-
-
-def without_secrets(text: str) -> str:
-    """Hide the passwords and tokens in a text."""
-    return SECRETS.sub(HIDDEN, text)
+    return FOLDERS.sub(f"{HIDDEN}/", SECRETS.sub(HIDDEN, home.sub("~", text)), count=1)
 
 
 def public_url(url: str) -> str:

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from support import builders, texts
 from support.command import ask, run
 
@@ -25,12 +27,13 @@ def kept():
     return sorted(path.parent for path in Path().rglob(".superseded/*/manifest.dsse.json"))
 
 
-def test_another_experiment_of_the_same_name_loses_nothing():
-    first, _ = ask("run", experiment(BM25 + MINE, "legal"))["results"]
+@pytest.mark.parametrize("folder", ["legal", "."])
+def test_another_experiment_of_the_same_name_loses_nothing(folder):
+    first, _ = ask("run", experiment(BM25 + MINE, folder))["results"]
     noted = run("run", experiment(BM25, "hr", query="barn")).err
-    (folder,) = kept()
-    assert str(folder) in noted
-    assert ask("verify", folder)["results"][0]["result_id"] == first["result_id"]
+    (aside,) = kept()
+    assert str(aside) in noted
+    assert ask("verify", aside)["results"][0]["result_id"] == first["result_id"]
     assert ranked() == ["bm25", "mine"]
 
 

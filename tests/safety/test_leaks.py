@@ -143,6 +143,20 @@ def test_a_run_that_is_keyed_by_text_signs_none(home):
     run("verify", signed["path"], "--depth=inputs")
 
 
+def test_broken_qrels_and_a_judges_address_are_not_signed(home):
+    bench = texts.beir(PAGES, QUERIES)
+    with (bench / "qrels/test.tsv").open("a") as qrels:
+        qrels.write(f"q1\t{PAGES['d1']}\t1\nq2\t{home}/gone.png\t1\n")
+    verdicts = f"query-id,corpus-id,verdict,judge\nq1,d2,full,\nq1,d3,none,{home}/judge\n"
+    ranked = {"q1": {PAGES["d1"]: 2, "d1": 1}, "q2": {"d2": 1}}
+    builders.write(".", {"v.csv": verdicts, "run.json": json.dumps(ranked)})
+    judge = f"--judge=https://ann:{MARKER}@host/v1"
+    signed = ask("score", bench, "--run=run.json", "--verdicts=v.csv", judge)
+    assert results.metrics(signed)["hit@1"] == 1
+    assert_no_leak()
+    run("verify", signed["path"], "--depth=inputs")
+
+
 @pytest.mark.parametrize(("unknown", "rank"), [(f"d1 {MARKER}", 2), (f"c {MARKER}", 1)])
 def test_a_page_whose_name_is_hidden_breaks_a_tie_as_its_own_name_would(unknown, rank):
     Path("run.json").write_text(json.dumps({"q1": {"d1": 1, unknown: 1}}))
@@ -160,6 +174,8 @@ def test_vectors_and_predictions_that_are_keyed_by_text_sign_none(home):
     bench = builders.documents(home / "asked", questions)
     builders.write(home, {"said.csv": f"id,answer\nq1,{MARKER}\n{QUERIES['q1']},no\n"})
     declared = ["--generator", home / "model", f"--decoding=api_key={MARKER}"]
+    declared += [f"--decoding=cache={home}/x", f'--decoding=headers={{"a": "Bearer {MARKER}"}}']
+    declared += ["--extractor", f"https://host/v1?key={MARKER}"]
     run("score", bench, "--answers", home / "said.csv", *declared)
     assert_no_leak()
 

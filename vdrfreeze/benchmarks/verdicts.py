@@ -5,9 +5,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from vdrfreeze import private
 from vdrfreeze.benchmarks import variants
 from vdrfreeze.benchmarks.layouts.beir import QRELS
 from vdrfreeze.errors import BadInput
+from vdrfreeze.formats import revisions
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.findings import Findings
 from vdrfreeze.formats.task import Query, Task
@@ -59,6 +61,9 @@ def judged(task: Task, pin: Pin, path: Path, is_only_task: bool, judge: str | No
             problem = f"{row.origin}: the row does not say who or what judged"
             raise BadInput(problem, "Fill in the judge column, or give --judge NAME.")
         judges.add(row_judge)
+    if "scrubbed-judges" not in revisions.lacked_by(task.revision):
+        judges = set(map(private.scrub, judges))
+        judge = judge and private.scrub(judge)
     regraded = [_apply_verdicts(query, verdicts[query.id]) for query in all_queries]
     queries = [query for query in regraded if query.grades]
     return replace(

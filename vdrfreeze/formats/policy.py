@@ -8,6 +8,7 @@ from vdrfreeze.choices import Depth, TextMode
 from vdrfreeze.formats.base import Settings
 
 Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Level = Annotated[float, msgspec.Meta(gt=0, le=1)]
 Positive = Annotated[int, msgspec.Meta(ge=1)]
 
 
@@ -37,7 +38,7 @@ class Baseline(Settings, frozen=True):
     index: str | None = None  # the one that ships; None: those of the floors and the ceilings
     against: str | None = None  # the baseline's index; None: the same, its only one, or `full`
     max_regression: Fraction | None = None
-    significance: Fraction | None = None  # a fall with a p-value up to this one fails
+    significance: Level | None = None  # a fall with a p-value up to this one fails
     metrics: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)] = ("ndcg@10",)
     threshold: Positive | None = None  # of its signers; None: the policy's
 

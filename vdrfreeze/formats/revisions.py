@@ -15,7 +15,7 @@ KEY = "readers"  # among a result's versions. The first revision wrote none.
 
 Correction = Literal[
     "verbatim-queries", "grade-column", "single-image-page", "tiff-thumbnails", "all-patterns",
-    "stretched", "scaled-key", "hashed-foreign-ids",
+    "stretched", "scaled-key", "hashed-foreign-ids", "scrubbed-judges",
 ]  # fmt: skip
 
 
@@ -49,7 +49,10 @@ REVISIONS = {
         wrong-evidence""",
     ),
     3: Revision(
-        {"hashed-foreign-ids": "hashes the odd names of an imported run's unknown pages"},
+        {
+            "hashed-foreign-ids": "hashes text or a path that stands for a page outside the pool",
+            "scrubbed-judges": "takes credentials and folders out of a judge's name",
+        },
         "own-members own-outputs",
     ),
 }

@@ -109,9 +109,8 @@ class ResultWriter:
                 has_our_signature = sealed.signatures_by(self._signer.key.public_key())
                 if _id(ours) == _id(theirs) if has_our_signature else _is_same(ours, theirs):
                     files.write(folder / FILE_NAME, signing.countersign(sealed, self._signer.key))
-                    note(
-                        f"{folder} already holds this result with other signatures, which are kept"
-                    )
+                    kept = "with other signatures, which are kept, as is its name"
+                    note(f"{folder} already holds this result {kept}")
                     return False
         aside = result_folder.set_aside(self._store, folder)
         note(f"the result that was in {folder} is kept in {aside}")

@@ -11,6 +11,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from vdrfreeze.benchmarks import foreign_ids
 from vdrfreeze.benchmarks.layouts import page_text, row_images
 from vdrfreeze.benchmarks.layouts.ledger import Ledger
 from vdrfreeze.errors import BadInput
@@ -63,12 +64,14 @@ def columns(role: str, spec: TaskSpec, review: bool) -> Columns:
     return Columns(QRELS, GRADE | for_review, _nested_qrels, headerless.qrels)
 
 
-def read(spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf, review: bool) -> Task:
+def read(
+    spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf, review: bool, revision: int
+) -> Task:
     """Read a task in the BEIR layout, keeping the order of its corpus and its queries.
 
     The corpus is a table, or a folder of images. Queries with no qrels are kept apart as unjudged.
     """
-    findings = Ledger(spec, files, path_of, FINDINGS)
+    findings = Ledger(spec, files, path_of, FINDINGS, revision)
     images = row_images.RowImages(findings)
     corpus: dict[str, Row] = {}
     if _are_images(files["corpus"]):
@@ -162,7 +165,7 @@ def _rows_by_id(rows: Sequence[Row]) -> dict[str, Row]:
 
 
 def _judgments(
-    qrels: Sequence[Row], queries: set[str], wanted: set[str], pages: set[str], findings: Findings
+    qrels: Sequence[Row], queries: set[str], wanted: set[str], pages: set[str], findings: Ledger
 ) -> dict[str, dict[str, Row]]:
     """Return the qrels of the `wanted` queries, by query id and then by page id.
 
@@ -182,6 +185,8 @@ def _judgments(
         typed = cells.identifier(row, "corpus-id")
         page = page_names.find(typed, row.origin) or typed
         if page not in pages:
+            if "hashed-foreign-ids" not in findings.lacked:
+                page = foreign_ids.judged_name(page)
             findings.add("dangling-qrels", f"query {query}: page {page} ({row.origin})")
         if page in judged[query]:
             findings.add("repeated-qrels", f"query {query}: page {page} ({row.origin})")

@@ -39,7 +39,7 @@ class Ledger(Findings):
         self.files = files
         self.path_of = path_of
         self.concerned: dict[Correction, None] = {}  # as in Task, in order and each once
-        self._lacked = revisions.lacked_by(revision)
+        self.lacked = revisions.lacked_by(revision)
         self._unused: set[tuple[str, str]] = set()
 
     def read(
@@ -68,7 +68,7 @@ class Ledger(Findings):
     def corrects(self, correction: Correction) -> bool:
         """Note that a correction matters for these files, and say whether it is to be made."""
         self.concerned[correction] = None
-        return correction not in self._lacked
+        return correction not in self.lacked
 
     def unused(self, role: str, file: str, columns: Iterable[str]) -> None:
         """Name columns as unused. One that several of a role's files have is named once."""

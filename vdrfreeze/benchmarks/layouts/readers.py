@@ -63,7 +63,7 @@ def _reader(layout: Layout, revision: int) -> Reader:
     readers: dict[Layout, Reader] = {
         "documents": partial(documents.read, revision=revision),
         "paired": paired.read,
-        "beir": beir.read,
+        "beir": partial(beir.read, revision=revision),
         "counting": labels.read,
         "parsing": labels.read,
     }

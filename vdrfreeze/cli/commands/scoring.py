@@ -254,7 +254,7 @@ def _declared(
             raise BadInput(f"--decoding {setting} has no value", "Write it as in temperature=0.")
     if prompt and prompt.startswith("@"):
         prompt = text_file.read(Path(prompt[1:]), prompt[1:]).content
-    settings = dict(private.without_secrets(setting).split("=", 1) for setting in decoding)
+    settings = dict(private.scrub(setting).split("=", 1) for setting in decoding)
     generator, extractor, judge = (
         name and private.scrub(name) for name in (generator, extractor, judge)
     )

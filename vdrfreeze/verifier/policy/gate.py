@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from vdrfreeze.attest import keys
 from vdrfreeze.choices import DEPTHS
-from vdrfreeze.errors import CheckFailed
+from vdrfreeze.errors import CheckFailed, Unavailable
 from vdrfreeze.formats.benchmark import data_id
 from vdrfreeze.formats.leakage import Audit
 from vdrfreeze.formats.lockfile import Lockfile
@@ -98,6 +98,9 @@ class Gate(NamedTuple):
 
     def _open(self, name: str, threshold: int | None) -> SignedResult:
         """Open a baseline or an audit. By default it needs as many signers as the result."""
+        if not signed_result.is_signed(self.folder / name):
+            problem = f"the policy names {name}, and there is no result in {self.folder / name}"
+            raise Unavailable(problem, "Its paths are relative to the policy's file.")
         opened = signed_result.read(self.folder / name, self.trusted)
         for problem in _too_few_signers(opened, threshold or self.policy.threshold):
             raise CheckFailed(f"{name}: {problem}")

@@ -22,7 +22,9 @@ def below_floor(floor: Floor, coverage: Coverage) -> Iterator[str]:
             if floor.metric in score.metrics
         ]
         if not values:
-            yield f"{name} has no {floor.metric} for {floor.index} under the protocol {protocol}"
+            has = ", ".join(dict.fromkeys(f"{s.index} ({s.protocol})" for s in scores))
+            lacks = f"{floor.metric} for {floor.index} under the protocol {protocol}"
+            yield f"{name} has no {lacks}; it has {has or 'no score'}"
         elif not min(values) >= floor.at_least:
             yield f"{name}, {floor.index}: {floor.metric} {min(values):.4f} < {floor.at_least}"
 

@@ -35,6 +35,8 @@ def _was_left_by(experiment: Path, folder: Path) -> bool:
         return False
     actual = experiment.absolute().parts
     for argument in run.command[1:]:
+        if Path(argument).suffix == experiment.suffix and Path(argument).is_file():
+            return experiment.samefile(argument)
         named = tuple(part for part in PurePath(argument).parts if part not in ("..", "~", HIDDEN))
         if named and actual[-len(named) :] == named:
             return True

@@ -54,7 +54,7 @@ def _parse(path: Path) -> Policy:
         raise Unavailable(f"there is no policy {path}", f"Check the path. {example}")
     document = read_toml(path)
     require_version(document, 2, path)
-    if not document.keys() - {"version"}:
+    if all(key == "version" or value == [] for key, value in document.items()):
         raise BadInput(f"the policy {path} is empty", example)
     return convert(document, Policy, path, ADVICE)
 
