@@ -20,6 +20,7 @@ from vdrfreeze.errors import CheckFailed
 from vdrfreeze.formats import vectors
 from vdrfreeze.formats.vectors import Embedding
 from vdrfreeze.pipeline.embed.encode import EncoderSource
+from vdrfreeze.pipeline.embed.from_text import TextSource
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.machine import Machine
 from vdrfreeze.progress import Reporter
@@ -95,12 +96,12 @@ class Vectors(NamedTuple):
 @contextmanager
 def editing(lie):
     """Have `eval` score and sign the vectors as `lie` leaves them."""
-    honest = EncoderSource.embed
+    honest = {kind: kind.embed for kind in (EncoderSource, TextSource)}
 
     def embed(source, tasks):
         store = source._store.vectors
         embedded = []
-        for task, found in zip(tasks, honest(source, tasks), strict=True):
+        for task, found in zip(tasks, honest[type(source)](source, tasks), strict=True):
             pages = [store.load(ref) for ref in found.pages]
             rows = {page.id: row for row, page in enumerate(task.pages)}
             edited = Vectors(
@@ -123,7 +124,10 @@ def editing(lie):
             )
         return embedded
 
-    with mock.patch.object(EncoderSource, "embed", embed):
+    with (
+        mock.patch.object(EncoderSource, "embed", embed),
+        mock.patch.object(TextSource, "embed", embed),
+    ):
         yield
 
 

@@ -55,6 +55,7 @@ REVISIONS = {
         },
         "own-members own-outputs",
     ),
+    4: Revision({}),
 }
 CURRENT = max(REVISIONS)
 
