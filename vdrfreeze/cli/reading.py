@@ -25,6 +25,14 @@ def _keep_facets(context: click.Context, option: click.Parameter, given: tuple[s
     _keep(context, option, {column: column for column in given})
 
 
+def _keep_languages(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> None:
+    if given:
+        from vdrfreeze.languages import known
+
+        names = (name for text in given for name in text.split(","))
+        _keep(context, option, list(map(known.require_named, names)))
+
+
 def _with_settings(context: click.Context, _: object, given: tuple[str, ...]) -> tuple[str, ...]:
     if SETTINGS not in context.meta:
         return given
@@ -58,6 +66,14 @@ def benches(command: Command) -> Command:
             multiple=True,
             metavar="COLUMN",
             help="Also break the scores down by this column of a folder's questions.",
+        ),
+        _flag(
+            "--language",
+            "languages",
+            callback=_keep_languages,
+            multiple=True,
+            metavar="NAME",
+            help="A language of a folder's pages, for OCR and BM25. Default: those that are found.",
         ),
         _flag(
             "--first-page",

@@ -4,6 +4,7 @@ A family's module is imported only when an encoder starts, so that commands whic
 not load its libraries.
 """
 
+from vdrfreeze.choices import TextMode
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -19,7 +20,8 @@ from vdrfreeze.formats.encoder import EncoderSpec, FamilyName
 from vdrfreeze.formats.json_files import read_json
 
 BUILT_IN = Path(__file__).parent / "builtin"
-DEFAULT = "ocr-minilm"
+DEFAULT = "text-minilm"
+IMPLIED_TEXT: dict[str, TextMode] = {"ocr-minilm": "ocr"}  # it is text-minilm with this --text
 # These encode a page's words, and see no charts or layout.
 TEXT_FAMILIES = ("ocr", "text-layer", "dense-text", "colbert", "bi-encoder", "cross-encoder")
 RUNTIME = ("onnxruntime", "onnxruntime-gpu", "tokenizers")

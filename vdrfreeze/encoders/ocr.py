@@ -1,4 +1,4 @@
-"""Implements the `ocr` family: PP-OCR reads a page's words, and a text model encodes them."""
+"""Reads lines with PP-OCR, for the text stage and for stored packages of the `ocr` family."""
 
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -35,7 +35,7 @@ class OcrEncoder:
 
     def encode_pages(self, prepared: Sequence[Sequence[Word]]) -> list[Embedding]:
         """Encode the words that `prepare` read from each page."""
-        return self._text.encode_pages(prepared)
+        return self._text.encode_pages(list(map(self._text.prepare, prepared)))
 
     def encode_queries(self, queries: Sequence[str]) -> list[Embedding]:
         """Encode queries with the text model alone."""
@@ -65,16 +65,19 @@ class LineReader:
         self._engine = _start_engine(detector, recogniser, long_side, least_confidence)
 
     def lines(self, page: Image.Image) -> list[OcrLine]:
-        """Return a page's lines from the top down. A word has the centre of its box, in 0..1."""
+        """Return a page's lines from the top down. A word has the centre of its box, in 0..1.
+
+        Lines in which nothing was recognised come first, and have no words.
+        """
         scale = min(1, self._long_side / max(page.size))
         width, height = (max(1, round(side * scale)) for side in page.size)
         min_side = max(MIN_SIDE, max(width, height) // MAX_ASPECT_RATIO)
         canvas = Image.new("RGB", (max(width, min_side), max(height, min_side)), "white")
         canvas.paste(page.resize((width, height), Image.Resampling.LANCZOS))
-        reading = self._engine(canvas)
+        reading, blank = self._read(canvas)
+        lines = [OcrLine([], 0, *np.ptp(box, axis=0).tolist()) for box in blank]
         if not getattr(reading, "txts", None):
-            return []
-        lines = []
+            return lines
         found = zip(reading.txts, reading.word_results, reading.scores, reading.boxes, strict=True)
         for line, pieces, confidence, box in found:
             words = []
@@ -83,6 +86,16 @@ class LineReader:
                 words.append(Word(text, x, y))
             lines.append(OcrLine(words, confidence, *np.ptp(box, axis=0).tolist()))
         return lines
+
+    def _read(self, canvas: Image.Image) -> tuple[Any, list[Any]]:
+        """Run the engine's steps. Also return the boxes in which it read nothing, which it drops."""
+        engine = self._engine
+        original = engine.load_img(canvas)
+        image, record = engine.preprocess_img(original)
+        detected, turned, recognised, crops = engine.run_ocr_steps(image, record)
+        boxes = () if detected.boxes is None else detected.boxes
+        blank = [box.copy() for box, text in zip(boxes, recognised.txts or (), strict=False) if not text.strip()]
+        return engine.build_final_output(original, detected, turned, recognised, crops, record), blank
 
 
 def words_of_line(line: str, pieces: Sequence[Any]) -> Iterator[tuple[str, list[Any]]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -27,6 +27,13 @@ class DenseSettings(TextSettings, frozen=True):
     windows: Annotated[int, msgspec.Meta(ge=1)] | None = None  # the most to keep; None: all
 
 
+class PageWords(NamedTuple):
+    """A page's text: as spaces part it, and as the pieces that each have a position."""
+
+    spaced: list[str]
+    placed: Sequence[Word]
+
+
 class TextEncoder:
     """Gives a vector for each token of a page's words or of a query, however long."""
 
@@ -38,11 +45,13 @@ class TextEncoder:
         self._tokenizer.encode_special_tokens = True  # a page that says "[SEP]" means the text
         self._graph = package.graph("model")
 
-    def prepare(self, page: Sequence[Word] | PageInput) -> Sequence[Word]:
+    def prepare(self, page: Sequence[Word] | PageInput) -> PageWords:
         """Return a page's words, which need no preprocessing."""
-        return page.text.words() if isinstance(page, PageInput) else page
+        if isinstance(page, PageInput):
+            return PageWords(page.text.text.split(), page.text.words())
+        return PageWords([word.text for word in page], page)
 
-    def encode_pages(self, prepared: Sequence[Sequence[Word]]) -> list[Embedding]:
+    def encode_pages(self, prepared: Sequence[PageWords]) -> list[Embedding]:
         """Encode each page's words. A token has the position of the word that it is part of."""
         return [self._encode_words(words) for words in prepared]
 
@@ -53,13 +62,16 @@ class TextEncoder:
         tokens = [self._tokenizer.encode(text, add_special_tokens=False) for text in texts]
         return [Embedding(self._vectors(encoding.ids)) for encoding in tokens]
 
-    def _encode_words(self, words: Sequence[Word]) -> Embedding:
-        texts = [word.text for word in words]
-        tokens = self._tokenizer.encode(texts, is_pretokenized=True, add_special_tokens=False)
-        positions = np.array([(word.x, word.y) for word in words]).reshape(-1, 2)
+    def _encode_words(self, words: PageWords) -> Embedding:
+        tokens = self._tokenizer.encode(words.spaced, is_pretokenized=True, add_special_tokens=False)
+        positions = np.array([(word.x, word.y) for word in words.placed]).reshape(-1, 2)
         if np.isnan(positions).any():  # a benchmark's own text has none
             return Embedding(self._vectors(tokens.ids))
-        return Embedding(self._vectors(tokens.ids), positions[np.array(tokens.word_ids, dtype=int)])
+        # Characters are counted without the spaces, which is how both lists of words line up.
+        starts = np.cumsum([0, *map(len, words.spaced)])[np.array(tokens.word_ids, dtype=int)]
+        offsets = starts + np.array([start for start, _ in tokens.offsets], dtype=int)
+        ends = np.cumsum([len(word.text) for word in words.placed])
+        return Embedding(self._vectors(tokens.ids), positions[np.searchsorted(ends, offsets, "right")])
 
     def _vectors(self, ids: list[int]) -> NDArray[Any]:
         """Return a vector for each token id, as (tokens, width), without the special tokens'."""
@@ -91,9 +103,9 @@ class DenseEncoder(TextEncoder):
         super().__init__(package, settings)
         self._most_windows = settings.windows
 
-    def encode_pages(self, prepared: Sequence[Sequence[Word]]) -> list[Embedding]:
+    def encode_pages(self, prepared: Sequence[PageWords]) -> list[Embedding]:
         """Encode each page's words. A page that has none gets no vector."""
-        texts = (" ".join(word.text for word in words) for words in prepared)
+        texts = (" ".join(words.spaced) for words in prepared)
         return [self._means(text, self._most_windows) for text in texts]
 
     def encode_queries(self, queries: Sequence[str]) -> list[Embedding]:

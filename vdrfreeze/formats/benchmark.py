@@ -56,6 +56,7 @@ class TaskSpec(Settings, frozen=True):
     columns: dict[str, str] = {}  # our name for a column -> the files' own
     first_page: Literal[0, 1] | None = None  # as the questions count; None: by their columns
     judge_by: Literal["page", "document"] = "page"  # for a question that cites no page
+    languages: list[str] = []  # of the pages, for OCR and BM25; none: they are found
     render: RenderSettings = RenderSettings()
     protocol: str | None = None  # the default, for a copy of the data that one protocol uses
     metric: str = "ndcg@10"  # the metric that the benchmark's makers report first

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -22,6 +22,7 @@ SUPERSEDED = ".superseded"  # holds a folder's earlier results; hidden, so that 
 PREDICATE_TYPE = "urn:vdrfreeze:result:v1"
 
 Metrics = dict[str, float]
+Languages = Annotated[list[str], msgspec.Meta(min_length=1, max_length=64)]
 
 
 class Check(Record, frozen=True):
@@ -95,6 +96,8 @@ class Score(Measures, frozen=True, kw_only=True):
     notes: list[str] = []
     full_bytes: Count | None = None  # of the same pages, uncompressed
     text: TextRecord | msgspec.UnsetType = msgspec.UNSET  # unset: the system read no text
+    # By whose rules BM25 cut each script. Unset: it followed MTEB's rule, or this is not BM25.
+    languages: dict[str, Languages] | msgspec.UnsetType = msgspec.UNSET
 
 
 class TaskCounts(Record, frozen=True):
@@ -223,6 +226,7 @@ def result_id(
                         "digests": score.digests,
                         "metrics": score.metrics,
                         **({"text": score.text} if score.text else {}),
+                        **({"languages": score.languages} if score.languages else {}),
                     }
                     for score in task.results
                 ],

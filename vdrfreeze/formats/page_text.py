@@ -4,7 +4,12 @@ The file is JSON Lines: a header, and then a line for each page in the pool's or
 declared in alphabetical order and numbers are integers, so the same text has the same bytes.
 """
 
-from collections.abc import Iterable
+import re
+from bisect import bisect_right
+from io import StringIO
+from itertools import pairwise
+from vdrfreeze.languages import known
+from collections.abc import Collection, Iterable
 from math import nan
 from typing import Annotated
 
@@ -16,31 +21,61 @@ from vdrfreeze.formats.ranking import TextSource
 from vdrfreeze.formats.task import Word
 
 HEADER = b'{"format":"vdrfreeze-text","version":1}\n'
+HEADER_WITH_JOINS = b'{"format":"vdrfreeze-text","version":2}\n'  # some page has `joins`
 GRID = 10_000  # a position is in these parts of the page's width or height
 
 
 class PageText(Record, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The text of one page, and where it came from.
 
-    Text that has `positions` is words with one space between them, and each has an x and a y.
+    Text that has `positions` is words with one space between them, and each has an x and a y. At
+    each offset in `joins` a word starts with no space: the rest of a broken one, or Chinese.
     """
 
+    joins: list[int] | msgspec.UnsetType = msgspec.UNSET
     positions: list[Annotated[int, msgspec.Meta(ge=0, le=GRID)]] | None = None
     source: TextSource
     text: str
 
     def __post_init__(self) -> None:
-        if self.positions is not None and len(self.positions) != 2 * (self.text.count(" ") + 1):
+        joins = self.joins or []
+        if not all(a < b for a, b in pairwise([0, *joins, len(self.text)])) and joins:
+            raise ValueError("the joins must lie within the text, in order")
+        words = self.text.count(" ") + 1 + len(joins)
+        if self.positions is not None and len(self.positions) != 2 * words:
             raise ValueError("each word needs an x and a y")
 
     @classmethod
-    def of_words(cls, source: TextSource, words: Iterable[Word]) -> "PageText":
-        """Return the text that these words make, or NO_TEXT if all are blank."""
-        parts = [(part, word) for word in words for part in word.text.split()]
-        if not parts:
+    def of_words(
+        cls, source: TextSource, words: Iterable[Word], joined: Collection[int] = ()
+    ) -> "PageText":
+        """Return the text that these words make, or NO_TEXT if all are blank.
+
+        No space comes before the words whose numbers are `joined`.
+        """
+        text = StringIO()
+        joins = []
+        positions = []
+        for number, word in enumerate(words):
+            for place, part in enumerate(word.text.split()):
+                if positions and place == 0 and number in joined:
+                    joins.append(text.tell())
+                elif positions:
+                    text.write(" ")
+                text.write(part)
+                positions += [round(word.x * GRID), round(word.y * GRID)]
+        if not positions:
             return NO_TEXT
-        positions = [round(value * GRID) for _, word in parts for value in (word.x, word.y)]
-        return cls(positions=positions, source=source, text=" ".join(part for part, _ in parts))
+        return cls(joins=joins or msgspec.UNSET, positions=positions, source=source, text=text.getvalue())
+
+    @property
+    def searched(self) -> str:
+        """The text, and then the parts of each word that was broken, since it may be a compound."""
+        parts = []
+        for join in self.joins or ():
+            if not known.is_unspaced(self.text[join - 1]) and not known.is_unspaced(self.text[join]):
+                parts += [self.text[:join].rpartition(" ")[2], self.text[join:].partition(" ")[0]]
+        return " ".join([self.text, *parts])
 
     @property
     def digest(self) -> str:
@@ -55,8 +90,19 @@ class PageText(Record, frozen=True, kw_only=True, forbid_unknown_fields=True):
         """Return the words, each with its centre. Without positions, x and y are NaN."""
         if self.positions is None:
             return [Word(text, nan, nan) for text in self.text.split()]
-        placed = zip(self.text.split(" "), self.positions[::2], self.positions[1::2], strict=True)
+        texts = (self.text[a:b].strip(" ") for a, b in pairwise([*self._starts(), len(self.text)]))
+        placed = zip(texts, self.positions[::2], self.positions[1::2], strict=True)
         return [Word(text, x / GRID, y / GRID) for text, x, y in placed]
+
+    def centres_at(self, offsets: Iterable[int]) -> list[tuple[float, float]]:
+        """Return the centre of the word that each of these characters of the text belongs to."""
+        starts = self._starts()
+        centres = [(word.x, word.y) for word in self.words()]
+        return [centres[max(0, bisect_right(starts, offset) - 1)] for offset in offsets]
+
+    def _starts(self) -> list[int]:
+        spaced = (space.end() for space in re.finditer(" ", self.text))
+        return sorted([0, *spaced, *(self.joins or ())])
 
 
 NO_TEXT = PageText(source="none", text="")

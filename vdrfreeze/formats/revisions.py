@@ -16,6 +16,7 @@ KEY = "readers"  # among a result's versions. The first revision wrote none.
 Correction = Literal[
     "verbatim-queries", "grade-column", "single-image-page", "tiff-thumbnails", "all-patterns",
     "stretched", "scaled-key", "hashed-foreign-ids", "scrubbed-judges",
+    "printed-text", "judged-layers", "code-pages",
 ]  # fmt: skip
 
 
@@ -55,7 +56,13 @@ REVISIONS = {
         },
         "own-members own-outputs",
     ),
-    4: Revision({}),
+    4: Revision(
+        {
+            "printed-text": "joins broken words, attaches accents, and adds no spaces to Chinese",
+            "judged-layers": "turns to OCR where a text layer is garbled, or only a stamp",
+            "code-pages": "detects the code page of a text file, and no longer assumes Western",
+        }
+    ),
 }
 CURRENT = max(REVISIONS)
 

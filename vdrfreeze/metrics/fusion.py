@@ -15,11 +15,12 @@ RRF_K = 60
 UNIT = 2**40  # a fused score of 1, as an integer
 
 
-class Fusion(Record, frozen=True):
+class Fusion(Record, frozen=True, omit_defaults=True):
     """A method, and a weight for each parent."""
 
     method: Literal["rrf", "minmax"]
     weights: list[Annotated[float, msgspec.Meta(gt=0, le=1)]]
+    equal_scores: Literal[0, 1] = 0  # the share under minmax where all scores are equal
 
     def scores(self, rankings: Sequence[Ranking]) -> dict[str, int]:
         """Return each page's weighted sum of shares in one query's rankings, one for each parent.
@@ -32,8 +33,9 @@ class Fusion(Record, frozen=True):
             pairs = zip(ranking.pages, ranking.scores, strict=True)
             halves = {page: score / 2 for page, score in pairs if score is not None}  # no overflow
             lowest = min(halves.values(), default=0)
-            span = max(halves.values(), default=0) - lowest or 1
+            span = max(halves.values(), default=0) - lowest
             for rank, (page, half) in enumerate(halves.items(), 1):
-                share = 1 / (RRF_K + rank) if self.method == "rrf" else (half - lowest) / span
+                scaled = (half - lowest) / span if span else self.equal_scores
+                share = 1 / (RRF_K + rank) if self.method == "rrf" else scaled
                 terms[page].append(weight * share)
         return {page: round(fsum(values) * UNIT) for page, values in terms.items()}

@@ -1,8 +1,11 @@
 """Calls PyMuPDF, which is not thread-safe and cannot be interrupted. Use it through `pdf.Pdf`."""
 
+from collections import defaultdict
+import numpy as np
+from numpy.typing import NDArray
 import io
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -14,13 +17,16 @@ from vdrfreeze import limits
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.benchmark import RenderSettings
 from vdrfreeze.formats.task import Location, Word
-from vdrfreeze.pages import containers
+from vdrfreeze.pages import containers, layer_words
 
 VERSION: str = pymupdf.mupdf_version
 WORD_FLAGS = pymupdf.TEXTFLAGS_WORDS & ~pymupdf.TEXT_PRESERVE_LIGATURES
 DAMAGE_ADVICE = "Replace it with a good copy, or take it and its questions out of the benchmark."
 LARGE_ADVICE = "Lower --dpi, or the dpi under `render` in benchmark.toml."
 JPEG_SIDE = 65_500  # pixels
+GLANCE_DPI = 100
+GLANCE_SIDE = 1200  # pixels
+PICTURES = ("fill-image", "fill-imgmask")
 
 # MuPDF would print to stdout, which belongs to --json. Its messages are collected instead.
 pymupdf.TOOLS.mupdf_display_errors(False)
@@ -96,23 +102,58 @@ class Document:
         return image, list(dict.fromkeys(warnings.splitlines()))
 
     def words(self, index: int, settings: RenderSettings) -> list[Word]:
-        """Return the words of a page's text layer, in the layer's own order.
+        """Return the words of a page's text layer as MuPDF gives them, in the layer's own order."""
+        return [word for line in self.lines(index, settings, mended=False) for word in line]
+
+    def lines(self, index: int, settings: RenderSettings, mended: bool) -> list[list[Word]]:
+        """Return the words of a page's text layer by line, with `layer_words`' repairs if `mended`.
 
         Each has its centre on the rendered page, as x and y in 0..1. Words whose centre lies off
         the page are left out.
         """
         with self._damage_as_bad_input():
             page = self._page(index, settings)
+            layer = page.get_textpage(flags=WORD_FLAGS)
+            boxes = [(*word[:5], word[5:7]) for word in page.get_text("words", textpage=layer)]
+            if mended and layer_words.NEEDS_MENDING.search("".join(box[4] for box in boxes)):
+                boxes = [*layer_words.of_page(page.get_text("rawdict", textpage=layer))]
             rotation = page.rotation_matrix
             width = page.rect.width
             height = page.rect.height
-            words = []
-            for left, top, right, bottom, text, *_ in page.get_text("words", flags=WORD_FLAGS):
+            lines = defaultdict(list)
+            for left, top, right, bottom, text, line in boxes:
                 x, y = pymupdf.Point((left + right) / 2, (top + bottom) / 2) * rotation
                 if 0 <= x <= width and 0 <= y <= height:
                     text = text.encode(errors="replace").decode()  # lone surrogates occur
-                    words.append(Word(text, x / width, y / height))
-            return words
+                    lines[line].append(Word(text, x / width, y / height))
+            return list(lines.values())
+
+    def pictures_beside_text(
+        self, index: int, settings: RenderSettings, least_share: float
+    ) -> tuple[NDArray[np.uint8], NDArray[np.bool_], NDArray[np.bool_]] | None:
+        """Return a page in grey, where it has pictures, and where its text layer has words.
+
+        Returns None, and draws nothing, if pictures cover less than `least_share` of it.
+        """
+        with self._damage_as_bad_input():
+            page = self._page(index, settings)
+            zoom = min(GLANCE_DPI / 72, GLANCE_SIDE / max(page.rect.width, page.rect.height))
+            scale = pymupdf.Matrix(zoom, zoom)
+            whole = (page.rect * scale).irect
+
+            def mask(boxes: Iterable[Sequence[float]]) -> NDArray[np.bool_]:
+                inside = np.zeros((whole.height, whole.width), bool)
+                for box in boxes:
+                    area = (pymupdf.Rect(box) * page.rotation_matrix * scale).irect & whole
+                    inside[max(0, area.y0) : max(0, area.y1), max(0, area.x0) : max(0, area.x1)] = True
+                return inside
+
+            is_picture = mask(box for kind, box in page.get_bboxlog() if kind in PICTURES)
+            if not is_picture.size or is_picture.mean() < least_share:
+                return None
+            pixmap = page.get_pixmap(matrix=scale, colorspace=pymupdf.csGRAY, alpha=False)
+            grey = np.frombuffer(pixmap.samples, np.uint8).reshape(pixmap.height, pixmap.width)
+            return grey, is_picture, mask(word[:4] for word in page.get_text("words"))
 
     def only(self, kept: Sequence[bool], blank_the_rest: bool) -> bytes:
         """Return a new PDF of the pages for which `kept` is true, with nothing of the others.

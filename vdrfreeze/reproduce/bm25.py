@@ -1,5 +1,8 @@
 """The depths `scores` and `encoder` of BM25, which check its rankings and then its text."""
 
+from collections.abc import Iterable, Mapping
+from functools import partial
+from vdrfreeze.formats.page_text import PageText
 import platform
 from collections.abc import Iterator
 
@@ -27,9 +30,9 @@ def scores(context: ReproduceContext) -> str:
     )
     problems = []
     for one in context.checks:
-        with context.executor.reporter.stage("Indexing", len(one.task.pages), "page") as advance:
-            index = settings.index(one.task.base, text.signed_text(context, one).strings(advance))
         score = one.scores[0]
+        searched = partial(text.signed_text(context, one).searched, context.executor.reporter)
+        index = settings.index(one.task.base, settings.signed_languages(score), searched)
         found = [
             *compare("bytes", score.bytes, index.size),
             *ranking_mismatches(
@@ -63,14 +66,19 @@ def encoder(context: ReproduceContext) -> str:
         )
         excess = Sizes()
         if differing:
-            texts = (differing.get(row, page).text for row, page in enumerate(check.signed))
-            index = bm25.recorded_settings(context.manifest.system).index(one.task.base, texts)
+            settings = bm25.recorded_settings(context.manifest.system)
+            searched = partial(_as_read, check.signed, differing)
+            index = settings.index(one.task.base, settings.signed_languages(score), searched)
             fresh = bm25.rank(one.task, index)
             excess = Sizes(index.size - (score.bytes or 0))
             check.require_small_gain(bound.gains(context, one, score, fresh), differing)
         tasks.append(bound.record(context, one, score, fresh, excess))
         is_exact |= {(one.signed.name, p.id): row not in differing for row, p in enumerate(pages)}
     return bound.conclude(context, tasks, len(is_exact), sum(is_exact.values()))
+
+
+def _as_read(signed: Iterable[PageText], differing: Mapping[int, PageText]) -> Iterator[str]:
+    return (differing.get(row, page).searched for row, page in enumerate(signed))
 
 
 def _extras(context: ReproduceContext, one: TaskCheck) -> Iterator[str]:

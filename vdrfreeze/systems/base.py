@@ -38,6 +38,7 @@ class Run(NamedTuple):
     size: int | None = None  # in bytes, of an index that has no `facts`
     text: TextRecord | None = None  # of the pages, if the system read it
     notes: Sequence[str] = ()  # on an index that has no `facts`
+    languages: dict[str, list[str]] | None = None  # by whose rules BM25 cut each script
 
 
 class Description(NamedTuple):

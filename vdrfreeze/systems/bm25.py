@@ -1,8 +1,14 @@
-"""BM25 over the pages' text, as MTEB's baseline defines it. It needs no model."""
+"""BM25 over the pages' text. It needs no model."""
 
+from functools import partial
+from itertools import chain
+from vdrfreeze.languages import detect, known
+from vdrfreeze.languages.detect import ByScript
+from vdrfreeze.pipeline.text import task_languages
+from vdrfreeze.retrieval.bm25.terms import Vocabulary
 import time
-from collections.abc import Iterator, Sequence
-from typing import Annotated
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Annotated, Literal
 
 import msgspec
 import numpy as np
@@ -11,9 +17,9 @@ from vdrfreeze import canonical
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.catalog import lookup
 from vdrfreeze.catalog.mteb import mteb_tasks
-from vdrfreeze.errors import BadInput
+from vdrfreeze.errors import BadInput, CheckFailed
 from vdrfreeze.formats.base import Settings, convert
-from vdrfreeze.formats.manifest import Costs
+from vdrfreeze.formats.manifest import Costs, Score
 from vdrfreeze.formats.ranking import TOP, PoolPage, Ranking
 from vdrfreeze.formats.system import SystemRecord, system_id
 from vdrfreeze.formats.task import Task
@@ -26,64 +32,117 @@ from vdrfreeze.pipeline.ranking_rules import Rankings
 from vdrfreeze.pipeline.text.stage import TextStage
 from vdrfreeze.progress import Advance
 from vdrfreeze.retrieval.bm25 import terms
-from vdrfreeze.retrieval.bm25.index import Index
+from vdrfreeze.retrieval.bm25.index import Fields, Index
 from vdrfreeze.sources.listing import FileRequest
 from vdrfreeze.systems.base import Description, Run
 
 NAME = "bm25"
-DESCRIPTION = "text baseline: BM25 as MTEB defines it, over the text that --text chooses"
+DESCRIPTION = "text baseline: BM25 in any language, over the text that --text chooses"
 LABEL = "full"  # of its one index, which is not compressed
-ADVICE = "bm25 takes pages.language, pages.k1 and pages.b, as in --set pages.language=french."
+ADVICE = (
+    "bm25 takes pages.language, pages.terms, pages.k1 and pages.b, as in "
+    "--set pages.language=french."
+)
 
 
 class Bm25Settings(Settings, frozen=True):
     """What --set can change."""
 
-    language: str = "auto"  # each task's own
+    language: str = "auto"  # each task's own; or else some, with commas between them
     k1: Annotated[float, msgspec.Meta(ge=0, le=100)] = 1.5
     b: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.75
+    terms: Literal["auto", "scripts", "mteb"] = "auto"  # auto: MTEB's rule only under its protocol
 
     def record(self) -> SystemRecord:
         """Describe BM25 with these settings, and with the rules of every language."""
-        settings = msgspec.structs.asdict(self) | {"rules": canonical.digest(terms.languages())}
+        settings = msgspec.structs.asdict(self) | {"rules": canonical.digest(known.stemming())}
+        if self.terms == "mteb":  # which is what a result without this setting followed
+            del settings["terms"]
         return SystemRecord("bm25", NAME, system_id(settings, []), settings)
 
-    def index(self, task: Task, texts: Iterator[str]) -> Index:
-        """Index the texts of a task's pages."""
-        return Index(texts, self.language_of(task), self.k1, self.b)
+    def languages_of(self, task: ProtocolTask, pages: Iterable[str]) -> ByScript | None:
+        """Return each script's languages, given some of the pages. MTEB's rule needs none."""
+        if self._follows_mteb(task.protocol.name):
+            return None
+        base = task.base
+        chosen = task_languages.of_pages(base) if self.language == "auto" else self.language.split(",")
+        texts = chain(pages, task_languages.query_sample(base))
+        found = detect.by_script(texts, task_languages.of_queries(base)) | detect.by_script((), chosen)
+        return {script: _with_own_rules(languages) for script, languages in found.items()}
 
-    def language_of(self, task: Task) -> str:
+    def signed_languages(self, score: Score) -> ByScript | None:
+        """Return what a score says that `languages_of` found, so that no detector is needed.
+
+        Raises CheckFailed if that does not fit these settings.
+        """
+        signed = None if score.languages is msgspec.UNSET else score.languages
+        chosen = detect.by_script((), [] if self.language == "auto" else self.language.split(","))
+        is_chosen = all((signed or {}).get(s) == _with_own_rules(own) for s, own in chosen.items())
+        if (signed is None) != self._follows_mteb(score.protocol) or not (signed is None or is_chosen):
+            raise CheckFailed("the languages of a score are not those of BM25's settings")
+        return signed
+
+    def vocabularies(self, task: Task, languages: ByScript | None) -> list[Vocabulary]:
+        """Return one for each field: as many as one script has languages."""
+        if languages is None:
+            return [terms.ByMtebRule(self._mteb_language(task))]
+        fields = range(max(map(len, languages.values()), default=1))
+        return [terms.ByScript({s: own[n % len(own)] for s, own in languages.items()}) for n in fields]
+
+    def index(self, task: Task, languages: ByScript | None, texts: Callable[[], Iterable[str]]) -> Fields:
+        """Index a task's pages. `texts` gives their texts, once for each field."""
+        vocabularies = self.vocabularies(task, languages)
+        indexes = [Index(texts(), vocabulary, self.k1, self.b) for vocabulary in vocabularies]
+        return Fields(indexes, ranks_unmatched=languages is None)
+
+    def note(self, task: Task, languages: ByScript | None) -> str:
+        """Say by which rules the text was cut."""
+        if languages is None:
+            return f"the terms follow MTEB's rule for {self._mteb_language(task)}"
+        names = [language for own in languages.values() for language in own] or ["english"]
+        return f"the terms follow the rules for {', '.join(names)}"
+
+    def _follows_mteb(self, protocol: str) -> bool:
+        return self.terms == "mteb" or (self.terms == "auto" and protocol == "mteb")
+
+    def _mteb_language(self, task: Task) -> str:
         """Return the language that was set, or else that of the task's queries, or else English."""
         if self.language != "auto":
-            return self.language
-        stated = (terms.language_named(text) for text in _stated_languages(task))
-        by_script = terms.language_by_script(query.text for query in task.queries)
-        return next(filter(None, stated), by_script or "english")
+            return self.language.partition(",")[0]
+        stated = map(known.named, [*task.spec.languages, task.language or "", *task_languages.in_catalog(task)])
+        with_rules = (language for language in stated if language in known.stemming())
+        return next(with_rules, None) or terms.mteb_language(query.text for query in task.queries)
 
 
 def parse_settings(assignments: Sequence[str]) -> Bm25Settings:
     """Read the --set of BM25. The "pages." before a name may be left out."""
     pairs = (assignment.partition("=") for assignment in assignments)
     given = {key.strip().removeprefix("pages."): value.strip(" \"'") for key, _, value in pairs}
-    if (typed := given.get("language", "auto")) != "auto":
-        language = terms.language_named(typed)
-        if language is None:
-            advice = f"Use one of {', '.join(sorted(terms.languages()))}, or its ISO code."
-            raise BadInput(f"bm25 has no rules for the language {typed!r}", advice)
-        given["language"] = language
     try:
+        if (typed := given.get("language", "auto")) != "auto":
+            given["language"] = ",".join(map(known.require_named, typed.split(",")))
         return msgspec.convert(given, Bm25Settings, strict=False)
     except msgspec.ValidationError as error:
         raise BadInput(f"bm25 with these settings: {error}", ADVICE) from error
+    except BadInput as error:
+        raise BadInput(f"bm25: {error.problem}", error.advice) from error
 
 
 def recorded_settings(record: SystemRecord) -> Bm25Settings:
     """Return the settings that a result names. Raises BadInput if they are not BM25's."""
     given = {key: value for key, value in record.settings.items() if key != "rules"}
-    settings = convert(given, Bm25Settings, "the settings of bm25", "")
-    if settings.language != "auto" and settings.language not in terms.languages():
-        raise BadInput(f"bm25 has no rules for the language {settings.language!r}")
+    settings = convert({"terms": "mteb"} | given, Bm25Settings, "the settings of bm25", "")
+    for language in settings.language.split(","):
+        if language != "auto" and known.named(language) != language:
+            raise BadInput(f"bm25 has no rules for the language {language!r}")
     return settings
+
+
+def _with_own_rules(languages: list[str]) -> list[str]:
+    """Keep the languages that have a stemmer, since any field finds the words of the others."""
+    rules = known.stemming()
+    stemmed = [name for name in languages if name in rules and rules[name].terms == "stems"]
+    return stemmed or languages[:1]
 
 
 class Bm25:
@@ -95,7 +154,7 @@ class Bm25:
         self.settings = settings
 
     def check(self, options: EvalOptions) -> None:
-        self.text.check(degrades=bool(options.degrade))
+        self.text.check(bool(options.degrade), options.locked)
 
     def required_files(self) -> list[FileRequest]:
         return []
@@ -115,8 +174,8 @@ class Bm25:
         # These stages are too quick to cache, so the executor does not count them as computed.
         stage = self._executor.reporter.stage
         start = time.perf_counter()
-        with stage("Indexing", len(task.pages), "page") as advance:
-            index = self.settings.index(task.base, text.strings(advance))
+        languages = self.settings.languages_of(task, text.sample(task_languages.SAMPLE))
+        index = self.settings.index(task.base, languages, partial(text.searched, self._executor.reporter))
         built = time.perf_counter()
         with stage("Searching", len(task.queries), "query") as advance:
             rankings = rank(task, index, advance)
@@ -130,12 +189,13 @@ class Bm25:
             costs=Costs(built - start, seconds, 1 / seconds),
             size=index.size,
             text=text.record,
-            notes=[f"the terms follow the rules for {self.settings.language_of(task.base)}"],
+            notes=[self.settings.note(task.base, languages)],
+            languages=languages,
         )
 
 
-def rank(task: ProtocolTask, index: Index, advance: Advance = lambda _: None) -> Rankings:
-    """Rank every query of a task. A page with none of a query's terms scores 0, and is ranked."""
+def rank(task: ProtocolTask, index: Fields, advance: Advance = lambda _: None) -> Rankings:
+    """Rank every query of a task. Only MTEB's rule ranks a page with none of a query's terms."""
     rules = ranking_rules.tie_rules(task)
     by_rule: list[dict[int, Ranking]] = [{} for _ in rules]
     for page_rows, query_rows in ranking_rules.candidates(task):
@@ -147,6 +207,7 @@ def rank(task: ProtocolTask, index: Index, advance: Advance = lambda _: None) ->
             scores = index.scores(query.text)
             for order, rankings in zip(orders, by_rule, strict=True):
                 best = order[_best(scores[order], TOP + spare + len(query.ignored))]
+                best = best if index.ranks_unmatched else best[scores[best] > 0]
                 pages = [task.pages[page].id for page in best.tolist()]
                 rankings[row] = ranking_rules.cut(task, query, pages, scores[best].tolist())
             advance(1)
@@ -161,16 +222,3 @@ def _best(scores: Integers, k: int) -> Integers:
     above = np.flatnonzero(scores > floor)
     places = np.concatenate([above, np.flatnonzero(scores == floor)[: k - len(above)]])
     return places[np.argsort(-scores[places], kind="stable")]
-
-
-def _stated_languages(task: Task) -> Iterator[str]:
-    """Yield what may name a task's language, best first: its own files, and then the catalog."""
-    yield task.language or ""
-    family, *below = task.spec.name.split("/")
-    family = family.partition("@")[0]
-    known = mteb_tasks()
-    for name in (family, f"{family}@mteb"):
-        if entry := known.get("/".join([name, *below])):
-            yield entry.languages
-    if family in lookup.families():
-        yield from reversed(below)  # as in miracl-vision/de

@@ -55,7 +55,9 @@ def named(method: str, count: int, weights: Sequence[float] = ()) -> FusedSystem
         raise BadInput(f"there is no fusion {method!r}", f"Use {' or '.join(METHODS)}.")
     if count < 2:
         raise BadInput("a fusion needs two or more systems", "Add another encoder.")
-    settings = {"method": method, "weights": _shares(weights or [1] * count, count)}
+    settings: dict[str, object] = {"method": method, "weights": _shares(weights or [1] * count, count)}
+    if method == "minmax":  # or else the only page that BM25 matches would get no share
+        settings["equal_scores"] = 1
     return FusedSystems(msgspec.convert(settings, Fusion))
 
 

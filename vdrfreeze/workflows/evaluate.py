@@ -1,5 +1,6 @@
 """`eval` and `score --run`: prepares the tasks, has a system rank them, measures, and signs."""
 
+from vdrfreeze.encoders import families
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -64,7 +65,7 @@ class SystemOptions(NamedTuple):
     settings: Sequence[str] = ()
     embeddings: Path | None = None
     indexes: Sequence[str] = ()
-    text: TextMode | None = None  # None: auto, but text-minilm reads the text layer by itself
+    text: TextMode | None = None  # None: auto
 
 
 class Published(NamedTuple):
@@ -126,7 +127,8 @@ def choose_system(
         if name and library_model.is_named(name):
             model = library_model.named(fetcher, executor, name, chosen.settings, locked)
         else:
-            model = find_package.named(fetcher, name, chosen.settings, locked, bool(chosen.text))
+            model = find_package.named(fetcher, name, chosen.settings, locked)
+            chosen = chosen._replace(text=families.IMPLIED_TEXT.get(model.name, chosen.text))
     else:
         model = ObjectModel(chosen.encoder)
     source = source_for(store, executor, model, chosen.text)
@@ -273,6 +275,7 @@ def _measure(run: Run, writer: ResultWriter) -> Score:
         digests=digests,
         images=task.protocol.images if first.pixels else None,
         text=run.text or msgspec.UNSET,
+        languages=msgspec.UNSET if run.languages is None else run.languages,
         notes=[tie_note] if tie_note else [],
     )
     if run.facts is None:

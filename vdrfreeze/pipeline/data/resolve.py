@@ -26,7 +26,7 @@ from vdrfreeze.sources import folders
 from vdrfreeze.sources.fetcher import Fetcher
 
 # Settings that may stand alone in a benchmark.toml, for the one task that its folder holds
-BARE_KEYS = ("first_page", "judge_by", "columns", "facets", "encoding", "files", "split", "render")
+BARE_KEYS = ("first_page", "judge_by", "columns", "facets", "encoding", "languages", "files", "split", "render")
 BARE_ADVICE = f"A file with no benchmark's table may set only {', '.join(BARE_KEYS)}. {tree.ADVICE}"
 
 

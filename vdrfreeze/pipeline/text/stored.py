@@ -1,5 +1,6 @@
 """Reads a pool's text from the store, a page at a time."""
 
+from itertools import islice
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -9,10 +10,10 @@ import msgspec
 from vdrfreeze import digests, parallel
 from vdrfreeze.errors import CheckFailed, Unavailable
 from vdrfreeze.formats.findings import Finding, Findings
-from vdrfreeze.formats.page_text import HEADER, NO_TEXT, PageText
+from vdrfreeze.formats.page_text import HEADER, HEADER_WITH_JOINS, NO_TEXT, PageText
 from vdrfreeze.formats.ranking import TextRecord
 from vdrfreeze.formats.task import Page
-from vdrfreeze.progress import Advance
+from vdrfreeze.progress import Reporter
 from vdrfreeze.store.home import Store
 
 FINDINGS = {"pages-without-text": "pages with no text, which no query can match"}
@@ -30,7 +31,7 @@ class TextRef(NamedTuple):
     @classmethod
     def put(cls, store: Store, text: PageText) -> "TextRef":
         """Store one page's text by itself."""
-        return cls(text.digest, store.blobs.put([HEADER, text.line()]), len(HEADER))
+        return cls(text.digest, store.blobs.put([HEADER_WITH_JOINS, text.line()]), len(HEADER))
 
     def load(self, store: Store) -> PageText:
         """Read the page's text."""
@@ -66,11 +67,17 @@ class TaskText:
             offset += len(line)
         return refs
 
-    def strings(self, advance: Advance) -> Iterator[str]:
-        """Yield each page's bare text, and tell `advance` of the progress."""
-        for batch in parallel.batches((page.text for page in self), PAGES_PER_STEP):
-            yield from batch
-            advance(len(batch))
+    def searched(self, reporter: Reporter) -> Iterator[str]:
+        """Yield each page's text as BM25 indexes it, and show the progress."""
+        with reporter.stage("Indexing", sum(self.record.pages.values()), "page") as advance:
+            for batch in parallel.batches((page.searched for page in self), PAGES_PER_STEP):
+                yield from batch
+                advance(len(batch))
+
+    def sample(self, pages: int) -> Iterator[str]:
+        """Yield the bare text of at most so many pages, evenly spread."""
+        step = sum(self.record.pages.values()) // pages + 1
+        return (_decode(line).text for line in islice(self._lines(), 0, None, step))
 
     def findings(self, pages: Iterable[Page]) -> list[Finding]:
         """Return the finding that names those of the task's pages that have no text."""
@@ -82,7 +89,7 @@ class TaskText:
 
     def _lines(self) -> Iterator[bytes]:
         with self._store.blobs.path(self.record.sha256).open("rb") as file:
-            if file.read(len(HEADER)) != HEADER:
+            if file.read(len(HEADER)) not in (HEADER, HEADER_WITH_JOINS):
                 raise CheckFailed(f"sha256:{self.record.sha256} is not a file of pages' text")
             yield from file
 

@@ -5,12 +5,14 @@ is floating point, and slow. So it is done again only for the pages that are sam
 may read a few words otherwise, as long as that does not favour the judgments.
 """
 
+from contextlib import suppress
+from vdrfreeze.pipeline.data import reload
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from vdrfreeze import version
-from vdrfreeze.errors import CheckFailed, RendererDrift
+from vdrfreeze.errors import CheckFailed, RendererDrift, Unavailable
 from vdrfreeze.formats.page_text import NO_TEXT, PageText
 from vdrfreeze.formats.ranking import TextRecord
 from vdrfreeze.pipeline.text import layer, ocr, stored
@@ -21,7 +23,7 @@ from vdrfreeze.reproduce.context import ReproduceContext, TaskCheck
 from vdrfreeze.reproduce.encoder import effect
 from vdrfreeze.reproduce.encoder.closeness import OCR_PAGE
 from vdrfreeze.reproduce.encoder.sample import Contest
-from vdrfreeze.retrieval.bm25.terms import Vocabulary, language_by_script
+from vdrfreeze.retrieval.bm25.terms import ByScript
 from vdrfreeze.verifier.mismatch import compare
 
 MAX_FAVOURING_TERMS = 1  # of one query
@@ -60,7 +62,7 @@ class TextCheck:
         self._one = one
         self._task = one.task
         self.signed = signed_text(context, one)
-        self._stage = TextStage(context.scratch, context.executor, self.signed.record.mode)
+        self._stage = TextStage.as_signed(context.scratch, context.executor, self.signed.record)
 
         if len(self.signed.refs) != len(self._task.pages):
             raise CheckFailed(f"{one}: the stored text does not have a line for each page")
@@ -75,9 +77,12 @@ class TextCheck:
             for row in self.ocr_rows
             if self.signed[row].source not in ("ocr", "none")
         ]
-        settings = ocr.settings() if self.ocr_rows else None
+        settings = ocr.settings(ocr.language_files(self.signed.record)) if self.ocr_rows else None
         problems += compare("the settings of OCR", self.signed.record.ocr, settings)
         self._require_none(problems)
+        with suppress(Unavailable):  # the stage also looks where such files are installed
+            pins = ocr.language_files(self.signed.record)
+            reload.obtain(context.scratch, ((None, pin) for pin in pins), context.options.copies)
 
     def read_by_ocr(
         self, pages: Collection[str], contests: Sequence[Contest]
@@ -101,8 +106,7 @@ class TextCheck:
 
     def _aimed(self, fresh: Mapping[int, PageText], contests: Sequence[Contest]) -> Iterator[str]:
         """Look for queries' terms that were added to their relevant pages, or taken from rivals."""
-        language = language_by_script(query.text for query in self._task.queries)
-        vocabulary = Vocabulary(language or "english")
+        vocabulary = ByScript({})
         added = {}  # by page id: how much more often the signed text has each term
         for row, text in fresh.items():
             counts = Counter(vocabulary.numbers(self.signed[row].text))

@@ -1,1 +1,1 @@
-"""BM25 as MTEB's baseline defines it, in integers. `terms` cuts text, and `index` scores it."""
+"""BM25, in integers. `terms` cuts text, and `index` scores it."""

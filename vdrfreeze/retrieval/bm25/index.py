@@ -12,7 +12,7 @@ operations in a fixed order. So a score has the same bits on any machine.
 from array import array
 from collections.abc import Iterable
 from decimal import Context
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +25,8 @@ from vdrfreeze.retrieval.bm25.terms import NO_TERM, Vocabulary
 SCALE = 10**9
 POSTING_BYTES = 8  # a page's number and a weight, of 32 bits each, as an engine stores them
 PAGE_BITS = 11  # pages are counted in blocks of 2,048
-COMMON_PERCENT = 90  # where there are no stopwords, a term that so many pages have is dropped
+COMMON_PERCENT = 90  # under MTEB's rule for a language with no stopwords, a term that so many pages
+# have is dropped
 DECIMAL = Context(prec=24)
 
 
@@ -42,8 +43,8 @@ class _Block(NamedTuple):
 class Index:
     """Indexes texts, which it reads once and does not keep."""
 
-    def __init__(self, texts: Iterable[str], language: str, k1: float, b: float) -> None:
-        self._vocabulary = Vocabulary(language)
+    def __init__(self, texts: Iterable[str], vocabulary: Vocabulary, k1: float, b: float) -> None:
+        self._vocabulary = vocabulary
         blocks = [self._count(batch) for batch in parallel.batches(texts, 1 << PAGE_BITS)]
         lengths = np.concatenate([block.lengths for block in blocks])
         self._frequencies = np.zeros(len(self._vocabulary.terms), np.int64)
@@ -52,7 +53,7 @@ class Index:
         self._starts = self._frequencies.cumsum() - self._frequencies
         self._pages, self._counts = _merge(blocks, self._starts)
 
-        if not self._vocabulary.has_stopwords:
+        if vocabulary.drops_common_terms:
             is_common = 100 * self._frequencies >= COMMON_PERCENT * len(lengths)
             for term in np.flatnonzero(is_common).tolist():
                 pages, counts = self._postings(term)
@@ -105,6 +106,22 @@ class Index:
             (pairs & ((1 << PAGE_BITS) - 1)).astype(np.uint16),
             counts.astype(np.min_scalar_type(counts.max(initial=0))),
         )
+
+
+class Fields(NamedTuple):
+    """The same pages, indexed once for each language that shares a script. Their scores add up."""
+
+    indexes: list[Index]
+    ranks_unmatched: bool  # a page with none of a query's terms is in its ranking
+
+    @property
+    def size(self) -> int:
+        """The bytes of all fields' postings."""
+        return sum(index.size for index in self.indexes)
+
+    def scores(self, query: str) -> Integers:
+        """Return each page's score, in billionths."""
+        return reduce(np.add, (index.scores(query) for index in self.indexes))
 
 
 def _merge(blocks: list[_Block], starts: Integers) -> tuple[NDArray[np.int32], NDArray[Any]]:

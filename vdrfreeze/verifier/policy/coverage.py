@@ -94,7 +94,9 @@ class Coverage:
 
     def partial(self, names: Sequence[str]) -> Iterator[str]:
         """Yield the signs that a run is partial. `names` and the lockfiles say what whole means."""
-        for task in self.tasks.values():
+        traits = self._manifest.system.traits
+        may_match_nothing = not traits.has_vectors and not traits.is_imported  # as BM25 may
+        for task in () if may_match_nothing else self.tasks.values():
             if unranked := max(score.unranked for score in task.results):
                 yield f"the run is partial: {unranked:,} queries of {task.name} have no ranking"
         wants_all = not names and not self._locked

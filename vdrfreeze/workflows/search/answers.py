@@ -1,5 +1,6 @@
 """Ranks a task's pages for one new query, by any kind of system."""
 
+from vdrfreeze.pipeline.text import task_languages
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -67,7 +68,7 @@ class Answerer:
     def by_system(self, system: System, spec: IndexSpec) -> Answer:
         """Answer by an encoder and an index, or by BM25. Pages that are new are encoded first."""
         if isinstance(system, bm25.Bm25):
-            return self._by_bm25(system.settings, system.text.of(self._task))
+            return self._by_bm25(system.settings, system.text.of(self._task), None)
         source = _source_of(system)
         (embedded,) = source.embed([self._task])
         answer = self._by_vectors(source, spec, embedded.pages)
@@ -79,7 +80,7 @@ class Answerer:
         record = manifest.system
         traits = record.traits
         if record.kind == "bm25":
-            return self._by_bm25(bm25.recorded_settings(record), self._text_of(score))
+            return self._by_bm25(bm25.recorded_settings(record), self._text_of(score), score)
         if not (traits.is_package or traits.is_library or traits.is_derived):
             return self._as_signed(signed, record, score)
         system = systems.recorded(self._store, self._executor, manifest, self._copies)
@@ -129,17 +130,21 @@ class Answerer:
         is_by_ocr = source.record().settings.get("family") == "ocr"
         return Answer(ranking, serving.score_scale(spec), trace, None, is_by_ocr)
 
-    def _by_bm25(self, settings: bm25.Bm25Settings, text: TaskText) -> Answer:
+    def _by_bm25(self, settings: bm25.Bm25Settings, text: TaskText, score: Score | None) -> Answer:
         task = self._task
-        with self._executor.reporter.stage("Indexing", len(task.pages), "page") as advance:
-            built = settings.index(task.base, text.strings(advance))
+        if score:
+            languages = settings.signed_languages(score)
+        else:
+            languages = settings.languages_of(task, text.sample(task_languages.SAMPLE))
+        built = settings.index(task.base, languages, partial(text.searched, self._executor.reporter))
         (ranking,) = bm25.rank(task, built).main
-        trace = partial(self._trace_terms, text, settings.language_of(task.base))
+        trace = partial(self._trace_terms, text, settings.vocabularies(task.base, languages)[0])
         return Answer(ranking, bm25_index.SCALE, trace, text)
 
-    def _trace_terms(self, text: TaskText, language: str, row: int) -> tuple[heat.Heat, list[str]]:
+    def _trace_terms(
+        self, text: TaskText, vocabulary: terms.Vocabulary, row: int
+    ) -> tuple[heat.Heat, list[str]]:
         """Give a word the cosine 1 if it has one of the query's terms, and else 0."""
-        vocabulary = terms.Vocabulary(language)
         tokens = [t for t in dict.fromkeys(vocabulary.tokens(self._query)) if vocabulary.numbers(t)]
         page = text[row]
         if page.positions is None or not tokens:

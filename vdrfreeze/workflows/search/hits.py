@@ -89,9 +89,8 @@ def search(
         sensitive.require_none(fetcher.store, [task.base])
     else:
         fetcher.reporter.note(f"{task.base.name} is sensitive, so its text needs --sensitive")
-    language = Bm25Settings().language_of(task.base)
     hits = [
-        Hit(page, score / answer.scale, snippet.best(texts.get(page, ""), query, language))
+        Hit(page, score / answer.scale, snippet.best(texts.get(page, ""), query))
         for page, score in top
     ]
     if output is None or not wanted:

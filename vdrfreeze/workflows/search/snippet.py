@@ -2,6 +2,7 @@
 
 import re
 
+from vdrfreeze.languages import detect
 from vdrfreeze.retrieval.bm25 import terms
 
 CHARACTERS = 132  # two lines of a terminal
@@ -9,9 +10,10 @@ LEAD = 3  # the words before the first match
 WORD = re.compile(r"\S{1,30} ?")  # a script without spaces is cut into pieces
 
 
-def best(text: str, query: str, language: str) -> str:
+def best(text: str, query: str) -> str:
     """Return a passage on one line. If no term matches, it is the start of the page."""
-    vocabulary = terms.Vocabulary(language)
+    languages = detect.by_script([text, query])
+    vocabulary = terms.ByScript({script: own[0] for script, own in languages.items()})
     wanted = set(vocabulary.numbers(query))
     words = WORD.findall(" ".join(text.split()))
     found = [wanted.intersection(vocabulary.numbers(word)) for word in words]

@@ -1,0 +1,86 @@
+"""Finds the files with which Tesseract reads a language, and pins each like any other model."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from glob import glob
+from pathlib import Path
+
+from vdrfreeze import digests, files
+from vdrfreeze.errors import Unavailable
+from vdrfreeze.formats.base import Pin, Source
+from vdrfreeze.languages import known
+from vdrfreeze.pipeline.models import snapshot
+from vdrfreeze.pipeline.models.snapshot import Snapshot
+from vdrfreeze.pipeline.models.spec import MODEL
+from vdrfreeze.sources.fetcher import Fetcher
+from vdrfreeze.sources.listing import Entry, FileRequest
+from vdrfreeze.store.home import Store
+
+PREFIX = "tesseract:"
+SUFFIX = ".traineddata"
+LATIN_WORDS = "eng"  # reads the names and terms in Latin letters, if it is installed
+VARIABLE = "TESSDATA_PREFIX"
+FOLDERS = (
+    *("/usr/share/tesseract-ocr/*/tessdata", "/usr/share/tesseract/tessdata"),
+    *("/usr/share/tessdata", "/usr/local/share/tessdata", "/opt/homebrew/share/tessdata"),
+)
+
+
+def needed_for(languages: Iterable[str]) -> list[str]:
+    """Return the names of the files for those of the languages that PP-OCR cannot read."""
+    names = (known.scripts()[known.script_for(one)].languages.get(one) for one in languages)
+    return list(dict.fromkeys(filter(None, names)))
+
+
+def snapshots(fetcher: Fetcher, names: Sequence[str], locked: bool) -> list[Snapshot]:
+    """Return these files, and that for Latin words if there is one. A new file is pinned on use.
+
+    Raises Unavailable if one is neither pinned and in the store, nor installed.
+    """
+    found = [_snapshot(fetcher, name, locked) for name in names]
+    if names and LATIN_WORDS not in names:
+        with suppress(Unavailable):
+            found.append(_snapshot(fetcher, LATIN_WORDS, locked))
+    return found
+
+
+def obtain(store: Store, pins: Iterable[Pin]) -> None:
+    """Bring these very files into the store if they are installed. Raises Unavailable if not."""
+    for pin in pins:
+        for path in () if store.blobs.holds(pin.sha256) else _installed(pin.path):
+            if digests.of_file(path) == pin.sha256:
+                store.blobs.put(files.chunks(path))
+        if not store.blobs.holds(pin.sha256):
+            problem = f"OCR needs the pinned {pin.path} (sha256:{pin.sha256}), which is not here"
+            advice = f"Unpack a bundle that has it, or name a folder that has it in {VARIABLE}."
+            raise Unavailable(problem, advice)
+
+
+def _snapshot(fetcher: Fetcher, name: str, locked: bool) -> Snapshot:
+    pin_path = snapshot.pin_path(PREFIX + name)
+    if pin_path.exists():
+        pinned = snapshot.of_pin(fetcher, pin_path)
+        obtain(fetcher.store, (pin for _, pin in snapshot.read_pin(pin_path).files))
+        return pinned
+    path = next(_installed(name + SUFFIX), None)
+    if path is None:
+        raise Unavailable(
+            f"OCR needs Tesseract's {name}{SUFFIX} for these pages, and it is not installed",
+            f"Install it, as with `apt install tesseract-ocr-{name}`, or download it from "
+            f"github.com/tesseract-ocr/tessdata_fast to a folder that {VARIABLE} names. If the "
+            "pages are in another language, say which with --language.",
+        )
+    request = FileRequest(Source(folder=str(path.parent)), Entry(path.name, path.stat().st_size))
+    return Snapshot(fetcher, PREFIX + name, {MODEL: [request]}, None if locked else pin_path)
+
+
+def _installed(file_name: str) -> Iterator[Path]:
+    """Yield the copies of a file: in the folder that the variable names, or else where is usual."""
+    if named := os.environ.get(VARIABLE):
+        folders = [named, f"{named}/tessdata"]
+    else:
+        folders = [found for pattern in FOLDERS for found in sorted(glob(pattern), reverse=True)]
+        if prefix := os.environ.get("CONDA_PREFIX"):
+            folders.append(f"{prefix}/share/tessdata")
+    return filter(Path.is_file, (Path(folder, Path(file_name).name) for folder in folders))

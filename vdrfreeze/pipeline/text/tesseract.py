@@ -1,0 +1,116 @@
+"""Reads pages with the Tesseract that PyMuPDF holds, for scripts that PP-OCR cannot read."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from PIL import Image
+from rapidfuzz import fuzz
+
+from vdrfreeze.errors import Unavailable
+from vdrfreeze.formats.task import Word
+from vdrfreeze.pages import worker
+
+LONG_SIDE = 3400  # pixels: a page at about 300 dpi, which Tesseract was trained on
+MAX_ENLARGEMENT = 2
+DPI = 288
+POINTS = 72
+SECONDS_A_PAGE = 300
+# MuPDF gives a reading only as a PDF, and loses the spaces and the order when it reads that back.
+# So its few operators are read here: a font's size, a scale, a move, and a word.
+OPERATOR = re.compile(r"([-\d.]+) (Tf|Tz)|([-\d.]+) ([-\d.]+) Td|(\[.*?\]TJ|<\w*>Tj)")
+GLYPH_WIDTH = 0.5  # of the font's size
+
+
+class Reading(NamedTuple):
+    """The lines of a page, and how far a second reading at half the size agrees, from 0 to 1.
+
+    MuPDF passes on no confidence. But print reads alike at both sizes, and guesses do not.
+    """
+
+    lines: list[list[Word]]
+    agreement: float
+
+    @property
+    def letters(self) -> int:
+        """The number of letters that were read."""
+        return sum(map(str.isalpha, _bare(self.lines)))
+
+
+def read(page: Image.Image, folder: Path, languages: Sequence[str]) -> Reading:
+    """Read a page as it lies, with the files of these languages in `folder`."""
+    scale = min(MAX_ENLARGEMENT, LONG_SIDE / max(page.size))
+    hired = worker.Worker.hire()
+    try:
+        large, small = (
+            hired.call(SECONDS_A_PAGE, partial(_lines, page, size, folder, "+".join(languages)))
+            for size in (scale, scale / 2)
+        )
+    except (worker.OutOfTime, worker.Died) as error:
+        problem = f"Tesseract could not finish a page, with {', '.join(languages)}"
+        raise Unavailable(problem, "Check that the language files are whole.") from error
+    hired.release()
+    return Reading(large, fuzz.ratio(_bare(large), _bare(small)) / 100)
+
+
+def _bare(lines: Iterable[Iterable[Word]]) -> str:
+    return "".join(word.text for line in lines for word in line)
+
+
+def _lines(page: Image.Image, scale: float, folder: Path, languages: str) -> list[list[Word]]:
+    """Run in a worker, since MuPDF is not thread-safe."""
+    import pymupdf
+
+    size = max(1, round(page.width * scale)), max(1, round(page.height * scale))
+    pixels = page.resize(size, Image.Resampling.LANCZOS).tobytes()
+    pixmap = pymupdf.Pixmap(pymupdf.csRGB, *size, pixels, False)
+    pixmap.set_dpi(DPI, DPI)
+    try:
+        with _quietly():
+            pdf = pixmap.pdfocr_tobytes(compress=False, language=languages, tessdata=str(folder))
+    except (RuntimeError, pymupdf.mupdf.FzErrorBase) as error:
+        problem = f"Tesseract cannot use its files for {languages}: {error}"
+        raise Unavailable(problem, "Install them again, and delete their pins.") from error
+    with pymupdf.open("pdf", pdf) as document:
+        operators = document[0].read_contents().decode("latin-1")
+    return _parse(operators, *(side * POINTS / DPI for side in size))
+
+
+def _parse(operators: str, width: float, height: float) -> list[list[Word]]:
+    lines: list[list[Word]] = []
+    state = {"Tf": 0.0, "Tz": 100.0}
+    x = y = 0.0
+    for number, name, across, up, shown in OPERATOR.findall(operators):
+        if name:
+            state[name] = float(number)
+        elif across:
+            x += float(across)
+            y += float(up)
+            if not lines or (abs(float(up)) > state["Tf"] / 2 and abs(float(across)) > 4 * state["Tf"]):
+                lines.append([])
+        elif lines:
+            codes = bytes.fromhex("".join(re.findall(r"<(\w*)>", shown)))
+            text = codes.decode("utf-16-be", "ignore")
+            length = len(text) * GLYPH_WIDTH * state["Tf"] * state["Tz"] / 100
+            centre = (x + length / 2) / width, 1 - (y + state["Tf"] / 2) / height
+            lines[-1].append(Word(text, *(min(1, max(0, value)) for value in centre)))
+    return lines
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Keep Tesseract's remarks on its own files out of the terminal."""
+    sys.stderr.flush()
+    saved = os.dup(2)
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(saved, 2)
+            os.close(saved)
