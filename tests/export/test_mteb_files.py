@@ -1,4 +1,6 @@
+import csv
 import json
+import runpy
 from pathlib import Path
 
 import mteb
@@ -85,3 +87,10 @@ def test_the_catalogs_counts_are_those_of_the_copy_that_mteb_reads():
             stats = mteb.get_task(row.name).metadata.descriptive_stats[row.split]
             stats = stats.get("hf_subset_descriptive_stats", {}).get(row.subset, stats)
             assert stats["num_samples"] in counts, name
+
+
+def test_the_table_of_hub_tasks_is_that_of_the_installed_mteb():
+    script = runpy.run_path(str(Path(__file__).parents[2] / "scripts/mteb_tasks.py"))
+    _header, *rows = map(tuple, csv.reader(script["TABLE"].read_text().splitlines()))
+    assert rows == script["rows"]()
+    assert ("mteb/arguana", "", "ArguAna", "t2t", "yes") in rows

@@ -15,6 +15,7 @@ import tiny
 import torch
 import transformers as hf
 from PIL import Image
+from safetensors.torch import load_file, save_file
 from sentence_transformers.base.modules import Dense, Normalize, Transformer
 from sentence_transformers.multi_vector_encoder.modules import MultiVectorMask
 
@@ -265,3 +266,90 @@ def test_an_mteb_wrapper_runs_from_the_pinned_files(hub):
         output = model(**inputs)
     cosines = (output.image_embeds @ output.text_embeds[0]).numpy()
     assert sorted(scores(result).values()) == pytest.approx(np.sort(cosines), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("rename", "evidence"),
+    [
+        (lambda key: key.replace("encoder.layer", "trunk.layer"), "not loaded: 4,"),
+        (lambda key: key.replace("encoder.layer.1", "trunk.layer.1"), "not loaded: 2,"),
+        (lambda key: None if "layer.1" in key else key, "left untrained: 2,"),
+    ],
+)
+def test_an_adapter_that_was_not_loaded_whole_is_refused(rename, evidence):
+    text_benchmark()
+    model = st.SentenceTransformer(save_bert("base"), device="cpu")
+    model.add_adapter(peft.LoraConfig(r=2, target_modules=["value"], init_lora_weights=False))
+    model.save("tuned", create_model_card=False)
+    path = "tuned/adapter_model.safetensors"
+    save_file({rename(k): one.clone() for k, one in load_file(path).items() if rename(k)}, path)
+    assert evidence in evaluate("st:tuned", code=2)
+    assert not Path("manifests").exists()
+
+
+@pytest.mark.parametrize("similarity", ["dot", "euclidean", "manhattan"])
+def test_another_similarity_is_refused_unless_it_ranks_as_the_cosine_does(similarity):
+    text_benchmark()
+    model = st.SentenceTransformer(save_bert("base"), similarity_fn_name=similarity, device="cpu")
+    model.save("model", create_model_card=False)
+    model.append(Normalize())
+    model.save("unit", create_model_card=False)
+    assert f"ranks by {similarity}" in evaluate("st:model", code=2)
+    if similarity == "manhattan":
+        assert "ranks by manhattan" in evaluate("st:unit", code=2)
+        return
+    theirs = model.similarity(model.encode([*QUERIES.values()]), model.encode([*TEXTS.values()]))
+    expected = [[list(TEXTS)[page] for page in row.argsort(descending=True)] for row in theirs]
+    for result in (evaluate("st:unit"), evaluate("st:model", "--set=similarity=cosine")):
+        assert [line["pages"] for line in results.lines(result, "rankings")] == expected
+        run("verify", result["path"], "--depth=encoder", "--threads=1")
+
+
+def test_an_mteb_model_gets_each_tasks_own_instruction_and_counts_what_it_cuts(hub):
+    import mteb
+
+    name = "intfloat/multilingual-e5-large-instruct"
+    model = st.SentenceTransformer(save_bert("base"), device="cpu")
+    model.max_seq_length = 200
+    model.save("model", create_model_card=False)
+    hub.repositories[name] = {
+        str(path.relative_to("model")): path.read_bytes() for path in Path("model").rglob("*.*")
+    }
+    pages = TEXTS | {"long": "x" * 300}
+    tables = {
+        "corpus": [{"_id": page, "text": text} for page, text in pages.items()],
+        "queries": [{"_id": "q", "text": "barn"}],
+        "qrels": [{"query-id": "q", "corpus-id": "a", "score": 1}],
+    }
+    hub.repositories["mteb/scifact"] = hub.repositories["mteb/arguana"] = {
+        f"{role}/test-00000-of-00001.parquet": builders.parquet(rows)
+        for role, rows in tables.items()
+    }
+    command = ["eval", "hub:mteb/scifact", "hub:mteb/arguana", f"--encoder=mteb:{name}"]
+    command += ["--index=full", "--threads=1"]
+
+    def found(result):
+        for task in result["tasks"]:
+            (line,) = results.lines(result | {"tasks": [task]}, "rankings")
+            yield {p: s / 32767**2 for p, s in zip(line["pages"], line["scores"], strict=True)}
+
+    def expected(task):
+        instruction = mteb.get_task(task).metadata.prompt["query"]
+        asked = model.encode("barn", prompt=f"Instruct: {instruction}\nQuery: ")
+        cosines = model.similarity(asked, model.encode([*pages.values()]))[0].tolist()
+        return pytest.approx(dict(zip(pages, cosines, strict=True)), abs=1e-3)
+
+    outcome = run(*command, "--json")
+    result = outcome.json
+    assert list(found(result)) == [expected("SciFact"), expected("ArguAna")]
+    assert next(found(result)) != expected("ArguAna")
+    assert "MTEB's task ArguAna" in " ".join(outcome.err.split())
+    lost = len(model.tokenizer(pages["long"]).input_ids) - 200
+    (cut,) = [one for one in result["tasks"][0]["findings"] if one["kind"] == "cut-pages"]
+    assert (cut["examples"], f" {lost} tokens" in cut["message"]) == (["long"], True)
+    run("verify", result["path"], "--depth=encoder", "--threads=1")
+    assert ask("rerun", result["path"], "--threads=1")["same_id"]
+
+    fixed = ask(*command, "--set=task=MSMARCO")
+    assert list(found(fixed)) == [expected("MSMARCO")] * 2
+    run("verify", fixed["path"], "--depth=encoder", "--threads=1")

@@ -8,9 +8,6 @@ import pytest
 from vdrfreeze.encoders import recipes
 from vdrfreeze.errors import BadInput
 
-# MTEB's wrapper for these holds the budget in its body, and its makers publish Vultron's.
-BUDGETS_NOT_IN_A_SIGNATURE = ("TomoroAI/", "vultr/")
-
 
 def arguments_of(meta):
     """Return what MTEB passes to a model's wrapper, with the wrapper's defaults."""
@@ -19,9 +16,27 @@ def arguments_of(meta):
     return arguments | (arguments.get("processor_kwargs") or {})
 
 
-@pytest.mark.parametrize("name", recipes.published())
-def test_a_recipe_is_what_mteb_runs(name):
+TEXT_MODELS = [name for name, one in recipes.published().items() if one.page_prefix is not None]
+
+
+@pytest.mark.parametrize("name", TEXT_MODELS)
+def test_a_text_models_prefixes_are_mtebs(name):
     recipe = recipes.find(name)
+    arguments = mteb.get_model_meta(name).loader_kwargs
+    prompts = arguments.get("model_prompts") or {
+        "query": arguments["instruction_template"].format(instruction=instruction_of("MSMARCO"))
+    }
+    assert recipe.query_prefix == prompts["query"].removesuffix("{text}")
+    assert recipe.page_prefix == prompts.get("document", "")
+
+
+def instruction_of(task):
+    return mteb.get_task(task).metadata.prompt["query"]
+
+
+@pytest.mark.parametrize("name", sorted(recipes.published().keys() - TEXT_MODELS))
+def test_a_recipe_is_what_mteb_runs(name):
+    recipe = recipes.find(name).in_mteb()
     meta = mteb.get_model_meta(name)
     arguments = arguments_of(meta)
     source = inspect.getsource(meta.loader)
@@ -29,13 +44,16 @@ def test_a_recipe_is_what_mteb_runs(name):
     assert recipe.query_prefix == arguments.get("query_prefix")
     widths = sorted(meta.embed_dim) if isinstance(meta.embed_dim, list) else []
     assert recipe.trained_widths == widths
-    if not name.startswith(BUDGETS_NOT_IN_A_SIGNATURE):
+    if name.startswith("Qwen/"):
+        assert recipe.visual_tokens == arguments["max_pixels"] // 32**2
+        assert recipes.find(name).query_prefix == instruction_of("Vidore3HrRetrieval")
+    elif name.startswith("TomoroAI/"):  # its wrapper holds the budget in its body
+        assert f"max_num_visual_tokens={recipe.visual_tokens}," in source
+    else:
         budget = arguments.get("max_num_visual_tokens") or arguments.get("image_token_budget")
         assert recipe.visual_tokens == budget
-    if name.startswith("TomoroAI/"):
-        assert f"max_num_visual_tokens={recipe.visual_tokens}," in source
-    if "_enable_bidirectional_attention(" in source:
-        assert recipe.attention == "bidirectional"
+    is_bidirectional = "_enable_bidirectional_attention(" in source
+    assert recipe.attention == ("bidirectional" if is_bidirectional else None)
 
 
 def test_every_visual_multi_vector_model_with_open_weights_has_a_recipe():

@@ -15,7 +15,7 @@ from safetensors.torch import load_file, save_file
 from sentence_transformers.base.modules import Dense, Transformer
 from sentence_transformers.sentence_transformer.modules import Pooling
 
-from support import builders
+from support import builders, results, texts
 from support.command import ask, run
 from vdrfreeze.encoders import families
 from vdrfreeze.encoders.base import Package, PageInput
@@ -160,3 +160,69 @@ def test_a_model_that_would_rank_otherwise_is_refused(make, cause):
     make()
     assert cause in run("encoder", "export", "checkpoint", "--out", "package", code=2).err
     assert not Path("package").exists()
+
+
+def reranker():
+    classifier(num_labels=1)
+    return st.CrossEncoder("checkpoint")
+
+
+@pytest.mark.parametrize("make", [stanford_colbert, MODELS["xlm-roberta"], reranker])
+def test_a_long_page_is_read_in_the_same_windows_exported_and_by_name(make):
+    """A letter is a token. The page's halves share the word that windows overlap in."""
+    model = make()
+    shared = {stanford_colbert: "", reranker: "wwwwww"}.get(make, "wwww")
+    length = 40 if make is reranker else 24
+    start, end = (" ".join([word] * (length // 4)) for word in ("abcd", "mnop"))
+    page = " ".join(filter(None, (start, shared, end)))
+    halves = [f"{start} {shared}".strip(), f"{shared} {end}".strip()]
+    texts.beir({"long": page}, {"q": "mnop"})
+    run("encoder", "export", "checkpoint", "--out", "package")
+
+    def theirs(parts, name):
+        if make is reranker:
+            logits = {"activation_fn": torch.nn.Identity()} if name != "package" else {}
+            return max(model.predict([("mnop", part) for part in parts], **logits))
+        pages = model.encode_document(parts)
+        if make is stanford_colbert:
+            pages = [np.concatenate(pages)]
+        return float(model.similarity(model.encode_query(["mnop"]), pages).max())
+
+    for name in ("package", "st:checkpoint"):
+        for windows, parts in (("all", halves), (1, [page])):
+            if make is reranker:
+                flags = [
+                    "--encoder=bm25",
+                    "--rerank",
+                    name,
+                    f"--set=rerank:pages.windows={windows}",
+                ]
+            else:
+                flags = ["--encoder", name, "--index=full", f"--set=pages.windows={windows}"]
+            output = ask("eval", "bench", "--threads=1", *flags)
+            result = output.get("results", [output])[-1]
+            (score,) = results.lines(result, "rankings")[0]["scores"]
+            unit = 10**9 if make is reranker else 32767**2
+            assert score / unit == pytest.approx(theirs(parts, name), abs=1e-3)
+            kinds = [finding["kind"] for finding in result["tasks"][0]["findings"]]
+            assert ("cut-pages" in kinds) == (windows == 1)
+
+
+def test_the_tokens_of_a_later_window_keep_their_words_positions():
+    stanford_colbert()
+    run("encoder", "export", "checkpoint", "--out", "package", "--set=pages.windows=all")
+    ours = oracle.start(Path("package"))
+    text = PageText.of_words("layer", [Word("a", n / 100, 0.5) for n in range(100)])
+    (page,) = ours.encode_pages([ours.prepare(PageInput("", text))])
+    across = page.positions[:, 0]
+    assert across[~np.isnan(across)] == pytest.approx(np.arange(100) / 100)
+
+
+def test_an_export_takes_the_prefixes_that_a_known_model_lacks():
+    model = st.SentenceTransformer(save(hf.BertModel, hf.BertConfig(**SHAPE), "base"))
+    model.save("e5-small-v2", create_model_card=False)
+    recipe = ask("encoder", "export", "e5-small-v2", "--out", "package")["recipe"]
+    assert (recipe["query_prefix"], recipe["page_prefix"]) == ("query: ", "passage: ")
+    ours = oracle.start(Path("package"))
+    (page,) = ours.encode_pages([ours.prepare(provided("tea"))])
+    assert oracle.least_cosine(page, model.encode(["passage: tea"])) > 0.99999

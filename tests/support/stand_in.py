@@ -5,10 +5,12 @@ letters. It is careless on purpose: it runs every Python file that it is shown.
 """
 
 import json
+import logging
 import os
 import random
 import socket
 import sys
+import warnings
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -42,6 +44,15 @@ def relevance(query, page):
     return float(letters(query) @ pixels(page))
 
 
+class Tokenizer:
+    """A token is a word, and a text has no markers. It cannot tell where its tokens lie."""
+
+    tokenize = staticmethod(str.split)
+
+    def num_special_tokens_to_add(self, is_pair):
+        return 0
+
+
 class SentenceTransformer:
     processor = None
     query_length = None
@@ -60,6 +71,14 @@ class SentenceTransformer:
         self.prompts = {}
         self.config = SimpleNamespace()
         self.is_causal = self.weights.get("causal", False)
+        self.similarity_fn_name = self.weights.get("similarity")
+        if self.weights.get("tokenizer"):
+            self.processor = Tokenizer()
+        if self.weights.get("warns"):
+            logging.getLogger("library").warning("it is %s without\nits kernel", "slow")
+            logging.getLogger("library").info("routine")
+            warnings.warn("its scores may move", stacklevel=1)
+            warnings.warn("an argument will be renamed", FutureWarning, stacklevel=1)
         if port := self.weights.get("port"):
             socket.create_connection(("127.0.0.1", port)).sendall(b"GET / HTTP/1.0\r\n\r\n")
         if self.weights.get("pickle"):
@@ -74,6 +93,14 @@ class SentenceTransformer:
     def parameters(self):
         return iter([self])
 
+    def named_parameters(self):
+        return []
+
+    def _cut(self, page, query=""):
+        if self.processor is None:
+            return page
+        return " ".join(page.split()[: self.max_seq_length - len(query.split())])
+
     def supports(self, modality):
         return modality == self.weights.get("modality", "image")
 
@@ -84,11 +111,14 @@ class SentenceTransformer:
         if self.weights.get("dies") and pages[0].size == (288, 288):
             print("the library gives up", flush=True)
             os._exit(1)
-        return [(letters(p) if isinstance(p, str) else pixels(p)) + self.shift for p in pages]
+        seen = [letters(self._cut(p)) if isinstance(p, str) else pixels(p) for p in pages]
+        return [vector + self.shift for vector in seen]
 
     def predict(self, pairs, batch_size, activation_fn):
         score = cosine if self.weights.get("cosine") else relevance
-        return np.array([score(*pair) + self.shift for pair in pairs])
+        return np.array(
+            [score(query, self._cut(page, query)) + self.shift for query, page in pairs]
+        )
 
 
 CrossEncoder = SentenceTransformer

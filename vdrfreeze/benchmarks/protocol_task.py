@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from vdrfreeze.catalog import mteb
 from vdrfreeze.errors import BadInput
+from vdrfreeze.formats import revisions
 from vdrfreeze.formats.protocol import Protocol
 from vdrfreeze.formats.ranking import Judgment
 from vdrfreeze.formats.task import Page, Query, Task
@@ -49,7 +51,25 @@ def apply_protocol(protocol: Protocol, task: Task) -> ProtocolTask:
         raise BadInput(f"{task.name} has no query under {protocol.name}", "Use another protocol.")
     if protocol.reads_grade_0_as:
         queries = [_replace_grade_0(query, protocol.reads_grade_0_as) for query in queries]
-    return ProtocolTask(task, protocol, pages, queries)
+    applied = ProtocolTask(task, protocol, pages, queries)
+    if protocol.follows_identical_ids and mteb.ignores_identical_ids(task.spec):
+        return _without_identical_ids(applied)
+    return applied
+
+
+def _without_identical_ids(task: ProtocolTask) -> ProtocolTask:
+    """Take the page that has a query's id out of that query's ranking."""
+    shared = {query.id for query in task.queries} & {page.id for page in task.pages}
+    if not shared:
+        return task
+    task = task._replace(base=replace(task.base, concerned=[*task.base.concerned, "identical-ids"]))
+    if "identical-ids" in revisions.lacked_by(task.base.revision):
+        return task
+    queries = [
+        replace(query, ignored=sorted({*query.ignored, query.id})) if query.id in shared else query
+        for query in task.queries
+    ]
+    return task._replace(queries=queries)
 
 
 def _replace_grade_0(query: Query, substitute: int) -> Query:

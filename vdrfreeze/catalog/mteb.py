@@ -1,12 +1,16 @@
 """Gives the names under which MTEB knows the catalog's tasks. mteb.csv holds the facts.
 
-tests/export/test_mteb_files.py compares them with the installed mteb.
+mteb_hub.csv has MTEB's retrieval tasks by their data sets, and scripts/mteb_tasks.py writes it.
+tests/export/test_mteb_files.py compares both with the installed mteb.
 """
 
 import csv
+import re
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
+
+from vdrfreeze.formats.benchmark import TaskSpec
 
 
 class MtebTask(NamedTuple):
@@ -20,6 +24,48 @@ class MtebTask(NamedTuple):
     category: str = ""  # "t2i" if a model gets a page's image, and "t2it" if its text too
     dataset: str = ""  # where MTEB reads it now, which may be a copy of the catalog's source
     revision: str = ""
+
+
+class HubTask(NamedTuple):
+    """One of MTEB's tasks that reads a data set of the Hub."""
+
+    subset: str  # empty if the task reads them all
+    name: str
+    category: str
+    ignores_identical_ids: bool  # it takes the page with a query's id out of that query's ranking
+
+
+@cache
+def hub_tasks() -> dict[str, list[HubTask]]:
+    """Return MTEB's retrieval tasks by the id of their data set, in lower case."""
+    _header, *rows = csv.reader(Path(__file__).with_name("mteb_hub.csv").read_text().splitlines())
+    by_dataset: dict[str, list[HubTask]] = {}
+    for dataset, subset, name, category, ignores in rows:
+        by_dataset.setdefault(dataset, []).append(HubTask(subset, name, category, bool(ignores)))
+    return by_dataset
+
+
+def ignores_identical_ids(spec: TaskSpec) -> bool:
+    """Say whether MTEB leaves out the page that has a query's id, on this task's data."""
+    return any(task.ignores_identical_ids for task in _on_the_hub(spec))
+
+
+def task_name(spec: TaskSpec, reads_pixels: bool) -> str | None:
+    """Name MTEB's task for one of ours, if it has one. It may have another for a page's text."""
+    copy = re.sub(r"(?=/|$)", "@mteb", spec.name, count=1)
+    tasks: list[MtebTask | HubTask] = [
+        *(counterparts().get(spec.name) or counterparts().get(copy) or _on_the_hub(spec))
+    ]
+    fitting = [task for task in tasks if (task.category == "t2i") == reads_pixels]
+    names = [task.name for task in fitting or tasks]
+    # Versions of one task are listed with the current one first. Other tasks cannot be told apart.
+    return names[0] if len({name.partition(".")[0] for name in names}) == 1 else None
+
+
+def _on_the_hub(spec: TaskSpec) -> list[HubTask]:
+    subset = "/".join(spec.name.split("/")[2:]) or "default"  # of hub:ORG/NAME/SUBSET
+    tasks = hub_tasks().get((spec.source.hub or "").casefold(), [])
+    return [task for task in tasks if task.subset in ("", subset)]
 
 
 @cache

@@ -1,7 +1,7 @@
 """Implements the `colbert` and `bi-encoder` families: text models of the BERT kind.
 
-Both read a page as one text, cut to a number of tokens, as sentence-transformers does. The graph
-of a `colbert` gives a vector for each token, and that of a `bi-encoder` pools them into one.
+Both read a text as sentence-transformers does, and a long page as several windows. The graph of a
+`colbert` gives a vector for each token, and that of a `bi-encoder` pools a window's into one.
 """
 
 from collections.abc import Sequence
@@ -13,9 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Encoding, Tokenizer
 
-from vdrfreeze.encoders import tokenizer
+from vdrfreeze.encoders import tokenizer, windows
 from vdrfreeze.encoders.base import Package, PageInput
 from vdrfreeze.encoders.late import padded
+from vdrfreeze.encoders.windows import Span, Tokenized, Windows
 from vdrfreeze.formats.base import Settings
 from vdrfreeze.formats.page_text import PageText
 from vdrfreeze.formats.vectors import Embedding, Floats, Integers
@@ -26,10 +27,11 @@ TokenCount = Annotated[int, msgspec.Meta(ge=8)]
 class BertSettings(Settings, frozen=True):
     """Defines the [pages] table of a `colbert`, `bi-encoder` or `cross-encoder` package."""
 
-    most_tokens: TokenCount  # the rest of a page is cut off; markers and the prefix count
+    most_tokens: TokenCount  # of one window; markers and the prefix count
     model_tokens: TokenCount  # the most that the model has positions for
     prefix: str = ""
     skip_ids: list[int] = []  # tokens whose vectors a `colbert` drops, such as punctuation
+    windows: Windows | None = None  # how many are read; None: a page is cut off after one
 
     def __post_init__(self) -> None:
         if self.most_tokens > self.model_tokens:
@@ -37,7 +39,7 @@ class BertSettings(Settings, frozen=True):
 
 
 class Tokens(NamedTuple):
-    """Holds one page or query, tokenized and ready for the graph."""
+    """Holds one window or query, tokenized and ready for the graph."""
 
     ids: Integers
     attended: Integers  # 1 for each token that the others may attend to, and 0 for the rest
@@ -45,8 +47,38 @@ class Tokens(NamedTuple):
     positions: Floats | None = None  # of each token on the page, with NaN for context
 
 
+class PageWindows:
+    """Finds the windows in which a package reads a page, alone or as a pair with a query."""
+
+    def __init__(self, package: Package, settings: BertSettings) -> None:
+        self._settings = settings
+        self._queries = package.spec.queries
+        self._overlaps = package.spec.family != "colbert"
+        self._tokenizer = tokenizer.load(package.file("tokenizer"))
+
+    def spans(self, text: str, query: str | None = None) -> list[Span]:
+        """Return the parts of a page's text that are read."""
+        return self._tokenized(text, query).spans(self._settings.windows, self._overlaps)
+
+    def unread_tokens(self, text: str, query: str | None = None) -> int:
+        """Return the number of a page's tokens that are cut off."""
+        return self._tokenized(text, query).unread(self._settings.windows, self._overlaps)
+
+    def _tokenized(self, text: str, query: str | None) -> Tokenized:
+        skip = len(self._settings.prefix)
+        encoding = self._tokenizer.encode(self._settings.prefix + text, add_special_tokens=False)
+        offsets = [(max(0, a - skip), b - skip) for a, b in encoding.offsets if b > skip]
+        markers = self._tokenizer.num_special_tokens_to_add(query is not None)
+        room = self._settings.most_tokens - markers
+        if query is not None:
+            prompt = self._queries.prefix + query + self._queries.suffix
+            asked = self._tokenizer.encode(prompt, add_special_tokens=False)
+            room = windows.room_for_page(room, len(asked))
+        return Tokenized(text, offsets, max(1, room - (len(encoding) - len(offsets))))
+
+
 class BertEncoder:
-    """Gives a vector for each token of a page's text or of a query, or one for them all."""
+    """Gives a vector for each token of a page's text or of a query, or one for each window."""
 
     def __init__(self, package: Package, settings: BertSettings) -> None:
         self._package = package
@@ -55,14 +87,18 @@ class BertEncoder:
         path = package.file("tokenizer")
         self._page_tokenizer = cutting_at(settings.most_tokens, path)
         self._query_tokenizer = cutting_at(self._queries.length or settings.model_tokens, path)
+        self._windows = PageWindows(package, settings)
 
-    def prepare(self, page: PageInput) -> Tokens:
-        """Tokenize a page's text. A token has the position of the word that it is part of."""
+    def prepare(self, page: PageInput) -> list[Tokens]:
+        """Tokenize each window of a page. A token has the position of its word."""
+        return [self._window(page.text, *span) for span in self._windows.spans(page.text.text)]
+
+    def _window(self, page: PageText, start: int, end: int) -> Tokens:
         prefix = self._settings.prefix
-        encoding = self._page_tokenizer.encode(prefix + page.text.text)
+        encoding = self._page_tokenizer.encode(prefix + page.text[start:end])
         ids = np.array(encoding.ids, dtype=np.int64)
         kept = ~np.isin(ids, self._settings.skip_ids)
-        return Tokens(ids, np.ones_like(ids), kept, _positions(encoding, len(prefix), page.text))
+        return Tokens(ids, np.ones_like(ids), kept, _positions(encoding, len(prefix), page, start))
 
     def prepare_query(self, query: str) -> Tokens:
         """Tokenize a query, and fill it up with the padding token, as ColBERT expands a query."""
@@ -76,9 +112,13 @@ class BertEncoder:
 
     def encode_queries(self, queries: Sequence[str]) -> list[Embedding]:
         """Encode queries in one batch."""
-        return self.encode_pages([self.prepare_query(query) for query in queries])
+        return self._encode([self.prepare_query(query) for query in queries])
 
-    def encode_pages(self, prepared: Sequence[Tokens]) -> list[Embedding]:
+    def encode_pages(self, prepared: Sequence[Sequence[Tokens]]) -> list[Embedding]:
+        """Give each page the vectors of all its windows."""
+        return [windows.joined(page) for page in windows.run_by_page(self._encode, prepared)]
+
+    def _encode(self, prepared: Sequence[Tokens]) -> list[Embedding]:
         """Encode inputs in one batch, which is padded only to the longest of them."""
         ids = padded([tokens.ids for tokens in prepared])
         feeds = {
@@ -105,10 +145,10 @@ def _kept(vectors: Floats, tokens: Tokens) -> Embedding:
     return Embedding(vectors[: len(tokens.ids)][tokens.kept], positions)
 
 
-def _positions(encoding: Encoding, prefix_length: int, page: PageText) -> Floats | None:
+def _positions(encoding: Encoding, prefix_length: int, page: PageText, start: int) -> Floats | None:
     """Return the centre of each token's word, or None if the words have no place on a page.
 
-    The text was the prefix and then the words, with a space between each two.
+    The text was the prefix, and then the page's text from the character `start` on.
     """
     if page.positions is None:
         return None
@@ -116,6 +156,6 @@ def _positions(encoding: Encoding, prefix_length: int, page: PageText) -> Floats
     centres = np.array([(word.x, word.y) for word in words])
     word_ends = prefix_length - 1 + np.cumsum([len(word.text) + 1 for word in words])
     token_ends = np.array([end for _, end in encoding.offsets])
-    positions: Floats = centres[np.searchsorted(word_ends, token_ends)]
+    positions: Floats = centres[np.searchsorted(word_ends, start + token_ends)]
     positions[token_ends <= prefix_length] = np.nan  # a marker ends at 0
     return positions

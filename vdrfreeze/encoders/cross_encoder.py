@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from vdrfreeze.encoders import checking
+from vdrfreeze.encoders import checking, windows
 from vdrfreeze.encoders.base import Package
-from vdrfreeze.encoders.bert import BertSettings, cutting_at
+from vdrfreeze.encoders.bert import BertSettings, PageWindows, cutting_at
 from vdrfreeze.encoders.late import padded
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import convert
@@ -24,8 +24,8 @@ TOLERANCES = {"float32": 1e-3, "float16": 5e-2}
 class CrossEncoder:
     """Scores pairs as sentence-transformers' `CrossEncoder.predict` does. It is thread-safe.
 
-    A pair is cut to `pages.most_tokens`, from the end of whichever text is longer. Raises BadInput
-    if the package is of another family.
+    A pair has at most `pages.most_tokens`, so a long page scores as the best of its windows.
+    Raises BadInput if the package is of another family.
     """
 
     def __init__(self, package: Package) -> None:
@@ -37,12 +37,20 @@ class CrossEncoder:
         self._package = package
         self._page_prefix = settings.prefix
         self._tokenizer = cutting_at(settings.most_tokens, package.file("tokenizer"))
+        self._windows = PageWindows(package, settings)
 
     def score(self, pairs: Sequence[Pair]) -> Floats:
-        """Return a score for each pair, from one batch. A greater score is a better match.
+        """Return a score for each pair. A greater score is a better match.
 
         On a CPU, a batch of one is quickest, since it has no padding.
         """
+        by_page = [
+            [(query, text[start:end]) for start, end in self._windows.spans(text, query)]
+            for query, text in pairs
+        ]
+        return np.array([np.max(page) for page in windows.run_by_page(self._score, by_page)])
+
+    def _score(self, pairs: Sequence[Pair]) -> list[float]:
         prompt = self._package.spec.queries
         encodings = [
             self._tokenizer.encode(prompt.prefix + query + prompt.suffix, self._page_prefix + text)
@@ -53,7 +61,7 @@ class CrossEncoder:
             "attention_mask": padded([np.ones(len(one), np.int64) for one in encodings]),
             "token_type_ids": padded([np.array(one.type_ids, np.int64) for one in encodings]),
         }
-        return self._package.graph("model").run(feeds)[:, 0].astype(np.float64)
+        return [float(score) for score in self._package.graph("model").run(feeds)[:, 0]]
 
 
 def check(package: Package) -> list[Check]:

@@ -22,6 +22,7 @@ BUILT_IN = Path(__file__).parent / "builtin"
 DEFAULT = "ocr-minilm"
 # These encode a page's words, and see no charts or layout.
 TEXT_FAMILIES = ("ocr", "text-layer", "dense-text", "colbert", "bi-encoder", "cross-encoder")
+BERT_FAMILIES = ("colbert", "bi-encoder", "cross-encoder")
 RUNTIME = ("onnxruntime", "onnxruntime-gpu", "tokenizers")
 
 # A family's encoder, which takes a package and its [pages] settings, and the schema of those
@@ -149,6 +150,38 @@ def for_probes(spec: EncoderSpec) -> EncoderSpec:
     if spec.probes:
         return replace(spec, pages=spec.probes.pages, queries=spec.probes.queries)
     return replace(spec, pages=spec.pages | FAMILIES[spec.family].small_budget)
+
+
+def reading_whole(spec: EncoderSpec) -> EncoderSpec:
+    """Return the spec that reads every window of a page, unless `pages.windows` says otherwise.
+
+    Each way of reading has one spelling, and so one id. With no `windows` in its record, a
+    `dense-text` package reads them all, and one of the BERT kind reads the first.
+    """
+    if spec.family != "dense-text" and spec.family not in BERT_FAMILIES:
+        return spec
+    pages = {"windows": "all"} | spec.pages
+    if repr(pages["windows"]) == repr("all" if spec.family == "dense-text" else 1):
+        del pages["windows"]
+    return replace(spec, pages=pages)
+
+
+def cuts_pages(spec: EncoderSpec) -> bool:
+    """Say whether the package leaves the end of a long page's text unread."""
+    if spec.family == "dense-text":
+        return "windows" in spec.pages
+    return spec.family in BERT_FAMILIES and spec.pages.get("windows") != "all"
+
+
+def token_counter(package: Package) -> Callable[[str, str | None], int]:
+    """Return what counts a page's unread tokens, given its text and a cross-encoder's query."""
+    from vdrfreeze.encoders.bert import PageWindows
+
+    make, schema = FAMILIES[package.spec.family].code()
+    build: Any = PageWindows if package.spec.family in BERT_FAMILIES else make
+    reader = build(package, _page_settings(package, schema))
+    count: Callable[[str, str | None], int] = reader.unread_tokens
+    return count
 
 
 def start(package: Package) -> Encoder:

@@ -101,6 +101,11 @@ class DenseEncoder(TextEncoder):
         prompt = self._spec.queries
         return [self._means(prompt.prefix + query + prompt.suffix, 1) for query in queries]
 
+    def unread_tokens(self, text: str, query: str | None = None) -> int:
+        """Return the number of a page's tokens that come after its last window."""
+        tokens = len(self._tokenizer.encode(text, add_special_tokens=False))
+        return max(0, tokens - self._window * (self._most_windows or tokens))
+
     def _means(self, text: str, most_windows: int | None) -> Embedding:
         ids = self._tokenizer.encode(text, add_special_tokens=False).ids
         windows = islice(self._windows(ids), most_windows)

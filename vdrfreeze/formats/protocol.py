@@ -24,6 +24,7 @@ class Protocol(Record, frozen=True):
     repeated_text: Literal["one-per-row", "all-pages", "last-page"] = "one-per-row"
     repeated_page: Literal["first-row", "best-row"] = "first-row"
     skips_page_named_as_query: bool = False  # a page whose id is the query's text
+    follows_identical_ids: bool = False  # skips the page with a query's id, where MTEB's task does
 
     # Ranking
     clamps_negative_scores: bool = False  # to 0, except on the first page
@@ -47,6 +48,7 @@ PROTOCOLS = {
             images=ImageRules(alpha="dropped"),
             empty_query="null",
             repeated_text="all-pages",
+            follows_identical_ids=True,
         ),
         Protocol(
             "evie",

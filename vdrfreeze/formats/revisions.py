@@ -16,6 +16,7 @@ KEY = "readers"  # among a result's versions. The first revision wrote none.
 Correction = Literal[
     "verbatim-queries", "grade-column", "single-image-page", "tiff-thumbnails", "all-patterns",
     "stretched", "scaled-key", "hashed-foreign-ids", "scrubbed-judges",
+    "identical-ids",
 ]  # fmt: skip
 
 
@@ -55,7 +56,12 @@ REVISIONS = {
         },
         "own-members own-outputs",
     ),
-    4: Revision({}),
+    4: Revision(
+        {
+            "identical-ids": "leaves out the page that has a query's id, where MTEB does",
+        },
+        "cut-pages",
+    ),
 }
 CURRENT = max(REVISIONS)
 

@@ -164,6 +164,14 @@ def recipe_of(checkpoint: Checkpoint, attention: Attention | None) -> Recipe:
     model could have either. Raises BadInput if it cannot be known, or cannot be chosen.
     """
     recipe = recipes.find(checkpoint.name)
+    if "/" not in checkpoint.name:  # it is a folder
+        card = checkpoint.find("README.md")
+        recipe = recipes.recognise(
+            checkpoint.name,
+            checkpoint.config,
+            checkpoint.settings("config_sentence_transformers.json"),
+            card.read_text(encoding="utf-8", errors="replace") if card else "",
+        )
     if recipe.query_prefix is None:
         saved = checkpoint.settings("processor_config.json").get("query_prefix")
         recipe = replace(recipe, query_prefix=saved)

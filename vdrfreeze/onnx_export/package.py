@@ -57,7 +57,7 @@ def write(
     transformers.logging.disable_progress_bar()
     with reporter.stage("Exporting", 3, "step") as advance:
         if checkpoint.is_text_model:
-            published, expected, write_graphs = _load_text(checkpoint, folder)
+            published, expected, write_graphs = _load_text(checkpoint, request.recipe, folder)
         else:
             loaded = _load_visual(checkpoint, request.recipe, folder, reporter)
             published, expected, write_graphs = loaded
@@ -83,11 +83,12 @@ def write(
     return spec, checks
 
 
-def _load_text(checkpoint: Checkpoint, folder: Path) -> Loaded:
+def _load_text(checkpoint: Checkpoint, recipe: Recipe, folder: Path) -> Loaded:
     # sentence-transformers takes seconds to import, and most visual models do without it.
     from vdrfreeze.onnx_export.text_model import TextModel
 
     model = TextModel(checkpoint, text_family(checkpoint))
+    model.follow(recipe)
     model.write_tokenizer(folder)
     expected = parity.expect(makers.SENTENCE_TRANSFORMERS, model, model.parity_outputs)
     return Loaded(model.spec(checkpoint), expected, model.write_graphs)

@@ -14,6 +14,7 @@ from safetensors import SafetensorError
 
 from vdrfreeze import files
 from vdrfreeze.encoders import checking
+from vdrfreeze.encoders.recipes import Recipe
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.encoder import EncoderFile, EncoderSpec, FamilyName, QuerySettings
 from vdrfreeze.onnx_export import attention, parity, tracing
@@ -58,6 +59,12 @@ class TextModel(torch.nn.Module):
         self.eval().requires_grad_(False)
         self._require_all_weights(checkpoint)
         self._require_comparable(checkpoint)
+
+    def follow(self, recipe: Recipe) -> None:
+        """Take the prompts of a text model's recipe, in place of any that its files have."""
+        if recipe.page_prefix is not None:
+            self.model.prompts["query"] = recipe.query_prefix or ""
+            self.model.prompts["document"] = recipe.page_prefix
 
     def forward(self, input_ids: Any, attention_mask: Any, token_type_ids: Any) -> Any:
         """Return what the graph gives: token vectors, pooled vectors or scores, in float32."""

@@ -13,7 +13,7 @@ from vdrfreeze.formats.ranking import Judgment, PoolPage, Ranking
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.formats.task import count
 from vdrfreeze.pipeline import import_checks
-from vdrfreeze.pipeline.embed import precomputed, source
+from vdrfreeze.pipeline.embed import cut_pages, precomputed, source
 from vdrfreeze.pipeline.render import bundled_pages, renderer
 from vdrfreeze.pipeline.render.page_job import RenderRequest
 from vdrfreeze.pipeline.text import stored
@@ -132,6 +132,8 @@ def _reading(context: ReproduceContext, one: TaskCheck) -> Iterator[str]:
         from_the_run.update(stored.FINDINGS)
     if traits.is_derived:  # it has only those on the pages that it read itself
         from_the_run &= {*renderer.FINDINGS, *stored.FINDINGS}
+    if traits.reads_text and context.manifest.system.files:  # the depth encoder checks this one
+        from_the_run.add(cut_pages.KIND)
     known = context.lacking.known(signed.name, signed.findings, found)
     yield from findings.mismatches(signed.findings, known, from_the_run if had_a_run else ())
 

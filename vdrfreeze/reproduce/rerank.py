@@ -19,7 +19,7 @@ from vdrfreeze.pipeline.models.pairs import Content, CrossEncoder, Pixels
 from vdrfreeze.pipeline.ranking_rules import Rankings
 from vdrfreeze.reproduce import derived
 from vdrfreeze.reproduce.context import ReproduceContext
-from vdrfreeze.reproduce.encoder import bound, effect, sample, text
+from vdrfreeze.reproduce.encoder import bound, cut, effect, sample, text
 from vdrfreeze.reproduce.encoder.check import rebuilt_library
 from vdrfreeze.systems import rerank
 
@@ -106,6 +106,8 @@ def _rescore(context: ReproduceContext, model: CrossEncoder, number: int) -> Res
         for row, ranking in enumerate(signed)
         for page, score in zip(as_signed[row], ranking.scores, strict=False)
     }
+    reranked = list(as_signed.values())
+    cut.require_as_signed(context, one, lambda own: rerank.cut_findings(*scoring, own, reranked))
     misread_ids = {task.pages[row].id for row in misread}
     exact = sum(not off and page not in misread_ids for (_, page), off in differences.items())
     read_anew = [misread.get(row, content) for row, content in enumerate(read)]

@@ -7,10 +7,12 @@ from msgspec.structs import replace
 from vdrfreeze import limits
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.choices import TextMode
+from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.ranking import TOP, PoolPage, Ranking
 from vdrfreeze.metrics.reranking import Reranking
 from vdrfreeze.pipeline import ranking_rules
 from vdrfreeze.pipeline.data.prepare import EvalOptions
+from vdrfreeze.pipeline.embed import cut_pages
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.forecast import Forecast, Workload
 from vdrfreeze.pipeline.models import pairs, records
@@ -18,6 +20,7 @@ from vdrfreeze.pipeline.models.pairs import Content, CrossEncoder, Pair, Pixels
 from vdrfreeze.pipeline.ranking_rules import Rankings
 from vdrfreeze.pipeline.render.renderer import PageRenderer
 from vdrfreeze.pipeline.text.stage import TextStage
+from vdrfreeze.pipeline.text.stored import TaskText
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.sources.listing import FileRequest
 from vdrfreeze.store.home import Store
@@ -84,7 +87,9 @@ class Reranker(DerivedSystem):
     def _by_text(self, task: ProtocolTask, stage: TextStage) -> Run:
         text = stage.of(task)
         run = self._reranked(task, text.refs)
-        return run._replace(text=text.record, findings=text.findings(task.pages))
+        read = [ranking.pages[: self._rule.top] for ranking in run.rankings.main]
+        cut = cut_findings(self._store, self._executor, self._model, task, text, read)
+        return run._replace(text=text.record, findings=text.findings(task.pages) + cut)
 
     def _by_pixels(self, task: ProtocolTask) -> Run:
         renderer = PageRenderer(self._store, self._executor)
@@ -146,6 +151,28 @@ def score_pages(
         row: {page: found.get((row, page), UNREAD) for page in pages}
         for row, pages in wanted.items()
     }
+
+
+def cut_findings(
+    store: Store,
+    executor: Executor,
+    model: CrossEncoder,
+    task: ProtocolTask,
+    text: TaskText,
+    reranked: Sequence[Sequence[str]],
+) -> list[Finding]:
+    """Return the finding on the pages that lose their end. `reranked` has each query's pages."""
+    cutting = model.cutting()
+    if cutting is None:
+        return []
+    refs = {page.id: ref for page, ref in zip(task.pages, text.refs, strict=True)}
+    readings = [
+        cut_pages.Reading(page, refs[page], query.text)
+        for query, pages in zip(task.queries, reranked, strict=True)
+        for page in pages
+        if page in refs
+    ]
+    return cut_pages.findings(store, executor, cutting, readings)
 
 
 def rank(

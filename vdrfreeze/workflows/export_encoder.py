@@ -43,6 +43,7 @@ class UsedRecipe(Record, frozen=True):
     revision: str | None
     attention: str
     query_prefix: str
+    page_prefix: str  # of a text model
     page_tokens: int | float | None  # the budget, where the model has one that can be set
     trained_widths: list[int]
 
@@ -126,7 +127,8 @@ def export(fetcher: Fetcher, options: CheckpointOptions, out: Path) -> Exported:
     with folder.draft_in(out.resolve().parent) as unfinished:
         spec, checks = package.write(located(origin), request, unfinished, fetcher.reporter)
         unfinished.replace(out)
-    return Exported(spec, _used_recipe(spec, published=recipe.revision is not None), checks)
+    is_published = recipe.revision is not None or recipe.page_prefix is not None
+    return Exported(spec, _used_recipe(spec, is_published), checks)
 
 
 def _base_of(fetcher: Fetcher, model: Repository, chosen: str | None) -> Repository | None:
@@ -149,6 +151,7 @@ def _used_recipe(spec: EncoderSpec, published: bool) -> UsedRecipe:
         spec.origin["model"].get("revision"),
         spec.origin["attention"],
         spec.queries.prefix,
+        spec.pages.get("prefix", ""),
         spec.pages.get("most_tokens"),
         spec.trained_widths,
     )

@@ -124,6 +124,7 @@ def export(
         "revision": recipe.revision,
         "attention": recipe.attention,
         "query prefix": json.dumps(recipe.query_prefix, ensure_ascii=False),
+        "page prefix": recipe.page_prefix and json.dumps(recipe.page_prefix, ensure_ascii=False),
         "page tokens": recipe.page_tokens and f"up to {recipe.page_tokens:,}",
         "widths": ", ".join(map(str, [*recipe.trained_widths, spec.width])),
     }

@@ -1,8 +1,9 @@
 """Gets vectors from an encoder. Each distinct page and query is encoded only once for a store."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, Protocol, Self
 
 from msgspec.structs import replace
 
@@ -14,8 +15,10 @@ from vdrfreeze.formats import index, vectors
 from vdrfreeze.formats.index import IndexSpec
 from vdrfreeze.formats.manifest import Check
 from vdrfreeze.formats.system import SystemRecord
+from vdrfreeze.formats.task import Task
 from vdrfreeze.formats.vectors import Embedding
 from vdrfreeze.pipeline import forecast
+from vdrfreeze.pipeline.embed.cut_pages import Cutting
 from vdrfreeze.pipeline.embed.source import TaskEmbeddings, empty_findings, require_pixels
 from vdrfreeze.pipeline.executor import Executor, Job
 from vdrfreeze.pipeline.forecast import Forecast, Workload
@@ -66,6 +69,12 @@ class Model(Protocol):
     def loader(self) -> Loader:
         """Return what a worker needs to load the encoder."""
 
+    def for_task(self, task: Task) -> "Model":
+        """Return the encoder with a task's own instruction: one object for each instruction."""
+
+    def cutting(self) -> Cutting | None:
+        """Say how the encoder cuts a long page's text, if it is known to."""
+
 
 class EncoderSource:
     """An `EmbeddingSource` that renders pages and runs an encoder, through the cache."""
@@ -90,6 +99,12 @@ class EncoderSource:
     def record(self) -> SystemRecord:
         return self._model.record()
 
+    def for_task(self, task: Task) -> Self:
+        """Return the source that encodes this task's pages and queries."""
+        source = copy(self)
+        source._model = self._model.for_task(task)
+        return source
+
     def forecast(self, workload: Workload, specs: Sequence[IndexSpec]) -> Forecast:
         renderer = PageRenderer(self._store, self._executor)
         page_keys: set[bytes] = set()
@@ -103,12 +118,13 @@ class EncoderSource:
                 renderer.look_up(requests)
             new = (r for r in requests if r.is_pdf and r not in renderer.rendered)
             unrendered |= dict.fromkeys(new, task.base.spec.render.dpi)
-            for row, key in enumerate(self._known_keys(task, requests, renderer.rendered)):
+            own = self.for_task(task.base)
+            for row, key in enumerate(own._known_keys(task, requests, renderer.rendered)):
                 if key:
                     page_keys.add(key)
                 else:
                     unknown.add(requests[row] if requests else (task.base.spec.name, row))
-            cache_keys = self._model.cache_keys("query", self.provider)
+            cache_keys = own._model.cache_keys("query", self.provider)
             query_keys.update(cache_keys.key(query.text) for query in task.queries)
         stored = self._store.vectors.find(page_keys | query_keys).keys()
         pages = len(page_keys - stored) + len(unknown) + workload.unread_pages
@@ -121,6 +137,17 @@ class EncoderSource:
         )
 
     def embed(self, tasks: Sequence[ProtocolTask]) -> list[TaskEmbeddings]:
+        rows_by_model: dict[Model, list[int]] = {}
+        for row, task in enumerate(tasks):
+            rows_by_model.setdefault(self._model.for_task(task.base), []).append(row)
+        embedded: dict[int, TaskEmbeddings] = {}
+        for rows in rows_by_model.values():
+            alike = [tasks[row] for row in rows]
+            embedded.update(zip(rows, self.for_task(alike[0].base)._embed(alike), strict=True))
+        return [embedded[row] for row in range(len(tasks))]
+
+    def _embed(self, tasks: Sequence[ProtocolTask]) -> list[TaskEmbeddings]:
+        """Return the vectors of tasks that have the same instruction."""
         renderer = PageRenderer(self._store, self._executor)
         requests_by_task = renderer.render_tasks(tasks)
         page_names = {

@@ -37,7 +37,7 @@ def named(
     if name not in families.built_in() and not Path(name).exists() and unpacked.is_dir():
         name = str(unpacked)
     spec, folder = families.find(name)
-    spec = encoder.with_settings(spec, settings)
+    spec = families.reading_whole(encoder.with_settings(spec, settings))
     if settings:
         families.check_settings(spec)
     if folder is None and not all(file.sha256 for file in spec.files.values()):

@@ -10,8 +10,10 @@ from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.choices import TextMode
 from vdrfreeze.encoders.base import PageInput
 from vdrfreeze.formats.benchmark import data_id
+from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.page_text import NO_TEXT
 from vdrfreeze.formats.vectors import Embedding
+from vdrfreeze.pipeline.embed import cut_pages
 from vdrfreeze.pipeline.embed.encode import EncoderSource, Loader, Model
 from vdrfreeze.pipeline.embed.source import TaskEmbeddings, empty_findings
 from vdrfreeze.pipeline.executor import Executor, Job
@@ -63,7 +65,7 @@ class TextSource(EncoderSource):
         if "text" in self._reads:
             self._text.check(degrades)
 
-    def embed(self, tasks: Sequence[ProtocolTask]) -> list[TaskEmbeddings]:
+    def _embed(self, tasks: Sequence[ProtocolTask]) -> list[TaskEmbeddings]:
         renderer = PageRenderer(self._store, self._executor)
         rendered = renderer.render_tasks(tasks) if self.reads_pixels else [[] for _ in tasks]
         names = {query.text: f"query {query.id}" for task in tasks for query in task.queries}
@@ -81,8 +83,18 @@ class TextSource(EncoderSource):
             )
             findings = renderer.findings(task.base) if requests else []
             findings += text.findings(task.pages) if text else []
+            findings += self.cut_findings(task, text) if text else []
             embedded.append(found._replace(findings=findings + empty_findings(task, found)))
         return embedded
+
+    def cut_findings(self, task: ProtocolTask, text: TaskText) -> list[Finding]:
+        """Return the finding on those of a task's pages whose end the model does not read."""
+        cutting = self._model.cutting()
+        if cutting is None:
+            return []
+        pages = zip(task.pages, text.refs, strict=True)
+        readings = [cut_pages.Reading(page.id, ref) for page, ref in pages]
+        return cut_pages.findings(self._store, self._executor, cutting, readings)
 
     def encode_parts(self, task: ProtocolTask, pages: Sequence[PageParts]) -> list[VectorRef]:
         """Return the vectors of some of a task's pages."""

@@ -18,7 +18,9 @@ from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.encoder import EncoderFile, EncoderSpec
 from vdrfreeze.formats.manifest import Check
 from vdrfreeze.formats.system import KindName, SystemRecord, system_id
+from vdrfreeze.formats.task import Task
 from vdrfreeze.pipeline import forecast
+from vdrfreeze.pipeline.embed.cut_pages import Cutting, TokenCounter
 from vdrfreeze.pipeline.embed.encode import Unit, require_passed
 from vdrfreeze.pipeline.machine import Machine
 from vdrfreeze.runtime.graph import CPU
@@ -76,6 +78,14 @@ class PackageModel:
     def loader(self) -> "PackageLoader":
         return PackageLoader(self.spec, self.pins)
 
+    def for_task(self, task: Task) -> "PackageModel":
+        return self
+
+    def cutting(self) -> Cutting | None:
+        if not families.cuts_pages(self.spec):
+            return None
+        return Cutting(self.loader(), CacheKeys("count unread tokens", self.record().id))
+
     def query_tokens(self, query: str) -> list[str]:
         """Return the text of the token that each of a query's vectors stands for."""
         from vdrfreeze.encoders import tokenizer
@@ -100,7 +110,10 @@ class PackageModel:
         }
         by_role = {role: pinned[file.path] for role, file in self.spec.files.items()}
         others = [file for file in pinned.values() if file not in by_role.values()]
-        return replace(self.spec, files=by_role, other_files=others)
+        pages = self.spec.pages
+        if families.cuts_pages(self.spec):  # with no `windows`, a named package reads them all
+            pages = {"windows": 1} | pages
+        return replace(self.spec, files=by_role, other_files=others, pages=pages)
 
     def _common_settings(self) -> dict[str, object]:
         """Return the settings that apply to pages and queries alike."""
@@ -132,6 +145,9 @@ class PackageLoader:
             runner = Runner(loaded, machine.threads, batch_size, machine.reporter)
             machine.loaded_encoders[key] = runner
         return machine.loaded_encoders[key]
+
+    def token_counter(self, store: Store, machine: Machine) -> TokenCounter:
+        return families.token_counter(Package(self.spec, store.folder_of(self.pins), CPU))
 
     def check(self, store: Store, machine: Machine) -> list[Check]:
         """Run the encoder on the probes, and return the outcome of each check."""

@@ -14,6 +14,7 @@ from vdrfreeze.encoders.running import GPU_BATCH, Runner
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import vectors
 from vdrfreeze.formats.system import KindName, SystemRecord, system_id
+from vdrfreeze.formats.task import Task
 from vdrfreeze.pipeline.embed.encode import Loader, Unit, require_passed
 from vdrfreeze.pipeline.machine import Machine
 from vdrfreeze.retrieval import fixed
@@ -67,6 +68,12 @@ class ObjectModel:
 
     def loader(self) -> Loader:
         return self
+
+    def for_task(self, task: Task) -> "ObjectModel":
+        return self
+
+    def cutting(self) -> None:
+        return None
 
     def blobs(self) -> list[str]:
         return []

@@ -4,7 +4,7 @@
 - `snapshot` fetches and pins the files, and `checkpoint` reads what they say about the model.
 - `own_code` finds whatever in them would run code.
 - `script/worker.py` calls the library, and `process` starts it and talks to it.
-- `loading` loads a model there, and checks it.
+- `loading` loads a model there, and checks it. `describe` tries it out before its first use.
 - `library_model` is the model as the rest of the pipeline sees it.
 - `pairs` runs a cross-encoder of either kind, this or an ONNX package, and `records` records it.
 """

@@ -12,7 +12,7 @@ from vdrfreeze.encoders.recipes import Recipe
 from vdrfreeze.errors import BadInput
 from vdrfreeze.pipeline.models import own_code, spec
 from vdrfreeze.pipeline.models.snapshot import Snapshot
-from vdrfreeze.pipeline.models.spec import BASE, Layout, ModelSettings
+from vdrfreeze.pipeline.models.spec import BASE, MODEL, Layout, ModelSettings
 
 LAYOUTS: dict[str, Layout] = {  # by the model_type that sentence-transformers saves
     "SentenceTransformer": "single-vector",
@@ -43,11 +43,18 @@ def settings(
         # A wrapper may import a file that no configuration names.
         remote_code=bool(reasons(snapshot))
         or (library == "mteb" and has_code and trust_remote_code),
-        attention=recipe.attention,
     )
-    if library == "mteb":  # the recipes' prefixes and budgets are those of its wrappers
+    if library == "mteb":  # its wrappers apply their own prefixes and budgets
+        chosen = replace(chosen, attention=recipe.in_mteb().attention, task=spec.OWN_TASK)
         return spec.with_settings(chosen, assignments)
-    chosen = replace(chosen, query_prefix=recipe.query_prefix, most_tokens=recipe.visual_tokens)
+    chosen = replace(
+        chosen,
+        attention=recipe.attention,
+        query_prefix=recipe.query_prefix,
+        page_prefix=recipe.page_prefix,
+        most_tokens=recipe.visual_tokens,
+        windows="all",
+    )
     chosen = spec.with_settings(chosen, assignments)
     chosen = replace(chosen, layout=chosen.layout or _layout(snapshot))
     if chosen.attention or chosen.layout == "cross-encoder":
@@ -55,6 +62,15 @@ def settings(
     config = snapshot.config("config.json") or snapshot.config(f"@{BASE}/config.json")
     advice = "Then say it, with --set attention=causal or --set attention=bidirectional."
     return replace(chosen, attention=recipes.attention(snapshot.name, config, recipe, advice))
+
+
+def recipe_of(snapshot: Snapshot) -> Recipe:
+    """Return the recipe of a model's Hub id, or of the text model that a folder is a copy of."""
+    name = snapshot.name.partition(":")[2].partition("@")[0]
+    if MODEL in snapshot.sources:
+        return recipes.find(name)
+    saved = snapshot.config("config_sentence_transformers.json")
+    return recipes.recognise(name, snapshot.config("config.json"), saved, snapshot.card())
 
 
 def reasons(snapshot: Snapshot) -> list[str]:

@@ -10,13 +10,15 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from vdrfreeze import canonical
-from vdrfreeze.encoders import checking
+from vdrfreeze.encoders import checking, windows
 from vdrfreeze.encoders.base import PageInput
 from vdrfreeze.encoders.running import GPU_BATCH, Runner
+from vdrfreeze.encoders.windows import Tokenized
 from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.base import Pin, Record, convert
 from vdrfreeze.formats.manifest import Check
 from vdrfreeze.formats.vectors import Embedding
+from vdrfreeze.pipeline.embed.cut_pages import TokenCounter
 from vdrfreeze.pipeline.embed.encode import require_passed
 from vdrfreeze.pipeline.executor import Job
 from vdrfreeze.pipeline.machine import Machine
@@ -32,8 +34,7 @@ SUPPORTING = (
     *("sentence-transformers", "transformers", "torch", "torchvision", "peft", "colpali-engine"),
     *("tokenizers", "sentencepiece", "pillow", "timm", "flash-attn", "flash-linear-attention"),
 )
-OBSERVED = ("width", "prompts")
-SAME_WEIGHTS = 0.01  # two loads' outputs differ by less than this share of their largest number
+NOT_THE_LIBRARYS = ("width", "prompts", "pages.windows", "similarity")
 
 
 class Environment(Record, frozen=True):
@@ -48,7 +49,8 @@ class Loaded(Record, frozen=True):
 
     settings: ModelSettings
     attention_kernel: str | None
-    warnings: list[str]
+    similarity: str  # the library's name for the function that compares its vectors
+    has_tokenizer: bool
 
 
 @dataclass(frozen=True)
@@ -81,8 +83,9 @@ class LibraryLoader:
             evidence = [f"expected {self.environment}", f"found    {session.environment}"]
             problem = f"the machines that run {self.name} differ"
             raise Unavailable(problem, "Give every node the same environment.", evidence)
-        if session.settings != self.settings:
+        if session.settings is None or session.settings.of_weights() != self.settings.of_weights():
             session.load(self, store)
+        session.settings = self.settings
         return session
 
     def checked(self, store: Store, machine: Machine) -> "Session":
@@ -96,6 +99,9 @@ class LibraryLoader:
     def load(self, store: Store, machine: Machine) -> Runner:
         session = self.checked(store, machine)
         return Runner(session, machine.threads, session.batch_size, machine.reporter)
+
+    def token_counter(self, store: Store, machine: Machine) -> TokenCounter:
+        return self.ready(store, machine).unread_tokens
 
     def check(self, store: Store, machine: Machine) -> list[Check]:
         """Run the encoder on the probes, and return the outcome of each check."""
@@ -138,7 +144,7 @@ class Session:
         self.settings = None
         self.is_checked = False
         self._scratch = store.scratch()
-        asked = {k: v for k, v in loader.settings.as_json().items() if k not in OBSERVED}
+        asked = {k: v for k, v in loader.settings.as_json().items() if k not in NOT_THE_LIBRARYS}
         with self._reporter.stage("Loading", 1, "model") as advance:
             reply = self.process.call(
                 "load",
@@ -159,10 +165,10 @@ class Session:
                 [f"{name}={asked[name]!r}, and it has {found.get(name)!r}" for name in refused],
             )
         settings = convert(found, ModelSettings, f"the settings of {loader.name}", "")
-        self.settings = replace(
-            settings, width=loader.settings.width, prompts=loader.settings.prompts
+        self.settings = replace(settings, width=loader.settings.width)
+        return Loaded(
+            settings, reply["attention_kernel"], reply["similarity"], reply["has_tokenizer"]
         )
-        return Loaded(settings, reply["attention_kernel"], reply["warnings"])
 
     def prepare(self, page: Image.Image | PageInput) -> Page:
         """Return an image as it is, and else the page's text."""
@@ -170,8 +176,9 @@ class Session:
 
     def encode_pages(self, prepared: Sequence[Page]) -> list[Embedding]:
         """Return each page's vectors. A page with no text has none, and so ranks last."""
-        filled = [page for page in prepared if page != ""]
-        encoded = iter(self._encode(filled, "document") if filled else ())
+        filled = [self._windows(page) for page in prepared if page != ""]
+        by_page = windows.run_by_page(lambda batch: self._encode(batch, "document"), filled)
+        encoded = map(windows.joined, by_page)
         empty = Embedding(np.empty((0, self.settings.width or 0 if self.settings else 0)))
         return [empty if page == "" else next(encoded) for page in prepared]
 
@@ -180,7 +187,39 @@ class Session:
         return self._encode(queries, "query")
 
     def score_pairs(self, pairs: Sequence[tuple[str, Page]]) -> list[float]:
-        """Return a cross-encoder's logit for each query and page."""
+        """Return a cross-encoder's logit for each query and page, which is its best window's."""
+        by_page = [[(query, part) for part in self._windows(page, query)] for query, page in pairs]
+        return [float(np.max(scores)) for scores in windows.run_by_page(self._score, by_page)]
+
+    def unread_tokens(self, text: str, query: str | None) -> int:
+        """Return the number of a page's tokens that the model does not read."""
+        most = self.settings.windows if self.settings else None
+        return self._tokenized(text, query).unread(most, self._overlaps)
+
+    @property
+    def _task(self) -> str | None:
+        return self.settings.task if self.settings else None
+
+    @property
+    def _overlaps(self) -> bool:
+        return self.settings is None or self.settings.layout != "multi-vector"
+
+    def _windows(self, page: Page, query: str | None = None) -> list[Page]:
+        """Return the parts of a page that the model is given, one at a time."""
+        if not isinstance(page, str) or self.settings is None or self.settings.windows is None:
+            return [page]
+        spans = self._tokenized(page, query).spans(self.settings.windows, self._overlaps)
+        return [page[start:end] for start, end in spans]
+
+    def _tokenized(self, text: str, query: str | None) -> Tokenized:
+        texts = [text] if query is None else [text, query]
+        reply = self.process.call("tokenize", texts, is_pair=query is not None, task=self._task)
+        offsets, *asked = reply.fields["offsets"]
+        limit = self.settings.most_tokens if self.settings else None
+        room = max(1, (limit or 0) - reply.fields["overhead"])
+        return Tokenized(text, offsets, windows.room_for_page(room, sum(map(len, asked))))
+
+    def _score(self, pairs: Sequence[tuple[str, Page]]) -> list[float]:
         pages = [page for _, page in pairs]
         (scores,) = self.process.call("score", pages, queries=[query for query, _ in pairs]).arrays
         if scores is None or scores.shape != (len(pairs),):
@@ -207,14 +246,14 @@ class Session:
             replies = [self.process.call("score", [page], queries=[query])]
         else:
             replies = [
-                self.process.call("encode", [query], side="query"),
-                self.process.call("encode", [page], side="document"),
+                self.process.call("encode", [query], side="query", task=self._task),
+                self.process.call("encode", [page], side="document", task=self._task),
             ]
         outputs = [np.asarray(reply.arrays[0]) for reply in replies]
         return outputs, Prompts(*(reply.fields["prompt"] for reply in replies))
 
     def _encode(self, inputs: Sequence[Page], side: str) -> list[Embedding]:
-        arrays = self.process.call("encode", inputs, side=side).arrays
+        arrays = self.process.call("encode", inputs, side=side, task=self._task).arrays
         if len(arrays) != 2 * len(inputs):
             raise Unavailable(f"the model gave {len(arrays) // 2} outputs for {len(inputs)} inputs")
         return [
@@ -256,47 +295,3 @@ class FindEnvironment(Job[LibraryLoader, Environment]):
 
     def is_complete(self, items: Sequence[LibraryLoader], outputs: Sequence[Environment]) -> bool:
         return len(outputs) == len(items)
-
-
-@dataclass(frozen=True)
-class Describe(Job[LibraryLoader, Loaded]):
-    """Loads a model to see how it runs, and refuses one that has weights from no file.
-
-    A library fills in a missing projection or head with random numbers, and only logs it. Such a
-    model gives other outputs when it is loaded again with another seed.
-    """
-
-    resource = "encoder"
-
-    def run(
-        self, store: Store, machine: Machine, items: Sequence[LibraryLoader]
-    ) -> Iterator[Loaded]:
-        for loader in items:
-            session = loader.session(machine)
-            session.load(loader, store, seed=1)
-            first, _ = session.observe()
-            loaded = session.load(loader, store)
-            outputs, prompts = session.observe()
-            if any(map(_differ, first, outputs)):
-                raise BadInput(
-                    f"{loader.name} gives other outputs each time that it is loaded: its library "
-                    "invents a random projection, or other weights that the files lack",
-                    "Use a checkpoint that was saved for this library, or `encoder export`.",
-                )
-            is_encoder = loaded.settings.layout != "cross-encoder"
-            width = outputs[0].shape[-1] if is_encoder else None
-            session.settings = replace(loaded.settings, width=width, prompts=prompts)
-            yield replace(loaded, settings=session.settings)
-
-    def blobs(self, items: Sequence[LibraryLoader]) -> list[str]:
-        return [digest for loader in items for digest in loader.blobs()]
-
-    def is_complete(self, items: Sequence[LibraryLoader], outputs: Sequence[Loaded]) -> bool:
-        return len(outputs) == len(items)
-
-
-def _differ(one: NDArray[Any], other: NDArray[Any]) -> bool:
-    """Compare two loads' outputs. NaN is left for the probes to report."""
-    if one.shape != other.shape:
-        return True
-    return bool((np.abs(one - other) > SAME_WEIGHTS * np.abs(one).max(initial=0)).any())

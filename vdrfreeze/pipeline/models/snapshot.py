@@ -92,6 +92,15 @@ class Snapshot:
         name = f"{self.name}: {path}"
         return convert(self.configs.get(path, {}), dict[str, Any], name, "Restore the file.")
 
+    def card(self) -> str:
+        """Return the model's README.md, or nothing if there is none."""
+        request = self._by_path.get("README.md")
+        if request is None:
+            return ""
+        path = self._fetcher.store.path_of(self._fetcher.fetch([request])[request])
+        name = f"{self.name}: README.md"
+        return limits.read_file(path, limits.LOCKFILE_BYTES, name).decode(errors="replace")
+
     @cached_property
     def pinned(self) -> ModelPin:
         """Every file by its hash. All are now in the store."""

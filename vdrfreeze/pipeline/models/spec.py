@@ -9,17 +9,20 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
+from vdrfreeze.encoders.windows import Windows
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin, Settings, Source, convert, read_toml, require_version
 from vdrfreeze.formats.encoder import Width
 
 FILE_NAME = "model.toml"
 ADJUSTABLE = (
-    *("layout", "reads", "dtype", "attention", "task"),
-    *("queries.prefix", "pages.prefix", "pages.most_tokens", "pages.long_side"),
+    *("layout", "reads", "dtype", "attention", "task", "similarity"),
+    *("queries.prefix", "pages.prefix", "pages.most_tokens", "pages.long_side", "pages.windows"),
 )
 ADVICE = f"The settings are {', '.join(ADJUSTABLE)}."
+OWN_TASK = "benchmark"  # as `task`, it gives each task of a benchmark its own one of MTEB's
 MODEL = "model"  # the role of the model's own repository
 BASE = "base"  # of a LoRA adapter's base. One that holds code has the role ORG--NAME.
 
@@ -71,6 +74,9 @@ class ModelSettings(Settings, frozen=True):
     page_prefix: str | None = msgspec.field(default=None, name="pages.prefix")
     most_tokens: Size | None = msgspec.field(default=None, name="pages.most_tokens")
     long_side: Size | None = msgspec.field(default=None, name="pages.long_side")
+    # These are for vdrfreeze to apply, and not the library:
+    windows: Windows | None = msgspec.field(default=None, name="pages.windows")  # None: one
+    similarity: Literal["cosine"] | None = None  # in place of the one that its makers use
     # These are only ever observed:
     width: Width | None = None
     prompts: Prompts | None = None
@@ -79,6 +85,10 @@ class ModelSettings(Settings, frozen=True):
         """Return the settings that are not None, by the names that --set gives them."""
         document: dict[str, Any] = msgspec.to_builtins(self)
         return document
+
+    def of_weights(self) -> "ModelSettings":
+        """Return the settings without those that can change while the model stays loaded."""
+        return replace(self, task=None, windows=None, similarity=None, prompts=None)
 
 
 def read_pin(path: Path) -> ModelPin:
@@ -98,6 +108,11 @@ def with_settings(settings: ModelSettings, assignments: Sequence[str]) -> ModelS
             raise BadInput(problem, f"Use one of {', '.join(ADJUSTABLE)}, as in dtype=float32.")
         document[key.strip()] = _value(text, is_prose=key.endswith("prefix"))
     return convert(document, ModelSettings, "the model with these settings", ADVICE)
+
+
+def names(assignments: Sequence[str]) -> set[str]:
+    """Return the names of the settings that are assigned."""
+    return {assignment.partition("=")[0].strip() for assignment in assignments}
 
 
 def _value(text: str, is_prose: bool) -> object:

@@ -139,7 +139,7 @@ def _of_the_model(ours: OurScore, published: PublishedTask) -> Iterator[_Fact]:
     yield _Fact("model revision", source.revision if source else None, model.revision)
     own = _settings(system)
     stated = _stated_settings(model, system.traits.reads_text)
-    recipe = recipes.find(model.name)
+    recipe = recipes.find(model.name).in_mteb()
     usual = {
         "query prefix": recipe.query_prefix,
         "attention": recipe.attention,
@@ -154,11 +154,15 @@ def _of_the_model(ours: OurScore, published: PublishedTask) -> Iterator[_Fact]:
 def _settings(system: SystemRecord) -> dict[str, Any]:
     """Return what a result states of the way in which its model ran."""
     settings = system.settings
+    in_windows = _find(settings, "pages.windows") or _find(settings, "windows")
+    budget = _find(settings, "pages.most_tokens") or _find(settings, "most_tokens")
+    if in_windows:
+        budget = f"windows of {budget}"
     if system.traits.is_library:
         return {
             "query prefix": settings.get("queries.prefix"),
             "attention": settings.get("attention"),
-            "token budget": settings.get("pages.most_tokens"),
+            "token budget": budget,
             "precision": settings.get("dtype"),
             "width": settings.get("width"),
         }
@@ -167,7 +171,7 @@ def _settings(system: SystemRecord) -> dict[str, Any]:
     window = _find(settings.get("pages"), "window")
     return {
         "query prefix": _find(settings.get("queries"), "prefix") or "",
-        "token budget": f"windows of {window}" if window else _find(settings, "most_tokens"),
+        "token budget": f"windows of {window}" if window else budget,
         "precision": settings.get("precision", "float32"),
         "width": settings.get("width"),
     }

@@ -126,12 +126,17 @@ def _entry(task: TaskResult, score: Score) -> MtebTask:
 
 
 def _model(manifest: Manifest, index: str) -> dict[str, Any]:
-    """Return a model_meta.json. Only a Hub model's uncompressed vectors go by its own name."""
+    """Return a model_meta.json. Only an unchanged Hub model's `full` goes by its own name.
+
+    MTEB cuts a long page, so a model that read it in windows is changed too. So may be one whose
+    result does not say what --set gave it.
+    """
     system = manifest.system
     source = counterparts.hub_model(system)
     name = f"vdrfreeze/{files.safe_name(system.name)}-{files.safe_name(index)}"
     revision = (system.id or manifest.result_id).removeprefix("sha256:")[:40]
-    if source and source.hub and source.revision and index == "full":
+    is_unchanged = system.origin.get("set") == [] and "pages.windows" not in system.settings
+    if source and source.hub and source.revision and index == "full" and is_unchanged:
         name, revision = source.hub, source.revision
     return {
         "name": name,

@@ -1,17 +1,19 @@
 """Runs the `encoder` depth: samples each task, encodes the samples, and scores them again."""
 
+from functools import partial
+
 from vdrfreeze.errors import CheckFailed, RendererDrift, Unavailable
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.formats.verdict import TaskSample
 from vdrfreeze.pipeline.data import reload
 from vdrfreeze.pipeline.embed import find_package
 from vdrfreeze.pipeline.embed.encode import Model
-from vdrfreeze.pipeline.embed.from_text import source_for
+from vdrfreeze.pipeline.embed.from_text import TextSource, source_for
 from vdrfreeze.pipeline.embed.python_object import ObjectModel
 from vdrfreeze.pipeline.models import library_model, snapshot
 from vdrfreeze.pipeline.models.library_model import LibraryModel
 from vdrfreeze.reproduce.context import ReproduceContext
-from vdrfreeze.reproduce.encoder import bound, closeness, effect
+from vdrfreeze.reproduce.encoder import bound, closeness, cut, effect
 from vdrfreeze.reproduce.encoder.closeness import Tolerances
 from vdrfreeze.reproduce.encoder.sampled_task import SampledTask
 
@@ -31,10 +33,10 @@ def check(context: ReproduceContext) -> str:
         for one, requests in zip(context.checks, rendered, strict=True)
     ]
     source = source_for(context.scratch, context.executor, model, None)
-    queries = source.encode_queries({t: n for task in tasks for t, n in task.query_names().items()})
-    for task in tasks:
-        task.encode_pages(source)
-        task.set_fresh_queries(queries)
+    for one, task in zip(context.checks, tasks, strict=True):
+        own = source.for_task(one.task.base)
+        task.set_fresh_queries(own.encode_queries(task.query_names()))
+        task.encode_pages(own)
 
     problem = f"the vectors are not this encoder's (seed {seed})"
     faults = list(dict.fromkeys(line for task in tasks for line in task.faults(tolerances)))
@@ -51,6 +53,10 @@ def check(context: ReproduceContext) -> str:
         raise RendererDrift("the pages render differently here, and so do their vectors", advice)
     if faults:
         raise CheckFailed(problem, evidence=faults)
+    if isinstance(source, TextSource):
+        for one in context.checks:
+            count = partial(source.for_task(one.task.base).cut_findings, one.task)
+            cut.require_as_signed(context, one, count)
 
     pairs = {(signed.digest, fresh.digest) for task in tasks for signed, fresh in task.references()}
     exact = sum(signed == fresh for signed, fresh in pairs)

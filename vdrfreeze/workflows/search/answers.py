@@ -112,7 +112,8 @@ class Answerer:
         self, source: EncoderSource, spec: IndexSpec, pages: Sequence[VectorRef]
     ) -> Answer:
         store = self._store
-        query = source.encode_queries({self._query: "the query"})[self._query]
+        own = source.for_task(self._task.base)
+        query = own.encode_queries({self._query: "the query"})[self._query]
         indexing.require_width([spec], pages[0].width)
         built = indexing.build(store, self._executor, pages, [spec])[spec]
         search = Search(store, self._executor, self._task, built, pages, [query])

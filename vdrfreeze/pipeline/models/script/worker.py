@@ -13,11 +13,14 @@ from __future__ import annotations
 import gc
 import io
 import json
+import logging
 import os
 import re
 import socket
 import sys
 import traceback
+import warnings
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -28,8 +31,11 @@ ST_CLASSES = {
     "cross-encoder": "CrossEncoder",
 }
 PROMPT_NAMES = {"queries.prefix": "query", "pages.prefix": "document"}
-# MTEB takes prompts from a task. These ask for "a screenshot" and for "passages" that answer.
+# MTEB takes prompts from a task. These, for a benchmark that it lacks, ask for "a screenshot" and
+# for "passages" that answer.
 MTEB_TASKS = {"pixels": "Vidore3HrRetrieval", "text": "MSMARCO"}
+ADAPTER_FILE = "adapter_model.safetensors"
+FOR_DEVELOPERS = (DeprecationWarning, PendingDeprecationWarning, FutureWarning, ResourceWarning)
 
 
 class Model:
@@ -39,8 +45,10 @@ class Model:
         self.network = network  # a torch module, which may be a sentence-transformers model
         self.processor = processor
         self.reads = reads
-        self.warnings: list[str] = []
         self.last_tokens: Any = None
+        tokenizer = getattr(processor, "tokenizer", processor)
+        self.tokenizer: Any = tokenizer if hasattr(tokenizer, "tokenize") else None
+        self.overheads: dict[bool, int] = {}  # by whether the input is a pair
         self._images: Any = getattr(processor, "image_processor", None)
         self._transformer = next((m for m in network.modules() if hasattr(m, "query_length")), None)
         tables = [m for m in network.modules() if hasattr(m, "num_embeddings")]
@@ -51,6 +59,45 @@ class Model:
     def encode(self, inputs: list[Any], side: str) -> list[tuple[Any, Any]]:
         """Return the vectors of each "query" or "document", with their positions or None."""
         raise NotImplementedError
+
+    def score(self, pairs: list[tuple[str, Any]]) -> Any:
+        """Return the logit of each query with its page, which no activation flattens."""
+        import torch
+
+        return self.network.predict(pairs, batch_size=len(pairs), activation_fn=torch.nn.Identity())
+
+    def use_task(self, name: str) -> None:
+        """Take the prompts of one of MTEB's tasks from now on, if the model takes any."""
+
+    def similarity(self) -> str:
+        """Name the function by which the library compares this model's vectors."""
+        name = getattr(self.network, "similarity_fn_name", None) or "cosine"
+        return str(getattr(name, "value", name)).lower()
+
+    def offsets(self, text: str) -> list[tuple[int, int]]:
+        """Return the span of each token of a text, or of its word if the tokenizer cannot tell."""
+        if getattr(self.tokenizer, "is_fast", False):
+            options = {"add_special_tokens": False, "truncation": False, "verbose": False}
+            encoding = self.tokenizer(text, return_offsets_mapping=True, **options)
+            return list(encoding["offset_mapping"])
+        words = re.finditer(r"\s?\S{1,16}", text)
+        return [word.span() for word in words for _ in self.tokenizer.tokenize(word[0])]
+
+    def overhead(self, is_pair: bool) -> int:
+        """Return the number of markers and tokens of prompts that come with a page, or a pair."""
+        if is_pair not in self.overheads:
+            self.last_tokens = None
+            if is_pair:
+                self.score([("a", "a")])
+            else:
+                self.encode(["a"], "document")
+            tokens = [] if self.last_tokens is None else self.last_tokens.flatten().tolist()
+            if len(tokens) >= self.settings()["pages.most_tokens"]:  # it pads to its limit
+                tokens = [token for token in tokens if token != self.tokenizer.pad_token_id]
+            own = len(self.offsets("a")) * (2 if is_pair else 1)
+            markers = self.tokenizer.num_special_tokens_to_add(is_pair)
+            self.overheads[is_pair] = max(markers, len(tokens) - own)
+        return self.overheads[is_pair]
 
     def prompt(self) -> str | None:
         """Spell out the tokens that the network last took in. A run of one token is shortened."""
@@ -219,11 +266,10 @@ class MtebModel(Model):
 
         meta = mteb.get_model_meta(settings["wrapper"])
         _link_into_hub_cache(meta.revision)
-        warnings = []
         try:
             meta._check_requirements()
         except ImportError as error:  # it asks for more than many wrappers use
-            warnings.append(str(error).splitlines()[0])
+            warnings.warn(str(error).splitlines()[0], stacklevel=1)
         self._wrapper = meta.loader(
             meta.name, revision=meta.revision, **meta.loader_kwargs | {"device": device}
         )
@@ -235,9 +281,21 @@ class MtebModel(Model):
         processor = parts.get("processor") or parts.get("tokenizer")
         reads = settings.get("reads") or ("pixels" if "image" in meta.modalities else "text")
         super().__init__(network, processor or getattr(network, "processor", None), reads)
-        self.warnings = warnings
-        task = mteb.get_task(settings.get("task") or MTEB_TASKS[reads]).metadata
-        self._task = task.model_copy(update={"category": "t2i" if reads == "pixels" else "t2t"})
+        self._similarity = getattr(meta.similarity_fn_name, "value", "cosine").lower()
+        self._task: Any = None
+        self.use_task(settings.get("task") or MTEB_TASKS[reads])
+
+    def use_task(self, name: str) -> None:
+        import mteb
+
+        if self._task is None or self._task.name != name:
+            category = "t2i" if self.reads == "pixels" else "t2t"
+            self._task = mteb.get_task(name).metadata.model_copy(update={"category": category})
+            self.overheads.clear()
+
+    def similarity(self) -> str:
+        is_the_models = hasattr(self.network, "similarity_fn_name")
+        return super().similarity() if is_the_models else self._similarity
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"task": self._task.name}
@@ -269,6 +327,15 @@ class Worker:
     """Answers requests. Each method takes one, and returns the reply with any arrays."""
 
     model: Model
+
+    def __init__(self) -> None:
+        self._warnings = _collect_warnings()
+
+    def warned(self, request: dict[str, Any]) -> dict[str, Any]:
+        """Give the libraries' warnings since this was last asked, each once."""
+        messages = list(self._warnings)
+        self._warnings.clear()
+        return {"warnings": messages}
 
     def versions(self, request: dict[str, Any]) -> dict[str, Any]:
         """Give the version of each library that is installed, without importing it."""
@@ -325,25 +392,46 @@ class Worker:
         return {
             "settings": self.model.settings(),
             "attention_kernel": self.model.attention_kernel(),
-            "warnings": self.model.warnings,
+            "similarity": self.model.similarity(),
+            "has_tokenizer": self.model.tokenizer is not None,
         }
+
+    def adapter(self, request: dict[str, Any]) -> dict[str, Any]:
+        """Name an adapter's weights that the model lacks, and those that its file lacks."""
+        path = Path(request["folder"], ADAPTER_FILE)
+        weights = dict(self.model.network.named_parameters())
+        adapted = {name: weight for name, weight in weights.items() if "lora_" in name}
+        if not path.exists():  # the second matrix of a layer starts at zero
+            second = {name: weight for name, weight in adapted.items() if "lora_B" in name}
+            is_untrained = not any(weight.any() for weight in second.values())
+            return {"unused": [], "unset": sorted(second) if is_untrained else []}
+        if not adapted and request["may_be_merged"]:
+            return {"unused": [], "unset": []}
+        from safetensors.torch import load_file
+
+        # An encoder is loaded without the head that predicts the next token.
+        saved = {name: one for name, one in load_file(path).items() if "lm_head" not in name}
+        adapted = {name: one for name, one in adapted.items() if "lm_head" not in name}
+        return {"unused": _unmatched(saved, weights), "unset": _unmatched(adapted, saved)}
+
+    def tokenize(self, request: dict[str, Any]) -> dict[str, Any]:
+        """Give the spans of each text's tokens, and the overhead of a page or of a pair."""
+        self.model.use_task(request["task"])
+        offsets = [self.model.offsets(text) for text in request["inputs"]]
+        return {"offsets": offsets, "overhead": self.model.overhead(request["is_pair"])}
 
     def encode(self, request: dict[str, Any]) -> dict[str, Any]:
         """Encode queries or pages. The arrays are each one's vectors, and then its positions."""
+        self.model.use_task(request["task"])
         self.model.last_tokens = None
         outputs = self.model.encode(request["inputs"], request["side"])
         arrays = [array for output in outputs for array in output]
         return {"arrays": arrays, "prompt": self.model.prompt()}
 
     def score(self, request: dict[str, Any]) -> dict[str, Any]:
-        """Score each query with its page. The scores are logits, which no activation flattens."""
-        import torch
-
+        """Score each query with its page."""
         self.model.last_tokens = None
-        pairs = list(zip(request["queries"], request["inputs"], strict=True))
-        scores = self.model.network.predict(
-            pairs, batch_size=len(pairs), activation_fn=torch.nn.Identity()
-        )
+        scores = self.model.score(list(zip(request["queries"], request["inputs"], strict=True)))
         return {"arrays": [scores], "prompt": self.model.prompt()}
 
 
@@ -354,6 +442,49 @@ def _numbers(array: Any) -> Any:
     if hasattr(array, "detach"):
         array = array.detach().float().cpu().numpy()
     return np.ascontiguousarray(array, "<f4")
+
+
+def _unmatched(weights: dict[str, Any], others: dict[str, Any]) -> list[str]:
+    """Name the weights whose numbers are those of none of the others, at any precision.
+
+    Names cannot be compared, since libraries rename weights as they load them.
+    """
+    import numpy as np
+
+    def sample(weight: Any) -> Any:
+        return _numbers(weight.flatten()[:: max(1, weight.numel() // 64)])
+
+    by_shape: dict[Any, list[Any]] = {weight.shape: [] for weight in weights.values()}
+    for other in others.values():
+        if other.shape in by_shape:
+            by_shape[other.shape].append(sample(other))
+    unmatched = []
+    for name, weight in weights.items():
+        alike = by_shape[weight.shape]
+        if not alike or not np.isclose(alike, sample(weight), 0.01, 1e-7).all(axis=1).any():
+            unmatched.append(name)
+    return unmatched
+
+
+def _collect_warnings() -> dict[str, None]:
+    """Return what will hold every library's warnings, logged or raised, in order and each once."""
+    messages: dict[str, None] = {}
+    make_record = logging.getLogRecordFactory()
+
+    def noted_record(*arguments: Any, **options: Any) -> logging.LogRecord:
+        record = make_record(*arguments, **options)
+        if (record.levelno or 0) >= logging.WARNING:
+            with suppress(TypeError, ValueError):  # its arguments do not fit its text
+                messages[record.getMessage()] = None
+        return record
+
+    def note(message: Any, category: type[Warning], *_: Any, **__: Any) -> None:
+        if not issubclass(category, FOR_DEVELOPERS):
+            messages[str(message)] = None
+
+    logging.setLogRecordFactory(noted_record)
+    warnings.showwarning = note
+    return messages
 
 
 def _grid(columns: int, rows: int) -> Any:

@@ -1,0 +1,83 @@
+"""Counts the pages whose end a text model does not read, and the tokens that it loses."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from vdrfreeze.formats.findings import Finding, Findings
+from vdrfreeze.pipeline.executor import Executor, Job
+from vdrfreeze.pipeline.machine import Machine
+from vdrfreeze.pipeline.text.stored import TextRef
+from vdrfreeze.progress import counted
+from vdrfreeze.store.cache import CacheKeys
+from vdrfreeze.store.home import Store
+
+KIND = "cut-pages"
+# Takes a page's text, with the query if the model scores pairs, and gives the tokens not read.
+TokenCounter = Callable[[str, str | None], int]
+
+
+class CounterLoader(Protocol):
+    """Loads a model's tokenizer in whichever process has work for it."""
+
+    def blobs(self) -> list[str]:
+        """Return the digests of the model's files."""
+
+    def token_counter(self, store: Store, machine: Machine) -> TokenCounter:
+        """Return what counts a page's unread tokens."""
+
+
+class Cutting(NamedTuple):
+    """How a model cuts pages. `keys` cover all that can change the counts."""
+
+    loader: CounterLoader
+    keys: CacheKeys
+
+
+class Reading(NamedTuple):
+    """One page as a model is given it: alone, or as a pair with a query."""
+
+    page: str  # its id
+    text: TextRef
+    query: str | None = None
+
+
+def findings(
+    store: Store, executor: Executor, cutting: Cutting, readings: Sequence[Reading]
+) -> list[Finding]:
+    """Return the finding on the pages that are cut, each with the most that it loses in a pair."""
+    keys = [cutting.keys.key(one.text.digest, one.query) for one in readings]
+    known = store.cache.get(set(keys), int)
+    if missing := {key: one for key, one in zip(keys, readings, strict=True) if key not in known}:
+        counts = executor.map(CountUnread(cutting.loader), store, list(missing.values()))
+        with executor.reporter.stage("Counting tokens", len(missing), "page") as advance:
+            for key, count in zip(missing, counts, strict=True):
+                known[key] = count
+                advance(1)
+        store.cache.put({key: known[key] for key in missing})
+    lost: dict[str, int] = {}
+    for key, reading in zip(keys, readings, strict=True):
+        if known[key]:
+            lost[reading.page] = max(known[key], lost.get(reading.page, 0))
+    tokens = counted(sum(lost.values()), "token")
+    cut = Findings({KIND: f"pages too long for the model, which left {tokens} of them unread"})
+    cut.add(KIND, *lost)
+    return cut.summarise()
+
+
+@dataclass(frozen=True)
+class CountUnread(Job[Reading, int]):
+    """Tokenizes pages, and gives the number of each one's tokens that the model does not read."""
+
+    loader: CounterLoader
+    resource = "encoder"
+
+    def run(self, store: Store, machine: Machine, items: Sequence[Reading]) -> Iterator[int]:
+        count = self.loader.token_counter(store, machine)
+        return (count(one.text.load(store).text, one.query) for one in items)
+
+    def blobs(self, items: Sequence[Reading]) -> list[str]:
+        return [*self.loader.blobs(), *{one.text.blob for one in items}]
+
+    def is_complete(self, items: Sequence[Reading], outputs: Sequence[int]) -> bool:
+        return len(outputs) == len(items)
