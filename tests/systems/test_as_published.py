@@ -8,6 +8,8 @@ from support import builders, library, results, texts
 from support.command import ask, run
 from support.hub import HEAD
 from vdrfreeze.catalog import mteb, search
+from vdrfreeze.formats.base import Pin
+from vdrfreeze.formats.system import system_id
 
 E5 = {"queries.prefix": "query: ", "pages.prefix": "passage: "}
 
@@ -24,6 +26,28 @@ def test_a_dot_product_model_is_refused_unless_the_cosine_is_asked_for(command):
     assert not Path("manifests").exists()
     result = ask(*command, "--encoder=st:model", "--set=similarity=cosine")
     assert result["encoder"]["settings"]["similarity"] == "cosine"
+
+
+@pytest.mark.slow
+def test_the_cosine_can_be_asked_for_one_of_several_encoders(command):
+    builders.write("model", library.model_files(modality="text", similarity="dot"))
+    encoders = ["--encoder=bm25", "--encoder=st:model", "--set=st:model:similarity=cosine"]
+    outcome = run(*command, *encoders, "--json")
+    assert outcome.json["results"][1]["encoder"]["settings"]["similarity"] == "cosine"
+    assert outcome.err.count("reads a query as") == 1
+
+
+@pytest.mark.slow
+def test_an_earlier_result_of_a_dot_product_model_verifies_with_a_warning(command, key):
+    builders.write("model", library.model_files(modality="text", similarity="dot"))
+    result = ask(*command, "--encoder=st:model", "--set=similarity=cosine", "--key", key)
+    forger = results.Forger(result["path"], key)
+    system = forger.claims["encoder"]
+    del system["settings"]["similarity"], system["origin"]["set"]
+    system["id"] = system_id(system["settings"], [Pin(**pin) for pin in system["files"]])
+    forger.sign()
+    flags = ["--depth=encoder", *command[-2:], "--key", f"{key}.pub"]
+    assert "its makers use dot" in " ".join(run("verify", result["path"], *flags).err.split())
 
 
 def test_prompts_and_the_librarys_warnings_are_shown_also_from_the_cache(command):

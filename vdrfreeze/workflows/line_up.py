@@ -12,6 +12,7 @@ from vdrfreeze.encoders import families
 from vdrfreeze.errors import BadInput
 from vdrfreeze.pipeline import seal
 from vdrfreeze.pipeline.executor import Executor
+from vdrfreeze.progress import Reporter
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.systems import fusion, rerank
 from vdrfreeze.systems.undownloaded import or_undownloaded
@@ -39,20 +40,22 @@ def entries(fetcher: Fetcher, executor: Executor, line_up: LineUp, locked: bool)
         raise BadInput("--weights weighs the systems of a fusion", "Add --fuse rrf or minmax.")
     line_up, reranker = _take_reranker(fetcher, executor.fresh(), line_up, locked)
 
-    def build(chosen: SystemOptions) -> Entry:
+    def build(chosen: SystemOptions, is_trial: bool = False) -> Entry:
         own = executor.fresh()
+        if is_trial:  # its prompts and warnings may not be those of the run
+            own.reporter = Reporter()
         return Entry(or_undownloaded(lambda: choose_system(fetcher, own, chosen, locked)), own)
 
     def takes(chosen: SystemOptions) -> bool:
         with suppress(BadInput):
-            return bool(build(chosen))
+            return bool(build(chosen, is_trial=True))
         return False
 
     members = _members(line_up)
     fused = fusion.named(line_up.fuse, len(members), line_up.weights) if line_up.fuse else None
     if len(members) > 1 and line_up.shared.settings:
-        for chosen in members:  # an encoder that cannot be found is no fault of a setting
-            build(chosen._replace(settings=()))
+        for chosen in members:  # an encoder that cannot be run is no fault of a shared setting
+            build(chosen._replace(settings=_naming(chosen)), is_trial=True)
         members = _with_own_settings(members, takes)
     found = [build(chosen) for chosen in members]
     labels = [_label(chosen) for chosen in members]
@@ -102,6 +105,17 @@ def _members(line_up: LineUp) -> list[SystemOptions]:
         return [shared._replace(encoder=next(iter(line_up.encoders), None))]
     members = [shared._replace(encoder=encoder, embeddings=None) for encoder in line_up.encoders]
     return [*members, shared] if shared.embeddings else members
+
+
+def _naming(chosen: SystemOptions) -> list[str]:
+    """Return the --set that name this system, without its name. It may not run without them."""
+    names = (f"{chosen.encoder}:", f"{_label(chosen)}:")
+    return [
+        given.removeprefix(name)
+        for given in chosen.settings
+        for name in dict.fromkeys(names)
+        if given.startswith(name)
+    ]
 
 
 def _with_own_settings(

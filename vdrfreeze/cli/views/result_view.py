@@ -193,7 +193,7 @@ def _trade_offs(
 def _describe_system(manifest: Manifest) -> str:
     system = manifest.system
     if system.traits.is_library:
-        shown = ("reads", "dtype", "attention", "pages.most_tokens")
+        shown = ("reads", "dtype", "attention", "pages.most_tokens", "pages.windows", "similarity")
         settings = [f"{name}={system.settings[name]}" for name in shown if name in system.settings]
         return f"{system.name} on {system.origin.get('device')} ({', '.join(settings)})"
     if system.kind == "bm25":

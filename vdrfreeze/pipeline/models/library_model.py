@@ -32,6 +32,7 @@ from vdrfreeze.store.cache import CacheKeys
 from vdrfreeze.store.home import Store
 
 PREFIXES = ("st:", "mteb:")
+PROMPT_LENGTH = 400  # as it is shown. A page's may list every tile.
 
 
 class LibraryModel:
@@ -296,7 +297,8 @@ def _with_places(prompt: str) -> str:
     """Put {query} and {page} in place of the fixed query and page that the model was given."""
     for text, place in ((checking.TEXTS[0], "{page}"), (checking.QUERIES[0], "{query}")):
         prompt = re.sub(text, place, prompt, flags=re.I)
-    return prompt
+    half = PROMPT_LENGTH // 2
+    return prompt if len(prompt) <= PROMPT_LENGTH else f"{prompt[:half]} ... {prompt[-half:]}"
 
 
 def _recipe(name: str) -> recipes.Recipe:

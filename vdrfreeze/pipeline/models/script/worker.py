@@ -332,10 +332,8 @@ class Worker:
         self._warnings = _collect_warnings()
 
     def warned(self, request: dict[str, Any]) -> dict[str, Any]:
-        """Give the libraries' warnings since this was last asked, each once."""
-        messages = list(self._warnings)
-        self._warnings.clear()
-        return {"warnings": messages}
+        """Give the libraries' warnings so far. Many are given only once in a process."""
+        return {"warnings": list(self._warnings)}
 
     def versions(self, request: dict[str, Any]) -> dict[str, Any]:
         """Give the version of each library that is installed, without importing it."""
