@@ -104,3 +104,13 @@ def test_a_model_in_its_own_library_and_a_reranker_run_on_the_cluster(cluster, n
     spread = run_apart(*job, "--ray", cluster.address, "--json").json["results"]
     assert [result["result_id"] for result in spread] == [result["result_id"] for result in here]
     assert spread[1]["run"]["computed"]["reranking"] == 15
+
+
+def test_cut_pages_are_counted_on_the_cluster(cluster):
+    cluster.add("one")
+    texts.beir({"long": "sky " * 100, "short": "barn"}, {"q": "barn"})
+    builders.write("model", library.model_files(modality="text", tokenizer=True))
+    model = ["--encoder=st:model", "--set=pages.windows=1", "--python", library.interpreter()]
+    result = run_apart("eval", "bench", *model, "--ray", cluster.address, "--json").json
+    (finding,) = result["tasks"][0]["findings"]
+    assert (finding["examples"], "left 36 tokens" in finding["message"]) == (["long"], True)

@@ -349,6 +349,8 @@ def test_an_mteb_model_gets_each_tasks_own_instruction_and_counts_what_it_cuts(h
     assert (cut["examples"], f" {lost} tokens" in cut["message"]) == (["long"], True)
     run("verify", result["path"], "--depth=encoder", "--threads=1")
     assert ask("rerun", result["path"], "--threads=1")["same_id"]
+    hits = ask("search", result["path"], "barn", "--task=hub:mteb/arguana", "--threads=1")["hits"]
+    assert {hit["page"]: hit["score"] for hit in hits} == expected("ArguAna")
 
     fixed = ask(*command, "--set=task=MSMARCO")
     assert list(found(fixed)) == [expected("MSMARCO")] * 2
