@@ -7,6 +7,7 @@ never sees it.
 from collections.abc import Hashable, Iterator
 
 from vdrfreeze.benchmarks.layouts import beir, column_names, page_text, paired
+from vdrfreeze.benchmarks.layouts.ledger import encoding_of
 from vdrfreeze.formats.task import Page, Task
 from vdrfreeze.pages.images import SUFFIXES
 from vdrfreeze.tables import cells, reader
@@ -23,12 +24,14 @@ def read(task: Task, path_of: PathOf) -> Iterator[tuple[Hashable, str]]:
         tables = [pin for pin in task.files["corpus"] if not pin.path.lower().endswith(SUFFIXES)]
         columns = beir.columns("corpus", spec, review=False)._replace(optional=texts)
         columns = column_names.apply(spec, "corpus", columns)
-        for row in reader.stream(tables, path_of, columns, spec.encoding):
+        for row in reader.stream(tables, path_of, columns, encoding_of(spec, task.revision)):
             if text := _text(row, body):
                 yield cells.identifier(row, "id"), text
     elif spec.layout == "paired":
         columns = column_names.apply(spec, "rows", Columns({}, paired.NAME | texts))
-        for row in reader.stream(task.files["rows"], path_of, columns, spec.encoding):
+        for row in reader.stream(
+            task.files["rows"], path_of, columns, encoding_of(spec, task.revision)
+        ):
             if text := _text(row, body):
                 yield (row.file.sha256, row.number), text
                 if "images" in task.files:

@@ -68,7 +68,7 @@ def _table(ledger: Ledger) -> Table:
     pins = ledger.files["questions"]
     if len(pins) == 1 and text_file.extension(pins[0].path) == "txt" and not ledger.spec.columns:
         (pin,) = pins
-        content = text_file.read(ledger.path_of(pin), pin.path, ledger.spec.encoding).content
+        content = text_file.read(ledger.path_of(pin), pin.path, ledger.encoding).content
         lines = [(n, line.strip()) for n, line in enumerate(content.split("\n"), 1) if line.strip()]
         if not any(_is_header(line) for _, line in lines):
             return Table([Row(pin, "line", n, {"query": line}) for n, line in lines], [], {})

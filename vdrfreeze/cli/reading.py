@@ -25,7 +25,9 @@ def _keep_facets(context: click.Context, option: click.Parameter, given: tuple[s
     _keep(context, option, {column: column for column in given})
 
 
-def _keep_languages(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> None:
+def _keep_languages(
+    context: click.Context, option: click.Parameter, given: tuple[str, ...]
+) -> None:
     if given:
         from vdrfreeze.languages import known
 

@@ -88,14 +88,20 @@ class LineReader:
         return lines
 
     def _read(self, canvas: Image.Image) -> tuple[Any, list[Any]]:
-        """Run the engine's steps. Also return the boxes in which it read nothing, which it drops."""
+        """Run the engine's steps. Also return the boxes that it drops, having read nothing."""
         engine = self._engine
         original = engine.load_img(canvas)
         image, record = engine.preprocess_img(original)
         detected, turned, recognised, crops = engine.run_ocr_steps(image, record)
         boxes = () if detected.boxes is None else detected.boxes
-        blank = [box.copy() for box, text in zip(boxes, recognised.txts or (), strict=False) if not text.strip()]
-        return engine.build_final_output(original, detected, turned, recognised, crops, record), blank
+        blank = [
+            box.copy()
+            for box, text in zip(boxes, recognised.txts or (), strict=False)
+            if not text.strip()
+        ]
+        return engine.build_final_output(
+            original, detected, turned, recognised, crops, record
+        ), blank
 
 
 def words_of_line(line: str, pieces: Sequence[Any]) -> Iterator[tuple[str, list[Any]]]:

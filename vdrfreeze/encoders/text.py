@@ -63,7 +63,9 @@ class TextEncoder:
         return [Embedding(self._vectors(encoding.ids)) for encoding in tokens]
 
     def _encode_words(self, words: PageWords) -> Embedding:
-        tokens = self._tokenizer.encode(words.spaced, is_pretokenized=True, add_special_tokens=False)
+        tokens = self._tokenizer.encode(
+            words.spaced, is_pretokenized=True, add_special_tokens=False
+        )
         positions = np.array([(word.x, word.y) for word in words.placed]).reshape(-1, 2)
         if np.isnan(positions).any():  # a benchmark's own text has none
             return Embedding(self._vectors(tokens.ids))
@@ -71,7 +73,9 @@ class TextEncoder:
         starts = np.cumsum([0, *map(len, words.spaced)])[np.array(tokens.word_ids, dtype=int)]
         offsets = starts + np.array([start for start, _ in tokens.offsets], dtype=int)
         ends = np.cumsum([len(word.text) for word in words.placed])
-        return Embedding(self._vectors(tokens.ids), positions[np.searchsorted(ends, offsets, "right")])
+        return Embedding(
+            self._vectors(tokens.ids), positions[np.searchsorted(ends, offsets, "right")]
+        )
 
     def _vectors(self, ids: list[int]) -> NDArray[Any]:
         """Return a vector for each token id, as (tokens, width), without the special tokens'."""
@@ -112,6 +116,11 @@ class DenseEncoder(TextEncoder):
         """Encode each query between the package's prefix and suffix."""
         prompt = self._spec.queries
         return [self._means(prompt.prefix + query + prompt.suffix, 1) for query in queries]
+
+    def unread_tokens(self, text: str, query: str | None = None) -> int:
+        """Return the number of a page's tokens that come after its last window."""
+        tokens = len(self._tokenizer.encode(text, add_special_tokens=False))
+        return max(0, tokens - self._window * (self._most_windows or tokens))
 
     def _means(self, text: str, most_windows: int | None) -> Embedding:
         ids = self._tokenizer.encode(text, add_special_tokens=False).ids

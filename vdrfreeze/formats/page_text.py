@@ -6,10 +6,9 @@ declared in alphabetical order and numbers are integers, so the same text has th
 
 import re
 from bisect import bisect_right
+from collections.abc import Collection, Iterable
 from io import StringIO
 from itertools import pairwise
-from vdrfreeze.languages import known
-from collections.abc import Collection, Iterable
 from math import nan
 from typing import Annotated
 
@@ -19,6 +18,7 @@ from vdrfreeze import digests
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.ranking import TextSource
 from vdrfreeze.formats.task import Word
+from vdrfreeze.languages import known
 
 HEADER = b'{"format":"vdrfreeze-text","version":1}\n'
 HEADER_WITH_JOINS = b'{"format":"vdrfreeze-text","version":2}\n'  # some page has `joins`
@@ -55,7 +55,7 @@ class PageText(Record, frozen=True, kw_only=True, forbid_unknown_fields=True):
         """
         text = StringIO()
         joins = []
-        positions = []
+        positions: list[int] = []
         for number, word in enumerate(words):
             for place, part in enumerate(word.text.split()):
                 if positions and place == 0 and number in joined:
@@ -66,14 +66,18 @@ class PageText(Record, frozen=True, kw_only=True, forbid_unknown_fields=True):
                 positions += [round(word.x * GRID), round(word.y * GRID)]
         if not positions:
             return NO_TEXT
-        return cls(joins=joins or msgspec.UNSET, positions=positions, source=source, text=text.getvalue())
+        return cls(
+            joins=joins or msgspec.UNSET, positions=positions, source=source, text=text.getvalue()
+        )
 
     @property
     def searched(self) -> str:
         """The text, and then the parts of each word that was broken, since it may be a compound."""
         parts = []
         for join in self.joins or ():
-            if not known.is_unspaced(self.text[join - 1]) and not known.is_unspaced(self.text[join]):
+            if not known.is_unspaced(self.text[join - 1]) and not known.is_unspaced(
+                self.text[join]
+            ):
                 parts += [self.text[:join].rpartition(" ")[2], self.text[join:].partition(" ")[0]]
         return " ".join([self.text, *parts])
 

@@ -16,7 +16,7 @@ KEY = "readers"  # among a result's versions. The first revision wrote none.
 Correction = Literal[
     "verbatim-queries", "grade-column", "single-image-page", "tiff-thumbnails", "all-patterns",
     "stretched", "scaled-key", "hashed-foreign-ids", "scrubbed-judges",
-    "printed-text", "judged-layers", "code-pages",
+    "printed-text", "judged-layers", "code-pages", "identical-ids",
 ]  # fmt: skip
 
 
@@ -61,7 +61,9 @@ REVISIONS = {
             "printed-text": "joins broken words, attaches accents, and adds no spaces to Chinese",
             "judged-layers": "turns to OCR where a text layer is garbled, or only a stamp",
             "code-pages": "detects the code page of a text file, and no longer assumes Western",
-        }
+            "identical-ids": "leaves out the page that has a query's id, where MTEB does",
+        },
+        "cut-pages",
     ),
 }
 CURRENT = max(REVISIONS)

@@ -1,9 +1,8 @@
 """Finds the languages of texts with CLD2, which says when it cannot tell."""
 
-from itertools import groupby
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 import pycld2
 
@@ -68,7 +67,9 @@ def split(text: str) -> dict[str, str]:
         return {known.LATIN: latin} if latin else {}
     parts: dict[str, list[str]] = defaultdict(list)
     for word in text.translate(_LETTERS).split():
-        for script, letters in [(known.LATIN, word)] if word.isascii() else groupby(word, known.script_of):
+        for script, letters in (
+            [(known.LATIN, word)] if word.isascii() else groupby(word, known.script_of)
+        ):
             parts[str(script)].append("".join(letters))
     return {script: " ".join(words) for script, words in parts.items()}
 

@@ -65,6 +65,11 @@ def script_for(language: str) -> str:
     return next((name for name, one in scripts().items() if language in one.languages), LATIN)
 
 
+def tesseract_file(language: str) -> str:
+    """Return the name of Tesseract's file for a language, or nothing if PP-OCR reads it."""
+    return scripts()[script_for(language)].languages.get(language, "")
+
+
 def usual_language(script: str) -> str:
     """Return the language to assume of a script."""
     return next(iter(scripts()[script].languages))
@@ -89,5 +94,7 @@ def _names() -> dict[str, str]:
 
     files = {name: file for one in scripts().values() for name, file in one.languages.items()}
     names = {code: name.lower() for name, code in pycld2.LANGUAGES if name.lower() in files}
-    names |= {spelling: name for name, file in files.items() for spelling in (name, file) if spelling}
+    names |= {
+        spelling: name for name, file in files.items() for spelling in (name, file) if spelling
+    }
     return names | {code: name for name, one in stemming().items() for code in (name, *one.codes)}

@@ -26,8 +26,6 @@ from vdrfreeze.tables.headers import plain
 TEXT_SUFFIXES = (".jsonl", ".json", ".csv", ".tsv")
 SUFFIXES = (".parquet", *TEXT_SUFFIXES, *(f"{suffix}.gz" for suffix in TEXT_SUFFIXES))
 UTF_16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
-# Windows-1252 is only a guess, and Western text has no such runs, nor the debris of UTF-8.
-MISREAD = re.compile(r"[^\x00-\x7f]{4}|[\xc2\xc3][\xa0-\xbf]|\xe2\u20ac")
 MAX_HEADER_WORDS = 4
 ARRAY_COMMA = re.compile(r"\s*,\s*")
 ARRAY_END = re.compile(r"\s*\][\s\0\x1a]*")
@@ -132,7 +130,7 @@ def _parquet_batches(path: Path, name: str) -> Iterator[Any]:
 def _read_delimited(
     path: Path, name: str, known: IsKnownColumn
 ) -> tuple[text_file.Text, sheet.Sheet]:
-    """Read a whole CSV or TSV file. Raises BadInput if its text would be scanned as gibberish."""
+    """Read a whole CSV or TSV file."""
 
     def known_columns(cells: Sequence[str]) -> int:
         names = [cell for cell in cells if len(cell.split()) <= MAX_HEADER_WORDS]
@@ -140,8 +138,6 @@ def _read_delimited(
         return min(2, sum(known(plain(cell)) for cell in names))
 
     text = text_file.read_verbatim(path, name)
-    if text.guessed and MISREAD.search(text.content):
-        raise BadInput(f"{name} is neither Unicode nor Windows-1252", "Save it as UTF-8.")
     header = delimited.find_header(text.content, name, known_columns)
     return text, delimited.parse(text.content, name, header)
 

@@ -9,7 +9,13 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-ACCENTS = dict(zip("`´ˆ^˜~¯˘˙¨˚˝ˇ¸˛", "\u0300\u0301\u0302\u0302\u0303\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327\u0328", strict=True))
+ACCENTS = dict(
+    zip(
+        "`´ˆ^˜~¯˘˙¨˚˝ˇ¸˛",
+        "\u0300\u0301\u0302\u0302\u0303\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327\u0328",
+        strict=True,
+    )
+)
 INDIC = re.compile("[\u0900-\u0dff]")
 NEEDS_MENDING = re.compile(f"{INDIC.pattern}|[{re.escape(''.join(ACCENTS))}]")
 DOTTED = {"ı": "i", "ȷ": "j"}  # TeX puts an accent on the dotless letter
@@ -31,8 +37,8 @@ def of_page(raw: dict[str, Any]) -> list[Box]:
     """Return the words of a page that MuPDF has given as a "rawdict"."""
     lines: list[list[Box]] = []
     for line in (line for block in raw["blocks"] for line in block.get("lines", ())):
-        found = [(*one["bbox"], one["c"]) for span in line["spans"] for one in span["chars"]]
-        characters = [Box(*one, len(lines)) for one in found]
+        found = (one for span in line["spans"] for one in span["chars"])
+        characters = [Box._make((*one["bbox"], one["c"], len(lines))) for one in found]
         if characters and lines and _continues(lines[-1], characters[0]):
             lines[-1] += (one._replace(line=len(lines) - 1) for one in characters)
         elif characters:
@@ -46,7 +52,11 @@ def _continues(line: Sequence[Box], first: Box) -> bool:
     height = last.bottom - last.top
     is_level = abs(first.bottom - last.bottom) < height / 2
     is_near = last.left - height < first.left < last.right + WORD_GAP * height
-    return is_level and is_near and bool(NEEDS_MENDING.match(last.text + first.text) or first.text in ACCENTS)
+    return (
+        is_level
+        and is_near
+        and bool(NEEDS_MENDING.match(last.text + first.text) or first.text in ACCENTS)
+    )
 
 
 def _with_accents(line: list[Box]) -> list[Box]:
@@ -57,7 +67,11 @@ def _with_accents(line: list[Box]) -> list[Box]:
         middle = (accent.left + accent.right) / 2
         for near in (place + 1, place - 1, place + 2, place - 2):
             letter = mended[near] if 0 <= near < len(mended) else accent
-            if letter.text[0].isalpha() and letter.text not in ACCENTS and letter.left < middle < letter.right:
+            if (
+                letter.text[0].isalpha()
+                and letter.text not in ACCENTS
+                and letter.left < middle < letter.right
+            ):
                 composed = DOTTED.get(letter.text, letter.text) + ACCENTS[accent.text]
                 mended[near] = letter._replace(text=unicodedata.normalize("NFC", composed))
                 first, last = sorted((place, near))

@@ -1,16 +1,16 @@
 """Calls PyMuPDF, which is not thread-safe and cannot be interrupted. Use it through `pdf.Pdf`."""
 
-from collections import defaultdict
-import numpy as np
-from numpy.typing import NDArray
 import io
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pymupdf
+from numpy.typing import NDArray
 from PIL import Image
 
 from vdrfreeze import limits
@@ -145,7 +145,9 @@ class Document:
                 inside = np.zeros((whole.height, whole.width), bool)
                 for box in boxes:
                     area = (pymupdf.Rect(box) * page.rotation_matrix * scale).irect & whole
-                    inside[max(0, area.y0) : max(0, area.y1), max(0, area.x0) : max(0, area.x1)] = True
+                    inside[max(0, area.y0) : max(0, area.y1), max(0, area.x0) : max(0, area.x1)] = (
+                        True
+                    )
                 return inside
 
             is_picture = mask(box for kind, box in page.get_bboxlog() if kind in PICTURES)

@@ -4,10 +4,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from vdrfreeze.formats.answers import Answers
+from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import SourcedPin
 from vdrfreeze.formats.manifest import Manifest, Score
 from vdrfreeze.pipeline.embed import result_vectors
 from vdrfreeze.pipeline.models import records
+from vdrfreeze.pipeline.text import ocr
 from vdrfreeze.verifier import kinds
 from vdrfreeze.verifier.signed_result import SignedResult
 
@@ -19,6 +21,7 @@ class ResultFiles(NamedTuple):
     encoder: list[SourcedPin]
     with_vectors: list[Score]  # one score for each distinct set of vectors
     text: list[str]  # the digests of the files of pages' text
+    ocr: list[Pin]  # Tesseract's files, with which that text was read
 
 
 def of(result: SignedResult) -> ResultFiles:
@@ -32,12 +35,13 @@ def lineage(manifest: Manifest) -> list[Manifest]:
 
 
 def _retrieval_files(result: SignedResult) -> ResultFiles:
-    needed = ResultFiles([], [], [], [])
+    needed = ResultFiles([], [], [], [], [])
     for manifest in lineage(result.retrieval()):
         needed.data.extend(pin for task in manifest.tasks for pin in task.spec.sourced(task.files))
         needed.encoder.extend(records.sourced_files(records.model_of(manifest.system)))
-        scores = (score for task in manifest.tasks for score in task.results)
-        needed.text.extend(score.text.sha256 for score in scores if score.text)
+        texts = [score.text for task in manifest.tasks for score in task.results if score.text]
+        needed.text.extend(text.sha256 for text in texts)
+        needed.ocr.extend(pin for text in texts for pin in ocr.language_files(text))
         if manifest.system.traits.has_vectors:
             needed.with_vectors.extend(result_vectors.distinct_scores(manifest))
     return needed
@@ -47,11 +51,13 @@ def _answer_files(result: SignedResult) -> ResultFiles:
     tasks = result.manifest(Answers).tasks
     data = [pin for task in tasks for pin in task.spec.sourced(task.files)]
     data += [(None, pin) for task in tasks for pin in (*task.predictions, task.cdm) if pin]
-    return ResultFiles(data, [], [], [])
+    return ResultFiles(data, [], [], [], [])
 
 
 _BY_KIND: dict[kinds.ResultKind, Callable[[SignedResult], ResultFiles]] = {
     kinds.RETRIEVAL: _retrieval_files,
     kinds.ANSWERS: _answer_files,
-    kinds.LEAKAGE: lambda _: ResultFiles([], [], [], []),  # a training set is read where it lies
+    kinds.LEAKAGE: lambda _: ResultFiles(
+        [], [], [], [], []
+    ),  # a training set is read where it lies
 }

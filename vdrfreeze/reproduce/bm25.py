@@ -1,13 +1,12 @@
 """The depths `scores` and `encoder` of BM25, which check its rankings and then its text."""
 
-from collections.abc import Iterable, Mapping
-from functools import partial
-from vdrfreeze.formats.page_text import PageText
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 
 from vdrfreeze import version
 from vdrfreeze.errors import Unavailable
+from vdrfreeze.formats.page_text import PageText
 from vdrfreeze.formats.ranking import PoolPage
 from vdrfreeze.reproduce.context import ReproduceContext, TaskCheck
 from vdrfreeze.reproduce.encoder import bound, sample, text

@@ -26,14 +26,16 @@ REVISIONS = {
     "draw": 1,  # rendering and degrading a PDF page
     "decode": 1,  # and degrading, a stored image
     "page thumbnail": 1,
-    "text layer": 1,
-    "ocr": 1,
-    "task text": 1,  # all pages' text in one file. Raise it with either of the two above
+    "text layer": 2,
+    "ocr": 2,
+    "task text": 2,  # all pages' text in one file. Raise it with either of the two above
     "encode page": 1,
     "encode query": 1,
     "encode page outside": 1,  # with a caller's Python object
     "encode query outside": 1,
-    "describe model": 1,  # how its own library runs it
+    "describe model": 2,  # how its own library runs it
+    "read prompts": 1,  # that it takes from one of MTEB's tasks
+    "count unread tokens": 1,
     "run model": 1,
     "score pair": 1,
     "import vectors": 1,

@@ -1,13 +1,9 @@
 """BM25 over the pages' text. It needs no model."""
 
-from functools import partial
-from itertools import chain
-from vdrfreeze.languages import detect, known
-from vdrfreeze.languages.detect import ByScript
-from vdrfreeze.pipeline.text import task_languages
-from vdrfreeze.retrieval.bm25.terms import Vocabulary
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain
 from typing import Annotated, Literal
 
 import msgspec
@@ -15,8 +11,6 @@ import numpy as np
 
 from vdrfreeze import canonical
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
-from vdrfreeze.catalog import lookup
-from vdrfreeze.catalog.mteb import mteb_tasks
 from vdrfreeze.errors import BadInput, CheckFailed
 from vdrfreeze.formats.base import Settings, convert
 from vdrfreeze.formats.manifest import Costs, Score
@@ -24,15 +18,19 @@ from vdrfreeze.formats.ranking import TOP, PoolPage, Ranking
 from vdrfreeze.formats.system import SystemRecord, system_id
 from vdrfreeze.formats.task import Task
 from vdrfreeze.formats.vectors import Integers
+from vdrfreeze.languages import detect, known
+from vdrfreeze.languages.detect import ByScript
 from vdrfreeze.pipeline import ranking_rules
 from vdrfreeze.pipeline.data.prepare import EvalOptions
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.forecast import Forecast, Workload
 from vdrfreeze.pipeline.ranking_rules import Rankings
+from vdrfreeze.pipeline.text import task_languages
 from vdrfreeze.pipeline.text.stage import TextStage
 from vdrfreeze.progress import Advance
 from vdrfreeze.retrieval.bm25 import terms
 from vdrfreeze.retrieval.bm25.index import Fields, Index
+from vdrfreeze.retrieval.bm25.terms import Vocabulary
 from vdrfreeze.sources.listing import FileRequest
 from vdrfreeze.systems.base import Description, Run
 
@@ -65,9 +63,13 @@ class Bm25Settings(Settings, frozen=True):
         if self._follows_mteb(task.protocol.name):
             return None
         base = task.base
-        chosen = task_languages.of_pages(base) if self.language == "auto" else self.language.split(",")
+        chosen = (
+            task_languages.of_pages(base) if self.language == "auto" else self.language.split(",")
+        )
         texts = chain(pages, task_languages.query_sample(base))
-        found = detect.by_script(texts, task_languages.of_queries(base)) | detect.by_script((), chosen)
+        found = detect.by_script(texts, task_languages.of_queries(base)) | detect.by_script(
+            (), chosen
+        )
         return {script: _with_own_rules(languages) for script, languages in found.items()}
 
     def signed_languages(self, score: Score) -> ByScript | None:
@@ -78,7 +80,9 @@ class Bm25Settings(Settings, frozen=True):
         signed = None if score.languages is msgspec.UNSET else score.languages
         chosen = detect.by_script((), [] if self.language == "auto" else self.language.split(","))
         is_chosen = all((signed or {}).get(s) == _with_own_rules(own) for s, own in chosen.items())
-        if (signed is None) != self._follows_mteb(score.protocol) or not (signed is None or is_chosen):
+        if (signed is None) != self._follows_mteb(score.protocol) or not (
+            signed is None or is_chosen
+        ):
             raise CheckFailed("the languages of a score are not those of BM25's settings")
         return signed
 
@@ -87,9 +91,13 @@ class Bm25Settings(Settings, frozen=True):
         if languages is None:
             return [terms.ByMtebRule(self._mteb_language(task))]
         fields = range(max(map(len, languages.values()), default=1))
-        return [terms.ByScript({s: own[n % len(own)] for s, own in languages.items()}) for n in fields]
+        return [
+            terms.ByScript({s: own[n % len(own)] for s, own in languages.items()}) for n in fields
+        ]
 
-    def index(self, task: Task, languages: ByScript | None, texts: Callable[[], Iterable[str]]) -> Fields:
+    def index(
+        self, task: Task, languages: ByScript | None, texts: Callable[[], Iterable[str]]
+    ) -> Fields:
         """Index a task's pages. `texts` gives their texts, once for each field."""
         vocabularies = self.vocabularies(task, languages)
         indexes = [Index(texts(), vocabulary, self.k1, self.b) for vocabulary in vocabularies]
@@ -109,7 +117,10 @@ class Bm25Settings(Settings, frozen=True):
         """Return the language that was set, or else that of the task's queries, or else English."""
         if self.language != "auto":
             return self.language.partition(",")[0]
-        stated = map(known.named, [*task.spec.languages, task.language or "", *task_languages.in_catalog(task)])
+        stated = map(
+            known.named,
+            [*task.spec.languages, task.language or "", *task_languages.in_catalog(task)],
+        )
         with_rules = (language for language in stated if language in known.stemming())
         return next(with_rules, None) or terms.mteb_language(query.text for query in task.queries)
 
@@ -175,7 +186,9 @@ class Bm25:
         stage = self._executor.reporter.stage
         start = time.perf_counter()
         languages = self.settings.languages_of(task, text.sample(task_languages.SAMPLE))
-        index = self.settings.index(task.base, languages, partial(text.searched, self._executor.reporter))
+        index = self.settings.index(
+            task.base, languages, partial(text.searched, self._executor.reporter)
+        )
         built = time.perf_counter()
         with stage("Searching", len(task.queries), "query") as advance:
             rankings = rank(task, index, advance)

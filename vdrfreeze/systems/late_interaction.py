@@ -40,7 +40,7 @@ class LateInteraction:
 
     def check(self, options: EvalOptions) -> None:
         indexing.require_width(self.specs, self.source.width)
-        self.source.check(degrades=bool(options.degrade))
+        self.source.check(bool(options.degrade), options.locked)
 
     def required_files(self) -> list[FileRequest]:
         return self.source.required_files()

@@ -16,7 +16,7 @@ from vdrfreeze.tables.sheet import Sheet
 PathOf = Callable[[Pin], Path]  # gives the path at which a pinned file's bytes can be read
 
 FINDINGS = {
-    "guessed-encoding": "files that are not Unicode, read as Windows-1252 (see `encoding`)",
+    "guessed-encoding": "files that are not Unicode, whose code page was detected (see `encoding`)",
     "encoding-not-used": "files that are valid UTF-8, read as that in spite of `encoding`",
     "not-table-rows": "titles, comments and repeated headers, which are not rows of a table",
     **workbook.FINDINGS,

@@ -4,18 +4,19 @@ import gzip
 import io
 import re
 import zlib
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import charset_normalizer
+import chardet
 
 from vdrfreeze import limits
 from vdrfreeze.errors import BadInput
 
-# Offered every encoding that it knows, charset-normalizer misreads short files.
-DETECTED = ["cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
-MAX_NOISE = 0.5  # its default of 0.2 refuses a short Western file with several accents
+# Offered every encoding that it knows, chardet misreads short files. So it gets those of Excel.
+UTF_8 = ["ascii", "utf-8", "utf-8-sig"]
+UNICODE = [*UTF_8, "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"]
+CODE_PAGES = [*(f"cp{n}" for n in (874, 932, 949, *range(1250, 1258))), "gb18030", "big5hkscs"]
+WESTERN = "utf-or-cp1252"  # as `encoding`: what was assumed before the correction code-pages
 ARCHIVE_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # zip or xlsx, xls
 GZIP_SIGNATURE = b"\x1f\x8b"
 ADVICE = (
@@ -29,7 +30,7 @@ class Text(NamedTuple):
 
     content: str
     encoding: str
-    guessed: bool = False  # it is not Unicode, and was taken to be Windows-1252
+    guessed: bool = False  # it is not Unicode, and its code page was detected
 
 
 def read(path: Path, name: str, encoding: str | None = None) -> Text:
@@ -46,7 +47,7 @@ def read(path: Path, name: str, encoding: str | None = None) -> Text:
 def read_verbatim(path: Path, name: str, encoding: str | None = None) -> Text:
     """Read a whole text file, and change no character of it. Errors call it `name`.
 
-    A file that is not UTF-8 is read in `encoding`, or else as UTF-16, UTF-32 or Windows-1252.
+    A file that is not UTF-8 is read in `encoding`, or else in the one that chardet finds.
     Raises BadInput if the file is too large, is an archive, or has another encoding.
     """
     data = read_bytes(path, name)
@@ -55,18 +56,19 @@ def read_verbatim(path: Path, name: str, encoding: str | None = None) -> Text:
             f"{name} is a workbook or an archive, not text",
             "Unpack an archive. Save a workbook as .xlsx or .ods, with that ending, or as CSV.",
         )
-    # Valid UTF-8 is never left to a guess, which takes some short files for Windows-1252.
-    if b"\0" not in data[:4]:  # ASCII text in UTF-16 is valid UTF-8 too
-        with suppress(UnicodeDecodeError):
-            return Text(data.decode(), "utf_8")
-    if encoding:
+    offered = UNICODE + (["cp1252"] if encoding else CODE_PAGES)
+    found = chardet.detect(
+        data.rstrip(b"\0\x1a"),  # padding would be taken for binary data
+        max_bytes=len(data) + 1,
+        include_encodings=offered,
+        compat_names=False,
+    )["encoding"]
+    if found in UTF_8:
+        return Text(_decode_as("utf_8", data, name), "utf_8")
+    if encoding and encoding != WESTERN:
         return Text(_decode_as(encoding, data, name), encoding)
-    best = charset_normalizer.from_bytes(
-        data, cp_isolation=DETECTED, threshold=MAX_NOISE, preemptive_behaviour=False
-    ).best()
-    if best is None:
-        raise BadInput(f"{name} is not text in UTF-8, UTF-16, UTF-32 or Windows-1252", ADVICE)
-    return Text(str(best), best.encoding, guessed=best.encoding == "cp1252")
+    found = found or "utf_8"
+    return Text(_decode_as(found, data, name), found, guessed=found in CODE_PAGES)
 
 
 def read_bytes(path: Path, name: str) -> bytes:

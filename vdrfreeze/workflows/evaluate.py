@@ -1,6 +1,5 @@
 """`eval` and `score --run`: prepares the tasks, has a system rank them, measures, and signs."""
 
-from vdrfreeze.encoders import families
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -16,6 +15,7 @@ from vdrfreeze import canonical, parallel
 from vdrfreeze.attest import keyring
 from vdrfreeze.catalog import identity
 from vdrfreeze.choices import TextMode
+from vdrfreeze.encoders import families
 from vdrfreeze.errors import BadInput, VdrfreezeError
 from vdrfreeze.formats.base import Source
 from vdrfreeze.formats.benchmark import data_id

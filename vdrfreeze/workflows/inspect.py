@@ -1,8 +1,12 @@
 """`inspect`: counts a benchmark's queries and pages, decodes every page, and lists its faults."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+
+from msgspec.structs import replace
 
 from vdrfreeze.catalog import identity
+from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.benchmark import Counts, Group
 from vdrfreeze.formats.findings import Finding
@@ -13,7 +17,17 @@ from vdrfreeze.pipeline.data import resolve, unlabelled_folder
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.render.page_job import RenderRequest
 from vdrfreeze.pipeline.render.renderer import PageRenderer
+from vdrfreeze.pipeline.text import ocr
+from vdrfreeze.pipeline.text.stage import needs_of
 from vdrfreeze.sources.fetcher import Fetcher
+
+
+class OcrWork(Record, frozen=True):
+    """What OCR has to do before a text system can search a task, under --text auto."""
+
+    pages: int
+    seconds: int  # an estimate, for this machine's threads
+    language_files: list[str]  # the names of Tesseract's
 
 
 class TaskFacts(Record, frozen=True):
@@ -25,6 +39,7 @@ class TaskFacts(Record, frozen=True):
     counts: TaskCounts
     findings: list[Finding] = []
     borrowed_name: bool = False  # it bears a catalog name, and is not the catalog's
+    ocr: OcrWork | None = None  # `inspect` alone looks
 
     @property
     def shown_name(self) -> str:
@@ -59,6 +74,12 @@ def inspect(fetcher: Fetcher, executor: Executor, benches: Sequence[str], locked
     renderer.render(RenderRequest.of(page, task) for task in with_images for page in task.pages)
     page_findings = {task.name: renderer.findings(task) for task in with_images}
     facts = [TaskFacts.of(task, page_findings.get(task.name, [])) for task in tasks]
+    for number, task in enumerate(tasks):
+        with suppress(BadInput):  # a page that cannot be read is among the findings
+            rows, files = needs_of(fetcher.store, executor, task)
+            cores = max(1, min(len(rows), executor.machine.threads))
+            seconds = round(len(rows) * ocr.CORE_SECONDS_A_PAGE / cores)
+            facts[number] = replace(facts[number], ocr=OcrWork(len(rows), seconds, files))
     return Facts(facts, group_totals(groups, facts))
 
 

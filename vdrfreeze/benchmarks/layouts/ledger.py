@@ -11,7 +11,7 @@ from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import TaskSpec
 from vdrfreeze.formats.findings import Findings
 from vdrfreeze.formats.revisions import Correction
-from vdrfreeze.tables import cells, reader
+from vdrfreeze.tables import cells, reader, text_file
 from vdrfreeze.tables.headers import Columns, OtherTable, plain
 from vdrfreeze.tables.reader import PathOf, Row, Table
 
@@ -40,6 +40,7 @@ class Ledger(Findings):
         self.path_of = path_of
         self.concerned: dict[Correction, None] = {}  # as in Task, in order and each once
         self.lacked = revisions.lacked_by(revision)
+        self.encoding = encoding_of(spec, revision)
         self._unused: set[tuple[str, str]] = set()
 
     def read(
@@ -55,11 +56,15 @@ class Ledger(Findings):
         """
         columns = column_names.apply(self.spec, role, columns)
         try:
-            table = reader.read(self.files[role], self.path_of, columns, self.spec.encoding, take)
+            table = reader.read(self.files[role], self.path_of, columns, self.encoding, take)
         except OtherTable as error:
             advice = f"{error.advice} Or say what yours are called, with --column OURS=YOURS."
             raise OtherTable(error.problem, advice, error.evidence) from error
         table.report(self)
+        assumed = (pin for pin in self.files[role] if ("guessed-encoding", pin.path) in table.cases)
+        detected = (text_file.read(self.path_of(pin), pin.path).encoding for pin in assumed)
+        if self.encoding == text_file.WESTERN and set(detected) - {"cp1252"}:
+            self.corrects("code-pages")
         later = set(map(plain, used_later))
         for file, header in table.headers.items():
             self.unused(role, file, (n for n in header.others if plain(n) not in later))
@@ -89,3 +94,9 @@ class Ledger(Findings):
         for facet, column in self.spec.facets.items():
             if not any(f"facet:{facet}" in row.cells for row in rows):
                 self.add("absent-facets", column)
+
+
+def encoding_of(spec: TaskSpec, revision: int) -> str | None:
+    """Return the encoding of a task's tables that are not Unicode, or None to detect it."""
+    is_assumed = "code-pages" in revisions.lacked_by(revision)
+    return spec.encoding or (text_file.WESTERN if is_assumed else None)

@@ -102,7 +102,7 @@ def explain(result: Path, as_json: bool, **flags: Any) -> None:
 @click.command()
 @click.argument("target", metavar="RESULT|FOLDER")
 @click.argument("query", metavar="TEXT")
-@click.option("--encoder", metavar="MODEL", help="For a folder: as in eval. Default: ocr-minilm.")
+@click.option("--encoder", metavar="MODEL", help="For a folder: as in eval. Default: text-minilm.")
 @options.encoder_settings
 @click.option("--text", type=click.Choice(choices.TEXT_MODES), help="For a folder: as in eval.")
 @click.option(

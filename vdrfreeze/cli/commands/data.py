@@ -158,6 +158,7 @@ def _show_facts(facts: "Facts", as_json: bool) -> None:
     counts += [(f"all of {total.shown_name}", total.counts) for total in facts.totals]
     data_view.show_counts(counts, reported=True)
     data_view.show_findings([(task.shown_name, task.findings) for task in facts.tasks], EXAMPLES)
+    data_view.show_ocr([(task.shown_name, task.ocr) for task in facts.tasks if task.ocr])
 
 
 def _show_needed(files: "list[NeededFile]", as_json: bool) -> None:

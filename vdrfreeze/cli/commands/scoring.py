@@ -39,7 +39,7 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
     multiple=True,
     metavar="MODEL",
     help="A name from `encoder list`, a package, st:MODEL or mteb:MODEL. Repeat for several. "
-    "Default: ocr-minilm, a text baseline.",
+    "Default: text-minilm, a text baseline.",
 )
 @options.encoder_settings
 @click.option(

@@ -3,12 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
+from typing import TYPE_CHECKING
 
 from vdrfreeze.cli import terminal
 from vdrfreeze.formats.benchmark import Counts, ReportedCounts
 from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.manifest import TaskCounts
 from vdrfreeze.progress import counted
+
+if TYPE_CHECKING:
+    from vdrfreeze.workflows.inspect import OcrWork
 
 NOUNS = {"queries": "query", "pages": "page", "qrels": "qrel"}  # the singular of each field
 EXAMPLES_INDENT = terminal.LABEL_WIDTH + 2
@@ -85,3 +89,16 @@ def _numbers(counts: Counts | ReportedCounts | None, local: Counts | None) -> li
             differs = local is not None and number != getattr(local, field)
             cells.append((f"{number:,}", "yellow" if differs else ""))
     return cells
+
+
+def show_ocr(tasks: "Sequence[tuple[str, OcrWork]]") -> None:
+    """Say how many pages of each task a text system must read by OCR, and how long that takes."""
+    needing = [(name, work) for name, work in tasks if work.pages]
+    terminal.show()
+    if tasks and not needing:
+        terminal.show_field("OCR", "no page needs it")
+    for name, work in needing:
+        time = f"{work.seconds} s" if work.seconds < 100 else f"{work.seconds / 60:,.0f} min"
+        files = "".join(f", with Tesseract's {file}" for file in work.language_files)
+        pages = counted(work.pages, "page")
+        terminal.show_field("OCR", f"{name}: {pages} will need it, once: about {time}{files}")

@@ -14,6 +14,7 @@ from vdrfreeze.formats.benchmark import SourcedPin
 from vdrfreeze.formats.encoder import EncoderFile, EncoderSpec
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.pipeline.embed.onnx_package import PackageModel
+from vdrfreeze.pipeline.text import pp_ocr
 from vdrfreeze.sources import folders
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.sources.listing import Entry, FileRequest
@@ -25,26 +26,23 @@ def named(
     name: str | None,
     settings: Sequence[str] = (),
     locked: bool = False,
-    text_is_given: bool = False,
 ) -> PackageModel:
     """Return a built-in encoder, a package's folder, one that `unpack` placed, or the default.
 
-    Each of the `settings` is as in `pages.long_side=1024`. The `text-layer` family follows
-    --text only if it is given, and the other families that read words always do.
+    Each of the `settings` is as in `pages.long_side=1024`.
     """
     name = name or families.DEFAULT
     unpacked = paths.PINNED_ENCODERS / name
     if name not in families.built_in() and not Path(name).exists() and unpacked.is_dir():
         name = str(unpacked)
     spec, folder = families.find(name)
-    spec = encoder.with_settings(spec, settings)
+    spec = families.reading_whole(encoder.with_settings(spec, settings))
     if settings:
         families.check_settings(spec)
     if folder is None and not all(file.sha256 for file in spec.files.values()):
         spec = replace(spec, files=_pin_on_first_use(fetcher, name, locked))
     model = PackageModel(fetcher, spec, _file_requests(spec, folder))
-    if text_is_given or spec.family != "text-layer":
-        model.follow_text()
+    model.follow_text()
     return model
 
 
@@ -77,6 +75,7 @@ def sourced_files(record: SystemRecord) -> list[SourcedPin]:
         return []
     built_in = [file for name in families.built_in() for file in families.find(name)[0].all_files]
     sources = {(file.path, file.sha256): file.source for file in built_in}
+    sources |= {(pin.path, pin.sha256): source for source, pin in pp_ocr.model_files()}
     return [(sources.get((pin.path, pin.sha256)), pin) for pin in record.files]
 
 

@@ -76,7 +76,7 @@ class PrecomputedSource:
         self.provider: str | None = None
         self.default_indexes: Sequence[str] = index.DEFAULTS
 
-    def check(self, degrades: bool) -> None:
+    def check(self, degrades: bool, locked: bool) -> None:
         require_pixels(False, degrades)
 
     def required_files(self) -> list[FileRequest]:

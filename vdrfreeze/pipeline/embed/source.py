@@ -38,7 +38,7 @@ class EmbeddingSource(Protocol):
     provider: str | None  # onnxruntime's name for the device, if we run the model
     default_indexes: Sequence[str]
 
-    def check(self, degrades: bool) -> None:
+    def check(self, degrades: bool, locked: bool) -> None:
         """Raise BadInput if --degrade was given, and would not change the vectors."""
 
     def required_files(self) -> list[FileRequest]:
@@ -58,7 +58,7 @@ def require_pixels(reads_pixels: bool, degrades: bool) -> None:
     """Raise BadInput if --degrade was given to a source that reads no pixels."""
     if degrades and not reads_pixels:
         problem = "--degrade changes pixels, and these vectors are not made from pixels here"
-        raise BadInput(problem, "Use an encoder that reads them, such as ocr-minilm.")
+        raise BadInput(problem, "Use an encoder that reads them, or a text system with --text ocr.")
 
 
 def empty_findings(

@@ -6,7 +6,7 @@ from vdrfreeze.formats.base import Record, convert
 from vdrfreeze.formats.benchmark import SourcedPin
 from vdrfreeze.formats.system import KindName, SystemRecord, system_id
 from vdrfreeze.pipeline.embed import find_package
-from vdrfreeze.pipeline.models import snapshot
+from vdrfreeze.pipeline.snapshots import snapshot
 
 RERANKINGS = ("rerank", "visual-rerank")
 

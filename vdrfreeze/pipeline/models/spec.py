@@ -1,52 +1,31 @@
-"""The files and the settings of a model that its makers' library runs. Neither names code to run.
+"""The settings of a model that its makers' library runs. They name no code to run.
 
-`model.toml` pins the files. The settings are those of a result's record, and its id covers them.
+They are those of a result's record, and its id covers them.
 """
 
 import tomllib
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
+from vdrfreeze.encoders.windows import Windows
 from vdrfreeze.errors import BadInput
-from vdrfreeze.formats.base import Pin, Settings, Source, convert, read_toml, require_version
+from vdrfreeze.formats.base import Settings, convert
 from vdrfreeze.formats.encoder import Width
 
-FILE_NAME = "model.toml"
 ADJUSTABLE = (
-    *("layout", "reads", "dtype", "attention", "task"),
-    *("queries.prefix", "pages.prefix", "pages.most_tokens", "pages.long_side"),
+    *("layout", "reads", "dtype", "attention", "task", "similarity"),
+    *("queries.prefix", "pages.prefix", "pages.most_tokens", "pages.long_side", "pages.windows"),
 )
 ADVICE = f"The settings are {', '.join(ADJUSTABLE)}."
-MODEL = "model"  # the role of the model's own repository
-BASE = "base"  # of a LoRA adapter's base. One that holds code has the role ORG--NAME.
+OWN_TASK = "benchmark"  # as `task`, it gives each task of a benchmark its own one of MTEB's
 
 HubId = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*/\w[\w.-]*(?![\s\S])")]
 Library = Literal["st", "mteb"]
 Layout = Literal["multi-vector", "single-vector", "cross-encoder"]
 Size = Annotated[int, msgspec.Meta(ge=1, lt=2**31)]
-
-
-class Repository(Settings, frozen=True):
-    """The files of one repository or folder."""
-
-    files: list[Pin]
-    source: Source | None = None  # None: only the store has them
-
-
-class ModelPin(Settings, frozen=True):
-    """Every file of a model, by the role of its repository."""
-
-    version: Literal[1]
-    model: str  # as --encoder takes it
-    repositories: dict[str, Repository]
-
-    @property
-    def files(self) -> list[tuple[Source | None, Pin]]:
-        """Each file, with its repository's source."""
-        return [(one.source, pin) for one in self.repositories.values() for pin in one.files]
 
 
 class Prompts(Settings, frozen=True):
@@ -71,6 +50,9 @@ class ModelSettings(Settings, frozen=True):
     page_prefix: str | None = msgspec.field(default=None, name="pages.prefix")
     most_tokens: Size | None = msgspec.field(default=None, name="pages.most_tokens")
     long_side: Size | None = msgspec.field(default=None, name="pages.long_side")
+    # These are for vdrfreeze to apply, and not the library:
+    windows: Windows | None = msgspec.field(default=None, name="pages.windows")  # None: one
+    similarity: Literal["cosine"] | None = None  # in place of the one that its makers use
     # These are only ever observed:
     width: Width | None = None
     prompts: Prompts | None = None
@@ -80,12 +62,9 @@ class ModelSettings(Settings, frozen=True):
         document: dict[str, Any] = msgspec.to_builtins(self)
         return document
 
-
-def read_pin(path: Path) -> ModelPin:
-    """Read a model.toml. Raises BadInput if it is not valid, or is from a later release."""
-    document = read_toml(path)
-    require_version(document, 1, path)
-    return convert(document, ModelPin, path, "Restore it, or delete it to pin the model anew.")
+    def of_weights(self) -> "ModelSettings":
+        """Return the settings without those that can change while the model stays loaded."""
+        return replace(self, task=None, windows=None, similarity=None, prompts=None)
 
 
 def with_settings(settings: ModelSettings, assignments: Sequence[str]) -> ModelSettings:
@@ -98,6 +77,11 @@ def with_settings(settings: ModelSettings, assignments: Sequence[str]) -> ModelS
             raise BadInput(problem, f"Use one of {', '.join(ADJUSTABLE)}, as in dtype=float32.")
         document[key.strip()] = _value(text, is_prose=key.endswith("prefix"))
     return convert(document, ModelSettings, "the model with these settings", ADVICE)
+
+
+def names(assignments: Sequence[str]) -> set[str]:
+    """Return the names of the settings that are assigned."""
+    return {assignment.partition("=")[0].strip() for assignment in assignments}
 
 
 def _value(text: str, is_prose: bool) -> object:

@@ -38,7 +38,9 @@ def is_garbled(words: Sequence[Word]) -> bool:
     """Say whether the layer's characters are not those that the page shows."""
     text = " ".join(word.text for word in words)
     visible = sum(len(word.text) for word in words)
-    is_unmapped = (one == "\ufffd" or unicodedata.category(one) in ("Co", "Cc", "Cn") for one in text)
+    is_unmapped = (
+        one == "\ufffd" or unicodedata.category(one) in ("Co", "Cc", "Cn") for one in text
+    )
     if sum(is_unmapped) > MAX_UNMAPPED * visible:
         return True
     parts = detect.split(text)
@@ -73,7 +75,8 @@ def _has_stray_letters(words: Sequence[Word]) -> bool:
     foreign = [
         word.text
         for word in words
-        if not word.text.isascii() and set(map(known.script_of, word.text)) - {None, known.LATIN, "greek"}
+        if not word.text.isascii()
+        and set(map(known.script_of, word.text)) - {None, known.LATIN, "greek"}
     ]
     mixed = sum(bool(STRAY_LETTER.search(text)) for text in foreign)
     return mixed > 1 and mixed > MAX_MIXED_WORDS * len(foreign)

@@ -3,34 +3,31 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from glob import glob
 from pathlib import Path
 
 from vdrfreeze import digests, files
 from vdrfreeze.errors import Unavailable
 from vdrfreeze.formats.base import Pin, Source
+from vdrfreeze.formats.model_pin import MODEL, read_pin
 from vdrfreeze.languages import known
-from vdrfreeze.pipeline.models import snapshot
-from vdrfreeze.pipeline.models.snapshot import Snapshot
-from vdrfreeze.pipeline.models.spec import MODEL
+from vdrfreeze.pipeline.snapshots import snapshot
+from vdrfreeze.pipeline.snapshots.snapshot import Snapshot
+from vdrfreeze.pipeline.text.tesseract import LATIN_WORDS, SUFFIX
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.sources.listing import Entry, FileRequest
 from vdrfreeze.store.home import Store
 
 PREFIX = "tesseract:"
-SUFFIX = ".traineddata"
-LATIN_WORDS = "eng"  # reads the names and terms in Latin letters, if it is installed
 VARIABLE = "TESSDATA_PREFIX"
-FOLDERS = (
-    *("/usr/share/tesseract-ocr/*/tessdata", "/usr/share/tesseract/tessdata"),
-    *("/usr/share/tessdata", "/usr/local/share/tessdata", "/opt/homebrew/share/tessdata"),
+FOLDERS = (  # below the root
+    *("usr/share/tesseract-ocr/*/tessdata", "usr/share/tesseract/tessdata"),
+    *("usr/share/tessdata", "usr/local/share/tessdata", "opt/homebrew/share/tessdata"),
 )
 
 
 def needed_for(languages: Iterable[str]) -> list[str]:
     """Return the names of the files for those of the languages that PP-OCR cannot read."""
-    names = (known.scripts()[known.script_for(one)].languages.get(one) for one in languages)
-    return list(dict.fromkeys(filter(None, names)))
+    return list(dict.fromkeys(filter(None, map(known.tesseract_file, languages))))
 
 
 def snapshots(fetcher: Fetcher, names: Sequence[str], locked: bool) -> list[Snapshot]:
@@ -45,6 +42,27 @@ def snapshots(fetcher: Fetcher, names: Sequence[str], locked: bool) -> list[Snap
     return found
 
 
+def snapshot_of(fetcher: Fetcher, pin: Pin, pin_path: Path | None = None) -> Snapshot:
+    """Return a file that a result names, which must be in the store."""
+    return Snapshot(
+        fetcher, _name(pin), {MODEL: [FileRequest.pinned(snapshot.STORE, pin)]}, pin_path
+    )
+
+
+def adopt(fetcher: Fetcher, pins: Sequence[Pin]) -> None:
+    """Obtain the files that a result names, and pin those of languages that have no pin yet."""
+    obtain(fetcher.store, pins)
+    for pin in pins:
+        if not (path := snapshot.pin_path(_name(pin))).exists():
+            _ = snapshot_of(fetcher, pin, path).pinned
+
+
+def is_pinned(pin: Pin) -> bool:
+    """Say whether this is the file that the working folder pins for its language."""
+    path = snapshot.pin_path(_name(pin))
+    return path.exists() and [one for _, one in read_pin(path).files] == [pin]
+
+
 def obtain(store: Store, pins: Iterable[Pin]) -> None:
     """Bring these very files into the store if they are installed. Raises Unavailable if not."""
     for pin in pins:
@@ -57,11 +75,15 @@ def obtain(store: Store, pins: Iterable[Pin]) -> None:
             raise Unavailable(problem, advice)
 
 
+def _name(pin: Pin) -> str:
+    return PREFIX + Path(pin.path).stem
+
+
 def _snapshot(fetcher: Fetcher, name: str, locked: bool) -> Snapshot:
     pin_path = snapshot.pin_path(PREFIX + name)
     if pin_path.exists():
         pinned = snapshot.of_pin(fetcher, pin_path)
-        obtain(fetcher.store, (pin for _, pin in snapshot.read_pin(pin_path).files))
+        obtain(fetcher.store, (pin for _, pin in read_pin(pin_path).files))
         return pinned
     path = next(_installed(name + SUFFIX), None)
     if path is None:
@@ -71,8 +93,11 @@ def _snapshot(fetcher: Fetcher, name: str, locked: bool) -> Snapshot:
             f"github.com/tesseract-ocr/tessdata_fast to a folder that {VARIABLE} names. If the "
             "pages are in another language, say which with --language.",
         )
+    if locked:
+        problem = f"{pin_path} does not exist, and --locked forbids pinning {path.name}"
+        raise Unavailable(problem, "Run it once without --locked.")
     request = FileRequest(Source(folder=str(path.parent)), Entry(path.name, path.stat().st_size))
-    return Snapshot(fetcher, PREFIX + name, {MODEL: [request]}, None if locked else pin_path)
+    return Snapshot(fetcher, PREFIX + name, {MODEL: [request]}, pin_path)
 
 
 def _installed(file_name: str) -> Iterator[Path]:
@@ -80,7 +105,7 @@ def _installed(file_name: str) -> Iterator[Path]:
     if named := os.environ.get(VARIABLE):
         folders = [named, f"{named}/tessdata"]
     else:
-        folders = [found for pattern in FOLDERS for found in sorted(glob(pattern), reverse=True)]
+        folders = [str(one) for form in FOLDERS for one in sorted(Path("/").glob(form))[::-1]]
         if prefix := os.environ.get("CONDA_PREFIX"):
             folders.append(f"{prefix}/share/tessdata")
     return filter(Path.is_file, (Path(folder, Path(file_name).name) for folder in folders))

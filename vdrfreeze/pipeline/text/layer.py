@@ -1,22 +1,22 @@
 """Reads the text layers of PDF pages, with no cache. `stage` hands out this work."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
-from vdrfreeze.languages import detect
-from vdrfreeze.pipeline.text import judging, printed
-from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from vdrfreeze import parallel
 from vdrfreeze.formats.benchmark import RenderSettings
 from vdrfreeze.formats.page_text import NO_TEXT, PageText
 from vdrfreeze.formats.task import Location
+from vdrfreeze.languages import detect
 from vdrfreeze.pages import worker
 from vdrfreeze.pipeline.executor import Job
 from vdrfreeze.pipeline.machine import Machine
 from vdrfreeze.pipeline.render import page_job
 from vdrfreeze.pipeline.render.page_job import RenderRequest
+from vdrfreeze.pipeline.text import judging, printed
 from vdrfreeze.store.home import Store
 
 if TYPE_CHECKING:
@@ -76,9 +76,15 @@ class ReadLayers(Job[RenderRequest, PageText]):
         lines = document.lines(index, settings, self.as_printed)
         words = [word for line in lines for word in line]
         is_judged = self.is_judged and words
-        if is_judged and (judging.is_garbled(words) or judging.hides_a_scan(document, index, settings, words)):
+        if is_judged and (
+            judging.is_garbled(words) or judging.hides_a_scan(document, index, settings, words)
+        ):
             return NO_TEXT
-        return printed.of_lines("layer", lines) if self.as_printed else PageText.of_words("layer", words)
+        return (
+            printed.of_lines("layer", lines)
+            if self.as_printed
+            else PageText.of_words("layer", words)
+        )
 
 
 def request_for(location: Location, render: RenderSettings) -> RenderRequest:

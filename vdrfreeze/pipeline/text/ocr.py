@@ -1,101 +1,132 @@
-"""Reads pages by OCR, whichever way up they lie, with no cache. `stage` hands out this work."""
+"""Reads pages by OCR, with no cache. `stage` hands out this work.
 
+PP-OCR reads Latin letters, Chinese and Japanese, and Tesseract the other scripts.
+"""
+
+import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
 
+import msgspec
 from PIL import Image
 
 from vdrfreeze import parallel
-from vdrfreeze.encoders import families
-from vdrfreeze.encoders.ocr import LineReader, OcrLine
-from vdrfreeze.formats.base import Pin
-from vdrfreeze.formats.benchmark import SourcedPin
+from vdrfreeze.encoders.ocr import LineReader
+from vdrfreeze.formats.base import Pin, Record, convert
 from vdrfreeze.formats.page_text import PageText
+from vdrfreeze.formats.ranking import TextRecord
 from vdrfreeze.formats.task import Word
+from vdrfreeze.languages import detect
 from vdrfreeze.pipeline.executor import Job
 from vdrfreeze.pipeline.machine import Machine
 from vdrfreeze.pipeline.render import page_content
 from vdrfreeze.pipeline.render.page_job import RenderInfo, RenderRequest
+from vdrfreeze.pipeline.text import pp_ocr, printed, tesseract
 from vdrfreeze.runtime.graph import Device, Graph
 from vdrfreeze.store.home import Store
 
 READERS = ("pillow", "rapidocr", "opencv-python-headless")  # another version may read otherwise
-LIBRARIES = ("onnxruntime", "onnxruntime-gpu", *READERS)
-ROLES = ("detector", "recogniser")
-LONG_SIDE = 1280  # larger pages are shrunk
-LEAST_CONFIDENCE = 0.5  # a line that is read with less is dropped
-SURE_CONFIDENCE = 0.95  # a line that is upside down seldom reaches this
-UPRIGHT_SHARE = 0.6  # of the length of all lines: a page with this much read surely is not turned
+LIBRARIES = ("onnxruntime", "onnxruntime-gpu", "pymupdf", *detect.LIBRARIES, *READERS)
+CORE_SECONDS_A_PAGE = 3.5  # for an estimate
 
 RenderedPage = tuple[RenderRequest, RenderInfo]
 
 
-def model_files() -> list[SourcedPin]:
-    """Return the detector and the recogniser of ocr-minilm, which need no download."""
-    spec, _ = families.find("ocr-minilm")
-    files = [spec.files[role] for role in ROLES]
-    return [(file.source, Pin(file.path, file.sha256 or "", file.size or 0)) for file in files]
+class Read(Record, frozen=True):
+    """What OCR made of a page."""
+
+    text: PageText
+    is_unread: bool = False  # it has print that no engine could read
 
 
-def settings() -> dict[str, Any]:
-    """Return what a result records about OCR."""
-    models = {role: pin.sha256 for role, (_, pin) in zip(ROLES, model_files(), strict=True)}
-    return {"long_side": LONG_SIDE, "least_confidence": LEAST_CONFIDENCE, **models}
+class Engines(NamedTuple):
+    """What reads a page."""
+
+    lines: LineReader
+    folder: Path  # of Tesseract's files
+    languages: Sequence[str]  # the names of those files
+    as_printed: bool  # False: the words are left as PP-OCR gives them
+
+
+def settings(files: Sequence[Pin]) -> dict[str, Any]:
+    """Return what a result records about OCR that had these files of Tesseract's."""
+    common = {"long_side": pp_ocr.LONG_SIDE, "least_confidence": pp_ocr.LEAST_CONFIDENCE}
+    models = {role: pin.sha256 for role, pin in pp_ocr.MODELS.items()}
+    return common | models | ({"tesseract": msgspec.to_builtins(files)} if files else {})
+
+
+def language_files(record: TextRecord) -> list[Pin]:
+    """Return the files of Tesseract's that `settings` recorded."""
+    return convert((record.ocr or {}).get("tesseract", []), list[Pin], "the settings of OCR", "")
 
 
 @dataclass(frozen=True)
-class ReadByOcr(Job[RenderedPage, PageText]):
+class ReadByOcr(Job[RenderedPage, Read]):
     """Reads the pixels of pages that are in reading order."""
 
-    models: Sequence[Pin]  # in the order of ROLES
+    language_files: Sequence[Pin]
+    as_printed: bool
     resource = "encoder"
 
-    def run(
-        self, store: Store, machine: Machine, items: Sequence[RenderedPage]
-    ) -> Iterator[PageText]:
-        reader = _reader(*map(store.path_of, self.models), machine.device)
+    def run(self, store: Store, machine: Machine, items: Sequence[RenderedPage]) -> Iterator[Read]:
+        reader = _reader(*map(store.path_of, pp_ocr.MODELS.values()), machine.device)
         loaders = page_content.image_loaders(store, [request for request, _ in items], dict(items))
-        return parallel.in_threads(lambda load: read(reader, load()), loaders, machine.threads)
+        names = [Path(pin.path).stem for pin in self.language_files]
+        with TemporaryDirectory() as folder:
+            for name, pin in zip(names, self.language_files, strict=True):
+                shutil.copyfile(store.path_of(pin), Path(folder, name + tesseract.SUFFIX))
+            engines = Engines(reader, Path(folder), names, self.as_printed)
+            yield from parallel.in_threads(
+                lambda load: read(engines, load()), loaders, machine.threads
+            )
 
     def blobs(self, items: Sequence[RenderedPage]) -> list[str]:
         pages = [info.blob or request.location.file.sha256 for request, info in items]
-        return [pin.sha256 for pin in self.models] + pages
+        return [pin.sha256 for pin in (*pp_ocr.MODELS.values(), *self.language_files)] + pages
 
-    def is_complete(self, items: Sequence[RenderedPage], outputs: Sequence[PageText]) -> bool:
+    def is_complete(self, items: Sequence[RenderedPage], outputs: Sequence[Read]) -> bool:
         return len(outputs) == len(items)
 
 
-def read(reader: LineReader, page: Image.Image) -> PageText:
-    """Read a page as it lies and, if that goes badly, turned. The surest reading counts.
+def read(engines: Engines, page: Image.Image) -> Read:
+    """Read a page. Positions are on the page as it lies, whichever way it had to be turned.
 
-    Positions are on the page as it lies, whichever reading counts.
+    Tesseract goes first if it has any language, since PP-OCR would pass over a few foreign lines.
     """
-    lines = reader.lines(page)
-    readings = {0: lines}  # by the number of quarter turns, anticlockwise
-    if _sure_length(lines) < UPRIGHT_SHARE * _length(lines):
-        is_sideways = 2 * _length(filter(_is_level, lines)) < _length(lines)
-        for turns in (1, 3) if is_sideways else (2,):
-            readings[turns] = reader.lines(page.rotate(90 * turns, expand=True))
-    best = max(readings, key=lambda turns: _sure_length(readings[turns]))
-    kept = (line for line in readings[best] if line.confidence >= LEAST_CONFIDENCE)
-    words = (_turned_back(word, best) for line in kept for word in line.words)
-    return PageText.of_words("ocr", words)
+
+    def by_tesseract(turns: int) -> tesseract.Reading:
+        turned = page.rotate(90 * turns, expand=True)
+        return tesseract.read(turned, engines.folder, engines.languages)
+
+    upright = by_tesseract(0) if engines.languages else None
+    if upright and upright.is_sure:
+        return Read(_text(upright.lines, 0))
+    reading = pp_ocr.read(engines.lines, page)
+    if not engines.as_printed:
+        words = (_turned_back(word, reading.turns) for line in reading.lines for word in line)
+        return Read(PageText.of_words("ocr", words))
+    if upright and reading.is_unread:
+        readings = [upright]
+        while len(readings) < 4 and not readings[-1].is_sure:
+            readings.append(by_tesseract(len(readings)))
+        turns, best = max(enumerate(readings), key=lambda pair: pair[1].merit)
+        if best.is_usable:
+            return Read(_text(best.lines, turns))
+    elif upright and upright.is_usable and upright.letters > 2 * _characters(reading.lines):
+        return Read(_text(upright.lines, 0))  # too little print for PP-OCR to know what it missed
+    return Read(_text(reading.lines, reading.turns), reading.is_unread)
 
 
-def _is_level(line: OcrLine) -> bool:
-    return line.width >= line.height
+def _characters(lines: Iterable[Sequence[Word]]) -> int:
+    return sum(len(word.text) for line in lines for word in line)
 
 
-def _length(lines: Iterable[OcrLine]) -> float:
-    return sum(max(line.width, line.height) for line in lines)
-
-
-def _sure_length(lines: Iterable[OcrLine]) -> float:
-    """Return the length of the lines that are level, and were read with high confidence."""
-    return _length(line for line in lines if _is_level(line) and line.confidence >= SURE_CONFIDENCE)
+def _text(lines: Iterable[Sequence[Word]], turns: int) -> PageText:
+    return printed.of_lines("ocr", ([_turned_back(w, turns) for w in line] for line in lines))
 
 
 def _turned_back(word: Word, turns: int) -> Word:
@@ -107,4 +138,4 @@ def _turned_back(word: Word, turns: int) -> Word:
 @cache
 def _reader(detector: Path, recogniser: Path, device: Device) -> LineReader:
     """Load the models once for the process. Unsure lines are kept, to tell how a page lies."""
-    return LineReader(Graph(detector, device), Graph(recogniser, device), LONG_SIDE, 0)
+    return LineReader(Graph(detector, device), Graph(recogniser, device), pp_ocr.LONG_SIDE, 0)

@@ -57,7 +57,8 @@ def _mended(start: str, hyphen: str, rest: str, on_page: Collection[str]) -> tup
     is_compound = (
         f"{first}-{second}" in on_page
         or "-" in first + second
-        or not (start[-1].isalpha() or start[-1] > "\u02ff") or not rest[0].isalpha()
+        or not (start[-1].isalpha() or start[-1] > "\u02ff")
+        or not rest[0].isalpha()
         or (rest[0].isupper() and not rest[:2].isupper())
         or (start[-1].isupper() and start[-2:].isupper() and rest[0].islower())
     )

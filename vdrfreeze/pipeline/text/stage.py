@@ -7,28 +7,34 @@ A page's text is made once for a store, and every system shares it.
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from tempfile import TemporaryFile
-from typing import IO, TypeVar
+from typing import IO, NamedTuple, TypeVar
 
 from vdrfreeze import canonical, parallel, version
 from vdrfreeze.benchmarks import provided_text
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.choices import TextMode
 from vdrfreeze.errors import BadInput
+from vdrfreeze.formats import protocol, revisions
+from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import data_id
-from vdrfreeze.formats.page_text import HEADER, NO_TEXT, PageText
+from vdrfreeze.formats.page_text import HEADER, HEADER_WITH_JOINS, NO_TEXT, PageText
 from vdrfreeze.formats.ranking import TextRecord, TextSource
+from vdrfreeze.formats.revisions import Correction
+from vdrfreeze.formats.task import Task
 from vdrfreeze.pipeline.data import reload
 from vdrfreeze.pipeline.executor import Executor, Job
 from vdrfreeze.pipeline.render.page_job import in_reading_order
 from vdrfreeze.pipeline.render.renderer import PageRenderer
-from vdrfreeze.pipeline.text import layer, ocr
+from vdrfreeze.pipeline.text import language_files, layer, ocr, pp_ocr, task_languages, unreadable
 from vdrfreeze.pipeline.text.stored import TaskText
+from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.store.cache import CacheKeys
 from vdrfreeze.store.home import Store
 
 Item = TypeVar("Item")
+Output = TypeVar("Output", PageText, ocr.Read)
 RowText = tuple[int, PageText]  # a page's row in its task, and its text
 PAGES_PER_LOOKUP = 500
 LACKS = {
@@ -39,6 +45,19 @@ LACKS = {
 }
 
 
+class OcrNeeds(NamedTuple):
+    """What OCR has to do for a task."""
+
+    rows: list[int]
+    language_files: list[str]  # the names of Tesseract's
+
+
+def needs_of(store: Store, executor: Executor, task: Task) -> OcrNeeds:
+    """Say what OCR has to do for all of a task's pages by default. Only text layers are read."""
+    whole = ProtocolTask(task, protocol.STANDARD, task.pages, task.queries)
+    return TextStage(store, executor, "auto").needs(whole)
+
+
 class TextStage:
     """Makes pages' text through the cache. A `mode` of None means auto."""
 
@@ -46,9 +65,22 @@ class TextStage:
         self._store = store
         self._executor = executor
         self.mode: TextMode = mode or "auto"
+        self._locked = False
+        self._signed: TextRecord | None = None
 
-    def check(self, degrades: bool) -> None:
-        """Raise BadInput if --degrade was given, and the text would not come from the pixels."""
+    @classmethod
+    def as_signed(cls, store: Store, executor: Executor, record: TextRecord) -> "TextStage":
+        """Return the stage that made a result's text: OCR has the files that it had then."""
+        stage = cls(store, executor, record.mode)
+        stage._signed = record
+        return stage
+
+    def check(self, degrades: bool, locked: bool) -> None:
+        """Raise BadInput if --degrade was given, and the text would not come from the pixels.
+
+        With `locked`, no file of OCR's is pinned later.
+        """
+        self._locked = locked
         if degrades and self.mode != "ocr":
             problem = f"--degrade changes pixels, and --text {self.mode} may not read them"
             raise BadInput(problem, "Add --text ocr.")
@@ -71,7 +103,10 @@ class TextStage:
         """Return the record of a task's text, if that has been made and is still in the store."""
         key = self._task_key(task)
         record = self._store.cache.get([key], TextRecord).get(key)
-        return record if record and self._store.blobs.holds(record.sha256) else None
+        if not record or not self._store.blobs.holds(record.sha256):
+            return None
+        pins = ocr.language_files(record)
+        return record if self._signed or all(map(language_files.is_pinned, pins)) else None
 
     def without_ocr(self, task: ProtocolTask) -> Iterator[RowText]:
         """Yield, in any order, the text that pages have from the benchmark or from their layer."""
@@ -91,30 +126,67 @@ class TextStage:
 
     def by_ocr(self, task: ProtocolTask, rows: Sequence[int]) -> Iterator[RowText]:
         """Render the pages in these rows, and yield what OCR reads on each, in any order."""
-        if not rows:
-            return
-        renderer = PageRenderer(self._store, self._executor)
-        (requests,) = renderer.render_tasks([task._replace(pages=[task.pages[r] for r in rows])])
-        libraries = version.installed(*ocr.LIBRARIES)
-        cache_keys = CacheKeys("ocr", ocr.settings(), self._executor.provider, libraries)
-        keys = {request: cache_keys.key(renderer.rendered[request].pixels) for request in requests}
-        items = {keys[r]: (r, renderer.for_worker(r)) for r in in_reading_order(keys)}
-        reload.obtain(self._store, ocr.model_files())
-        job = ocr.ReadByOcr([pin for _, pin in ocr.model_files()])
-        self._run("Reading by OCR", job, items, 1)
-        yield from self._cached({row: keys[r] for row, r in zip(rows, requests, strict=True)})
+        if rows:
+            pins = ocr.language_files(self._signed) if self._signed else []
+            yield from ((row, read.text) for row, read in self._read(task, rows, pins))
+
+    def needs(
+        self, task: ProtocolTask, take: Callable[[int, PageText], None] = lambda row, text: None
+    ) -> OcrNeeds:
+        """Give `take` the text that needs no OCR, and say what is left for OCR to do."""
+        lacking = set(range(len(task.pages)))
+        step = len(lacking) // task_languages.SAMPLE + 1
+        sample = {}
+        for row, text in self.without_ocr(task):
+            take(row, text)
+            lacking.remove(row)
+            if row % step == 0:
+                sample[row] = text.text
+        rows = self.ocr_rows(task, sorted(lacking))
+        if not rows or _lacks(task, "printed-text"):
+            return OcrNeeds(rows, [])
+        languages = task_languages.for_ocr(task.base, (sample[row] for row in sorted(sample)))
+        return OcrNeeds(rows, language_files.needed_for(languages))
 
     def _make(self, task: ProtocolTask, file: "_TextFile") -> TextRecord:
-        for row, text in self.without_ocr(task):
-            file.add(row, text)
-        rows = self.ocr_rows(task, file.lacking())
-        for row, text in self.by_ocr(task, rows):
-            file.add(row, text)
+        rows, names = self.needs(task, file.add)
+        if self._signed:
+            pins = ocr.language_files(self._signed)
+        else:
+            fetcher = Fetcher(self._store, self._executor.reporter, offline=True)
+            found = language_files.snapshots(fetcher, names, self._locked)
+            pins = [pin for snapshot in found for pin in snapshot.pins]
+        unread = []
+        for row, read in self._read(task, rows, pins) if rows else ():
+            file.add(row, read.text)
+            if read.is_unread:
+                unread.append(task.pages[row].id)
+        if unread and not self._signed:
+            unreadable.refuse_or_warn(
+                task.base, unread, len(task.pages), names, self._executor.reporter
+            )
         for row in file.lacking():
             file.add(row, NO_TEXT)
         digest = self._store.blobs.put(file.lines())
         counts = dict(sorted(file.sources.items()))
-        return TextRecord(self.mode, digest, counts, ocr.settings() if rows else None)
+        return TextRecord(self.mode, digest, counts, ocr.settings(pins) if rows else None)
+
+    def _read(
+        self, task: ProtocolTask, rows: Sequence[int], pins: Sequence[Pin]
+    ) -> Iterator[tuple[int, ocr.Read]]:
+        reload.obtain(self._store, pp_ocr.model_files())
+        language_files.obtain(self._store, pins)
+        renderer = PageRenderer(self._store, self._executor)
+        (requests,) = renderer.render_tasks([task._replace(pages=[task.pages[r] for r in rows])])
+        job = ocr.ReadByOcr(pins, as_printed=not _lacks(task, "printed-text"))
+        libraries = version.installed(*ocr.LIBRARIES)
+        cache_keys = CacheKeys(
+            "ocr", ocr.settings(pins), job.as_printed, self._executor.provider, libraries
+        )
+        keys = {request: cache_keys.key(renderer.rendered[request].pixels) for request in requests}
+        items = {keys[r]: (r, renderer.for_worker(r)) for r in in_reading_order(keys)}
+        self._run("Reading by OCR", job, ocr.Read, items, 1)
+        return self._cached({row: keys[r] for row, r in zip(rows, requests, strict=True)}, ocr.Read)
 
     def _provided(self, task: ProtocolTask, rows: Sequence[int]) -> Iterator[RowText]:
         row_of: dict[Hashable, int] = {
@@ -130,19 +202,29 @@ class TextStage:
             for row in rows
             if (location := task.pages[row].location) and location.kind == "pdf"
         }
-        cache_keys = CacheKeys("text layer", version.installed(*layer.LIBRARIES))
+        job = layer.ReadLayers(
+            as_printed=not _lacks(task, "printed-text"),
+            is_judged=self.mode == "auto" and not _lacks(task, "judged-layers"),
+        )
+        libraries = version.installed(*layer.LIBRARIES)
+        cache_keys = CacheKeys("text layer", job.as_printed, job.is_judged, libraries)
         keys = {request: cache_keys.key(*request.cache_inputs) for request in requests.values()}
         items = {keys[request]: request for request in in_reading_order(keys)}
-        self._run("Reading text layers", layer.ReadLayers(), items, layer.PAGES_PER_JOB)
-        return self._cached({row: keys[request] for row, request in requests.items()})
+        self._run("Reading text layers", job, PageText, items, layer.PAGES_PER_JOB)
+        return self._cached({row: keys[request] for row, request in requests.items()}, PageText)
 
     def _run(
-        self, title: str, job: Job[Item, PageText], items: Mapping[bytes, Item], per_write: int
+        self,
+        title: str,
+        job: Job[Item, Output],
+        kind: type[Output],
+        items: Mapping[bytes, Item],
+        per_write: int,
     ) -> None:
         """Do a job for those of the items whose keys the cache lacks, and cache the outputs."""
         missing: list[bytes] = []
         for keys in parallel.batches(items, PAGES_PER_LOOKUP):
-            known = self._store.cache.get(keys, PageText)
+            known = self._store.cache.get(keys, kind)
             missing += [key for key in keys if key not in known]
         if not missing:
             return
@@ -152,9 +234,11 @@ class TextStage:
                 self._store.cache.put(dict(batch))
                 advance(len(batch))
 
-    def _cached(self, keys: Mapping[int, bytes]) -> Iterator[RowText]:
+    def _cached(
+        self, keys: Mapping[int, bytes], kind: type[Output]
+    ) -> Iterator[tuple[int, Output]]:
         for batch in parallel.batches(keys.items(), PAGES_PER_LOOKUP):
-            known = self._store.cache.get((key for _, key in batch), PageText)
+            known = self._store.cache.get((key for _, key in batch), kind)
             yield from ((row, known[key]) for row, key in batch)
 
     def _task_key(self, task: ProtocolTask) -> bytes:
@@ -162,11 +246,16 @@ class TextStage:
         base = task.base
         libraries = version.installed(*layer.LIBRARIES, *ocr.LIBRARIES)
         pixels = base.spec.render, task.protocol.images, repr(base.degradation)
+        settings = ocr.settings(()), base.revision, self._signed
         cache_keys = CacheKeys(
-            "task text", self.mode, ocr.settings(), self._executor.provider, libraries, pixels
+            "task text", self.mode, settings, self._executor.provider, libraries, pixels
         )
         data = data_id(base.spec, base.files), canonical.digest(base.spec)
         return cache_keys.key(*data, *(page.id for page in task.pages))
+
+
+def _lacks(task: ProtocolTask, correction: Correction) -> bool:
+    return correction in revisions.lacked_by(task.base.revision)
 
 
 class _TextFile:
@@ -176,6 +265,7 @@ class _TextFile:
         self._spool = spool
         self._offsets: list[int | None] = [None] * pages
         self._size = 0
+        self._has_joins = False
         self.sources: Counter[TextSource] = Counter()
 
     def add(self, row: int, text: PageText) -> None:
@@ -183,6 +273,7 @@ class _TextFile:
         self._offsets[row] = self._size
         self._size += self._spool.write(text.line())
         self.sources[text.source] += 1
+        self._has_joins |= bool(text.joins)
 
     def lacking(self) -> list[int]:
         """Return the rows whose text has not been added."""
@@ -190,7 +281,7 @@ class _TextFile:
 
     def lines(self) -> Iterator[bytes]:
         """Yield the lines of the file, once no row is lacking."""
-        yield HEADER
+        yield HEADER_WITH_JOINS if self._has_joins else HEADER
         for offset in self._offsets:
             self._spool.seek(offset or 0)
             yield self._spool.readline()

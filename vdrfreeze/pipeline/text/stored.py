@@ -1,8 +1,8 @@
 """Reads a pool's text from the store, a page at a time."""
 
-from itertools import islice
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 import msgspec

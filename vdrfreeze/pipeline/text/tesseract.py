@@ -14,8 +14,14 @@ from rapidfuzz import fuzz
 
 from vdrfreeze.errors import Unavailable
 from vdrfreeze.formats.task import Word
+from vdrfreeze.languages import detect, known
 from vdrfreeze.pages import worker
 
+SUFFIX = ".traineddata"
+LATIN_WORDS = "eng"  # the file that reads names and terms in Latin letters
+SURE_AGREEMENT = 0.93
+USABLE_AGREEMENT = 0.83  # another script, or a page that is turned, stays below this
+MIN_LETTERS = 4
 LONG_SIDE = 3400  # pixels: a page at about 300 dpi, which Tesseract was trained on
 MAX_ENLARGEMENT = 2
 DPI = 288
@@ -40,6 +46,22 @@ class Reading(NamedTuple):
     def letters(self) -> int:
         """The number of letters that were read."""
         return sum(map(str.isalpha, _bare(self.lines)))
+
+    @property
+    def is_usable(self) -> bool:
+        """Whether this is the page's text, if with some mistakes."""
+        return self.agreement >= USABLE_AGREEMENT and self.letters >= MIN_LETTERS
+
+    @property
+    def is_sure(self) -> bool:
+        """Whether it is steady, and in a language that PP-OCR would not read better."""
+        language = detect.of_text(" ".join(word.text for line in self.lines for word in line))
+        return self.agreement >= SURE_AGREEMENT and bool(known.tesseract_file(language or ""))
+
+    @property
+    def merit(self) -> tuple[bool, float]:
+        """Orders the readings of one page."""
+        return self.is_sure, self.agreement * self.is_usable
 
 
 def read(page: Image.Image, folder: Path, languages: Sequence[str]) -> Reading:
@@ -91,7 +113,9 @@ def _parse(operators: str, width: float, height: float) -> list[list[Word]]:
         elif across:
             x += float(across)
             y += float(up)
-            if not lines or (abs(float(up)) > state["Tf"] / 2 and abs(float(across)) > 4 * state["Tf"]):
+            if not lines or (
+                abs(float(up)) > state["Tf"] / 2 and abs(float(across)) > 4 * state["Tf"]
+            ):
                 lines.append([])
         elif lines:
             codes = bytes.fromhex("".join(re.findall(r"<(\w*)>", shown)))
@@ -107,7 +131,7 @@ def _quietly() -> Iterator[None]:
     """Keep Tesseract's remarks on its own files out of the terminal."""
     sys.stderr.flush()
     saved = os.dup(2)
-    with open(os.devnull, "wb") as nowhere:
+    with Path(os.devnull).open("wb") as nowhere:
         os.dup2(nowhere.fileno(), 2)
         try:
             yield

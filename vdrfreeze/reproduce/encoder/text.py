@@ -5,16 +5,16 @@ is floating point, and slow. So it is done again only for the pages that are sam
 may read a few words otherwise, as long as that does not favour the judgments.
 """
 
-from contextlib import suppress
-from vdrfreeze.pipeline.data import reload
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 
 from vdrfreeze import version
 from vdrfreeze.errors import CheckFailed, RendererDrift, Unavailable
 from vdrfreeze.formats.page_text import NO_TEXT, PageText
 from vdrfreeze.formats.ranking import TextRecord
+from vdrfreeze.pipeline.data import reload
 from vdrfreeze.pipeline.text import layer, ocr, stored
 from vdrfreeze.pipeline.text.stage import TextStage
 from vdrfreeze.pipeline.text.stored import TaskText
@@ -43,7 +43,7 @@ def signed_text(context: ReproduceContext, one: TaskCheck) -> TaskText:
     if not isinstance(record, TextRecord) or any(score.text != record for score in one.scores):
         raise CheckFailed(f"{one}: its scores do not name one text of the pages")
     if record.ocr is None and not context.scratch.blobs.holds(record.sha256):
-        TextStage(context.scratch, context.executor, record.mode).of(one.task)
+        TextStage.as_signed(context.scratch, context.executor, record).of(one.task)
     return TaskText(context.scratch, record)
 
 

@@ -132,7 +132,9 @@ class _WordRules:
     def term(self, word: str) -> str | None:
         if word in self._stopwords:
             return None
-        return self._stem(word.translate(self._same_letters) if self._same_letters else word) or word
+        return (
+            self._stem(word.translate(self._same_letters) if self._same_letters else word) or word
+        )
 
 
 def _stemmer(language: str) -> Callable[[str], str]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from vdrfreeze import limits
-from vdrfreeze.errors import BadInput, CheckFailed
+from vdrfreeze.errors import BadInput, CheckFailed, Unavailable
 from vdrfreeze.formats import bundle, vectors
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.leakage import Audit
@@ -18,11 +18,13 @@ from vdrfreeze.pipeline.embed import find_package, result_vectors
 from vdrfreeze.pipeline.embed.encode import require_passed
 from vdrfreeze.pipeline.embed.onnx_package import PackageModel
 from vdrfreeze.pipeline.executor import Executor
-from vdrfreeze.pipeline.models import records, snapshot
-from vdrfreeze.pipeline.models.snapshot import Snapshot
+from vdrfreeze.pipeline.models import records
 from vdrfreeze.pipeline.render.page_job import RenderRequest
 from vdrfreeze.pipeline.render.renderer import PageRenderer
-from vdrfreeze.pipeline.text import stored
+from vdrfreeze.pipeline.snapshots import snapshot
+from vdrfreeze.pipeline.snapshots.snapshot import Snapshot
+from vdrfreeze.pipeline.text import language_files, stored
+from vdrfreeze.pipeline.text.stage import needs_of
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.store.vector_store import SHARD_BYTES, VectorRef
 from vdrfreeze.verifier import kinds
@@ -76,6 +78,8 @@ class Contents:
             encoded = descriptions.encode_lockfile(name, locked_tasks, groups[name])
             self._lockfiles.add((name, self._add_bytes(encoded)))
         self._tasks += tasks
+        for task in tasks if self._with_data else ():
+            self._add_language_files(task, locked)
 
     def add_result(self, result: SignedResult) -> None:
         """Add a result of any kind, with the data and the encoder from which it was made."""
@@ -153,6 +157,15 @@ class Contents:
         self._digests.add(digest)
         return digest
 
+    def _add_language_files(self, task: Task, locked: bool) -> None:
+        """Add the files that OCR needs for a task's scans, or say that the bundle lacks them."""
+        try:
+            needs = needs_of(self._scratch, self._executor, task)
+            for files in language_files.snapshots(self._fetcher, needs.language_files, locked):
+                self.add_model(files)
+        except (BadInput, Unavailable) as error:  # a visual model does without
+            self._fetcher.reporter.warn(f"text systems cannot read {task.name}: {error.problem}")
+
     def _add_data(self, result: SignedResult) -> None:
         """Add the files that a result pins, and read its tasks and run its encoder from them."""
         sources = result_files.of(result)
@@ -164,10 +177,7 @@ class Contents:
                 self.inventory.add_by_role(task.files)
         listed = self.inventory.digests()
         self.inventory.add("other_data", (p for _, p in sources.data if p.sha256 not in listed))
-        for digest in sources.text:
-            stored.require(self._scratch, digest)
-            size = self.blobs.path(digest).stat().st_size
-            self.inventory.add("documents", [Pin(f"text-{digest[:16]}.jsonl", digest, size)])
+        self._add_text(sources)
         if isinstance(manifest, Manifest):
             for signed in manifest.tasks:
                 if not signed.variant:
@@ -180,6 +190,17 @@ class Contents:
                     self.add_encoder(find_package.recorded(self._scratch, system))
                 elif system.traits.is_library:
                     self.add_model(snapshot.of_record(self._scratch, system))
+
+    def _add_text(self, sources: result_files.ResultFiles) -> None:
+        """Add the pages' text that a result names, and the files with which OCR read it."""
+        for digest in sources.text:
+            stored.require(self._scratch, digest)
+            size = self.blobs.path(digest).stat().st_size
+            self.inventory.add("documents", [Pin(f"text-{digest[:16]}.jsonl", digest, size)])
+        language_files.obtain(self._scratch, sources.ocr)
+        offline = Fetcher(self._scratch, self._fetcher.reporter, offline=True)
+        for pin in dict.fromkeys(sources.ocr):
+            self.add_model(language_files.snapshot_of(offline, pin))
 
     def _write_shards(self) -> Iterator[str]:
         """Write the vectors to new shards in order of digest: the store's own depend on timing."""

@@ -14,7 +14,8 @@ from vdrfreeze.formats import bundle
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.pipeline import result_files
 from vdrfreeze.pipeline.embed import find_package, result_vectors
-from vdrfreeze.pipeline.models import records, snapshot
+from vdrfreeze.pipeline.models import records
+from vdrfreeze.pipeline.snapshots import snapshot
 from vdrfreeze.store.home import Store
 from vdrfreeze.verifier import kinds
 from vdrfreeze.verifier.signed_result import SignedResult
@@ -63,7 +64,7 @@ class _Restorer:
         """Look for a result's data and encoder in `into`, and in its folders two levels deep."""
         needed = result_files.of(result)
         folders = [into, *into.glob("*/"), *into.glob("*/*/")]
-        for _, pin in (*needed.data, *needed.encoder):
+        for _, pin in (*needed.data, *needed.encoder, *((None, pin) for pin in needed.ocr)):
             if pin.sha256 in self._wanted:
                 self.take_files(_candidates(pin, folders))
             if pin.sha256 in self._wanted:

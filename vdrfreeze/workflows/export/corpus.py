@@ -46,7 +46,8 @@ def export(
         if record and store.blobs.holds(record.sha256):
             text = TaskText(store, record)
         else:
-            text = TextStage(store, executor, record.mode if record else mode).of(task)
+            stage = TextStage.as_signed(store, executor, record) if record else None
+            text = (stage or TextStage(store, executor, mode)).of(task)
         yield from zip((folder + name for name in NAMES), _contents(task, text), strict=True)
 
 

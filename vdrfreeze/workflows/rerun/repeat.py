@@ -14,6 +14,7 @@ from vdrfreeze.pipeline import load_result, result_files
 from vdrfreeze.pipeline.data import reload
 from vdrfreeze.pipeline.data.prepare import PreparedTasks
 from vdrfreeze.pipeline.executor import Executor
+from vdrfreeze.pipeline.text import language_files
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.sources.listing import FileRequest
 from vdrfreeze.store.home import Store
@@ -43,6 +44,7 @@ def repeat(
         systems.require_repeatable(one.system, copies)
     needed = result_files.of(signed)
     _obtain(fetcher, [*needed.data, *needed.encoder], copies)
+    language_files.adopt(fetcher, needed.ocr)
 
     tasks = [t for one in manifest.tasks for t in reload.protocol_tasks(scratch, one).values()]
     throwaway = Signer(Ed25519PrivateKey.generate(), None)

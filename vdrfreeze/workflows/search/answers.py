@@ -1,6 +1,5 @@
 """Ranks a task's pages for one new query, by any kind of system."""
 
-from vdrfreeze.pipeline.text import task_languages
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -22,6 +21,7 @@ from vdrfreeze.pipeline.embed.encode import EncoderSource
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.models import pairs
 from vdrfreeze.pipeline.search import Search, scoring_stage
+from vdrfreeze.pipeline.text import task_languages
 from vdrfreeze.pipeline.text.stage import TextStage
 from vdrfreeze.pipeline.text.stored import TaskText
 from vdrfreeze.report import heat
@@ -106,14 +106,16 @@ class Answerer:
         """Return the text that a score names, and make it again if the store has lost it."""
         if score.text and self._store.blobs.holds(score.text.sha256):
             return TaskText(self._store, score.text)
-        mode = score.text.mode if score.text else None
-        return TextStage(self._store, self._executor, mode).of(self._task)
+        if score.text:
+            return TextStage.as_signed(self._store, self._executor, score.text).of(self._task)
+        return TextStage(self._store, self._executor, None).of(self._task)
 
     def _by_vectors(
         self, source: EncoderSource, spec: IndexSpec, pages: Sequence[VectorRef]
     ) -> Answer:
         store = self._store
-        query = source.encode_queries({self._query: "the query"})[self._query]
+        own = source.for_task(self._task.base)
+        query = own.encode_queries({self._query: "the query"})[self._query]
         indexing.require_width([spec], pages[0].width)
         built = indexing.build(store, self._executor, pages, [spec])[spec]
         search = Search(store, self._executor, self._task, built, pages, [query])
@@ -136,7 +138,9 @@ class Answerer:
             languages = settings.signed_languages(score)
         else:
             languages = settings.languages_of(task, text.sample(task_languages.SAMPLE))
-        built = settings.index(task.base, languages, partial(text.searched, self._executor.reporter))
+        built = settings.index(
+            task.base, languages, partial(text.searched, self._executor.reporter)
+        )
         (ranking,) = bm25.rank(task, built).main
         trace = partial(self._trace_terms, text, settings.vocabularies(task.base, languages)[0])
         return Answer(ranking, bm25_index.SCALE, trace, text)

@@ -23,7 +23,6 @@ from vdrfreeze.pipeline.seal import SURROGATE
 from vdrfreeze.pipeline.text.stage import TextStage
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.store.home import Store
-from vdrfreeze.systems.bm25 import Bm25Settings
 from vdrfreeze.verifier import signed_result
 from vdrfreeze.workflows import explain
 from vdrfreeze.workflows.evaluate import SystemOptions, choose_system

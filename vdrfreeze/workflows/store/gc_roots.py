@@ -11,7 +11,7 @@ from typing import NamedTuple
 from vdrfreeze import paths
 from vdrfreeze.encoders import families
 from vdrfreeze.errors import Unavailable, VdrfreezeError
-from vdrfreeze.formats import encoder, lockfile
+from vdrfreeze.formats import encoder, lockfile, model_pin
 from vdrfreeze.formats.base import Pin, Source
 from vdrfreeze.formats.benchmark import SourcedPin, data_id
 from vdrfreeze.formats.manifest import Manifest
@@ -19,7 +19,6 @@ from vdrfreeze.formats.ranking import PoolPage
 from vdrfreeze.pipeline import result_files
 from vdrfreeze.pipeline.data import resolve
 from vdrfreeze.pipeline.embed import result_vectors
-from vdrfreeze.pipeline.models import spec as model_spec
 from vdrfreeze.pipeline.render import bundled_pages
 from vdrfreeze.store import history
 from vdrfreeze.store.home import Store
@@ -69,7 +68,7 @@ def _nearby() -> list[Path]:
     found = [
         *paths.LOCKFILES.glob(f"*{lockfile.SUFFIX}"),
         *paths.PINNED_ENCODERS.glob(f"*/{encoder.FILE_NAME}"),
-        *paths.PINNED_ENCODERS.glob(f"*/{model_spec.FILE_NAME}"),
+        *paths.PINNED_ENCODERS.glob(f"*/{model_pin.FILE_NAME}"),
         *paths.RESULTS.glob("*/"),
         *paths.RESULTS.glob("*/*/"),  # an experiment's
     ]
@@ -90,8 +89,8 @@ class _Gatherer:
         """Add what a result, an encoder.toml or a lockfile refers to, if it exists."""
         if signed_result.is_signed(path):
             self._add_result(signed_result.read(path))
-        elif path.is_file() and path.name == model_spec.FILE_NAME:
-            self._add_pins("encoders", path, model_spec.read_pin(path).files)
+        elif path.is_file() and path.name == model_pin.FILE_NAME:
+            self._add_pins("encoders", path, model_pin.read_pin(path).files)
         elif path.is_file() and path.suffix == ".toml":
             pins = [
                 (file.source, Pin(file.path, file.sha256, file.size or 0))
@@ -138,7 +137,7 @@ class _Gatherer:
         root = result.folder
         needed = result_files.of(result)
         self._add_pins("data", root, needed.data)
-        self._add_pins("encoders", root, needed.encoder)
+        self._add_pins("encoders", root, [*needed.encoder, *((None, pin) for pin in needed.ocr)])
         brought = self._store.brought(root)
         for digest in needed.text:
             is_required = root in self._noted and (brought is None or brought.data)

@@ -15,11 +15,12 @@ import msgspec
 
 from vdrfreeze import files, limits, paths
 from vdrfreeze.errors import BadInput, Unavailable
+from vdrfreeze.formats import model_pin
 from vdrfreeze.formats.base import Pin, Source, convert, require_version
 from vdrfreeze.formats.benchmark import SourcedPin
+from vdrfreeze.formats.model_pin import BASE, MODEL, ModelPin, Repository
 from vdrfreeze.formats.system import SystemRecord
-from vdrfreeze.pipeline.models import own_code, spec
-from vdrfreeze.pipeline.models.spec import BASE, MODEL, ModelPin, Repository
+from vdrfreeze.pipeline.snapshots import own_code
 from vdrfreeze.progress import counted
 from vdrfreeze.sources import folders
 from vdrfreeze.sources.fetcher import Fetcher
@@ -91,6 +92,15 @@ class Snapshot:
         """Return a configuration file that holds one object, or nothing if there is none."""
         name = f"{self.name}: {path}"
         return convert(self.configs.get(path, {}), dict[str, Any], name, "Restore the file.")
+
+    def card(self) -> str:
+        """Return the model's README.md, or nothing if there is none."""
+        request = self._by_path.get("README.md")
+        if request is None:
+            return ""
+        path = self._fetcher.store.path_of(self._fetcher.fetch([request])[request])
+        name = f"{self.name}: README.md"
+        return limits.read_file(path, limits.LOCKFILE_BYTES, name).decode(errors="replace")
 
     @cached_property
     def pinned(self) -> ModelPin:
@@ -188,7 +198,7 @@ def of_hub(
 
 def of_pin(fetcher: Fetcher, path: Path, expected: str | None = None) -> Snapshot:
     """Return the files that a model.toml pins. Raises BadInput if they are not those `expected`."""
-    pinned = spec.read_pin(path)
+    pinned = model_pin.read_pin(path)
     if expected not in (None, pinned.model):
         problem = f"{path} pins {pinned.model}, and not {expected}"
         raise BadInput(problem, "Rename its folder, and give that folder to use it.")
@@ -215,7 +225,7 @@ def hub_name(record: SystemRecord) -> str | None:
 
 def pin_path(name: str) -> Path:
     """Return the file that pins the model that --encoder calls `name`."""
-    return paths.PINNED_ENCODERS / files.safe_name(name) / spec.FILE_NAME
+    return paths.PINNED_ENCODERS / files.safe_name(name) / model_pin.FILE_NAME
 
 
 def _path(role: str, path: str) -> str:
