@@ -27,6 +27,7 @@ from vdrfreeze.formats.benchmark import TaskSpec
 from vdrfreeze.formats.protocol import STANDARD
 from vdrfreeze.progress import Reporter
 from vdrfreeze.retrieval import compress, fixed, kernels
+from vdrfreeze.pipeline.text import task_languages
 from vdrfreeze.retrieval.bm25 import index as bm25_index
 from vdrfreeze.runtime.graph import CPU
 from vdrfreeze.systems import bm25
@@ -132,10 +133,13 @@ def bench_bm25(folder):
     task = protocol_task.apply_protocol(STANDARD, read)
     texts = [text for _, text in provided_text.read(read, path_of)]
 
-    def ours():
+    def ours(terms="auto"):
         bm25_index.scaled_idf.cache_clear()
-        rankings = bm25.rank(task, bm25.Bm25Settings().index(read, iter(texts))).main
-        return np.array([ranking.scores for ranking in rankings]) / bm25_index.SCALE
+        settings = bm25.Bm25Settings(terms=terms)
+        languages = settings.languages_of(task, texts[:: len(texts) // task_languages.SAMPLE + 1])
+        rankings = bm25.rank(task, settings.index(read, languages, lambda: texts)).main
+        padded = [[*ranking.scores, *[0] * 100][:100] for ranking in rankings]
+        return np.array(padded) / bm25_index.SCALE
 
     def peer():
         options = {"stopwords": "en", "stemmer": Stemmer.Stemmer("english"), "show_progress": False}
@@ -144,10 +148,11 @@ def bench_bm25(folder):
         queries = bm25s.tokenize([query.text for query in task.queries], **options)
         return model.retrieve(queries, k=100, show_progress=False).scores
 
-    seconds, outputs = race({"ours": ours, "bm25s": peer}, ROUNDS, time.process_time)
+    seconds, outputs = race(
+        {"ours": ours, "ours, by MTEB's rule": lambda: ours("mteb"), "bm25s": peer}, ROUNDS, time.process_time)
     print(f"\nBM25, {len(texts):,} pages and {len(task.queries)} queries")
     for name, taken in seconds.items():
-        error = np.abs(outputs[name] - outputs["ours"]).max()
+        error = np.abs(outputs[name] - outputs["bm25s"]).max()
         ratio = taken / seconds["ours"]
         print(f"  {name:<28}{taken:6.2f} CPU s {ratio:6.2f}x our time   differs by {error:.0e}")
 

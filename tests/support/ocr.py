@@ -13,7 +13,8 @@ def use_ocr(monkeypatch, readings, moved=()):
     def read(_, page):
         key = keys[page.tobytes()]
         x = 0.5001 if key in moved else 0.5
-        return PageText.of_words("ocr", [Word(word, x, 0.5) for word in readings[key].split()])
+        words = [Word(word, x, 0.5) for word in readings[key].split()]
+        return ocr.Read(PageText.of_words("ocr", words))
 
     monkeypatch.setattr(ocr, "_reader", lambda *_: None)
     monkeypatch.setattr(ocr, "read", read)
