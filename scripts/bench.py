@@ -25,9 +25,9 @@ from vdrfreeze.formats import index, vectors
 from vdrfreeze.formats.base import Pin, Source
 from vdrfreeze.formats.benchmark import TaskSpec
 from vdrfreeze.formats.protocol import STANDARD
+from vdrfreeze.pipeline.text import task_languages
 from vdrfreeze.progress import Reporter
 from vdrfreeze.retrieval import compress, fixed, kernels
-from vdrfreeze.pipeline.text import task_languages
 from vdrfreeze.retrieval.bm25 import index as bm25_index
 from vdrfreeze.runtime.graph import CPU
 from vdrfreeze.systems import bm25
@@ -149,7 +149,10 @@ def bench_bm25(folder):
         return model.retrieve(queries, k=100, show_progress=False).scores
 
     seconds, outputs = race(
-        {"ours": ours, "ours, by MTEB's rule": lambda: ours("mteb"), "bm25s": peer}, ROUNDS, time.process_time)
+        {"ours": ours, "ours, by MTEB's rule": lambda: ours("mteb"), "bm25s": peer},
+        ROUNDS,
+        time.process_time,
+    )
     print(f"\nBM25, {len(texts):,} pages and {len(task.queries)} queries")
     for name, taken in seconds.items():
         error = np.abs(outputs[name] - outputs["bm25s"]).max()

@@ -6,7 +6,7 @@ VERSION = "0.1.0"
 
 # The libraries that can move a score. A result records their versions.
 LIBRARIES = (
-    *("numpy", "pyarrow", "pillow", "pymupdf", "pystemmer", "tokenizers"),
+    *("numpy", "pyarrow", "pillow", "pymupdf", "pycld2", "pystemmer", "tokenizers"),
     *("onnxruntime", "onnxruntime-gpu", "rapidocr", "opencv-python-headless"),
 )
 RENDERERS = ("pymupdf", "pillow")

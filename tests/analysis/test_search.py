@@ -69,7 +69,8 @@ def test_a_folder_needs_no_questions_and_the_best_page_gets_a_heat_map():
     pdf = builders.text_pdf(*pages.values())
     folder = builders.write("docs", {"notes.pdf": pdf, "questions.csv": "not,a\ntable of ours"})
     command = ["search", folder, "gull", "--encoder=bm25"]
-    expected = texts.bm25("gull", {page: text.removesuffix(" [b]") for page, text in pages.items()})
+    expected = texts.bm25("gull", {page: text.replace("[b]", "b") for page, text in pages.items()})
+    assert expected.pop("notes.pdf#page=1") == 0
     assert scores(ask(*command)) == pytest.approx(expected, abs=1e-6)
 
     shown = run_in_terminal(*command, "--top=1", "--out=heat.png").out
@@ -95,14 +96,14 @@ def test_a_folder_is_encoded_only_by_its_first_search(encoder):
 
 
 @pytest.mark.parametrize(
-    ("text", "query", "language", "wanted"),
+    ("text", "query", "wanted"),
     [
-        ("pump " + "filler " * 60 + "Replace the pumps'\nseals", "pump seal", "english", "seals"),
-        ("天" * 400 + "水泵" + "地" * 400, "水泵", "chinese", "水泵"),
-        ("nothing " * 60, "pump", "english", "nothing"),
+        ("pump " + "filler " * 60 + "Replace the pumps'\nseals", "pump seal", "seals"),
+        ("天" * 400 + "水泵" + "地" * 400, "水泵", "水泵"),
+        ("nothing " * 60, "pump", "nothing"),
     ],
 )
-def test_a_snippet_is_the_short_passage_with_the_most_terms(text, query, language, wanted):
-    passage = snippet.best(text, query, language)
+def test_a_snippet_is_the_short_passage_with_the_most_terms(text, query, wanted):
+    passage = snippet.best(text, query)
     assert wanted in passage
     assert len(passage) <= snippet.CHARACTERS + 8

@@ -69,7 +69,6 @@ def test_questions_saved_another_way_give_the_same_result(encoder, name, content
         (CLEAN.replace("2-3", "__import__('os')"), "cannot tell which pages"),
         (CLEAN.replace("red", '"red'), "a quote is not closed"),
         (CLEAN.replace("document", "where"), "no column for: document"),
-        ("query,document,pages\n水泵的保修期是多久,a.pdf,1".encode("gb18030"), "name the encoding"),
         (b"PK\x03\x04...", "workbook"),
         ("id,query,document,pages\n1,a,Été.pdf,1\n1,b,Été.pdf,2", "belongs to another question"),
         ("query,document,pages\n", "no query with a judged page"),

@@ -245,7 +245,8 @@ def test_the_score_without_leaks_stands_beside_the_original_and_the_gate_demands
     )
 
     def gate(audit, code):
-        Path("policy.toml").write_text(f'keys = ["key.pub"]\nclean_audits = ["{audit}"]')
+        common = 'keys = ["key.pub"]\nallow_unpinned = true\nleakage_audits = ["dirty"]'
+        Path("policy.toml").write_text(f'{common}\nclean_audits = ["{audit}"]')
         return run("verify", result["path"], "--policy", "policy.toml", code=code).out
 
     gate("clean", 0)

@@ -75,9 +75,11 @@ def test_a_scan_that_found_no_query_column_is_not_clean():
     assert "no query was scanned" in shown
 
 
-def test_text_that_would_be_scanned_as_gibberish_is_refused():
-    table = "query,note\n" + "plain words,x\n" * 50 + "Где годовой отчёт,x\n"
-    assert "t.csv" in scan("t.csv", table.encode("cp1251"), code=2)["error"]["problem"]
+def test_a_leak_is_found_in_another_code_page():
+    asked = "Где лежит годовой отчёт компании за прошлый год"
+    builders.write("b", {"questions.csv": f"query,document\n{asked},a.png\n"})
+    table = "query,note\n" + "plain words,x\n" * 50 + f"{asked},x\n"
+    assert scan("t.csv", table.encode("cp1251"), code=1)["counts"]["query"]["matches"] == 1
 
 
 def test_a_row_of_data_is_not_taken_for_the_header():

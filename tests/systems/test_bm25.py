@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from support import builders, texts
 from support.command import ask, run
 from support.results import lines, metrics
+from vdrfreeze.languages import known
 from vdrfreeze.retrieval.bm25 import index, terms
 
 FRENCH = {"p1": "Les chevaux mangeaient dans la cour", "p2": "Le château et la rivière", "p3": "la"}
@@ -50,7 +51,7 @@ phrases = st.lists(st.sampled_from(PIECES), max_size=20).map("".join)
 def test_scores_and_size_are_those_of_bm25s(pages, query):
     pages = [f"oak {page}" for page in pages]
     model, score = peer(pages)
-    ours = index.Index(pages, "english", 1.5, 0.75)
+    ours = index.Index(pages, terms.ByMtebRule("english"), 1.5, 0.75)
     assert ours.scores(query) / index.SCALE == pytest.approx(score(query), abs=1e-5)
     assert ours.size == model.scores["data"].nbytes + model.scores["indices"].nbytes
 
@@ -58,23 +59,26 @@ def test_scores_and_size_are_those_of_bm25s(pages, query):
 def test_a_pool_of_several_blocks_and_a_count_past_a_byte():
     pages = [texts.text_of(number % 40) for number in range(2 * 2**index.PAGE_BITS + 5)]
     pages[-3] = "fox " * 70_000
-    found = index.Index(pages, "english", 1.5, 0.75).scores("fox red fox") / index.SCALE
+    found = (
+        index.Index(pages, terms.ByMtebRule("english"), 1.5, 0.75).scores("fox red fox")
+        / index.SCALE
+    )
     assert found == pytest.approx(peer(pages)[1]("fox red fox"), abs=1e-5)
 
 
 def test_a_score_is_the_sum_of_rounded_weights():
     # Each page has the mean length, so a weight is ln((3 + 1) / (df + 1/2)) / 2.5.
-    found = index.Index(["red barn", "red hill", "blue sky"], "english", 1.5, 0.75)
+    found = index.Index(["red barn", "red hill", "blue sky"], terms.ByScript({}), 1.5, 0.75)
     red, barn = 188_001_452, 392_331_701  # ln(8/5) / 2.5 and ln(8/3) / 2.5, in billionths
     assert found.scores("red barn").tolist() == [red + barn, red, 0]
 
 
 def test_the_stopwords_are_those_of_bm25s():
-    listed = {name: one.stopwords.split() for name, one in terms.languages().items()}
+    listed = {name: one.stopwords.split() for name, one in known.stemming().items()}
     for name in filter(listed.get, listed):
         theirs = getattr(stopwords, f"STOPWORDS_{'EN' if name == 'english' else name.upper()}")
         assert set(listed[name]) == set(theirs)
-    stemmed = {name for name, one in terms.languages().items() if one.terms == "stems"}
+    stemmed = {name for name, one in known.stemming().items() if one.terms == "stems"}
     assert stemmed <= set(Stemmer.algorithms())
 
 
@@ -87,13 +91,15 @@ def test_the_language_is_a_setting_or_that_of_the_queries(setting):
     result = ask("eval", bench, "--encoder=bm25", *(["--set", setting] if setting else []))
     expected = peer(list(FRENCH.values()), "french", "fr")[1]("le cheval mangeait")
     found = scores_of(result)["q"]
-    assert [found[page] / index.SCALE for page in FRENCH] == pytest.approx(expected, abs=1e-6)
+    assert [found.get(page, 0) / index.SCALE for page in FRENCH] == pytest.approx(
+        expected, abs=1e-6
+    )
     assert found["p1"] > 0 and "french" in note(result)
 
 
-def test_chinese_is_cut_into_characters_and_common_ones_are_dropped():
+def test_by_mtebs_rule_chinese_is_cut_into_characters_and_common_ones_are_dropped():
     pages = {"p1": "的港口费用上涨", "p2": "的水泵 阀门", "p3": "的\uff21图书馆"}
-    result = ask("eval", texts.beir(pages, {"q": "港口的a"}), "--encoder=bm25")
+    result = ask("eval", texts.beir(pages, {"q": "港口的a"}), "--encoder=bm25", "--protocol=mteb")
     cut = {"p1": "港 口 费 用 上 涨", "p2": "水 泵 阀 门", "p3": "a 图 书 馆"}
     found = {page: score / index.SCALE for page, score in scores_of(result)["q"].items()}
     assert found == pytest.approx(texts.bm25("港 口 a", cut), abs=1e-8)
@@ -101,7 +107,7 @@ def test_chinese_is_cut_into_characters_and_common_ones_are_dropped():
 
 
 def test_a_vowel_sign_does_not_cut_a_word():
-    assert list(terms.Vocabulary("bengali").tokens("বাংলা ভাষা।")) == ["বাংলা", "ভাষা"]
+    assert list(terms.ByScript({}).tokens("বাংলা ভাষা।")) == ["বাংলা", "ভাষা"]
 
 
 @pytest.mark.parametrize("setting", ["pages.language=klingon", "pages.b=2", "pages.windows=1"])
@@ -112,7 +118,7 @@ def test_a_wrong_setting_is_refused(setting):
 @pytest.mark.slow
 def test_scifact_ranks_as_bm25s_does_but_for_ties():
     folder = builders.real_data("scifact")
-    result = ask("eval", folder, "--encoder=bm25")
+    result = ask("eval", folder, "--encoder=bm25", "--set=pages.terms=mteb")
     assert metrics(result)["ndcg@10"] == pytest.approx(0.6863, abs=0.001)
 
     packed = (folder / "corpus.jsonl.gz").read_bytes()
@@ -126,3 +132,13 @@ def test_scifact_ranks_as_bm25s_does_but_for_ties():
         in_our_order = theirs[[row_of[page] for page in ours]]
         assert in_our_order == pytest.approx(np.sort(theirs)[::-1][:100], abs=1e-5)
         assert in_our_order == pytest.approx(np.array([*ours.values()]) / index.SCALE, abs=1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("pool", "reachable"),
+    [("en", 0.964), ("ru", 0.953), ("th", 0.942), ("zh", 0.961), ("zh-and-en", 0.963)],
+)
+def test_xquad_needs_no_settings(pool, reachable):
+    result = ask("eval", builders.real_data("xquad") / pool, "--encoder=bm25")
+    assert metrics(result)["ndcg@10"] >= reachable - 0.005

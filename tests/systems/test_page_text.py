@@ -105,11 +105,11 @@ def test_auto_reads_by_ocr_only_what_has_no_layer_and_only_once(monkeypatch):
     assert "--text ocr" in run("eval", bench, "--encoder=bm25", "--degrade=skew", code=2).err
 
 
-def test_without_the_flag_a_text_layer_encoder_names_no_text_and_a_visual_one_never_does(encoder):
+def test_an_encoder_of_words_names_its_text_and_a_visual_one_never_does(encoder):
     bench = builders.write("bench", lies.benchmark_files(pages=3, queries=3))
     plain = ask("eval", bench, "--encoder", lies.write_package())
-    assert plain["encoder"]["kind"] == "package"
-    assert "text" not in plain["tasks"][0]["results"][0]
+    assert plain["encoder"]["kind"] == "text-package"
+    assert text_record(plain)["mode"] == "auto"
     visual = ask("eval", bench, "--encoder", encoder)
     assert (
         ask("eval", bench, "--encoder", encoder, "--text=ocr")["result_id"] == visual["result_id"]
@@ -138,7 +138,7 @@ def test_a_forged_ranking_fails_at_scores(key):
 
     def lift_the_last(rankings):
         rankings[0]["pages"].insert(0, rankings[0]["pages"].pop())
-        rankings[0]["scores"] = list(range(len(PAGES), 0, -1))
+        rankings[0]["scores"] = list(range(len(rankings[0]["pages"]), 0, -1))
 
     forger.rewrite("rankings", lift_the_last)
     forger.mend_metrics()

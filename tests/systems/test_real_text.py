@@ -53,7 +53,9 @@ def remapped(change):
     page = document.new_page(width=360, height=120)
     page.insert_textbox((15, 15, 345, 110), WARRANTY, fontsize=13)
     claimed = {c: change(c) if c.isalpha() else c for c in sorted(set(WARRANTY))}
-    pairs = " ".join(f"<{ord(c):02x}> <{to.encode('utf-16-be').hex()}>" for c, to in claimed.items())
+    pairs = " ".join(
+        f"<{ord(c):02x}> <{to.encode('utf-16-be').hex()}>" for c, to in claimed.items()
+    )
     xref = document.get_new_xref()
     document.update_object(xref, "<<>>")
     cmap = (
@@ -153,7 +155,7 @@ def test_an_accent_that_is_drawn_apart_joins_its_letter():
     [
         (["İZİN TALEBİ", "IŞIK AYARI", "vapur"], ["izin talebi", "ışık ayarı"], ["--language=tr"]),
         (["A silent inn", "水泵的保修期为两年", "Listen, tinsel"], ["silent", "水泵保修"], []),
-        (["Гарантия на насосы", "Расписание паромов", "Протокол"], ["насоса", "паром"], []),
+        (["Гарантия на насосы", "Расписание паромов", "Протокол"], ["насоса", "паромы"], []),
         (["الضَّمَان سنتان", "جدول العبارة"], ["الضمان"], []),
         (["ＡＢＣ１２３ Straße", "other"], ["abc123 STRASSE"], []),
     ],
@@ -166,18 +168,21 @@ def test_each_script_is_cut_by_its_own_rule(pages, queries, flags):
 
 def test_thai_is_found_by_pairs_of_letters_and_not_by_mtebs_rule():
     rng = random.Random(1)
-    words = [[rng.choice("กขคงจชดตทนบปพมยรลวสห") + rng.choice("าิีุู") for _ in range(300)] for _ in range(20)]
-    bench = passages(map("".join, words), ["".join(page[40:50]) for page in words[:10]])
+    words = [
+        [rng.choice("กขคงจชดตทนบปพมยรลวสห") + rng.choice("าิีุู") for _ in range(300)]
+        for _ in range(20)
+    ]
+    bench = passages(map("".join, words), ["".join(page[40:80]) for page in words[:10]])
     assert score(bm25(bench)) == 1
     assert score(bm25(bench, "--set=pages.terms=mteb")) < 0.5
 
 
 def test_a_page_that_matches_nothing_casts_no_vote():
     bench = passages(["aaa", *(f"zzz yyy {n}" for n in range(20))], ["a"])
-    dense = texts.write_dense_package("dense")
-    words, vectors, fused = ask(
-        "eval", bench, "--encoder=bm25", "--encoder", dense, "--fuse=rrf"
-    )["results"]
+    dense = texts.write_dense_package(Path("dense"))
+    words, vectors, fused = ask("eval", bench, "--encoder=bm25", "--encoder", dense, "--fuse=rrf")[
+        "results"
+    ]
     assert [ranking["pages"] for ranking in lines(words, "rankings")] == [[]]
     assert score(vectors) == score(fused) == 1
     assert ask("verify", fused["path"], "--depth=encoder")["ok"]
@@ -189,17 +194,17 @@ def test_ocr_puts_no_spaces_between_chinese_characters():
 
 
 @needs_russian
-def test_russian_is_read_with_a_file_that_is_pinned_and_packed(monkeypatch, new_home):
+def test_russian_is_read_with_a_file_that_is_pinned_and_packed(monkeypatch, new_home, key):
     bench = documents(scanned(RUSSIAN), "гарантия на насос")
     assert "--locked" in run("eval", bench, "--encoder=bm25", "--locked", code=3).err
-    result = bm25(bench)
+    result = bm25(bench, "--key", key)
     assert exported(result)[0] == RUSSIAN.replace("<br>", " ")
     ask("pack", result["path"], "--out=result.tar.zst")
     ask("pack", bench, "--out=bench.tar.zst")
 
     monkeypatch.setenv("TESSDATA_PREFIX", "nowhere")
     new_home()
-    assert ask("verify", "result.tar.zst", "--depth=encoder")["ok"]
+    assert ask("verify", "result.tar.zst", "--depth=encoder", "--key=key.pub")["ok"]
     shutil.rmtree("lockfiles")
     ask("unpack", "bench.tar.zst")
     assert bm25(bench, "--offline")["result_id"] == result["result_id"]

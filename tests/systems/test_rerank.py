@@ -31,7 +31,8 @@ def python():
 
 def rerank(python, *flags, top=3):
     model = ["--rerank=st:model", "--top", top, "--python", python]
-    return ask("eval", "texts", "--encoder=bm25", *model, *flags)["results"]
+    every_page = "--set=bm25:pages.terms=mteb"
+    return ask("eval", "texts", "--encoder=bm25", every_page, *model, *flags)["results"]
 
 
 def expected_order(parent, top):
@@ -56,7 +57,9 @@ def test_the_top_is_reranked_and_the_rest_keep_their_order(python):
     shown = run("verify", reranked["path"], "--depth=encoder", "--python", python).out
     assert "12 pairs were scored again, 12 to the bit" in shown
 
-    deeper = vdrfreeze.evaluate("texts", "bm25", rerank="st:model", top=4, python=python)
+    deeper = vdrfreeze.evaluate(
+        "texts", "bm25", rerank="st:model", top=4, python=python, settings=["pages.terms=mteb"]
+    )
     assert deeper["results"][1]["run"]["computed"]["reranking"] == 2
     assert deeper["results"][1]["encoder"]["id"] != reranked["encoder"]["id"]
 

@@ -237,6 +237,8 @@ def test_ties_go_to_the_greater_page_id_also_across_the_cut(kind):
     for query, scores in SYSTEMS[kind].scores(TIED_PAGES).items():
         best_first = sorted(((score, page) for page, score in scores.items()), reverse=True)
         assert best_first[99][0] == best_first[100][0]
+        if kind == "bm25":
+            best_first = [(score, page) for score, page in best_first if score]
         assert ranked[query] == [page for _, page in best_first[:100]]
 
 

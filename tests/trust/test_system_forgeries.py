@@ -37,7 +37,7 @@ def sample(path, *options):
 def test_a_simulated_scan_that_was_scored_from_the_clean_text_layer(bench, monkeypatch, system):
     with monkeypatch.context() as patch:
         for refuser in (TextStage, EncoderSource):
-            patch.setattr(refuser, "check", lambda self, degrades: None)
+            patch.setattr(refuser, "check", lambda *_: None)
         signed = ask("eval", bench, "--encoder", system, "--degrade=skew:pitch", *SIGNING)
     assert results.metrics(signed, task=1) == results.metrics(signed, task=0)
     assert "did not read the changed pixels" in gate(PINNED + 'sample = "all"', 1)
@@ -48,9 +48,8 @@ def test_a_policy_says_where_the_text_must_come_from(bench):
     run("eval", bench, *fusion, "--text=layer", *SIGNING)
     assert "text --text layer" in gate(PINNED + 'text = "layer"', 0, result="result/rrf")
     assert "bm25 read --text layer" in gate(PINNED + 'text = "ocr"', 1, result="result/rrf")
-    # Without the flag, `words` has the same id and names no text, but still reads the layer.
     run("eval", bench, *fusion, *SIGNING)
-    assert "words read --text layer" in gate(PINNED + 'text = "auto"', 1, result="result/rrf")
+    assert "words read --text auto" in gate(PINNED + 'text = "layer"', 1, result="result/rrf")
 
 
 def test_a_rule_on_text_is_not_met_by_a_system_that_reads_none(encoder):
@@ -120,7 +119,7 @@ def test_a_baseline_whose_queries_were_read_from_another_column():
 
 def test_another_tasks_score_is_not_the_headline_of_a_benchmark():
     pages = {"p1": "red barn", "p2": "blue sky"}
-    hard = texts.beir(pages, {"q": "blue"}, folder="hard")
+    hard = texts.beir(pages, {"q": "blue sky red"}, folder="hard")
     run("eval", hard, texts.beir(pages, {"q": "red"}, folder="easy"), "--encoder=bm25", *SIGNING)
     forger = Forger("result", "key")
     easy = forger.claims["tasks"][1]["results"][0]

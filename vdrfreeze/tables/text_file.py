@@ -58,7 +58,7 @@ def read_verbatim(path: Path, name: str, encoding: str | None = None) -> Text:
         )
     offered = UNICODE + (["cp1252"] if encoding else CODE_PAGES)
     found = chardet.detect(
-        data.rstrip(b"\0\x1a"),  # padding would be taken for binary data
+        data.rstrip(b"\x1a"),
         max_bytes=len(data) + 1,
         include_encodings=offered,
         compat_names=False,

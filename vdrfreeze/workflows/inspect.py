@@ -17,7 +17,7 @@ from vdrfreeze.pipeline.data import resolve, unlabelled_folder
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.render.page_job import RenderRequest
 from vdrfreeze.pipeline.render.renderer import PageRenderer
-from vdrfreeze.pipeline.text import ocr
+from vdrfreeze.pipeline.text import pp_ocr, tesseract
 from vdrfreeze.pipeline.text.stage import needs_of
 from vdrfreeze.sources.fetcher import Fetcher
 
@@ -78,7 +78,9 @@ def inspect(fetcher: Fetcher, executor: Executor, benches: Sequence[str], locked
         with suppress(BadInput):  # a page that cannot be read is among the findings
             rows, files = needs_of(fetcher.store, executor, task)
             cores = max(1, min(len(rows), executor.machine.threads))
-            seconds = round(len(rows) * ocr.CORE_SECONDS_A_PAGE / cores)
+            seconds = round(
+                len(rows) * (tesseract if files else pp_ocr).CORE_SECONDS_A_PAGE / cores
+            )
             facts[number] = replace(facts[number], ocr=OcrWork(len(rows), seconds, files))
     return Facts(facts, group_totals(groups, facts))
 

@@ -57,6 +57,8 @@ def entries(fetcher: Fetcher, executor: Executor, line_up: LineUp, locked: bool)
         for chosen in members:  # an encoder that cannot be run is no fault of a shared setting
             build(chosen._replace(settings=_naming(chosen)), is_trial=True)
         members = _with_own_settings(members, takes)
+    elif len(members) == 1:
+        members = [members[0]._replace(settings=_without_own_name(members[0]))]
     found = [build(chosen) for chosen in members]
     labels = [_label(chosen) for chosen in members]
     if fused:
@@ -116,6 +118,12 @@ def _naming(chosen: SystemOptions) -> list[str]:
         for name in dict.fromkeys(names)
         if given.startswith(name)
     ]
+
+
+def _without_own_name(chosen: SystemOptions) -> list[str]:
+    """Return the --set of a system that is alone, which may name it all the same."""
+    own = f"{chosen.encoder}:", f"{_label(chosen)}:"
+    return [one.removeprefix(own[0]).removeprefix(own[1]) for one in chosen.settings]
 
 
 def _with_own_settings(

@@ -31,7 +31,6 @@ from vdrfreeze.store.home import Store
 
 READERS = ("pillow", "rapidocr", "opencv-python-headless")  # another version may read otherwise
 LIBRARIES = ("onnxruntime", "onnxruntime-gpu", "pymupdf", *detect.LIBRARIES, *READERS)
-CORE_SECONDS_A_PAGE = 3.5  # for an estimate
 
 RenderedPage = tuple[RenderRequest, RenderInfo]
 

@@ -27,6 +27,7 @@ LONG_SIDE = 1280  # larger pages are shrunk
 LEAST_CONFIDENCE = 0.5  # a line that is read with less is dropped
 SURE_CONFIDENCE = 0.95  # a line that is upside down seldom reaches this
 UPRIGHT_SHARE = 0.6  # of the length of all lines: a page with this much read surely is not turned
+CORE_SECONDS_A_PAGE = 3.5  # for an estimate
 
 MIN_ASPECT = 5  # of a line's box. A shorter one may be a symbol, or part of a picture
 MIN_PRINT = 15  # the length of all longer lines, in their heights, for a page to be judged

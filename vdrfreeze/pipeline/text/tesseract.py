@@ -22,6 +22,8 @@ LATIN_WORDS = "eng"  # the file that reads names and terms in Latin letters
 SURE_AGREEMENT = 0.93
 USABLE_AGREEMENT = 0.83  # another script, or a page that is turned, stays below this
 MIN_LETTERS = 4
+MIN_FOREIGN = 0.05  # of the text. Less may be misread Latin letters
+CORE_SECONDS_A_PAGE = 10  # for an estimate
 LONG_SIDE = 3400  # pixels: a page at about 300 dpi, which Tesseract was trained on
 MAX_ENLARGEMENT = 2
 DPI = 288
@@ -41,6 +43,7 @@ class Reading(NamedTuple):
 
     lines: list[list[Word]]
     agreement: float
+    knows_latin: bool
 
     @property
     def letters(self) -> int:
@@ -54,9 +57,17 @@ class Reading(NamedTuple):
 
     @property
     def is_sure(self) -> bool:
-        """Whether it is steady, and in a language that PP-OCR would not read better."""
-        language = detect.of_text(" ".join(word.text for line in self.lines for word in line))
-        return self.agreement >= SURE_AGREEMENT and bool(known.tesseract_file(language or ""))
+        """Whether it is steady, and has text that PP-OCR could not read.
+
+        Without the file for them, Latin letters are read as others, and as steadily.
+        """
+        text = " ".join(word.text for line in self.lines for word in line)
+        foreign = sum(
+            len(part) for script, part in detect.split(text).items() if script != known.LATIN
+        )
+        is_foreign = self.knows_latin and foreign > max(MIN_LETTERS, MIN_FOREIGN * len(text))
+        is_recognised = known.tesseract_file(detect.of_text(text) or "")
+        return self.agreement >= SURE_AGREEMENT and bool(is_foreign or is_recognised)
 
     @property
     def merit(self) -> tuple[bool, float]:
@@ -77,7 +88,7 @@ def read(page: Image.Image, folder: Path, languages: Sequence[str]) -> Reading:
         problem = f"Tesseract could not finish a page, with {', '.join(languages)}"
         raise Unavailable(problem, "Check that the language files are whole.") from error
     hired.release()
-    return Reading(large, fuzz.ratio(_bare(large), _bare(small)) / 100)
+    return Reading(large, fuzz.ratio(_bare(large), _bare(small)) / 100, LATIN_WORDS in languages)
 
 
 def _bare(lines: Iterable[Iterable[Word]]) -> str:

@@ -10,10 +10,14 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from vdrfreeze import version
 from vdrfreeze.errors import CheckFailed, RendererDrift, Unavailable
+from vdrfreeze.formats import revisions
 from vdrfreeze.formats.page_text import NO_TEXT, PageText
 from vdrfreeze.formats.ranking import TextRecord
+from vdrfreeze.formats.revisions import Correction
 from vdrfreeze.pipeline.data import reload
 from vdrfreeze.pipeline.text import layer, ocr, stored
 from vdrfreeze.pipeline.text.stage import TextStage
@@ -80,6 +84,7 @@ class TextCheck:
         settings = ocr.settings(ocr.language_files(self.signed.record)) if self.ocr_rows else None
         problems += compare("the settings of OCR", self.signed.record.ocr, settings)
         self._require_none(problems)
+        context.lacking.note_corrections(one.signed.spec.name, self._corrections())
         with suppress(Unavailable):  # the stage also looks where such files are installed
             pins = ocr.language_files(self.signed.record)
             reload.obtain(context.scratch, ((None, pin) for pin in pins), context.options.copies)
@@ -103,6 +108,16 @@ class TextCheck:
         """Raise CheckFailed if the pages that OCR reads otherwise have raised the score."""
         if misread and (line := effect.large_gain(gains)):
             self._require_none([f"{self._one}: {line}"], misread)
+
+    def _corrections(self) -> Iterator[Correction]:
+        """Yield those that an earlier result lacks, and that would change some layer's text."""
+        base = self._task.base
+        if "printed-text" in revisions.lacked_by(base.revision):
+            today = self._task._replace(base=replace(base, revision=revisions.CURRENT))
+            corrected = {row: text.digest for row, text in self._stage.without_ocr(today)}
+            for row, page in enumerate(self.signed):
+                if page.source == "layer" and corrected.get(row) != page.digest:
+                    yield "printed-text" if row in corrected else "judged-layers"
 
     def _aimed(self, fresh: Mapping[int, PageText], contests: Sequence[Contest]) -> Iterator[str]:
         """Look for queries' terms that were added to their relevant pages, or taken from rivals."""
@@ -137,7 +152,7 @@ class TextCheck:
         sources = {self.signed[row].source for row in rows}
         ours = version.installed(*layer.LIBRARIES, *(ocr.READERS if "ocr" in sources else ()))
         drift = [
-            f"{n} {theirs.get(n)} there, {v} here" for n, v in ours.items() if theirs.get(n) != v
+            f"{n} {theirs[n]} there, {v} here" for n, v in ours.items() if theirs.get(n, v) != v
         ]
         if drift and rows and "provided" not in sources:
             advice = "Verify with the signer's release of vdrfreeze."
