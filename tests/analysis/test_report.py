@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-from support import builders, toy
+from support import builders, texts, toy
 from support.command import ask, run
 from support.results import metrics
 from vdrfreeze.report.page import placement
@@ -64,7 +64,7 @@ def test_a_reader_can_sort_and_open_a_query_and_nothing_is_asked_for(browser, en
         table.get_by_role("button", name="size/page").click()
         assert table.locator("td:last-child").all_inner_texts() == expected
     table.get_by_role("button", name="system").click()
-    assert table.locator("td:first-child").all_inner_texts() == ["other", "toy", "toy"]
+    assert table.locator("td:first-child").all_inner_texts() == ["other (imported)", "toy", "toy"]
     plotted = page.locator("svg.wide text.name").all_text_contents()
     assert sorted(plotted) == ["other", "toy full", "toy full:bits=8"]
 
@@ -235,3 +235,64 @@ def test_cosign_accepts_the_sigstore_bundle(kind):
     subject = next(Path("result").glob("pool-*"))
     assert subprocess.run([*command, subject], capture_output=True).returncode == 0
     assert subprocess.run([*command, "signer.pub"], capture_output=True).returncode != 0
+
+
+LONG = "organisation/a-very-long-name-of-a-model-with-no-spaces-in-it-and-a-checkpoint"
+WIDE = ["--index=full:d=8/10/12/14/16,bits=16/8/1", "--index=mean:bits=1,rescore=2"]
+
+
+def overflowing_tables(page):
+    return page.evaluate(
+        "[...document.querySelectorAll('.table')].filter(t => t.scrollWidth > t.clientWidth).length"
+    )
+
+
+def test_every_point_of_a_sweep_with_long_names_can_be_identified_on_a_phone(browser):
+    for name in "ab":
+        run(*builders.random_vectors(), *WIDE, "--name", f"{LONG}-{name}")
+    page, _ = opened(browser, "manifests", viewport={"width": 375, "height": 700})
+    lines = page.locator(".legend:visible li").all_inner_texts()
+    assert len(set(lines)) == page.locator("svg:visible circle").count() == 32
+    assert {"1", "2"} <= set(page.locator("svg:visible text.name").all_text_contents())
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+
+
+@pytest.mark.parametrize(("media", "width"), [("screen", 1100), ("print", 718)])  # A4 less margins
+def test_the_widest_table_is_whole(browser, media, width):
+    for name in "ab":
+        run(*builders.random_vectors(), *WIDE, "--name", f"{LONG}-{name}")
+    viewport = {"width": width, "height": 700}
+    page, _ = opened(browser, "manifests", "--baseline", f"{LONG}-a", viewport=viewport)
+    page.emulate_media(media=media)
+    assert page.locator("table").first.locator("th").count() == 8
+    assert overflowing_tables(page) == 0
+
+
+def test_a_picture_opens_and_closes_by_mouse_and_by_keyboard(browser, encoder):
+    run("eval", builders.documents(), "--encoder", encoder, "--index=full")
+    page, _ = opened(browser, "manifests", "--content")
+    page.locator(".query summary").first.click()
+    picture = page.locator(".query[open] i").first
+    small = picture.bounding_box()["width"]
+    steps = [
+        lambda: [page.keyboard.press(key) for key in ("Tab", "Enter")],
+        lambda: page.keyboard.press("Escape"),
+        picture.click,
+        lambda: page.mouse.click(5, 5),
+    ]
+    sizes = []
+    for step in steps:
+        step()
+        sizes.append(picture.bounding_box()["width"] > 2 * small)
+    assert sizes == [True, False, True, False]
+
+
+def test_a_query_of_a_text_benchmark_shows_its_passages(browser):
+    pages = {"p1": f"The pump {HOSTILE}", "p2": "A pump and a valve"}
+    run("eval", texts.beir(pages, {"q": "pump"}), "--encoder=bm25")
+    page, _ = opened(browser, "manifests", "--content")
+    page.locator(".query summary").click()
+    assert "A pump and a valve" in page.locator("q:visible").all_inner_texts()
+    assert page.locator("img").count() == 0
+    run("report", "manifests", "--out=plain.html")
+    assert "valve" not in Path("plain.html").read_text()

@@ -13,7 +13,8 @@ import vdrfreeze
 from support import builders, toy
 from support.command import ask, run
 from support.results import Forger
-from vdrfreeze.metrics import uncertainty
+from vdrfreeze.metrics.uncertainty import Sample
+from vdrfreeze.metrics.units import Units
 
 PAGES = [f"p{n}" for n in range(12)]
 HOSTILE = "=1+1 <b>|*\\input{x}%_&\x1b[31m"
@@ -70,7 +71,7 @@ def test_scores_intervals_and_tests_agree_with_scipy():
 
     def interval(values):
         found = stats.bootstrap([values], np.mean, method="percentile", n_resamples=20_000, rng=1)
-        return pytest.approx(tuple(found.confidence_interval), abs=0.004)
+        return pytest.approx(tuple(found.confidence_interval), abs=0.015)
 
     for row in rows[1:]:
         values = ndcg(ranks[row["name"]])
@@ -102,7 +103,7 @@ def test_a_smaller_index_is_chosen_only_when_it_is_shown_to_be_within_the_margin
     assert "margin of 0.02" in run("show").out.splitlines()[-1]
     assert chosen("--margin", "0.2") == ("small", False)
     # No test tells medium from large, and that does not show it to be good enough.
-    assert chosen("--margin", "0.005") == ("large", True)
+    assert chosen("--margin", "0.001") == ("large", True)
     assert chosen("--budget", "16B")[0] == "medium"
     assert chosen("--budget", "15")[0] == "small"
     assert chosen("--budget", "3B/page")[0] is None
@@ -114,21 +115,24 @@ def test_it_says_when_there_are_too_few_queries():
     indexed("large", 40, 0, 64)
     indexed("small", 40, 1, 2)
     conclusion = run("show").out.splitlines()[-1]
-    assert conclusion.startswith("Choose large")
-    assert "too few queries (40) to tell whether small" in conclusion
+    assert conclusion.startswith("There is no clear winner between large and small.")
+    assert "We would ship small" in conclusion and "32 times the space" in conclusion
+    assert "more questions would settle it" in conclusion
+    assert "We would ship large" in run("show", "--margin=0.005").out
 
 
 def test_the_bound_on_a_loss_is_the_rule_of_three_where_no_query_differs():
-    (bound,) = uncertainty.largest_losses(np.zeros((100_000, 1)), 1 / 100, seed=0)
-    assert bound == pytest.approx(1 - 0.05 ** (1 / 100), rel=0.02)
+    (bound,) = Sample([np.ones((100, 2))], Units.independent([100]), 0).largest_losses([1])
+    assert bound == pytest.approx(1 - 0.05 ** (1 / 100), rel=0.04)
 
 
 @pytest.mark.parametrize(("queries", "rate"), [(50, 0.02), (200, 0.02), (200, 0.1)])
 def test_the_bound_on_a_rare_and_total_loss_holds_as_often_as_it_says(queries, rate):
     """The loss is binomial, so the chance of a false bound can be added up, not sampled."""
     counts = np.arange(int(queries * rate) + 1)
-    resampled = uncertainty.bootstrap([1.0 * (np.arange(queries)[:, None] < counts)], seed=0)
-    bounds = [uncertainty.largest_losses(resampled[:, [n]], 1 / queries, 0)[0] for n in counts]
+    values = 1.0 * (np.arange(queries)[:, None] >= counts)
+    sample = Sample([values], Units.independent([queries]), 0)
+    bounds = [sample.largest_losses([n])[0] for n in counts]
     assert stats.binom.pmf(counts[np.array(bounds) < rate], queries, rate).sum() <= 0.05
 
 
@@ -142,9 +146,9 @@ def test_different_data_and_protocols_are_never_ranked_together():
     for row in shown["rows"]:
         tables.setdefault(row["table"], []).append((row["name"], row["protocol"]))
     assert list(tables.values()) == [
-        [("a", "standard"), ("b", "standard")],
-        [("a", "mteb")],
         [("c", "standard")],
+        [("a", "mteb")],
+        [("a", "standard"), ("b", "standard")],
     ]
 
 

@@ -120,6 +120,8 @@ class TaskResult(Record, frozen=True):
     files: dict[str, list[Pin]]  # by role
     render: RenderSettings | None  # None: no PDF was rendered
     change: dict[str, Any] = {}  # the variant's settings
+    # The facets that are the same for all its queries, which its judgments leave out
+    shared_facets: dict[str, list[str]] | msgspec.UnsetType = msgspec.UNSET
 
 
 class MeanScore(Record, frozen=True):

@@ -85,6 +85,7 @@ class Task(Record, frozen=True):
     change: dict[str, Any] = {}  # the variant's settings
     degradation: Degradation | None = None
     language: str | None = None  # as its queries' table gives it, if all of them have the same
+    shared_facets: dict[str, list[str]] = {}  # the values that all its queries had
     within_document: bool = False  # a query competes only among its own documents' pages
     unjudged_queries: list[Query] = []  # left out, unless corrections give them a page
     # Paired rows that the standard protocol leaves out, and other protocols do not:

@@ -8,7 +8,7 @@ RESAMPLES = 10_000
 
 
 def p_value(differences: Sequence[float]) -> float:
-    """Return the p-value of `uncertainty.p_value`'s paired permutation test, for one task.
+    """Return the p-value of `Sample.p_values`'s permutation test, on the units' differences.
 
     Resampling cannot give less than 1 / (RESAMPLES + 1), which a correction for many comparisons
     would make too large to matter. Below that, a bound on the exact value takes over.

@@ -1,14 +1,14 @@
 """Compares two runs, A and B: how large the difference is, how sure, and where it lies."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from statistics import fmean
 
 import numpy as np
 from msgspec.structs import replace
 
 from vdrfreeze.formats.base import Record
-from vdrfreeze.metrics import significance, uncertainty
+from vdrfreeze.metrics import significance, uncertainty, units
 from vdrfreeze.report.outcomes import Outcome, Scored
 
 DOMAIN_FACETS = ("doc_type", "category", "source_type", "pagetype")  # in order of preference
@@ -29,6 +29,7 @@ class Difference(Record, frozen=True):
     difference: float
     interval: tuple[float, float]
     p: float
+    method: str  # what was resampled
     p_corrected: float = 1.0
 
     @property
@@ -74,6 +75,7 @@ def paired(a: Sequence[Scored], b: Sequence[Scored]) -> dict[str, Pairs]:
 
 def differences(
     tasks: dict[str, Pairs],
+    scored: Mapping[str, Scored],
     averaged: Sequence[str],
     metric: str,
     seed: int,
@@ -82,16 +84,17 @@ def differences(
     """Test the difference in each task and facet, and correct the p-values for all of them.
 
     The mean of the `averaged` tasks comes first, if they are several. Then comes each task,
-    followed by its facets. `done(1)` is called after each task.
+    followed by its facets. `scored` has A's side of each. `done(1)` is called after each task.
     """
     rows = []
     if len(averaged) > 1:
         name = f"mean of {len(averaged)} tasks"
-        rows.append(_difference(name, None, [tasks[task] for task in averaged], metric, seed))
+        parts = [(scored[task], tasks[task]) for task in averaged]
+        rows.append(_difference(name, None, parts, metric, seed))
     for name, pairs in tasks.items():
-        rows.append(_difference(name, None, [pairs], metric, seed))
+        rows.append(_difference(name, None, [(scored[name], pairs)], metric, seed))
         for facet, part in sorted(_by_facet(pairs).items()):
-            rows.append(_difference(name, facet, [part], metric, seed))
+            rows.append(_difference(name, facet, [(scored[name], part)], metric, seed))
         done(1)
     corrected = significance.holm([row.p for row in rows])
     return [replace(row, p_corrected=p) for row, p in zip(rows, corrected, strict=True)]
@@ -157,23 +160,25 @@ def _by_facet(pairs: Pairs) -> dict[str, Pairs]:
 
 
 def _difference(
-    task: str, facet: str | None, parts: list[Pairs], metric: str, seed: int
+    task: str, facet: str | None, parts: list[tuple[Scored, Pairs]], metric: str, seed: int
 ) -> Difference:
     """Compute one row, in which each of the `parts` weighs alike. Its p is not yet corrected."""
-    # For each part, a row of A's values and a row of B's.
     values = [
-        np.array([(a.metrics[metric], b.metrics[metric]) for a, b in part]).T for part in parts
+        np.array([(a.metrics[metric], b.metrics[metric]) for a, b in pairs]) for _, pairs in parts
     ]
-    mean_a = fmean(float(a.mean()) for a, _ in values)
-    mean_b = fmean(float(b.mean()) for _, b in values)
-    changes = [b - a for a, b in values]
+    mean_a, mean_b = (fmean(float(own[:, side].mean()) for own in values) for side in (0, 1))
+    found = units.of(
+        [(one.task, one.score, [a.judgment for a, _ in pairs]) for one, pairs in parts]
+    )
+    sample = uncertainty.Sample(values, found, seed)
     return Difference(
         task=task,
         facet=facet,
-        queries=sum(map(len, parts)),
+        queries=sum(map(len, values)),
         a=mean_a,
         b=mean_b,
         difference=mean_b - mean_a,
-        interval=uncertainty.interval(changes, seed),
-        p=uncertainty.p_value(changes, seed),
+        interval=sample.difference_intervals(0)[1],
+        p=sample.p_values(0)[1],
+        method=f"{found.method} {found.caveat}".strip(),
     )

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from vdrfreeze import text
 
 STYLE = Path(__file__).with_name("style.css")
-SORTING = Path(__file__).with_name("sorting.js")
+SCRIPTS = [Path(__file__).with_name(name) for name in ("sorting.js", "enlarging.js")]
 CONTENT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 # Markdown's own punctuation, and what would turn a bare address into a link.
 MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]<>|#!&~$]|:(?=//)|(?<=www)\.")
@@ -89,12 +89,12 @@ def escape(words: str) -> str:
 def as_html(title: str, blocks: Sequence[Block], sortable: bool = False) -> str:
     """Return one self-contained HTML page, which may fetch nothing.
 
-    The only script that it may run is ours for sorting tables, and only if it is `sortable`.
+    The only script that it may run is ours for tables and pictures, and only if it is `sortable`.
     """
     policy = CONTENT_POLICY
     script = ""
     if sortable:
-        code = SORTING.read_text()
+        code = "\n".join(path.read_text() for path in SCRIPTS)
         digest = base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()
         policy += f"; script-src 'sha256-{digest}'"
         script = f"<script>{code}</script>\n"

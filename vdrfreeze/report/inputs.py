@@ -5,12 +5,15 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
+from msgspec import structs
 
 from vdrfreeze import differences
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.manifest import Manifest, Score, TaskResult
+from vdrfreeze.report import text_modes
 
 INCOMPARABLE = ("data", "protocol")  # the kinds of change that make scores incomparable
+READING = ("columns", "first_page", "judge_by", "encoding", "languages")  # of a task's settings
 MAX_NAMED = 3  # the changes of one kind that a summary names
 MAX_SPELT = 70  # the characters of a change whose values a summary gives
 
@@ -31,8 +34,9 @@ class Change(Record, frozen=True):
 
 
 def run_changes(a: Manifest, b: Manifest) -> Iterator[Change]:
-    """Yield the changes that concern a whole result: its encoder, provider and libraries."""
+    """Yield the changes that concern a whole result: its encoder, text, provider and libraries."""
     yield from _changes("encoder", "", _encoder_inputs(a), _encoder_inputs(b))
+    yield from _changes("text", "mode", *(_modes(one) for one in (a, b)))
     yield from _changes("provider", "", a.run.provider, b.run.provider)
     yield from _changes("version", "", a.run.versions, b.run.versions)
 
@@ -49,7 +53,14 @@ def task_changes(a: TaskResult, score_a: Score, b: TaskResult, score_b: Score) -
     if data_a == data_b and score_a.protocol == score_b.protocol:
         name = f"{a.name} judgments"
         yield from _changes("data", name, score_a.digests.judgments, score_b.digests.judgments)
+    yield from _changes(
+        "reading", a.name, *({k: getattr(t.spec, k) for k in READING} for t in (a, b))
+    )
     yield from _changes("render", "", a.render, b.render)
+    if score_a.text and score_b.text:
+        texts = (structs.asdict(text) | {"mode": None} for text in (score_a.text, score_b.text))
+        yield from _changes("text", a.name, *texts)
+    yield from _changes("languages", a.name, score_a.languages or None, score_b.languages or None)
     yield from _changes("index", "", score_a.index, score_b.index)
 
 
@@ -75,7 +86,13 @@ def sum_up(changes: Iterable[Change]) -> list[str]:
 def _encoder_inputs(manifest: Manifest) -> dict[str, Any]:
     system = manifest.system
     files = {pin.path: pin.sha256 for pin in system.files}
-    return {"name": system.name, "kind": system.kind, **system.settings, "file": files}
+    parents = {str(n): _encoder_inputs(parent) for n, parent in enumerate(manifest.parents, 1)}
+    own = {"name": system.name, "kind": system.kind, **system.settings, "file": files}
+    return own | ({"parent": parents} if parents else {})
+
+
+def _modes(manifest: Manifest) -> str | None:
+    return ", ".join(dict.fromkeys(mode for _, mode in text_modes.by_system(manifest))) or None
 
 
 def _data_inputs(task: TaskResult) -> dict[str, Any]:

@@ -110,6 +110,9 @@ def _reading(context: ReproduceContext, one: TaskCheck) -> Iterator[str]:
     signed, task, scores = one
     base = task.base
     traits = context.manifest.system.traits
+    yield from compare(
+        "shared facets", signed.shared_facets or base.shared_facets, base.shared_facets
+    )
     yield from compare("local counts", signed.counts.local, base.counts)
     for score in scores:
         yield from compare("counts", score.counts, count(task.pages, task.queries))

@@ -1,13 +1,16 @@
 """`compare`: tests the difference between two results, or between two indexes of one result."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from vdrfreeze import paths
 from vdrfreeze.catalog import identity
 from vdrfreeze.errors import BadInput, VdrfreezeError
 from vdrfreeze.formats.base import Record
+from vdrfreeze.formats.manifest import TaskResult
 from vdrfreeze.metrics import derived
 from vdrfreeze.pipeline import load_result
 from vdrfreeze.pipeline.data import reload, sensitive
@@ -16,10 +19,11 @@ from vdrfreeze.progress import Reporter
 from vdrfreeze.report import comparison, inputs
 from vdrfreeze.report.comparison import Damage, Difference, Move
 from vdrfreeze.report.outcomes import Scored
-from vdrfreeze.store.home import Store
+from vdrfreeze.store.home import Store, open_for_reading
 from vdrfreeze.verifier import signed_result
 
 MAX_MOVES = 20
+QUERY_ROLES = ("queries", "questions", "rows")
 MIN_TASKS_FOR_PROGRESS = 5
 
 
@@ -77,9 +81,10 @@ def compare(
     changes = list({str(change): change for change in changes}.values())
     blocking = [str(change) for change in changes if change.kind in inputs.INCOMPARABLE]
     if blocking and not options.allow_different:
-        advice = "--allow-different compares the queries that have the same id."
+        advice = "--allow-different compares the queries that ask the same."
         raise BadInput("these runs have different data or protocols", advice, blocking)
 
+    scored_b = [_as_asked_in(*pair, reporter) for pair in zip(scored_a, scored_b, strict=True)]
     tasks = comparison.paired(scored_a, scored_b)
     if not tasks:
         raise BadInput("these runs have no query in common", "Compare runs of one benchmark.")
@@ -91,7 +96,10 @@ def compare(
     }
     shown_total = len(tasks) if len(tasks) >= MIN_TASKS_FOR_PROGRESS else 0
     with reporter.stage("Resampling", shown_total, "task") as advance:
-        rows = comparison.differences(tasks, list(originals), metric, options.seed, advance)
+        by_name = {one.task.name: one for one in scored_a}
+        rows = comparison.differences(
+            tasks, by_name, list(originals), metric, options.seed, advance
+        )
     moved = [move for move in comparison.moves(originals or tasks, metric) if move.difference]
     damage = comparison.damage(originals or tasks, metric)
     borrowed = {one.task.name for one in scored_a + scored_b if identity.borrows_name(one.task)}
@@ -120,6 +128,32 @@ class QueryTexts:
                 task = reload.protocol_tasks(self._store, self._tasks[move.task])[self._protocol]
                 self._texts[move.task] = {query.id: query.text for query in task.queries}
         return self._texts[move.task].get(move.query)
+
+
+def _as_asked_in(a: Scored, b: Scored, reporter: Reporter) -> Scored:
+    """Give B's queries the ids of those of A's that have the same text, and drop the others.
+
+    An id may be only a row's number. Raises Unavailable if it takes texts that the store lacks.
+    """
+    if _asking(a.task) == _asking(b.task):
+        return b
+    store = open_for_reading(paths.store_folder(), reporter)
+    ids: list[dict[tuple[str, int], str]] = []
+    for side in (a, b):
+        seen: Counter[str] = Counter()
+        ids.append({})
+        for query in reload.protocol_tasks(store, side.task)[side.score.protocol].queries:
+            seen[query.text] += 1
+            ids[-1][query.text, seen[query.text]] = query.id
+    ours, theirs = ids
+    shared = (asked for asked in theirs if asked in ours and theirs[asked] in b.queries)
+    return b._replace(queries={ours[asked]: b.queries[theirs[asked]] for asked in shared})
+
+
+def _asking(task: TaskResult) -> object:
+    """Return all that decides which text a query's id stands for."""
+    roles = [[pin.sha256 for pin in task.files.get(role, ())] for role in QUERY_ROLES]
+    return roles, task.spec.columns, task.spec.where, task.change
 
 
 def _choose_sides(a: LoadedResult, b: LoadedResult, options: CompareOptions) -> tuple[Side, Side]:

@@ -312,6 +312,7 @@ def _task_result(
         files=task.files,
         render=task.spec.render if reads_pages and task.has_pdfs else None,
         change=task.change,
+        shared_facets=task.shared_facets or msgspec.UNSET,
     )
 
 

@@ -57,8 +57,6 @@ def entries(fetcher: Fetcher, executor: Executor, line_up: LineUp, locked: bool)
         for chosen in members:  # an encoder that cannot be run is no fault of a shared setting
             build(chosen._replace(settings=_naming(chosen)), is_trial=True)
         members = _with_own_settings(members, takes)
-    elif len(members) == 1:
-        members = [members[0]._replace(settings=_without_own_name(members[0]))]
     found = [build(chosen) for chosen in members]
     labels = [_label(chosen) for chosen in members]
     if fused:
@@ -104,7 +102,8 @@ def _members(line_up: LineUp) -> list[SystemOptions]:
     """Return the options of each system that ranks by itself. Imported vectors come last."""
     shared = line_up.shared
     if len(line_up.encoders) < 2 and not (line_up.fuse and line_up.encoders and shared.embeddings):
-        return [shared._replace(encoder=next(iter(line_up.encoders), None))]
+        alone = shared._replace(encoder=next(iter(line_up.encoders), None))
+        return [alone._replace(settings=_without_own_name(alone))]
     members = [shared._replace(encoder=encoder, embeddings=None) for encoder in line_up.encoders]
     return [*members, shared] if shared.embeddings else members
 

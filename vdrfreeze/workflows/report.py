@@ -6,20 +6,19 @@ from pathlib import Path
 
 from vdrfreeze.attest import statement
 from vdrfreeze.choices import DEPTHS
-from vdrfreeze.errors import BadInput, VdrfreezeError
+from vdrfreeze.errors import BadInput, CheckFailed, VdrfreezeError
 from vdrfreeze.formats.manifest import PREDICATE_TYPE
 from vdrfreeze.formats.verdict import Verdict
 from vdrfreeze.outputs.file import OutputFile
 from vdrfreeze.outputs.marks import Syntax
-from vdrfreeze.pipeline import load_result
 from vdrfreeze.pipeline.data import reload, sensitive
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.machine import Machine
 from vdrfreeze.pipeline.render.thumbnails import thumbnails
+from vdrfreeze.pipeline.text.stage import TextStage
 from vdrfreeze.progress import Reporter, counted
 from vdrfreeze.report import document
-from vdrfreeze.report.leaderboard import names, tables
-from vdrfreeze.report.leaderboard.entries import Result
+from vdrfreeze.report.leaderboard import tables
 from vdrfreeze.report.leaderboard.tables import Standing
 from vdrfreeze.report.page import page, provenance, queries
 from vdrfreeze.report.page.provenance import Checked
@@ -55,24 +54,26 @@ def report(
     syntax = SYNTAXES.get(suffix, "xml")
     output = OutputFile(out, "report", syntax, force)
     verification = Verification(options, reporter)
-    folders = _retrieval_results(paths)
-    opened = []
-    has_own_progress = options.depth in DEPTHS[2:]
-    with reporter.stage("Verifying", 0 if has_own_progress else len(folders), "result") as advance:
-        for folder in folders:
-            try:
-                opened.append(_open(verification, folder))
-            except VdrfreezeError as error:
-                raise show.about(folder, error) from error
-            advance(1)
-    results = names.named([result for result, _ in opened])
-    verdicts = [verdict for _, verdict in opened]
-    checked = list(map(Checked, results, verdicts))
-    standings = show.standings(results, ranking)
+    by_folder = _verify_each(verification, _retrieval_results(paths), options, reporter)
+    verdicts = list(by_folder.values())
+    ranking = ranking._replace(keys=options.keys)
+    try:
+        shown = show.rank_results(
+            [*by_folder], ranking, reporter, lambda at: _require_true(by_folder[at])
+        )
+    except CheckFailed as error:  # no older report may stay, and say that they are verified
+        _write_nothing_ranked(output, syntax, error)
+        raise
+    standings, left_out, _, results = shown
+    checked = [Checked(result, by_folder[result.signed.folder]) for result in results]
+    not_ranked = provenance.left_out_lines(left_out)
+    for line in not_ranked:
+        reporter.warn(line.text)
 
     if syntax == "latex":
-        line = tables.latex_text(provenance.verification_line(checked).text)
-        output.write(f"{tables.as_latex(standings)}\n{line}\n".encode())
+        lines = [*not_ranked, provenance.verification_line(checked)]
+        words = "\n\n".join(tables.latex_text(line.text) for line in lines)
+        output.write(f"{tables.as_latex(standings)}\n{words}\n".encode())
         return verdicts
     is_html = syntax == "xml"
     tasks = [task for result in results for task in result.manifest.tasks]
@@ -83,7 +84,7 @@ def report(
         for place, standing in enumerate(standings)
         if content and not (place and standing.board.group.variant)
     }
-    blocks = list(page.blocks(standings, checked, contents))
+    blocks = [*not_ranked, *page.blocks(standings, checked, contents)]
     if is_html:
         output.write(document.as_html(page.title(checked), blocks, sortable=True).encode())
     else:
@@ -91,6 +92,7 @@ def report(
     if any(one.texts for one in contents.values()):
         images = sum(len(one.thumbnails) for one in contents.values())
         pictures = f" and pictures of {counted(images, 'page')}" if images else ""
+        pictures += " and passages" * any(one.passages for one in contents.values())
         reporter.note(f"{out} holds queries{pictures}: share it as you would the benchmark")
     return verdicts
 
@@ -113,13 +115,36 @@ def _is_other_kind(folder: Path) -> bool:
         return False
 
 
-def _open(verification: Verification, folder: Path) -> Checked:
-    """Verify a result. Raises CheckFailed if even its metrics do not follow from its files."""
-    verdict, signed = verification.verify(folder)
-    if not signed or not verdict.passed("metrics"):
-        signed = load_result.load(folder).signed
-    is_trusted = verdict.passed("signature") and not verdict.failed
-    return Checked(Result(signed, signed.retrieval(), is_trusted), verdict)
+def _verify_each(
+    verification: Verification, folders: Sequence[Path], options: VerifyOptions, reporter: Reporter
+) -> dict[Path, Verdict]:
+    verdicts = {}
+    has_own_progress = options.depth in DEPTHS[2:]
+    with reporter.stage("Verifying", 0 if has_own_progress else len(folders), "result") as advance:
+        for folder in folders:
+            try:
+                verdicts[folder] = verification.verify(folder)[0]
+            except VdrfreezeError as error:
+                raise show.about(folder, error) from error
+            advance(1)
+    return verdicts
+
+
+def _require_true(verdict: Verdict) -> None:
+    """Raise CheckFailed if a result is false. One that only a stranger signed is not."""
+    for level in verdict.levels[1:]:
+        if level.status == "failed":
+            raise CheckFailed(f"{level.name}: {level.problems[0]}")
+
+
+def _write_nothing_ranked(output: OutputFile, syntax: Syntax, error: CheckFailed) -> None:
+    title = "No result can be ranked"
+    lines = provenance.left_out_lines([error])
+    if syntax == "latex":
+        output.write(tables.latex_text(f"{title}. {lines[0].text}").encode())
+    else:
+        write = document.as_html if syntax == "xml" else document.as_markdown
+        output.write(write(title, lines).encode())
 
 
 def _content(
@@ -140,6 +165,7 @@ def _content(
     executor = Executor(Machine(store.reporter, None, "cpu"))
     texts: dict[tuple[int, str], str] = {}
     images: dict[queries.PageKey, bytes] = {}
+    passages: dict[queries.PageKey, str] = {}
     for place, (signed, _) in enumerate(group.tasks):
         if signed.spec.name in withheld:
             name = group.task_names[place]
@@ -148,7 +174,14 @@ def _content(
         task = reload.protocol_tasks(store, signed, copies)[group.protocol]
         texts |= {(place, query.id): query.text for query in task.queries}
         page_ids = {page_id for task_place, page_id in wanted if task_place == place}
-        if page_ids:
+        bare = [page for page in task.pages if page.id in page_ids and not page.location]
+        for row, text in (
+            TextStage(store, executor, "provided").without_ocr(task._replace(pages=bare))
+            if bare
+            else ()
+        ):
+            passages[place, bare[row].id] = text.text
+        if page_ids := page_ids - {page.id for page in bare}:
             found = thumbnails(store, executor, task, page_ids, side)
             images |= {(place, page_id): image for page_id, image in found.items()}
-    return queries.Content(listed, texts, images, notes)
+    return queries.Content(listed, texts, images, passages, notes)

@@ -1,6 +1,6 @@
 """`show`: finds results, ranks their systems, and says which to choose."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +21,8 @@ from vdrfreeze.workflows.verify.trusted_keys import trusted_keys
 
 FOLDER_DEPTH = 3  # how far below a folder its results are looked for
 NO_PUBLISHED = Beside([], [])
+
+Check = Callable[[Path], None]  # given a result's folder
 
 
 class _NoRetrieval(BadInput):
@@ -44,6 +46,7 @@ class Shown(NamedTuple):
     standings: list[Standing]
     left_out: list[VdrfreezeError]
     published: Beside = NO_PUBLISHED
+    results: Sequence[Result] = ()  # those that are ranked
 
     def as_json(self) -> dict[str, Any]:
         """Return what --json prints: all rows, table by table, and each table's choice."""
@@ -55,6 +58,9 @@ class Shown(NamedTuple):
                 "choice": chosen.row,
                 "conclusion": " ".join([chosen.headline, *chosen.reasons]),
                 "too_few_queries": chosen.too_few_queries,
+                "clear_winner": chosen.is_clear,
+                "held_out": chosen.held_out,
+                "resampled": ranked.sample.units.method,
             }
             for ranked, chosen in self.standings
         ]
@@ -79,26 +85,32 @@ def show(given: Sequence[Path], options: ShowOptions, reporter: Reporter) -> Sho
     Published scores can be shown with no result at all.
     """
     if options.published is None:
-        return _show_results(given, options, reporter)
+        return rank_results(given, options, reporter)
     shown = Shown([], [])
     if given:
-        shown = _show_results(given, options, reporter)
+        shown = rank_results(given, options, reporter)
     elif any(_results_in(paths.RESULTS, FOLDER_DEPTH)):
         with suppress(_NoRetrieval):
-            shown = _show_results(given, options, reporter)
+            shown = rank_results(given, options, reporter)
     boards = [standing.board for standing in shown.standings]
     beside = published.beside(boards, options.published, options.metric, reporter)
     return shown._replace(published=beside)
 
 
-def _show_results(given: Sequence[Path], options: ShowOptions, reporter: Reporter) -> Shown:
+def rank_results(
+    given: Sequence[Path],
+    options: ShowOptions,
+    reporter: Reporter,
+    check: Check = lambda _: None,
+) -> Shown:
+    """Do `show`'s work on our own results. One for which `check` raises is left out too."""
     trusted = None if options.keys is None else trusted_keys(options.keys)
     results: dict[object, Result] = {}
     left_out: list[VdrfreezeError] = []
     folders = find_results(given)
     for folder in folders:
         try:
-            result = _open(folder, trusted)
+            result = _open(folder, trusted, check)
         except VdrfreezeError as error:
             left_out.append(about(folder, error))
             continue
@@ -117,7 +129,7 @@ def _show_results(given: Sequence[Path], options: ShowOptions, reporter: Reporte
     sound = names.named(list(results.values()))
     while True:
         try:
-            return Shown(standings(sound, options), left_out)
+            return Shown(standings(sound, options), left_out, results=sound)
         except entries.FalseScore as error:
             sound = [result for result in sound if result.signed.folder != error.folder]
             left_out.append(error)
@@ -165,7 +177,7 @@ def _results_in(folder: Path, depth: int) -> Iterator[Path]:
                 yield from _results_in(child, depth - 1)
 
 
-def _open(folder: Path, trusted: Sequence[keys.PublicKey] | None) -> Result | None:
+def _open(folder: Path, trusted: Sequence[keys.PublicKey] | None, check: Check) -> Result | None:
     """Open a result, or return None if it is of another kind than retrieval."""
     try:
         signed = signed_result.read(folder, trusted)
@@ -178,6 +190,7 @@ def _open(folder: Path, trusted: Sequence[keys.PublicKey] | None) -> Result | No
         return None
     manifest = signed.retrieval()
     entries.require_scores(signed, manifest)
+    check(signed.folder)
     return Result(signed, manifest, trusted is None or bool(signed.signers))
 
 

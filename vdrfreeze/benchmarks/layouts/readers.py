@@ -49,12 +49,15 @@ def read(
         if first_id != query.id:
             findings.add("repeated-queries", f"query {query.id} repeats {first_id}")
     languages = {" ".join(query.facets.get("language", [])) for query in task.queries}
+    queries = cells.without_constant_facets(task.queries)
+    shared = {k: list(v) for k, v in task.queries[0].facets.items() if k not in queries[0].facets}
     return msgspec.structs.replace(
         task,
         files=files,
         revision=revision,
         language=languages.pop() if len(languages) == 1 else None,
-        queries=cells.without_constant_facets(task.queries),
+        queries=queries,
+        shared_facets=shared,
         findings=task.findings + findings.summarise(),
     )
 

@@ -24,6 +24,7 @@ def show(compared: "Compared") -> None:
     """Print the differences with their tests, and then which inputs differ. A gain is positive."""
     headers = [metric_title(compared.metric), ">queries", ">A", ">B", ">B - A", ">95% interval"]
     terminal.show_table([*headers, ">p (Holm)"], _difference_rows(compared.differences))
+    terminal.show((compared.differences[0].method, "dim"))
     if not any(row.is_significant for row in compared.differences):
         terminal.show(("No difference here is larger than chance would give.", "dim"))
 

@@ -37,8 +37,11 @@ def show(
         _show_verdict(str(result.manifest.run.name), verdict)
     for name, error in failures.items():
         terminal.show_field("Failed", (name, "bold red"), f": {error.problem}")
-    if results:
-        leaderboard_view.show_results([result.path for result in results], metrics)
+    barred = {verdict.result_id for verdict in verdicts if verdict.failed}
+    if passed := [one.path for one in results if one.manifest.result_id not in barred]:
+        leaderboard_view.show_results(passed, metrics)
+    if barred and passed:
+        terminal.show("What does not meet the policy is not in this choice. `show` ranks all.")
 
 
 def _show_verdict(name: str, verdict: Verdict) -> None:

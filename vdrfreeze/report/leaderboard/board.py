@@ -5,11 +5,9 @@ from collections.abc import Sequence
 from math import inf
 from typing import NamedTuple
 
-import numpy as np
-
 from vdrfreeze.formats.base import Record
-from vdrfreeze.metrics import derived, query, significance, uncertainty
-from vdrfreeze.metrics.uncertainty import Values
+from vdrfreeze.metrics import derived, query, significance, uncertainty, units
+from vdrfreeze.metrics.uncertainty import Sample, Values
 from vdrfreeze.report.leaderboard import entries
 from vdrfreeze.report.leaderboard.entries import Entry, Group
 
@@ -41,6 +39,8 @@ class Row(Record, frozen=True):
     tasks: dict[str, float]  # the metric on each
     overlap_with_full: float | None = None  # of the top 10
     rescore_bytes_per_page: float | None = None  # on disk, if the index has two stages
+    passes_most_on: bool = False  # so its first stage has shown nothing
+    imported: bool = False
 
 
 class Board(NamedTuple):
@@ -51,7 +51,7 @@ class Board(NamedTuple):
     rows: list[Row]
     baseline: Row | None
     values: list[Values]  # for each task, a row for each query
-    resampled: Values  # a row of means for each bootstrap resample
+    sample: Sample
 
     @property
     def queries(self) -> int:
@@ -79,11 +79,12 @@ def rank(group: Group, metric: str, number: int, baseline: Entry | None = None) 
     ranked = sorted(group.entries, key=lambda entry: (-mean(entry), entry.bytes_per_page or inf))
     values = [entries.per_query(ranked, task, metric) for task in range(len(group.tasks))]
     reference = next((place for place, entry in enumerate(ranked) if entry is baseline), 0)
-    resampled = uncertainty.bootstrap(values, SEED, group.weights)
-    intervals = uncertainty.percentiles(resampled)
-    differences = uncertainty.percentiles(resampled - resampled[:, [reference]])
-    against_best = _corrected_p(values, 0, group.weights)
-    p_values = _corrected_p(values, reference, group.weights) if reference else against_best
+    group = group._replace(entries=ranked)
+    sample = Sample(values, units.of(group.judged()), SEED, group.weights)
+    intervals = sample.intervals()
+    differences = sample.difference_intervals(reference)
+    against_best = sample.p_against_best()
+    p_values = _corrected_p(sample, reference) if baseline else against_best
     rows = [
         Row(
             name=name,
@@ -109,17 +110,20 @@ def rank(group: Group, metric: str, number: int, baseline: Entry | None = None) 
             },
             overlap_with_full=entry.overlap_with_full(group.weights),
             rescore_bytes_per_page=derived.rescore_bytes_per_page([s for _, s in entry.scores]),
+            passes_most_on=entry.passes_most_on,
+            imported=entry.is_imported,
         )
         for place, (entry, name) in enumerate(zip(ranked, _distinct_names(ranked), strict=True))
     ]
     chosen = rows[reference] if baseline else None
-    return Board(group._replace(entries=ranked), metric, rows, chosen, values, resampled)
+    return Board(group, metric, rows, chosen, values, sample)
 
 
-def _corrected_p(values: Sequence[Values], reference: int, weights: Sequence[float]) -> list[float]:
+def _corrected_p(sample: Sample, reference: int) -> list[float]:
     """Test every other column against one, and correct for their number by Holm's method."""
-    differences = [np.delete(task - task[:, [reference]], reference, axis=1) for task in values]
-    corrected = significance.holm(uncertainty.p_values(differences, SEED, weights))
+    p_values = sample.p_values(reference)
+    del p_values[reference]
+    corrected = significance.holm(p_values)
     corrected.insert(reference, 1.0)
     return corrected
 

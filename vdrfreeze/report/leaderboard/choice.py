@@ -1,19 +1,23 @@
 """Says which row of a table to choose, and what the queries are too few to tell.
 
 A smaller index is chosen only if it is shown to be no worse than the best by more than a margin,
-which is a test of non-inferiority. A difference that is merely not significant shows nothing.
+which is a test of non-inferiority. A difference that is merely not significant shows nothing. So
+where a much smaller index is neither cleared nor beaten, there is no clear winner.
 """
 
 from collections.abc import Iterator, Sequence
+from math import inf
 from typing import NamedTuple
 
 from vdrfreeze.metrics import uncertainty
 from vdrfreeze.metrics.derived import metric_title
 from vdrfreeze.progress import counted
-from vdrfreeze.report.leaderboard.board import SEED, Board, Row
+from vdrfreeze.report.leaderboard.board import Board, Row
 
 MARGIN = 0.02  # in the metric's own units
-FEW_QUERIES = 30  # below this, a bootstrap's intervals are too narrow
+FEW_QUERIES = 30  # below this, only large differences show
+MUCH_SMALLER = 3  # times
+SETTLING_ERRORS = 2.8  # the standard errors at which a test at 5% finds a gap 4 times in 5
 
 
 class Choice(NamedTuple):
@@ -23,6 +27,8 @@ class Choice(NamedTuple):
     headline: str
     reasons: list[str]
     too_few_queries: bool  # more queries could change the choice
+    is_clear: bool = True  # no much smaller index is still in the running
+    held_out: float | None = None  # what choosing scores on queries that did not choose
 
 
 def choose(board: Board, margin: float = MARGIN, budget: float | None = None) -> Choice:
@@ -37,10 +43,20 @@ def choose(board: Board, margin: float = MARGIN, budget: float | None = None) ->
     else:
         choice = Choice(board.rows[0], _best(board), [], False)
     doubts = list(_doubts(board, margin, choice.too_few_queries))
+    held_out = _held_out(board, choice.row, budget)
+    if held_out is not None:
+        choice.reasons.append(
+            "These queries chose it, so its score is no independent result: on queries held out "
+            f"of the choosing, the choice scores {held_out:.4f}."
+        )
+    choice.reasons.extend(_untested_first_stages(board))
     if choice.row and not choice.row.trusted:
         choice.reasons.append(f"No trusted key signed the result of {choice.row.name}.")
+    reasons = [*choice.reasons, *doubts, board.sample.units.caveat]
     return choice._replace(
-        reasons=choice.reasons + doubts, too_few_queries=choice.too_few_queries or bool(doubts)
+        reasons=list(filter(None, reasons)),
+        too_few_queries=choice.too_few_queries or bool(doubts),
+        held_out=held_out,
     )
 
 
@@ -89,15 +105,80 @@ def _smallest_within(board: Board, margin: float) -> Choice:
         headline = f"Choose {board.label(best)}: {_figures(best)}."
         reasons = list(_why_the_best(board, within))
     undecided = [(row, loss) for row, loss in contenders if _size(row) < _size(chosen)]
+    rivals = [
+        (row, loss)
+        for row, loss in undecided
+        if row.tied_with_best and MUCH_SMALLER * _size(row) <= _size(chosen) < inf
+    ]
     if undecided:
         # The smallest of those that look good enough, or else the nearest to that.
-        row, loss = min(undecided, key=lambda one: max(margin, best.value - one[0].value))
+        row, loss = min(rivals or undecided, key=lambda one: max(margin, best.value - one[0].value))
+        if rivals:
+            return _no_clear_winner(board, chosen, row, loss, margin)
         reasons.append(
             f"There are too few queries ({board.queries:,}) to tell whether {board.label(row)} "
             f"would do, at {size(_size(row))} a page: it loses {best.value - row.value:.3f} "
             f"here, and may lose up to {loss:.3f}."
         )
     return Choice(chosen, headline, reasons, bool(undecided))
+
+
+def _no_clear_winner(board: Board, leader: Row, rival: Row, loss: float, margin: float) -> Choice:
+    """Ship the much smaller `rival` if it trails by no more than the margin here."""
+    ahead, behind = board.label(leader), board.label(rival)
+    gap = board.rows[0].value - rival.value
+    shipped = rival if gap <= margin else leader
+    headline = (
+        f"There is no clear winner between {ahead} and {behind}. "
+        f"We would ship {board.label(shipped)}: {_figures(shipped)}."
+    )
+    times = f"{_size(leader) / _size(rival):,.0f} times"
+    if shipped is rival:
+        why = (
+            f"It trails the best by {gap:.3f}, which is within the margin of {margin:g} and could "
+            f"be chance, though it may lose up to {loss:.3f}. {ahead} takes {times} the space: "
+            f"{_figures(leader)}."
+        )
+    else:
+        why = (
+            f"It takes {times} the space of {behind} ({_figures(rival)}). That trails the best by "
+            f"{gap:.3f}, which could be chance, but is more than the margin of {margin:g}."
+        )
+    source = " on other documents" if board.sample.units.by_document else ""
+    needed = _questions_to_settle(board, rival, margin)
+    more = f"About {needed:,} more questions{source} would settle it."
+    return Choice(shipped, headline, [why, more], too_few_queries=True, is_clear=False)
+
+
+def _questions_to_settle(board: Board, rival: Row, margin: float) -> int:
+    """Estimate how many more would beat or clear a rival, if it truly trails as it does here."""
+    resampled = board.sample.resampled
+    error = float((resampled[:, 0] - resampled[:, board.rows.index(rival)]).std())
+    gap = board.rows[0].value - rival.value
+    asked = board.sample.units.question_count
+    to_beat = asked * (SETTLING_ERRORS * error / gap) ** 2 if gap > 0 else inf
+    room = margin - gap
+    to_clear = asked * (SETTLING_ERRORS * error / room) ** 2 + 3 / room if room > 0 else inf
+    more = max(min(to_beat, to_clear) - asked, asked / 4, 10)
+    return int(float(f"{more:.2g}"))
+
+
+def _held_out(board: Board, chosen: Row | None, budget: float | None) -> float | None:
+    """Score the picking of the best among the rows that were open to this choice."""
+    if chosen is None:
+        return None
+    most = budget or (inf if chosen is board.rows[0] else _size(chosen))
+    places = [place for place, row in enumerate(board.rows) if _size(row) <= most]
+    score = board.sample.held_out(places)
+    return None if score is None else min(score, chosen.value)
+
+
+def _untested_first_stages(board: Board) -> Iterator[str]:
+    if untested := [row for row in board.rows if row.passes_most_on]:
+        yield (
+            f"The first stage of {_listed(board, untested)} passes on most of the pool, and so has "
+            "shown nothing: its size counts with the full vectors."
+        )
 
 
 def _why_the_best(board: Board, within: str) -> Iterator[str]:
@@ -117,18 +198,16 @@ def _contenders(board: Board, margin: float) -> list[tuple[Row, float]]:
 
     Those whose whole interval lies beyond the margin are left out, and need no correction.
     """
-    losses = board.resampled[:, [0]] - board.resampled
-    intervals = uncertainty.percentiles(losses)
+    intervals = board.sample.difference_intervals(0)
     places = [
         place
         for place, row in enumerate(board.rows)
-        if _size(row) < _size(board.rows[0]) and intervals[place][0] <= margin
+        if _size(row) < _size(board.rows[0])
+        and (-intervals[place][1] <= margin or row.tied_with_best)
     ]
     if not places:
         return []
-    tasks = zip(board.group.weights, board.values, strict=True)
-    query_weight = max(weight / len(values) for weight, values in tasks)
-    bounds = uncertainty.largest_losses(losses[:, places], query_weight, SEED)
+    bounds = board.sample.largest_losses(places)
     rows = [board.rows[place] for place in places]
     return sorted(zip(rows, bounds, strict=True), key=lambda one: _size(one[0]))
 
@@ -137,14 +216,12 @@ def _doubts(board: Board, margin: float, has_said_so: bool) -> Iterator[str]:
     """Yield what else these queries cannot settle."""
     too_few = f"There are too few queries ({board.queries:,})"
     tied = [place for place, row in enumerate(board.rows) if place and row.tied_with_best]
-    intervals = uncertainty.percentiles(board.resampled[:, [0]] - board.resampled[:, tied])
-    if not has_said_so and any(high > margin for _, high in intervals):
+    intervals = board.sample.difference_intervals(0)
+    if not has_said_so and any(-intervals[place][0] > margin for place in tied):
         others = _listed(board, [board.rows[place] for place in tied])
         yield f"{too_few} to tell the best from {others}."
     elif not has_said_so and board.queries < FEW_QUERIES:
         yield f"{too_few} to tell small differences."
-    if board.queries < FEW_QUERIES:
-        yield f"Below {FEW_QUERIES} queries, even the intervals are rough."
 
 
 def _listed(board: Board, rows: Sequence[Row]) -> str:
@@ -161,4 +238,6 @@ def _figures(row: Row) -> str:
 
 def _size(row: Row) -> float:
     """Return a row's size for comparing, in which a row that has none comes last."""
-    return float("inf") if row.bytes_per_page is None else row.bytes_per_page
+    if row.bytes_per_page is None:
+        return inf
+    return row.bytes_per_page + (row.passes_most_on and (row.rescore_bytes_per_page or inf))

@@ -1,5 +1,6 @@
 """Sorts the scores of many results into the groups that may be ranked together."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -19,10 +20,13 @@ from vdrfreeze.formats.manifest import Manifest, Score, TaskResult
 from vdrfreeze.formats.ranking import Judgment
 from vdrfreeze.metrics import derived, query
 from vdrfreeze.metrics.uncertainty import Values
-from vdrfreeze.report import overlap
+from vdrfreeze.metrics.units import Judged
+from vdrfreeze.report import overlap, text_modes
 from vdrfreeze.report.overlap import RankedPages
 from vdrfreeze.verifier import structure
 from vdrfreeze.verifier.signed_result import Parsed, SignedResult
+
+RESCORE = re.compile(r"rescore=(\d{1,9})")
 
 
 class FalseScore(CheckFailed):
@@ -70,6 +74,29 @@ class Entry(Record, frozen=True):
             return None
         return sum(sizes) / sum(score.counts.pages for _, score in self.scores)
 
+    @property
+    def is_imported(self) -> bool:
+        """Whether its vectors or rankings, or some parent's, were made elsewhere."""
+        return any(one.system.traits.is_imported for one in _lineage(self.result.manifest))
+
+    @property
+    def passes_most_on(self) -> bool:
+        """Whether it has a first stage that hands over half of each pool to the second."""
+        passed = RESCORE.search(self.index)
+        return bool(passed and all(2 * int(passed[1]) > s.counts.pages for _, s in self.scores))
+
+    @property
+    def texts(self) -> dict[tuple[str, ...], str]:
+        """Each text of the pages that it or a parent read, by its digests, with its --text."""
+        names = {task.name for task, _ in self.scores}
+        found: dict[tuple[str, ...], str] = {}
+        for manifest in _lineage(self.result.manifest):
+            scores = [s for task in manifest.tasks if task.name in names for s in task.results]
+            digests = tuple(sorted({score.text.sha256 for score in scores if score.text}))
+            for mode in sorted(text_modes.of(manifest.system, scores)):
+                found[digests] = mode
+        return found
+
     def overlap_with_full(self, weights: Sequence[float]) -> float | None:
         """Average the overlap with `full` over the tasks, if the result has that index."""
         signed, manifest, *_ = self.result
@@ -102,6 +129,16 @@ class Group(NamedTuple):
         """The first entry's tasks and scores, which stand for what all entries share."""
         return self.entries[0].scores
 
+    def judged(self) -> list[Judged]:
+        """Return those tasks and scores, each with its judgments."""
+        first = self.entries[0]
+        return [(*one, _lines(first, one.score.digests.judgments, Judgment)) for one in self.tasks]
+
+    @property
+    def since(self) -> str:
+        """When the first of its results was made, by its signer's clock."""
+        return min(entry.result.manifest.run.time for entry in self.entries)
+
 
 def groups(results: Sequence[Result]) -> list[Group]:
     """Return a group for each set of tasks, variant and protocol, with the originals first.
@@ -121,10 +158,8 @@ def groups(results: Sequence[Result]) -> list[Group]:
         ]
         found.append(_group(entries))
     titles = Counter((group.title, group.protocol) for group in found)
-    for place, (group, data) in enumerate(zip(found, wanted, strict=True)):
-        if titles[group.title, group.protocol] > 1:  # a benchmark was changed between two runs
-            version = canonical.digest(sorted(data))[:8]
-            found[place] = group._replace(title=f"{group.title} (data {version})")
+    for title in (title for title, count in titles.items() if count > 1):
+        _date_versions(found, [n for n, g in enumerate(found) if (g.title, g.protocol) == title])
     return sorted(found, key=lambda group: (group.variant or "", -len(group.tasks)))
 
 
@@ -162,6 +197,25 @@ def per_query(entries: Sequence[Entry], task: int, metric: str) -> Values:
             raise FalseScore.of(entry.result.signed.folder)
         columns.append(values)
     return np.column_stack(columns)
+
+
+def _date_versions(found: list[Group], places: Sequence[int]) -> None:
+    """Put the versions of a benchmark that was changed in order, the newest first, with dates."""
+
+    def age(group: Group) -> tuple[str, int]:  # within one second, data seldom shrinks
+        return group.since, sum(score.counts.qrels for _, score in group.tasks)
+
+    versions = sorted((found[place] for place in places), key=age, reverse=True)
+    for number, (place, group) in enumerate(zip(places, versions, strict=True)):
+        date = group.since[:16].replace("T", " ")
+        version = f"version {len(places) - number} of {len(places)}, {date} UTC"
+        found[place] = group._replace(title=f"{group.title} ({version})")
+
+
+def _lineage(manifest: Manifest) -> Iterator[Manifest]:
+    yield manifest
+    for parent in manifest.parents:
+        yield from _lineage(parent)
 
 
 def _lines(entry: Entry, digest: str, schema: type[Parsed]) -> list[Parsed]:

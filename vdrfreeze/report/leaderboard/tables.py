@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from vdrfreeze.report.leaderboard.choice import Choice, size
 
 TIE_MARK = "*"
 UNTRUSTED_MARK = "(untrusted)"
+IMPORTED_MARK = "(imported)"
 LATEX_SPECIALS = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -112,6 +114,11 @@ def legend(board: Board) -> Iterator[str]:
             f"{ALPHA:.0%}, corrected for the number of rows). ± is the 95% interval of the "
             "paired difference."
         )
+    yield board.sample.units.method
+    if any(row.imported for row in board.rows):
+        mark = "Every row was imported:" if _is_all_imported(board) else IMPORTED_MARK
+        yield f"{mark} vectors or rankings made elsewhere, by whatever model their signer says."
+    yield from _text_differences(board)
     if any(row.rescore_bytes_per_page for row in board.rows):
         yield "On disk: a page's full vectors, which rescoring needs besides the index in memory."
     if not all(row.trusted for row in board.rows):
@@ -178,10 +185,32 @@ def _whole(board: Board) -> Table:
 
 def _names(board: Board) -> dict[str, list[str]]:
     """Return the columns that name the rows. A lone index is in the title instead."""
-    names = [row.name if row.trusted else f"{row.name} {UNTRUSTED_MARK}" for row in board.rows]
+    names = [
+        row.name
+        + f" {IMPORTED_MARK}" * (row.imported and not _is_all_imported(board))
+        + f" {UNTRUSTED_MARK}" * (not row.trusted)
+        for row in board.rows
+    ]
     if _has_one_index(board):
         return {"system": names}
     return {"system": names, "index": [row.index for row in board.rows]}
+
+
+def _is_all_imported(board: Board) -> bool:
+    return all(row.imported for row in board.rows)
+
+
+def _text_differences(board: Board) -> Iterator[str]:
+    """Say which systems read which text of the pages, if they did not all read the same."""
+    readers: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
+    for row, entry in zip(board.rows, board.group.entries, strict=True):
+        for digests, mode in entry.texts.items():
+            readers[digests][row.name] = mode
+    if len(readers) > 1:
+        parts = (
+            ", ".join(f"{n} (--text {mode})" for n, mode in one.items()) for one in readers.values()
+        )
+        yield f"The rows read different text of the pages: {'; '.join(parts)}."
 
 
 def _has_one_index(board: Board) -> bool:

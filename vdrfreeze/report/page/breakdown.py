@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from vdrfreeze.catalog import identity
-from vdrfreeze.formats.ranking import Judgment
+from vdrfreeze.formats.manifest import TaskResult
 from vdrfreeze.metrics import derived
 from vdrfreeze.metrics.derived import metric_title
 from vdrfreeze.parallel import batches
@@ -35,21 +35,20 @@ def tasks(board: Board) -> Iterator[Block]:
 
 def facets(board: Board) -> Iterator[Block]:
     """Yield systems by the values of each facet, over the queries of all tasks together."""
-    first = board.group.entries[0]
-    judgments = [
-        judgment
-        for _, score in first.scores
-        for judgment in first.result.signed.lines(score.digests.judgments, Judgment)
+    labels = [
+        {*judgment.facets, *_shared(task)}
+        for task, _, judgments in board.group.judged()
+        for judgment in judgments
     ]
     members: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for number, judgment in enumerate(judgments):
-        for facet, value in judgment.facets:
+    for number, own in enumerate(labels):
+        for facet, value in sorted(own):
             members[facet][value].append(number)
     values = np.concatenate(board.values)
     folds = []
     open_rows = 0
     for facet, by_value in sorted(members.items(), key=lambda item: (len(item[1]), item[0])):
-        if len(by_value) == 1 and len(next(iter(by_value.values()))) == len(judgments):
+        if len(by_value) == 1 and len(next(iter(by_value.values()))) == len(labels):
             continue  # it would repeat the table of systems
         sizes = Counter({value: len(queries) for value, queries in by_value.items()})
         columns = [
@@ -137,6 +136,11 @@ def simulated_scenes(results: Sequence[Result]) -> Iterator[Block]:
     if rows:
         yield Heading("Simulated scenes")
         yield Table(["system", "index", "task", "protocol", "scene", ">nDCG@10 vs clean"], rows)
+
+
+def _shared(task: TaskResult) -> list[tuple[str, str]]:
+    """Return the facets that all of a task's queries have, and that its judgments leave out."""
+    return [(facet, value) for facet, own in (task.shared_facets or {}).items() for value in own]
 
 
 def _scored(entry: Entry) -> list[Scored]:

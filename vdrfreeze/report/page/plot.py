@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from vdrfreeze.progress import counted
 from vdrfreeze.report.document import escape
 from vdrfreeze.report.leaderboard.choice import size
 from vdrfreeze.report.page import placement
@@ -103,13 +102,22 @@ def _against_size(points: Sequence[Point], metric: str, kind: str) -> str:
     for point, (across, _) in zip(points, centres, strict=True):
         low, high = (y(end) for end in point.interval)
         marks.append(_styled(point, _line("whisker", across, low, across, high)))
-    names = list(_names(points, centres, on_front, Box(LEFT + 2, TOP, width - 2, floor)))
+    area = Box(LEFT + 2, TOP, width - 2, floor)
+    names = list(_names(points, centres, on_front, area))
+    legend = ""
+    if len(names) < len(points):  # each point gets its rank instead, and a line in a legend
+        numbered = [point._replace(label=str(rank)) for rank, point in enumerate(points, 1)]
+        names = list(_names(numbered, centres, on_front, area))
+        legend = f'<ol class="legend {kind}">{"".join(map(_legend_line, points))}</ol>'
     marks += names
-    if unnamed := len(points) - len(names):
-        note = f"{counted(unnamed, 'name')} left out for lack of room"
-        axes.append(_text(width - 4, floor - 6, note, "end"))
     marks += [_dot(point, *centre) for point, centre in zip(points, centres, strict=True)]
-    return _svg(kind, height, f"{metric} against index size", axes, marks)
+    return _svg(kind, height, f"{metric} against index size", axes, marks) + legend
+
+
+def _legend_line(point: Point) -> str:
+    where = f" at {size(point.size)}" if point.size else ""
+    words = escape(f"{point.label}: {point.quality:.4f}{where}")
+    return f'<li style="color: var(--system-{point.colour})">{words}</li>'
 
 
 def _names(
@@ -123,7 +131,7 @@ def _names(
     labels = placement.Labels(centres, area)
     for number in order:
         point = points[number]
-        name = placement.shorten(point.label, (area.right - area.left) * 0.6)
+        name = point.label
         if box := labels.place(name, centres[number]):
             across, down = centres[number]
             nearest = box.nearest(across, down)
@@ -137,7 +145,11 @@ def _names(
 
 def _by_name(points: Sequence[Point], metric: str, kind: str) -> str:
     width = WIDTHS[kind]
-    names = [placement.shorten(point.label, width * 0.45) for point in points]
+    names = [point.label for point in points]
+    legend = ""
+    if max(map(placement.text_width, names)) > width * 0.45:
+        names = [str(number) for number, _ in enumerate(points, 1)]
+        legend = f'<ol class="legend {kind}">{"".join(map(_legend_line, points))}</ol>'
     left = max(map(placement.text_width, names)) * 1.1 + 12  # the chosen name is bold
     spacing = LINE_HEIGHT + 6
     floor = TOP + spacing * len(points)
@@ -154,7 +166,7 @@ def _by_name(points: Sequence[Point], metric: str, kind: str) -> str:
         words = f'<text x="{left - 10}" y="{down + 4}" text-anchor="end">{escape(name)}</text>'
         marks += [_styled(point, words + _line("whisker", low, down, high, down))]
         marks += [_dot(point, x(point.quality), down)]
-    return _svg(kind, floor + BOTTOM, f"{metric} of each system", axes, marks)
+    return _svg(kind, floor + BOTTOM, f"{metric} of each system", axes, marks) + legend
 
 
 def _quality_ticks(points: Sequence[Point]) -> list[float]:

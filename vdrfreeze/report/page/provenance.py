@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from vdrfreeze.catalog import identity
 from vdrfreeze.choices import DEPTHS
+from vdrfreeze.errors import CheckFailed, VdrfreezeError
 from vdrfreeze.formats.verdict import Verdict
 from vdrfreeze.progress import counted
 from vdrfreeze.report.document import Block, Facts, Fold, Heading, Paragraph, Table
@@ -52,6 +53,19 @@ def verification_line(results: Sequence[Checked]) -> Paragraph:
         line += f". {'Of ' + name + ', the least sure' if len(samples) > 1 else 'Of it'}, "
         line += sample.statement
     return Paragraph(f"{line}.", "good")
+
+
+def left_out_lines(errors: Sequence[VdrfreezeError]) -> list[Paragraph]:
+    """Name each result that is not ranked, and say why."""
+    lines = []
+    for error in errors:
+        why = (
+            "it was tampered with or damaged"
+            if isinstance(error, CheckFailed)
+            else "it cannot be read"
+        )
+        lines.append(Paragraph(f"Not ranked, since {why}: {error.problem}.", "bad"))
+    return lines
 
 
 def section(results: Sequence[Checked]) -> Iterator[Block]:

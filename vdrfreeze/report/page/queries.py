@@ -17,6 +17,9 @@ MAX_ROWS = 8  # with more, each system is shown with only its best index, and wi
 MAX_TILES = 300_000  # pages in all lists together; a browser is slow with more
 UNFOLDED_QUERIES = 12
 CAPTION_WIDTH = 220
+PASSAGE_CHARACTERS = 240
+MAX_PASSAGES = 40_000  # in all lists together. Past that, the queries show ids
+PICTURE = '<i class="{}" tabindex="0" role="button" aria-label="Enlarge"></i>'
 
 PageKey = tuple[int, str]  # a task's place in the table, and a page's id
 
@@ -51,6 +54,7 @@ class Content(NamedTuple):
     listed: list[Listed]  # none in Markdown
     texts: Mapping[tuple[int, str], str]  # by a task's place and a query's id
     thumbnails: Mapping[PageKey, bytes]  # WebP
+    passages: Mapping[PageKey, str]  # the text of pages that have no picture
     notes: list[str]  # on what is left out
 
 
@@ -92,7 +96,14 @@ def section(board: Board, content: Content, level: int) -> Iterator[Block]:
         f".page .{classes[key]}{{background-image:url(data:image/webp;base64,{_base64(image)})}}"
         for key, image in content.thumbnails.items()
     )
-    items = [_query(board, query, content, classes) for query in content.listed]
+    bodies = {key: PICTURE.format(name) for key, name in classes.items()}
+    passages = {key: _passage(text) for key, text in content.passages.items()}
+    with_passages = MAX_PASSAGES // max(len(query.pages) or 1 for query in content.listed)
+    richer = bodies | passages
+    items = [
+        _query(board, query, content, richer if number < with_passages else bodies)
+        for number, query in enumerate(content.listed)
+    ]
     markup = f"<style>{rules}</style>\n{''.join(items[:UNFOLDED_QUERIES])}"
     if rest := items[UNFOLDED_QUERIES:]:
         summary = f"<summary>{len(rest):,} more</summary>"
@@ -101,7 +112,8 @@ def section(board: Board, content: Content, level: int) -> Iterator[Block]:
     if len(items) < board.queries:
         notes.append(f"There is room for {len(items):,} of the {board.queries:,} queries.")
     yield Heading("Queries", level)
-    guide = f"Open a query to see each system's top {TOP} pages, and click a page to enlarge it."
+    enlarging = ", and click a page to enlarge it" * bool(classes)
+    guide = f"Open a query to see each system's top {TOP} pages{enlarging}."
     order = "Those on which the systems differ most come first."
     yield Paragraph(" ".join([guide, order, *notes]), "quiet")
     yield Figure(markup)
@@ -119,10 +131,10 @@ def _rows_to_show(standing: Standing) -> list[int]:
     return sorted(set(places.values()))
 
 
-def _query(board: Board, query: Listed, content: Content, classes: Mapping[PageKey, str]) -> str:
+def _query(board: Board, query: Listed, content: Content, bodies: Mapping[PageKey, str]) -> str:
     def strip(name: str, detail: str, pages: Sequence[str], is_ranking: bool) -> str:
         tiles = "".join(
-            _tile(page, rank if is_ranking else None, classes.get((query.task, page)), query)
+            _tile(page, rank if is_ranking else None, bodies.get((query.task, page), ""), query)
             for rank, page in enumerate(pages, 1)
         )
         return f'<div class="pages"><p>{escape(name)} <small>{detail}</small></p>{tiles}</div>\n'
@@ -142,15 +154,20 @@ def _query(board: Board, query: Listed, content: Content, classes: Mapping[PageK
     return f'<details class="query">{summary}\n{"".join(strips)}</details>\n'
 
 
-def _tile(page: str, rank: int | None, image_class: str | None, query: Listed) -> str:
-    """Return a page's thumbnail, if it has one, above its rank and its id."""
+def _tile(page: str, rank: int | None, body: str, query: Listed) -> str:
+    """Return a page's thumbnail or passage, if it has one, above its rank and its id."""
     is_relevant = page in query.relevant
     short = placement.shorten(page, CAPTION_WIDTH)
     kind = "page relevant" if is_relevant else "page"
     title = "" if short == page else f' title="{escape(page)}"'
-    image = f'<i class="{image_class}" tabindex="-1"></i>' if image_class else ""
     mark = (f"{rank}. " if rank else "") + ("relevant" if is_relevant else "")
-    return f'<div class="{kind}"{title}>{image}<b>{mark}</b>{escape(short)}</div>'
+    return f'<div class="{kind}"{title}>{body}<b>{mark}</b>{escape(short)}</div>'
+
+
+def _passage(text: str) -> str:
+    words = " ".join(text.split())
+    cut = "\u2026" * (len(words) > PASSAGE_CHARACTERS)
+    return f'<q dir="auto">{escape(words[:PASSAGE_CHARACTERS])}{cut}</q>'
 
 
 def _base64(data: bytes) -> str:

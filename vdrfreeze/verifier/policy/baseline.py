@@ -11,7 +11,8 @@ from vdrfreeze.formats.manifest import Manifest, Metrics, Score, TaskResult
 from vdrfreeze.formats.policy import Baseline
 from vdrfreeze.formats.protocol import named
 from vdrfreeze.formats.ranking import Judgment, Ranking
-from vdrfreeze.metrics import means, query, significance
+from vdrfreeze.metrics import means, query, significance, units
+from vdrfreeze.metrics.units import Judged
 from vdrfreeze.verifier.mismatch import require_none
 from vdrfreeze.verifier.policy.found import Found, ScoreKey
 from vdrfreeze.verifier.signed_result import SignedResult
@@ -26,7 +27,7 @@ class Comparison(NamedTuple):
     where: str
     before: float
     after: float
-    changes: list[float]  # each query's share of the difference
+    changes: list[float]  # each independent unit's share of the difference
 
     def __str__(self) -> str:
         return f"{self.where} fell from {self.before:.4f} to {self.after:.4f}"
@@ -55,6 +56,11 @@ def regressions(
     for before, now in _index_pairs(rule, shipped, old, new):
         label = now if now == before else f"{now} against the baseline's {before}"
         for protocol, tasks in _score_pairs(old, before, new, now).items():
+            judged = {
+                task.name: (task, score, baseline.lines(score.digests.judgments, Judgment))
+                for task in old.tasks
+                for score in tasks.get(task.name, ())[:1]
+            }
             for metric in rule.metrics:
                 paired = {
                     name: (
@@ -64,7 +70,9 @@ def regressions(
                     for name, (theirs, ours) in tasks.items()
                 }
                 comparisons += [
-                    _compare(f"{name}, {label}, {protocol}: {metric}", parts, paired, metric)
+                    _compare(
+                        f"{name}, {label}, {protocol}: {metric}", parts, paired, judged, metric
+                    )
                     for name, parts in _subjects(old, list(tasks)).items()
                 ]
     for one in comparisons:
@@ -155,7 +163,11 @@ def _subjects(old: Manifest, names: list[str]) -> dict[str, list[list[str]]]:
 
 
 def _compare(
-    where: str, parts: Sequence[Sequence[str]], paired: Mapping[str, Paired], metric: str
+    where: str,
+    parts: Sequence[Sequence[str]],
+    paired: Mapping[str, Paired],
+    judged: Mapping[str, Judged],
+    metric: str,
 ) -> Comparison:
     """Average over each task's queries, then over each part's tasks, and then over the parts."""
     before, after, changes = [], [], []
@@ -165,8 +177,11 @@ def _compare(
             before.append(share * (fsum(row[metric] for row in theirs) / len(theirs)))
             after.append(share * (fsum(row[metric] for row in ours) / len(ours)))
             by_query = zip(theirs, ours, strict=True)
-            changes += [share / len(ours) * (new[metric] - old[metric]) for old, new in by_query]
-    return Comparison(where, fsum(before), fsum(after), changes)
+            changes.append(
+                [share / len(ours) * (new[metric] - old[metric]) for old, new in by_query]
+            )
+    independent = units.of([judged[name] for part in parts for name in part])
+    return Comparison(where, fsum(before), fsum(after), independent.sums(changes))
 
 
 def _significant(
@@ -188,4 +203,4 @@ def _significant(
         if has_fallen and p <= level:
             yield f"{one}, which is significant by the paired test (p = {p:.2g})"
         elif has_fallen and is_only_rule and not can_fire:
-            yield f"{one}, and no fall of {most} queries can be significant; set max_regression"
+            yield f"{one}, and no fall can be significant on so little ({most}); set max_regression"
