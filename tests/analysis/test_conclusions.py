@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from support import builders, texts
+from support import builders, texts, toy
 from support.command import ask, run
+from support.ocr import use_ocr
 from support.results import Forger
 
 WORDS = [
@@ -84,7 +85,9 @@ def test_a_question_and_its_translations_count_once_also_at_the_gate(key):
     assert "20 questions" in about["resampled"]
     assert ask("compare", "manifests/a", "manifests/b")["differences"][0]["p"] == 12 / 32
     rule = 'result = "manifests/a"\nsignificance = 0.05\nmax_regression = 0.2'
-    Path("policy.toml").write_text(f'keys = ["key.pub"]\nallow_unpinned = true\n[baseline]\n{rule}')
+    Path("policy.toml").write_text(
+        f'keys = ["key.pub"]\nallow_unpinned = true\nallow_imported = true\n[baseline]\n{rule}'
+    )
     run("verify", "manifests/b", "--policy=policy.toml")
 
 
@@ -126,15 +129,12 @@ def test_another_source_of_text_is_a_difference():
     assert "different text" not in run("show").out  # the text itself is the same
 
 
-def test_show_says_when_its_rows_read_different_text():
-    files = {
-        "a.pdf": builders.text_pdf("red barn", "blue sky"),
-        "corpus.csv": "corpus-id,text,image\np0,a shed,a.pdf#page=1\np1,a cloud,a.pdf#page=2\n",
-        "queries.csv": "query-id,query\nq,red shed\n",
-        "qrels.csv": "query-id,corpus-id,score\nq,p0,1\n",
-    }
-    for mode in ("layer", "provided"):
-        run("eval", builders.write("b", files), "--encoder=bm25", "--text", mode, "--name", mode)
+def test_show_says_when_its_rows_read_different_text(monkeypatch):
+    documents = {"a.pdf": builders.text_pdf("red barn"), "b.png": toy.png(0)}
+    bench = builders.write("b", documents | {"questions.csv": "query,document\nred barn,b.png"})
+    use_ocr(monkeypatch, ["a red barn"])
+    for mode in ("layer", "auto"):
+        run("eval", bench, "--encoder=bm25", "--text", mode, "--name", mode)
     assert "read different text of the pages: " in run("show").out
 
 
@@ -167,7 +167,8 @@ def test_a_facet_counts_a_task_in_which_it_is_constant(key):
     }
     for task, rows in tasks.items():
         builders.write("acme", {f"{task}.csv": "query,document,pages,language\n" + "\n".join(rows)})
-        toml += f'[acme.tasks.{task}]\nfiles = {{ questions = ["{task}.csv"], documents = ["m.pdf"] }}\n'
+        roles = f'questions = ["{task}.csv"], documents = ["m.pdf"]'
+        toml += f"[acme.tasks.{task}]\nfiles = {{ {roles} }}\n"
     builders.write("acme", {"benchmark.toml": toml, "m.pdf": builders.text_pdf(*WORDS)})
     run("eval", "./acme", "--encoder=bm25", "--out=r", "--key", key)
     run("report", "r", "--key=key.pub", "--depth=inputs", "--out=card.md")

@@ -249,7 +249,14 @@ def overflowing_tables(page):
 
 def test_every_point_of_a_sweep_with_long_names_can_be_identified_on_a_phone(browser):
     for name in "ab":
-        run(*builders.random_vectors(), *WIDE, "--name", f"{LONG}-{name}")
+        run(
+            *builders.random_vectors(),
+            *WIDE,
+            "--name",
+            f"{LONG}-{name}",
+            "--out",
+            f"manifests/{name}",
+        )
     page, _ = opened(browser, "manifests", viewport={"width": 375, "height": 700})
     lines = page.locator(".legend:visible li").all_inner_texts()
     assert len(set(lines)) == page.locator("svg:visible circle").count() == 32
@@ -260,7 +267,14 @@ def test_every_point_of_a_sweep_with_long_names_can_be_identified_on_a_phone(bro
 @pytest.mark.parametrize(("media", "width"), [("screen", 1100), ("print", 718)])  # A4 less margins
 def test_the_widest_table_is_whole(browser, media, width):
     for name in "ab":
-        run(*builders.random_vectors(), *WIDE, "--name", f"{LONG}-{name}")
+        run(
+            *builders.random_vectors(),
+            *WIDE,
+            "--name",
+            f"{LONG}-{name}",
+            "--out",
+            f"manifests/{name}",
+        )
     viewport = {"width": width, "height": 700}
     page, _ = opened(browser, "manifests", "--baseline", f"{LONG}-a", viewport=viewport)
     page.emulate_media(media=media)

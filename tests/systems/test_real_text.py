@@ -13,6 +13,8 @@ import pytest
 from support import builders, texts
 from support.command import ask, run
 from support.results import lines, metrics
+from vdrfreeze.formats.task import Word
+from vdrfreeze.pipeline.text import judging
 
 WARRANTY = (
     "The warranty on the pump lasts two years from the day of delivery. Replace the seal and the "
@@ -114,6 +116,28 @@ def test_a_stamp_does_not_hide_a_scan_and_inspect_says_so():
     assert exported(bm25(bench, "--text=layer"))[0] == "ACME-000017"
 
 
+def test_a_stamp_does_not_hide_dense_chinese():
+    scan = scanned("<b>水泵的保修期为两年，请保留发票。每年春季更换密封圈和轴承。</b>")
+    scan[0].insert_text((280, 112), "ACME-17", fontsize=7)
+    assert score(bm25(documents(scan, "保修期"))) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "is_garbled"),
+    [
+        (RUSSIAN, False),
+        ("Мощность 5 кВт, ток 20 мА, ёмкость 3 мАч", False),
+        (RUSSIAN.encode("cp1251").decode("koi8-r"), True),
+        (RUSSIAN.encode().decode("cp1251", "ignore"), True),
+        ("يظهر ا Ǆ تقرير ا Ǆ سنوي أن إيرادات ا Ǆ شركة ارتفعت", True),
+        ("北京 Běijīng 和上海 Shànghǎi 是中国的两个大城市，人口都很多。", False),
+    ],
+)
+def test_garbled_text_is_known_in_other_scripts(text, is_garbled):
+    words = [Word(word, 0, 0) for word in text.replace("<br>", " ").split()]
+    assert judging.is_garbled(words) == is_garbled
+
+
 def test_a_caption_under_a_photograph_does_not_pay_for_ocr():
     shades = np.random.default_rng(0).integers(0, 256, (12, 36, 3), dtype=np.uint8)
     document = printed("The pump")
@@ -128,6 +152,7 @@ def test_a_caption_under_a_photograph_does_not_pay_for_ocr():
         ("Check the hydrau-\nlic fluid", "hydraulic", "Check the hydraulic fluid"),
         ("A water-\ncooled motor", "cooled", "A watercooled motor"),
         ("An anti-\nGerman bias", "german", "An anti-German bias"),
+        ("The pre-\nand post-war years", "pre", "The pre- and post-war years"),
         ("A re-run, and a re-\nrun", "re-run", "A re-run, and a re-run"),
     ],
 )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import filterfalse
 
 from msgspec.structs import replace
 
@@ -17,7 +18,7 @@ from vdrfreeze.pipeline.data import resolve, unlabelled_folder
 from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.render.page_job import RenderRequest
 from vdrfreeze.pipeline.render.renderer import PageRenderer
-from vdrfreeze.pipeline.text import pp_ocr, tesseract
+from vdrfreeze.pipeline.text import language_files, pp_ocr, tesseract
 from vdrfreeze.pipeline.text.stage import needs_of
 from vdrfreeze.sources.fetcher import Fetcher
 
@@ -28,6 +29,7 @@ class OcrWork(Record, frozen=True):
     pages: int
     seconds: int  # an estimate, for this machine's threads
     language_files: list[str]  # the names of Tesseract's
+    missing_files: list[str]  # those that are neither pinned nor installed
 
 
 class TaskFacts(Record, frozen=True):
@@ -81,7 +83,8 @@ def inspect(fetcher: Fetcher, executor: Executor, benches: Sequence[str], locked
             seconds = round(
                 len(rows) * (tesseract if files else pp_ocr).CORE_SECONDS_A_PAGE / cores
             )
-            facts[number] = replace(facts[number], ocr=OcrWork(len(rows), seconds, files))
+            missing = list(filterfalse(language_files.is_at_hand, files))
+            facts[number] = replace(facts[number], ocr=OcrWork(len(rows), seconds, files, missing))
     return Facts(facts, group_totals(groups, facts))
 
 

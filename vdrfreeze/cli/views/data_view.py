@@ -102,3 +102,7 @@ def show_ocr(tasks: "Sequence[tuple[str, OcrWork]]") -> None:
         files = "".join(f", with Tesseract's {file}" for file in work.language_files)
         pages = counted(work.pages, "page")
         terminal.show_field("OCR", f"{name}: {pages} will need it, once: about {time}{files}")
+        for file in work.missing_files:
+            terminal.show_field(
+                "", f"install {file} first, as with apt install tesseract-ocr-{file}"
+            )

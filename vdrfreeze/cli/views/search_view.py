@@ -19,7 +19,7 @@ def show(found: Found) -> None:
         if hit.snippet:
             terminal.show(" " * INDENT, hit.snippet, hang=INDENT)
     if not found.hits:
-        terminal.show("No page has any vectors to match.")
+        terminal.show("No page matches the query.")
     if found.findings or found.picture:
         terminal.show()
     data_view.show_findings([(found.task, found.findings)], examples=0)

@@ -6,6 +6,7 @@ Each test must seldom fire on an ordinary PDF. docs/systems.md has how often the
 import re
 import unicodedata
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,16 +22,18 @@ MAX_UNMAPPED = 0.3  # of the characters: private use, controls, unassigned and U
 MIN_LETTERS = 24  # with fewer, letters cannot be told from abbreviations
 MAX_ODD_WORDS = 0.4  # of the letters, in a text of no known language
 MAX_ACCENTED = 0.6  # of the Latin letters: another code page, read as a Western one
-MAX_MIXED_WORDS = 0.15  # of the words in another script: those with a rare Latin letter inside
+MAX_STRAY = 0.03  # of the letters of another script: rare Latin ones that are in no Latin word
+MAX_ODD_CASE = 0.05  # of the Cyrillic words: those with a capital after a small letter
+MAX_UNIT = 3  # letters of a word such as kWh
 WORD = re.compile(r"[^\W\d_]{3,}")
 UNSPEAKABLE = re.compile(r"[^aeiouyà-ɏḀ-ỿ]{4}|^[^aeiouyà-ɏḀ-ỿ]+$|^[aeiouy]+$")
-STRAY_LETTER = re.compile("[\u0100-\u02af]")
+STRAY_LETTER = re.compile("(?<![a-zA-Z])[\u0100-\u02af](?![a-zA-Z])")
 
 MAX_STAMP = 600  # characters: a stamp, a page number or a notice of a few lines
 MIN_PICTURE = 0.2  # of the page
 MIN_PAPER = 0.6  # of the picture: it is light, and of one shade
 MIN_STROKES = 150  # about those of three words
-MAX_STROKE_WIDTH = 4  # pixels, on average, at `Document.pictures_beside_text`'s resolution
+MAX_STROKE_WIDTH = 6  # pixels, on average, at `Document.pictures_beside_text`'s resolution
 CONTRAST = 60  # grey levels, between ink and paper
 
 
@@ -44,7 +47,11 @@ def is_garbled(words: Sequence[Word]) -> bool:
     if sum(is_unmapped) > MAX_UNMAPPED * visible:
         return True
     parts = detect.split(text)
-    return _has_stray_letters(words) or (_is_unspeakable(parts.get(known.LATIN, ""), parts))
+    return (
+        _has_stray_letters(text, parts)
+        or _is_unspeakable(parts.get(known.LATIN, ""), parts)
+        or _has_odd_case(parts.get("cyrillic", ""))
+    )
 
 
 def hides_a_scan(
@@ -70,16 +77,20 @@ def hides_a_scan(
     return bool(is_print and strokes >= max(MIN_STROKES, int((starts & is_text).sum())))
 
 
-def _has_stray_letters(words: Sequence[Word]) -> bool:
+def _has_stray_letters(text: str, parts: dict[str, str]) -> bool:
     """Look for glyphs that a font does not map, whose numbers come out as rare Latin letters."""
-    foreign = [
-        word.text
-        for word in words
-        if not word.text.isascii()
-        and set(map(known.script_of, word.text)) - {None, known.LATIN, "greek"}
-    ]
-    mixed = sum(bool(STRAY_LETTER.search(text)) for text in foreign)
-    return mixed > 1 and mixed > MAX_MIXED_WORDS * len(foreign)
+    foreign = sum(
+        len(part) for script, part in parts.items() if script not in (known.LATIN, "greek")
+    )
+    strays = len(STRAY_LETTER.findall(text))
+    return 2 * foreign > sum(map(len, parts.values())) and strays > max(1, MAX_STRAY * foreign)
+
+
+def _has_odd_case(cyrillic: str) -> bool:
+    """Look for one Cyrillic code page, or UTF-8, that was read as another."""
+    words = [word for word in cyrillic.split() if len(word) > MAX_UNIT]
+    odd = sum(any(a.islower() and b.isupper() for a, b in pairwise(word)) for word in words)
+    return odd > max(1, MAX_ODD_CASE * len(words)) and detect.of_text(cyrillic) is None
 
 
 def _is_unspeakable(latin: str, parts: dict[str, str]) -> bool:

@@ -57,6 +57,11 @@ def adopt(fetcher: Fetcher, pins: Sequence[Pin]) -> None:
             _ = snapshot_of(fetcher, pin, path).pinned
 
 
+def is_at_hand(name: str) -> bool:
+    """Say whether a language's file is pinned or installed."""
+    return snapshot.pin_path(PREFIX + name).exists() or any(_installed(name + SUFFIX))
+
+
 def is_pinned(pin: Pin) -> bool:
     """Say whether this is the file that the working folder pins for its language."""
     path = snapshot.pin_path(_name(pin))

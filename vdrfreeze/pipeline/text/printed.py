@@ -13,6 +13,8 @@ SOFT_HYPHEN = "\u00ad"
 BROKEN = re.compile(f"(.*\\w[\u0300-\u0dff]*)([-\u2010{SOFT_HYPHEN}])")
 # Ligatures, and the shapes that Arabic letters take beside others
 PRESENTATION_FORM = re.compile("[\ufb00-\ufdff\ufe70-\ufefc]")
+# A hyphen before one of these stands for the end of a later word: pre- and post-war
+CONJUNCTIONS = {"and", "or", "und", "oder", "bzw.", "och", "og", "eller"}
 LETTERS = re.compile(r"\w+(?:-\w+)*")
 
 
@@ -25,7 +27,8 @@ def of_lines(source: TextSource, lines: Iterable[Sequence[Word]]) -> PageText:
     for line in cleaned:
         for place, word in enumerate(line):
             last = pieces[-1].text if pieces else " "
-            if place == 0 and (broken := BROKEN.fullmatch(last)) and word.text[0].isalnum():
+            may_continue = place == 0 and word.text[0].isalnum() and word.text not in CONJUNCTIONS
+            if may_continue and (broken := BROKEN.fullmatch(last)):
                 start, is_one_piece = _mended(broken[1], broken[2], word.text, on_page)
                 pieces[-1] = pieces[-1]._replace(text=start + word.text * is_one_piece)
                 if is_one_piece:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import combinations, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,10 +34,14 @@ SECONDS_A_PAGE = 300
 # So its few operators are read here: a font's size, a scale, a move, and a word.
 OPERATOR = re.compile(r"([-\d.]+) (Tf|Tz)|([-\d.]+) ([-\d.]+) Td|(\[.*?\]TJ|<\w*>Tj)")
 GLYPH_WIDTH = 0.5  # of the font's size
+FULLER = 1.05  # times the characters: the reading at the larger size has skipped something
+MIN_LINE = 12  # characters, for a part of a page to vouch for the rest
+
+Lines = list[list[Word]]
 
 
 class Reading(NamedTuple):
-    """The lines of a page, and how far a second reading at half the size agrees, from 0 to 1.
+    """The lines of a page, and how far a reading at another size agrees, from 0 to 1.
 
     MuPDF passes on no confidence. But print reads alike at both sizes, and guesses do not.
     """
@@ -79,16 +84,42 @@ def read(page: Image.Image, folder: Path, languages: Sequence[str]) -> Reading:
     """Read a page as it lies, with the files of these languages in `folder`."""
     scale = min(MAX_ENLARGEMENT, LONG_SIDE / max(page.size))
     hired = worker.Worker.hire()
+
+    def at(share: float) -> Lines:
+        job = partial(_lines, page, scale * share, folder, "+".join(languages))
+        return hired.call(SECONDS_A_PAGE, job)
+
     try:
-        large, small = (
-            hired.call(SECONDS_A_PAGE, partial(_lines, page, size, folder, "+".join(languages)))
-            for size in (scale, scale / 2)
-        )
+        readings = [at(1), at(0.5)]
+        if _agreed(*readings)[1] < SURE_AGREEMENT:
+            readings.append(at(0.7))
     except (worker.OutOfTime, worker.Died) as error:
         problem = f"Tesseract could not finish a page, with {', '.join(languages)}"
         raise Unavailable(problem, "Check that the language files are whole.") from error
     hired.release()
-    return Reading(large, fuzz.ratio(_bare(large), _bare(small)) / 100, LATIN_WORDS in languages)
+    lines, agreement = max((_agreed(*pair) for pair in combinations(readings, 2)), key=_merit)
+    return Reading(lines, agreement, LATIN_WORDS in languages)
+
+
+def _agreed(larger: Lines, smaller: Lines) -> tuple[Lines, float]:
+    """Return the fuller of two readings, and how far the other agrees. Either may skip lines."""
+    if len(_bare(smaller)) > FULLER * len(_bare(larger)):
+        larger, smaller = smaller, larger
+    whole, part = _bare(larger), _bare(smaller)
+    agreement = fuzz.ratio(whole, part)
+    if len(part) > max(MIN_LINE, len(whole) / 5) and len(smaller) < len(larger):
+        known_lines = [_bare([line]) for line in larger]
+        texts = (_bare([line]) for line in smaller)
+        matched = sum(
+            len(text) * max(fuzz.ratio(text, one) for one in known_lines) for text in texts
+        )
+        agreement = max(agreement, matched / len(part))
+    return larger, agreement / 100
+
+
+def _merit(agreed: tuple[Lines, float]) -> tuple[float, int]:
+    lines, agreement = agreed
+    return min(agreement, SURE_AGREEMENT), len(_bare(lines))
 
 
 def _bare(lines: Iterable[Iterable[Word]]) -> str:
@@ -134,7 +165,20 @@ def _parse(operators: str, width: float, height: float) -> list[list[Word]]:
             length = len(text) * GLYPH_WIDTH * state["Tf"] * state["Tz"] / 100
             centre = (x + length / 2) / width, 1 - (y + state["Tf"] / 2) / height
             lines[-1].append(Word(text, *(min(1, max(0, value)) for value in centre)))
-    return lines
+    return list(map(_with_whole_korean_words, lines))
+
+
+def _with_whole_korean_words(line: Sequence[Word]) -> list[Word]:
+    """Tesseract gives most Korean words syllable by syllable, so a lone one joins what follows."""
+    words = list(line[:1])
+    for before, word in pairwise(line):
+        if len(before.text) == 1 and {*map(known.script_of, before.text + word.text[:1])} == {
+            "hangul"
+        }:
+            words[-1] = words[-1]._replace(text=words[-1].text + word.text)
+        else:
+            words.append(word)
+    return words
 
 
 @contextmanager

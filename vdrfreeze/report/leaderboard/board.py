@@ -76,7 +76,10 @@ def rank(group: Group, metric: str, number: int, baseline: Entry | None = None) 
     def mean(entry: Entry) -> float:
         return entry.mean(metric, group.weights)
 
-    ranked = sorted(group.entries, key=lambda entry: (-mean(entry), entry.bytes_per_page or inf))
+    def standing(entry: Entry) -> tuple[float, bool, float]:
+        return -mean(entry), entry.passes_most_on, entry.bytes_per_page or inf
+
+    ranked = sorted(group.entries, key=standing)
     values = [entries.per_query(ranked, task, metric) for task in range(len(group.tasks))]
     reference = next((place for place, entry in enumerate(ranked) if entry is baseline), 0)
     group = group._replace(entries=ranked)
