@@ -125,18 +125,22 @@ class Sample:
         in_order: list[float] = stepped[np.argsort(order)].tolist()
         return in_order
 
-    def held_out(self, columns: Sequence[int]) -> float | None:
-        """Score the best of these columns on units that did not pick it, by cross-validation."""
+    def held_out(self, columns: Sequence[int], margin: float = 0) -> float | None:
+        """Score a choice on the units that did not make it, by cross-validation.
+
+        The choice is the first of these columns that is within `margin` of their best.
+        """
         terms = self._terms[:, columns]
         if len(columns) < 2 or len(terms) < 2:
             return None
         random = np.random.default_rng(self._seed)
         scores = []
         for _ in range(SHUFFLES):
-            folds = _sums(random.permutation(len(terms)) % FOLDS, terms)
-            rest = terms.sum(axis=0) - folds
-            is_picked = rest >= rest.max(axis=1, keepdims=True) - 1e-12  # ties share the fold
-            scores.append(((folds * is_picked).sum(axis=1) / is_picked.sum(axis=1)).sum())
+            fold_of = random.permutation(len(terms)) % FOLDS
+            folds = _sums(fold_of, terms)
+            rest = (terms.sum(axis=0) - folds) / (1 - np.bincount(fold_of, self._shares))[:, None]
+            picked = (rest >= rest.max(axis=1, keepdims=True) - margin - 1e-12).argmax(axis=1)
+            scores.append(folds[np.arange(len(folds)), picked].sum())
         return float(np.mean(scores))
 
     def _residuals(self) -> Values:

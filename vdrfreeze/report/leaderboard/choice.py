@@ -43,7 +43,7 @@ def choose(board: Board, margin: float = MARGIN, budget: float | None = None) ->
     else:
         choice = Choice(board.rows[0], _best(board), [], False)
     doubts = list(_doubts(board, margin, choice.too_few_queries))
-    held_out = _held_out(board, choice.row, budget)
+    held_out = _held_out(board, choice.row, margin, budget)
     if held_out is not None:
         choice.reasons.append(
             "These queries chose it, so its score is no independent result: on queries held out "
@@ -163,14 +163,17 @@ def _questions_to_settle(board: Board, rival: Row, margin: float) -> int:
     return int(float(f"{more:.2g}"))
 
 
-def _held_out(board: Board, chosen: Row | None, budget: float | None) -> float | None:
-    """Score the picking of the best among the rows that were open to this choice."""
+def _held_out(
+    board: Board, chosen: Row | None, margin: float, budget: float | None
+) -> float | None:
+    """Score the way in which this choice was made: the best, or the smallest within the margin."""
     if chosen is None:
         return None
-    most = budget or (inf if chosen is board.rows[0] else _size(chosen))
-    places = [place for place, row in enumerate(board.rows) if _size(row) <= most]
-    score = board.sample.held_out(places)
-    return None if score is None else min(score, chosen.value)
+    rows = board.rows
+    fitting = [place for place, row in enumerate(rows) if _size(row) <= (budget or inf)]
+    # Their order in the table follows from all queries, so it must not break ties.
+    fitting.sort(key=lambda place: (_size(rows[place]), rows[place].name, rows[place].index))
+    return board.sample.held_out(fitting, 0 if budget or chosen is rows[0] else margin)
 
 
 def _untested_first_stages(board: Board) -> Iterator[str]:
