@@ -55,6 +55,14 @@ def test_one_document_of_many_is_one_piece_of_evidence():
     assert rows["b"]["tied_with_best"] and "12 documents are resampled" in about["resampled"]
     (row,) = ask("compare", "manifests/a", "manifests/b")["differences"]
     assert row["p"] == 1 and row["interval"][0] < -0.15
+    assert rows["a"]["interval"][0] < 0.85  # though it finds all 120
+    assert "too few documents (12)" in about["conclusion"]
+
+
+def test_nothing_is_chosen_among_systems_that_find_nothing():
+    for k1 in (1, 2):
+        run("eval", manual(["valve,a.pdf,1"]), "--encoder=bm25", f"--set=k1={k1}")
+    assert table()[0]["choice"] is None
 
 
 def test_with_few_documents_the_conclusion_is_about_those_only():
@@ -144,6 +152,7 @@ def test_queries_pair_by_what_they_ask(new_home):
     run("eval", manual(rows[1:]), "--encoder=bm25", "--out=new")
     compared = ask("compare", "old", "new", "--allow-different")
     assert (compared["differences"][0]["queries"], compared["moved"]) == (9, [])
+    assert compared["unpaired"] == [1, 0]
     new_home()
     assert "the store lacks" in run("compare", "old", "new", "--allow-different", code=3).err
 

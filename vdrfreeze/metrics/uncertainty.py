@@ -41,6 +41,7 @@ class Sample:
         self._labels = np.concatenate(units.labels)
         shares = np.repeat(np.divide(self._weights, sizes), sizes)  # of each query in the mean
         self._shares = np.bincount(self._labels, shares)  # of each unit
+        self.unit_share = float(self._shares @ self._shares)  # that of a usual one
         self._question_share = float(np.bincount(np.concatenate(units.questions), shares).max())
         self._terms = _sums(self._labels, shares[:, None] * np.concatenate(tasks))
         self.means: Values = self._terms.sum(axis=0)
@@ -57,12 +58,17 @@ class Sample:
             drawn += count * np.arange(len(drawn))[:, None]  # to count all rows in one call
             times_drawn = np.bincount(drawn.ravel(), minlength=drawn.size)
             deviations[batch] = times_drawn.reshape(drawn.shape).astype(float) @ residuals
-        return self.means + deviations * _t_over_z(1 / (self._shares**2).sum() - 1)
+        return self.means + deviations * _t_over_z(1 / self.unit_share - 1)
 
     def intervals(self) -> list[Interval]:
         """Return the interval of each system's mean."""
-        usual = float(self._shares @ self._shares)  # a unit's share. It seldom fails whole
-        return self._intervals(self.resampled, 0, (usual * self._question_share) ** 0.5)
+        found = self._intervals(self.resampled, 0, (self.unit_share * self._question_share) ** 0.5)
+        # However alike the units are, one that is unlike them all may have been missed.
+        unseen = float(np.quantile(self._made_up(0.5, self.unit_share), (1 + CONFIDENCE) / 2))
+        return [
+            (min(low, mean * (1 - unseen)), max(high, mean + (1 - mean) * unseen))
+            for (low, high), mean in zip(found, self.means.tolist(), strict=True)
+        ]
 
     def difference_intervals(self, reference: int) -> list[Interval]:
         """Return the interval of each system's mean less that of the `reference`."""
@@ -74,11 +80,11 @@ class Sample:
     def largest_losses(self, columns: Sequence[int]) -> list[float]:
         """Bound what each of these columns loses against the first. All hold at CONFIDENCE.
 
-        Each resample gets one more question, on which the whole score is lost, as in Gaffke's
+        Each resample gets one more unit, on which the whole score is lost, as in Gaffke's
         bound. Where no query differs, that is the rule of three.
         """
         losses = self.resampled[:, [0]] - self.resampled[:, columns]
-        share = self._made_up(1, self._question_share)
+        share = self._made_up(1, max(self.unit_share, self._question_share))
         level = 1 - (1 - CONFIDENCE) / len(columns)  # Bonferroni's correction
         bounds: list[float] = np.quantile((1 - share) * losses + share, level, axis=0).tolist()
         return bounds

@@ -12,6 +12,7 @@ from vdrfreeze.formats.manifest import Score, TaskResult
 from vdrfreeze.formats.ranking import Judgment
 
 MIN_DOCUMENTS = 10  # with fewer, their spread cannot be estimated
+MIN_EFFECTIVE = 4  # documents of equal size that they are worth, by Kish's formula
 PAGE_MARK = "#page="  # follows the document's name in a page's id
 
 Judged = tuple[TaskResult, Score, Sequence[Judgment]]
@@ -37,6 +38,14 @@ class Units(NamedTuple):
         return _distinct(self.questions)
 
     @property
+    def shortage(self) -> str:
+        """Name what there are too few of, with their number."""
+        if self.by_document:
+            return f"documents ({self.documents:,})"
+        is_translated = self.question_count < sum(map(len, self.questions))
+        return f"{'questions' if is_translated else 'queries'} ({self.question_count:,})"
+
+    @property
     def method(self) -> str:
         """Say in a sentence what was resampled."""
         if self.by_document:
@@ -53,7 +62,8 @@ class Units(NamedTuple):
         if self.by_document or not 0 < self.documents < self.question_count:
             return ""
         these = "this document" if self.documents == 1 else f"these {self.documents} documents"
-        return f"This is about {these} only: it takes {MIN_DOCUMENTS} to speak for others."
+        needed = f"questions spread over {MIN_DOCUMENTS} or more"
+        return f"This is about {these} only: it takes {needed} to speak for others."
 
     def sums(self, values: Sequence[Sequence[float]]) -> list[float]:
         """Add up, for each unit, the values of its queries."""
@@ -95,7 +105,11 @@ def of(tasks: Sequence[Judged]) -> Units:
         [document or question for document, question in zip(*pair, strict=True)]
         for pair in zip(documents, numbers, strict=True)
     )
-    is_used = len(known) >= MIN_DOCUMENTS and _distinct(by_document) < _distinct(numbers)
+    sizes = Counter(number for own in by_document for number in own)
+    is_spread = sizes.total() ** 2 >= MIN_EFFECTIVE * sum(size**2 for size in sizes.values())
+    is_used = (
+        is_spread and len(known) >= MIN_DOCUMENTS and _distinct(by_document) < _distinct(numbers)
+    )
     is_trivial = _distinct(by_document) == _distinct(numbers) and len(known) >= MIN_DOCUMENTS
     return Units(
         numbers, by_document if is_used else numbers, len(known) * (not is_trivial), is_used

@@ -58,6 +58,7 @@ class Compared(Record, frozen=True):
     moved: list[Move]  # the queries that changed most
     damage: Damage
     borrowed_names: list[str]  # the tasks that bear a catalog name, and are not the catalog's
+    unpaired: tuple[int, int]  # the queries of A, and of B, that the other does not ask
 
 
 def compare(
@@ -84,6 +85,7 @@ def compare(
         advice = "--allow-different compares the queries that ask the same."
         raise BadInput("these runs have different data or protocols", advice, blocking)
 
+    asked = [sum(len(one.queries) for one in side) for side in (scored_a, scored_b)]
     scored_b = [_as_asked_in(*pair, reporter) for pair in zip(scored_a, scored_b, strict=True)]
     tasks = comparison.paired(scored_a, scored_b)
     if not tasks:
@@ -103,9 +105,20 @@ def compare(
     moved = [move for move in comparison.moves(originals or tasks, metric) if move.difference]
     damage = comparison.damage(originals or tasks, metric)
     borrowed = {one.task.name for one in scored_a + scored_b if identity.borrows_name(one.task)}
+    pairs = sum(map(len, tasks.values()))
+    unpaired = asked[0] - pairs, asked[1] - pairs
     most_moved = moved[:MAX_MOVES]
     return Compared(
-        side_a, side_b, metric, options.seed, changes, rows, most_moved, damage, sorted(borrowed)
+        side_a,
+        side_b,
+        metric,
+        options.seed,
+        changes,
+        rows,
+        most_moved,
+        damage,
+        sorted(borrowed),
+        unpaired,
     )
 
 

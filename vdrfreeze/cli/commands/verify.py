@@ -155,7 +155,7 @@ def report(
         for verdict in verdicts:
             if not verdict.ok:
                 terminal.show(f"{verdict.path} is not verified, and the report says why.")
-        if not all(verdict.signers for verdict in verdicts):
+        if any(verdict.claims and not verdict.signers for verdict in verdicts):
             terminal.show("To trust a signer, give the public key with --key.")
         terminal.show_field("Report", str(out))
     _warn(verdicts, reporter)

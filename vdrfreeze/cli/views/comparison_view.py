@@ -35,6 +35,9 @@ def show(compared: "Compared") -> None:
         "Task", (f"{name} ({identity.BORROWED})" for name in compared.borrowed_names)
     )
     terminal.show_list("Differs", inputs.sum_up(compared.inputs) or ["nothing in the inputs"])
+    if any(compared.unpaired):
+        left_out = "{:,} of A's queries and {:,} of B's, which the other does not ask"
+        terminal.show_field("Left out", left_out.format(*compared.unpaired))
     damage = compared.damage
     stayed = f"{damage.stayed_in_top_3:,} of {damage.in_top_3:,} stayed"
     terminal.show_field("Top 3", f"{stayed}, and {len(damage.fell):,} fell outside the top 10")

@@ -36,6 +36,9 @@ def choose(board: Board, margin: float = MARGIN, budget: float | None = None) ->
 
     `budget` is in bytes a page. A row that has no size is within no budget.
     """
+    if len(board.rows) > 1 and not board.rows[0].value:
+        advice = "Check that the judgments name the right pages."
+        return Choice(None, "No system finds any relevant page.", [advice], False)
     if budget is not None:
         choice = _best_within(board, budget)
     elif len(board.rows) > 1:
@@ -46,8 +49,8 @@ def choose(board: Board, margin: float = MARGIN, budget: float | None = None) ->
     held_out = _held_out(board, choice.row, margin, budget)
     if held_out is not None:
         choice.reasons.append(
-            "These queries chose it, so its score is no independent result: on queries held out "
-            f"of the choosing, the choice scores {held_out:.4f}."
+            "These queries made the choice, so its score is no independent result. Choosing on "
+            f"some of them, which may pick another row, scores {held_out:.4f} on those held out."
         )
     choice.reasons.extend(_untested_first_stages(board))
     if choice.row and not choice.row.trusted:
@@ -116,7 +119,7 @@ def _smallest_within(board: Board, margin: float) -> Choice:
         if rivals:
             return _no_clear_winner(board, chosen, row, loss, margin)
         reasons.append(
-            f"There are too few queries ({board.queries:,}) to tell whether {board.label(row)} "
+            f"There are too few {board.sample.units.shortage} to tell whether {board.label(row)} "
             f"would do, at {size(_size(row))} a page: it loses {best.value - row.value:.3f} "
             f"here, and may lose up to {loss:.3f}."
         )
@@ -158,7 +161,11 @@ def _questions_to_settle(board: Board, rival: Row, margin: float) -> int:
     asked = board.sample.units.question_count
     to_beat = asked * (SETTLING_ERRORS * error / gap) ** 2 if gap > 0 else inf
     room = margin - gap
-    to_clear = asked * (SETTLING_ERRORS * error / room) ** 2 + 3 / room if room > 0 else inf
+    to_clear = (
+        asked * ((SETTLING_ERRORS * error / room) ** 2 + 3 * board.sample.unit_share / room)
+        if room > 0
+        else inf
+    )
     more = max(min(to_beat, to_clear) - asked, asked / 4, 10)
     return int(float(f"{more:.2g}"))
 
@@ -217,7 +224,7 @@ def _contenders(board: Board, margin: float) -> list[tuple[Row, float]]:
 
 def _doubts(board: Board, margin: float, has_said_so: bool) -> Iterator[str]:
     """Yield what else these queries cannot settle."""
-    too_few = f"There are too few queries ({board.queries:,})"
+    too_few = f"There are too few {board.sample.units.shortage}"
     tied = [place for place, row in enumerate(board.rows) if place and row.tied_with_best]
     intervals = board.sample.difference_intervals(0)
     if not has_said_so and any(-intervals[place][0] > margin for place in tied):
