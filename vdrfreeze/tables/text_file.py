@@ -17,8 +17,8 @@ UTF_8 = ["ascii", "utf-8", "utf-8-sig"]
 UNICODE = [*UTF_8, "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"]
 CODE_PAGES = [*(f"cp{n}" for n in (874, 932, 949, *range(1250, 1258))), "gb18030", "big5hkscs"]
 WESTERN = "utf-or-cp1252"  # as `encoding`: what was assumed before the correction code-pages
-# Many lines of plain ASCII would outvote the few that tell code pages apart.
-TELLING_LINE = re.compile(rb"^[\0-\t\v-\x7f]*+[\x80-\xff].*\n?", re.MULTILINE)
+# Many lines of plain ASCII would outvote the few that tell code pages apart. The first stays.
+TELLING_LINE = re.compile(rb"\A.*\n?|^[\0-\t\v-\x7f]*+[\x80-\xff].*\n?", re.MULTILINE)
 ARCHIVE_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # zip or xlsx, xls
 GZIP_SIGNATURE = b"\x1f\x8b"
 ADVICE = (
