@@ -21,13 +21,14 @@ def test_the_demo_with_the_default_encoder(minilm):
 
     again = ask("eval", "demo", "--offline")
     assert again["result_id"] in shown
-    assert again["run"]["computed"]["encoding_pages"] == again["run"]["computed"]["rendering"] == 0
+    assert again["run"]["computed"]["encoding_pages"] == 0
+    assert not {"rendering", "reading_by_ocr"} & again["run"]["computed"].keys()
     full, compressed = again["tasks"][0]["results"]
     assert 0.8 < full["metrics"]["ndcg@10"] < 1
     assert compressed["bytes_per_page"] < full["bytes_per_page"]
 
-    by_text = run("eval", "demo", "--encoder", "text-minilm", "--json")
-    assert "no text layer on" in by_text.err
+    by_text = run("eval", "demo", "--text=layer", "--json")
+    assert results.findings(by_text.json["tasks"][0])["pages-without-text"] == 1
     assert results.metrics(by_text.json)["ndcg@10"] < full["metrics"]["ndcg@10"]
 
 

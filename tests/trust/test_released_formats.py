@@ -116,3 +116,9 @@ def test_a_models_pins_still_hold(line_up, hub):
     hub.repositories["maker/model"] = library.model_files(modality="text")
     run("encoder", "check", "st:maker/model", "--python", library.interpreter())
     assert Path("lockfiles/encoders", *pins).read_text() == Path("model.toml").read_text()
+
+
+def test_text_with_joins_and_its_result_still_verify(new_home):
+    new_home()
+    folder = builders.SAMPLES / "3"
+    run("verify", folder / "result.tar.zst", "--key", folder / "signer.pub", "--depth=encoder")
