@@ -30,6 +30,7 @@ def time_eval(label, *options):
     with tempfile.TemporaryDirectory() as scratch:
         shutil.copytree(paths.store_folder() / "blobs", f"{scratch}/store/blobs")
         command = [sys.executable, "-m", "vdrfreeze", "eval", sys.argv[1], "--json", *options]
+        command.append("--encoder=ocr-minilm")
         environment = os.environ | nodes.SETTINGS | {"VDRFREEZE_HOME": scratch}
         start = time.time()
         done = subprocess.run(
@@ -37,7 +38,7 @@ def time_eval(label, *options):
         )
     result = json.loads(done.stdout)
     total = time.time() - start
-    pages = result["run"]["seconds"]["encoding_pages"]
+    pages = sum(result["run"]["seconds"][stage] for stage in ("reading_by_ocr", "encoding_pages"))
     print(f"{label:<12} pages {pages:6.1f} s, whole run {total:6.1f} s, {result['result_id'][:19]}")
     return Timing(pages, total)
 
