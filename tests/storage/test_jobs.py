@@ -1,5 +1,7 @@
 """What a cluster relies on, without Ray: work may be cut anywhere, and wrong answers are caught."""
 
+from vdrfreeze.pipeline.score_jobs import ScoreJob
+
 import pickle
 import subprocess
 import sys
@@ -10,7 +12,6 @@ from support.command import ask
 from vdrfreeze.formats.vectors import Embedding
 from vdrfreeze.pipeline import executor
 from vdrfreeze.pipeline.embed.encode import EncodePages, EncodeQueries
-from vdrfreeze.pipeline.exhaustive_search import ScoreJob
 from vdrfreeze.pipeline.indexing import CompressJob
 from vdrfreeze.pipeline.render.page_job import RenderJob
 from vdrfreeze.pipeline.rescoring import RescoreJob

@@ -5,7 +5,9 @@ that read text have a score of their own, which is worked out as independently.
 """
 
 import io
+import json
 import random
+import shutil
 from collections.abc import Callable
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,6 +21,7 @@ import vdrfreeze
 from support import builders, library, stand_in, texts, toy
 from support.command import ask
 from support.results import expected_metrics, lines, metrics
+from vdrfreeze import version
 from vdrfreeze.choices import DEPTHS
 from vdrfreeze.formats.system import SYSTEM_KINDS
 from vdrfreeze.pipeline.executor import Executor
@@ -133,7 +136,8 @@ def in_library(modality, reranked=False):
     def evaluate(pages):
         builders.write("model", library.model_files(modality=modality))
         builders.write("cross", library.reranker_files(modality=modality, cosine=True))
-        command = ["eval", "bench", "--encoder=st:model", "--python", library.interpreter()]
+        command = ["eval", "bench", "--encoder=st:model", "--index=full"]
+        command += ["--python", library.interpreter()]
         if reranked:
             return ask(*command, "--rerank=st:cross", "--top=100")["results"][-1]
         return ask(*command)
@@ -303,3 +307,17 @@ def test_its_result_verifies_as_deeply_as_its_kind_allows(kind):
 @pytest.mark.parametrize("pages", [DISTINCT_PAGES, TIED_PAGES], ids=["distinct", "tied"])
 def test_its_metrics_are_those_of_pytrec_eval(kind, pages):
     assert metrics(evaluate(kind, pages)) == expected_metrics(SYSTEMS[kind].scores(pages), QRELS)
+
+
+EARLIER = json.loads((builders.SAMPLES / "3/filled-store.json").read_text())
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind.values[0] in EARLIER["ids"]])
+def test_a_store_that_was_filled_earlier_gives_the_same_id_with_nothing_computed(kind):
+    if version.installed(*EARLIER["versions"]) != EARLIER["versions"]:
+        pytest.skip("keys cover the libraries' versions, and the sample was made with others")
+    shutil.unpack_archive(builders.SAMPLES / "3/filled-store.tar.gz", "home/store")
+    result = evaluate(kind, DISTINCT_PAGES)
+    assert result["result_id"] == EARLIER["ids"][kind]
+    for manifest in (result, *result["parents"]):
+        assert set(manifest["run"]["computed"].values()) == {0}

@@ -1,5 +1,7 @@
 """Runs the jobs of a stage, on this machine or on a cluster, and records how long each took."""
 
+from vdrfreeze.store.refs import VectorRef
+
 import time
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -12,7 +14,6 @@ from vdrfreeze.pipeline.machine import Machine
 from vdrfreeze.progress import Advance
 from vdrfreeze.runtime.graph import CPU
 from vdrfreeze.store.home import Store
-from vdrfreeze.store.vector_store import VectorRef
 
 Item = TypeVar("Item")
 Output = TypeVar("Output")

@@ -1,5 +1,7 @@
 """Searches in two stages: an index finds each query's candidates, and `full` ranks those."""
 
+from vdrfreeze.store.refs import VectorRef
+
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,7 +22,6 @@ from vdrfreeze.progress import Advance
 from vdrfreeze.retrieval.kernels import Kernel
 from vdrfreeze.retrieval.native import Pairs, PairScorer
 from vdrfreeze.store.home import Store
-from vdrfreeze.store.vector_store import VectorRef
 
 CANDIDATES_PER_PASS = 2**19  # of all its queries together, which bounds the memory
 

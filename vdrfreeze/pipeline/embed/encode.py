@@ -1,5 +1,7 @@
 """Gets vectors from an encoder. Each distinct page and query is encoded only once for a store."""
 
+from vdrfreeze.store.refs import VectorRef
+
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
@@ -29,7 +31,6 @@ from vdrfreeze.retrieval import fixed
 from vdrfreeze.sources.listing import FileRequest
 from vdrfreeze.store.cache import CacheKeys
 from vdrfreeze.store.home import Store
-from vdrfreeze.store.vector_store import VectorRef
 
 Unit = Literal["page", "query"]
 RenderedPage = tuple[RenderRequest, RenderInfo]

@@ -1,5 +1,7 @@
 """Gets vectors from an encoder that reads pages' text or ids, with or without their pixels."""
 
+from vdrfreeze.store.refs import VectorRef
+
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -24,7 +26,6 @@ from vdrfreeze.pipeline.render.renderer import PageRenderer
 from vdrfreeze.pipeline.text.stage import TextStage
 from vdrfreeze.pipeline.text.stored import TaskText, TextRef
 from vdrfreeze.store.home import Store
-from vdrfreeze.store.vector_store import VectorRef
 
 
 class PageParts(NamedTuple):

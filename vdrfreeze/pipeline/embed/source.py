@@ -1,5 +1,7 @@
 """The interface of whatever gives a task its vectors: an encoder, or imported files."""
 
+from vdrfreeze.store.refs import VectorRef
+
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
@@ -11,7 +13,6 @@ from vdrfreeze.formats.ranking import TextRecord
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.pipeline.forecast import Forecast, Workload
 from vdrfreeze.sources.listing import FileRequest
-from vdrfreeze.store.vector_store import VectorRef
 
 FINDINGS = {
     "no-text-layer": "pages with no text layer, which rank last",

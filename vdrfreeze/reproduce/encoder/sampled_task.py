@@ -1,5 +1,7 @@
 """Compares one task's sample, as it was signed, with the same sample encoded again."""
 
+from vdrfreeze.store.refs import VectorRef
+
 from collections.abc import Iterable, Iterator, Sequence
 from math import sqrt
 
@@ -19,7 +21,6 @@ from vdrfreeze.reproduce.encoder.closeness import Tolerances
 from vdrfreeze.reproduce.encoder.effect import Pair
 from vdrfreeze.reproduce.encoder.text import TextCheck
 from vdrfreeze.retrieval import fixed
-from vdrfreeze.store.vector_store import VectorRef
 from vdrfreeze.verifier.policy.found import Sizes
 from vdrfreeze.verify_options import as_number
 

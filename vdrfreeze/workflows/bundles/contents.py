@@ -1,5 +1,7 @@
 """Collects the blobs that a bundle needs, and makes its index."""
 
+from vdrfreeze.store.refs import VectorRef
+
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
@@ -26,7 +28,7 @@ from vdrfreeze.pipeline.snapshots.snapshot import Snapshot
 from vdrfreeze.pipeline.text import language_files, stored
 from vdrfreeze.pipeline.text.stage import needs_of
 from vdrfreeze.sources.fetcher import Fetcher
-from vdrfreeze.store.vector_store import SHARD_BYTES, VectorRef
+from vdrfreeze.store.vector_store import SHARD_BYTES
 from vdrfreeze.verifier import kinds
 from vdrfreeze.verifier.signed_result import SignedResult
 from vdrfreeze.workflows.bundles import descriptions

@@ -3,6 +3,8 @@
 `eval --embeddings` reads the files too. Their metadata names the result and the index.
 """
 
+from vdrfreeze.store.refs import VectorRef
+
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -28,7 +30,6 @@ from vdrfreeze.pipeline.load_result import LoadedResult
 from vdrfreeze.report import exports
 from vdrfreeze.retrieval import serving
 from vdrfreeze.store.home import Store
-from vdrfreeze.store.vector_store import VectorRef
 
 METADATA = {"format": "vdrfreeze-index", "version": "1"}
 NAMES = ("pages.parquet", "queries.parquet")

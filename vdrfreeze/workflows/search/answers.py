@@ -1,5 +1,7 @@
 """Ranks a task's pages for one new query, by any kind of system."""
 
+from vdrfreeze.store.refs import VectorRef
+
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -29,7 +31,6 @@ from vdrfreeze.retrieval import serving
 from vdrfreeze.retrieval.bm25 import index as bm25_index
 from vdrfreeze.retrieval.bm25 import terms
 from vdrfreeze.store.home import Store
-from vdrfreeze.store.vector_store import VectorRef
 from vdrfreeze.systems import bm25
 from vdrfreeze.systems.base import System
 from vdrfreeze.systems.derived import DerivedSystem
