@@ -9,6 +9,11 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from vdrfreeze.cli.command import Services
+from vdrfreeze.formats.base import Source
+from vdrfreeze.formats.settings import parse_settings
+from vdrfreeze.pipeline.snapshots.snapshot import of_sources
+
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "export"))
 
 import numpy as np
@@ -58,13 +63,17 @@ def download(name, folder):
     (folder / "checkpoint").mkdir()
     for path in Path(snapshot).iterdir():
         (folder / "checkpoint" / path.name).symlink_to(path)
-    return Checkpoint(name, folder / "checkpoint", None, {})
+    source = Source(folder=str(folder / "checkpoint"))
+    files = of_sources(Services().open().fetcher, name, {"model": source})
+    return Checkpoint(files, folder / "checkpoint", None, {})
 
 
 def export_visual(checkpoint, attention, folder, settings=()):
     """Write the graphs as `encoder export` does, and return them and the model that they are of."""
     retriever = Retriever(checkpoint, attention)
-    spec = with_settings(visual_model.spec(checkpoint, retriever, Recipe(), None), settings)
+    spec = with_settings(
+        visual_model.spec(checkpoint, retriever, Recipe(), None), parse_settings(settings)
+    )
     visual_model.write_tokenizer(checkpoint, folder, prompts_are_whole=False)
     tracing.write_graphs(retriever, folder, float16=False)
     retriever.vlm.set_attn_implementation("sdpa")  # transformers' default, and its fastest here
@@ -100,7 +109,7 @@ def bench_colbert(folder):
 
     checkpoint = download("colbert-ir/colbertv2.0", folder)
     exported = TextModel(checkpoint, "colbert")
-    spec = with_settings(exported.spec(checkpoint), ["pages.most_tokens=300"])
+    spec = with_settings(exported.spec(checkpoint), {"pages.most_tokens": 300})
     exported.write_tokenizer(folder)
     exported.write_graphs(folder, float16=False)
     ours = families.start(Package(spec, folder, CPU))

@@ -14,6 +14,10 @@ from pathlib import Path
 
 from racing import NumpyScorer, race, show  # first, since it limits the libraries' threads
 
+from vdrfreeze.retrieval import kernels
+from vdrfreeze.workspace.machine import Machine
+from vdrfreeze.workspace.workspace import Permissions, Workspace
+
 # isort: split
 import numpy as np
 
@@ -23,8 +27,6 @@ from vdrfreeze.formats.ranking import TOP
 from vdrfreeze.formats.vectors import Embedding
 from vdrfreeze.pipeline import exhaustive_search, indexing
 from vdrfreeze.pipeline.embed import result_vectors
-from vdrfreeze.pipeline.executor import Executor
-from vdrfreeze.pipeline.machine import Machine
 from vdrfreeze.progress import Reporter
 from vdrfreeze.retrieval import fixed
 from vdrfreeze.store.home import Store, open_for_reading
@@ -65,13 +67,14 @@ def bench(title, pages, queries, narrow=()):
         store = Store(Path(folder), Reporter())
         page_refs = saved(store, b"page", pages)
         query_refs = saved(store, b"query", queries)
-        one, two, unfiltered = (Executor(Machine(Reporter(), threads)) for threads in (1, 2, 1))
-        kernel = one.machine.kernel
-        unfiltered.machine.kernel = kernel._replace(filter=None)
-        pools = {name: pool_of(store, one, page_refs, name) for name in ("full", *narrow)}
+        one, two, unfiltered = (Workspace(Machine(Reporter(), n), Permissions()) for n in (1, 2, 1))
+        one.store = two.store = unfiltered.store = store
+        kernel = kernels.of(one.machine)
+        kernels.CHOSEN[unfiltered.machine] = kernel._replace(filter=None)
+        pools = {name: pool_of(one, page_refs, name) for name in ("full", *narrow)}
 
-        def search(executor, name="full", asked=query_refs):
-            return exhaustive_search.search(store, executor, pools[name], asked, lambda _: None)
+        def search(ws, name="full", asked=query_refs):
+            return exhaustive_search.search(ws, pools[name], asked, lambda _: None)
 
         peer = NumpyScorer(
             *([store.vectors.load(ref).vectors for ref in refs] for refs in (query_refs, page_refs))
@@ -103,10 +106,10 @@ def saved(store, kind, items):
     return list(store.vectors.save(keyed).values())
 
 
-def pool_of(store, executor, pages, name):
+def pool_of(ws, pages, name):
     """Build an index, and return it as a pool whose ties go to the earlier page."""
     (spec,) = index.parse(name)
-    entries = indexing.build(store, executor, pages, [spec])[spec].of(pages)
+    entries = indexing.build(ws, pages, [spec])[spec].of(pages)
     return exhaustive_search.Pool(spec, entries, np.arange(len(pages)), None, TOP + 1)
 
 

@@ -1,7 +1,8 @@
 """The public Python API, which docs/python.md describes. Everything else may change."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,29 +11,26 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
-from vdrfreeze import paths
 from vdrfreeze.choices import KERNELS, TEXT_MODES, TextMode
 from vdrfreeze.cli.progress import TerminalReporter
 from vdrfreeze.errors import BadInput
+from vdrfreeze.formats.benchmark import Bench
 from vdrfreeze.formats.leakage import Rules
 from vdrfreeze.formats.protocol import ImageRules
 from vdrfreeze.leakage import blocklist
 from vdrfreeze.metrics import derived
 from vdrfreeze.pages import images
-from vdrfreeze.pipeline.data import unlabelled_folder
 from vdrfreeze.pipeline.data.prepare import EvalOptions
-from vdrfreeze.pipeline.executor import Executor
-from vdrfreeze.pipeline.machine import Machine, Permissions
 from vdrfreeze.progress import Reporter
-from vdrfreeze.sources.fetcher import Fetcher
-from vdrfreeze.store.home import Store
 from vdrfreeze.verify_options import VerifyOptions
 from vdrfreeze.workflows import evaluate as evaluation
-from vdrfreeze.workflows import line_up, survey
+from vdrfreeze.workflows import experiment_file, plan
 from vdrfreeze.workflows import load as loading
 from vdrfreeze.workflows.compress_vectors import compress_vectors
 from vdrfreeze.workflows.show import ShowOptions
-from vdrfreeze.workflows.verify.verification import Verification
+from vdrfreeze.workflows.verify.verify import start, verify_all
+from vdrfreeze.workspace.machine import Machine
+from vdrfreeze.workspace.workspace import Permissions, Workspace
 
 Name = str | os.PathLike[str]
 Names = Name | Iterable[Name]
@@ -43,12 +41,15 @@ def evaluate(
     encoder: object = None,
     *,
     indexes: Names = (),
+    systems: Mapping[str, Mapping[str, Any]] | None = None,
     embeddings: Name | None = None,
+    run: Name | None = None,
+    chunks: bool = False,
     settings: Names = (),
     text: TextMode | None = None,
     fuse: str | None = None,
     weights: Iterable[float] = (),
-    rerank: Name | None = None,
+    rerank: object = None,
     top: int | None = None,
     protocols: Names = (),
     variants: Names = (),
@@ -59,6 +60,11 @@ def evaluate(
     degrade: Names = (),
     seed: int = 0,
     dpi: int | None = None,
+    columns: Mapping[str, str] = {},
+    facets: Names = (),
+    languages: Names = (),
+    first_page: int | None = None,
+    judge_by: str | None = None,
     device: str = "auto",
     kernel: str = "auto",
     threads: int | None = None,
@@ -75,9 +81,12 @@ def evaluate(
 
     `encoder` is a built-in name, a package's folder, st:MODEL, mteb:MODEL, or any object with the
     methods `encode_pages(images)` and `encode_queries(texts)`. A list gives a result for each.
+    In its place, `systems` may name systems as an experiment's file does.
     """
     options = EvalOptions(
-        _names(benchmark),
+        Bench.several(
+            _names(benchmark), columns, _names(facets), _names(languages), first_page, judge_by
+        ),
         _names(protocols),
         variants=_names(variants),
         corrections=_path(corrections),
@@ -87,7 +96,6 @@ def evaluate(
         degrade=_names(degrade),
         seed=seed,
         dpi=dpi,
-        locked=locked,
     )
     for keyword, value, known in (
         ("text", text or "auto", TEXT_MODES),
@@ -95,21 +103,34 @@ def evaluate(
     ):
         if value not in known:
             raise BadInput(f"{keyword} cannot be {value!r}", f"Use one of {', '.join(known)}.")
-    reporter = TerminalReporter() if progress else Reporter()
-    permissions = Permissions(_text(python), trust_remote_code)
-    executor = Executor(Machine(reporter, threads, device, kernel, permissions=permissions))
-    fetcher = Fetcher(Store(paths.store_folder(), reporter), reporter, offline)
-    encoders = list(encoder) if isinstance(encoder, list | tuple) else [encoder]
-    shared = evaluation.SystemOptions(
-        None, _names(settings), _path(embeddings), _names(indexes), text
-    )
-    systems = line_up.LineUp(
-        encoders, shared, fuse, list(weights), name, _path(out), _text(rerank), top
-    )
-    entries = line_up.entries(fetcher, executor, systems, locked)
-    if task := unlabelled_folder.with_queries(fetcher, options.benches, locked):
-        return _document(survey.survey(fetcher, entries, options, task, _path(out)))
-    return evaluation.as_json(evaluation.evaluate(fetcher, entries, options, _path(key)))
+    encoders = encoder if isinstance(encoder, list | tuple) else [encoder]
+    flags: dict[str, Any] = {
+        "encoders": [one for one in encoders if one is not None],
+        "settings": _names(settings),
+        "embeddings": _path(embeddings),
+        "indexes": _names(indexes),
+        "run": _path(run),
+        "chunks": chunks,
+        "fuse": fuse,
+        "weights": list(weights),
+        "rerank": rerank,
+        "top": top,
+        "name": name,
+    }
+    if systems is None:
+        planned = plan.from_flags(options, text=text, out=_path(out), **flags)
+    elif not systems or any(value not in (None, [], False) for value in flags.values()):
+        raise BadInput(
+            "`systems` must describe all the systems", "Leave out `encoder` and the like."
+        )
+    else:
+        mistakes = plan.Mistakes("evaluate")
+        members = experiment_file.members(systems, text, Path(), _path(out), mistakes)
+        mistakes.require_none()
+        planned = plan.Plan(options, members, _path(out))
+    machine = Machine(TerminalReporter() if progress else Reporter(), threads, device, kernel)
+    ws = Workspace(machine, Permissions(offline, locked, _text(python), trust_remote_code))
+    return _document(evaluation.evaluate(ws, planned, _path(key)).as_json())
 
 
 def verify(
@@ -139,11 +160,13 @@ def verify(
         tasks=_names(tasks),
         sample=sample,
         seed=seed,
-        python=_text(python),
-        trust_remote_code=trust_remote_code,
         encoder=encoder,
     )
-    verdicts = list(Verification(options, Reporter()).verify_all(Path(result)))
+    permissions = Permissions(True, False, _text(python), trust_remote_code)
+    open_ws = cache(
+        lambda: Workspace(Machine(Reporter(), device="auto"), permissions, is_read_only=True)
+    )
+    verdicts = list(verify_all(start(options, open_ws), open_ws, Path(result)))
     for verdict in sorted(verdicts, key=lambda verdict: not verdict.failed):
         verdict.require_ok()
     return _document(verdicts[0])
@@ -202,7 +225,7 @@ class Blocklist:
 
 
 def _document(record: object) -> dict[str, Any]:
-    document: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(record))
+    document: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(record, enc_hook=str))
     return document
 
 

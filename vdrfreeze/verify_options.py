@@ -29,13 +29,8 @@ class VerifyOptions:
     copies: Sequence[Path] = ()
     tasks: Sequence[str] = ()  # those that the deeper levels check; none: all
     sample: SampleSize | None = None  # None: the policy's, or else the default
-    cutoff: int = 10  # relevant pages down to this rank are encoded; a policy may need more
+    metrics: Sequence[str] = ()  # those that a policy needs proved, beside nDCG@10
     seed: int | None = None  # None: a fresh random one
-    device: str = "auto"
-    kernel: str = "auto"
-    threads: int | None = None
-    python: str | None = None
-    trust_remote_code: bool = False
     encoder: object = None  # for the result of a caller's own Python object
 
     def __post_init__(self) -> None:

@@ -61,7 +61,7 @@ def test_one_document_of_many_is_one_piece_of_evidence():
 
 def test_nothing_is_chosen_among_systems_that_find_nothing():
     for k1 in (1, 2):
-        run("eval", manual(["valve,a.pdf,1"]), "--encoder=bm25", f"--set=k1={k1}")
+        run("eval", manual(["valve,a.pdf,1"]), "--encoder=bm25", f"--set=pages.k1={k1}")
     assert table()[0]["choice"] is None
 
 
@@ -192,7 +192,7 @@ def test_a_facet_counts_a_task_in_which_it_is_constant(key):
 def test_a_tampered_result_is_named_and_not_ranked(part):
     bench = manual(["pump,a.pdf,1", "valve,a.pdf,2"])
     for name, k1 in (("honest", 1), ("edited", 2)):
-        run("eval", bench, "--encoder=bm25", f"--set=k1={k1}", "--name", name)
+        run("eval", bench, "--encoder=bm25", f"--set=pages.k1={k1}", "--name", name)
     shutil.copytree("manifests/honest", "manifests/copy")
     run("report", "manifests/edited", "--out=alone.md")
     path = next(Path("manifests/edited").glob(f"{part}*"))

@@ -48,6 +48,7 @@ def test_evie_by_name_is_bidirectional_as_in_mteb(hub, monkeypatch):
     causal, processor = save_evie()
     tiny.publish(hub, "tencent/EVIE-8B", "evie")
     assert ask("encoder", "export", "tencent/EVIE-8B", "--out", "package")["recipe"] == {
+        "page_prefix": "",
         "published": True,
         "revision": recipes.find("tencent/EVIE-8B").revision,
         "attention": "bidirectional",

@@ -239,9 +239,8 @@ def test_a_cross_encoder_reranks_as_its_library_does_by_name_and_exported():
     run("encoder", "export", "model", "--out", "package")
     model = st.CrossEncoder("model", device="cpu")
     for name in ("st:model", "package"):
-        result = ask("eval", "bench", "--encoder=bm25", "--rerank", name, "--threads=1")["results"][
-            1
-        ]
+        every_page = ["--encoder=bm25", "--set=pages.terms=mteb", "--threads=1"]
+        _, result = ask("eval", "bench", *every_page, "--rerank", name)["results"]
         for line in results.lines(result, "rankings"):
             ranked = model.rank(QUERIES[line["query"]], list(TEXTS.values()))
             assert line["pages"] == [list(TEXTS)[hit["corpus_id"]] for hit in ranked]

@@ -437,7 +437,10 @@ def test_mmdocir_ranks_each_query_among_its_own_candidates(hub, evaluate):
     }
     run("verify", result["path"], "--depth=scores")
     builders.write(".", {"run.json": json.dumps({q: dict.fromkeys(pages, 1) for q in asked})})
-    for other in (["eval", "--encoder=bm25", "--set=terms=mteb"], ["score", "--run=run.json"]):
+    for other in (
+        ["eval", "--encoder=bm25", "--set=pages.terms=mteb"],
+        ["score", "--run=run.json"],
+    ):
         made = ask(*other, "mmdocir/laws")
         assert {r["query"]: set(r["pages"]) for r in results.lines(made, "rankings")} == competing
 

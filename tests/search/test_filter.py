@@ -13,15 +13,16 @@ from support import builders
 from support.command import ask
 from vdrfreeze.formats import index, vectors
 from vdrfreeze.formats.vectors import Embedding
-from vdrfreeze.pipeline import executor, exhaustive_search, filter_cost, indexing
-from vdrfreeze.pipeline.executor import Executor
-from vdrfreeze.pipeline.machine import Machine
+from vdrfreeze.pipeline import exhaustive_search, filter_cost, indexing
 from vdrfreeze.pipeline.score_jobs import BoundJob, ScoreJob
 from vdrfreeze.progress import Reporter
-from vdrfreeze.retrieval import compress, fixed, maxsim, native
+from vdrfreeze.retrieval import compress, fixed, kernels, maxsim, native
 from vdrfreeze.store import vector_store
 from vdrfreeze.store.home import Store
 from vdrfreeze.store.refs import RefTable
+from vdrfreeze.workspace import jobs
+from vdrfreeze.workspace.machine import Machine
+from vdrfreeze.workspace.workspace import Permissions, Workspace
 
 pytestmark = pytest.mark.skipif(
     not (native.fastest() and native.fastest().has_bytes), reason="there is no 8-bit dot product"
@@ -37,7 +38,7 @@ def store():
 @pytest.fixture
 def always(monkeypatch):
     """Filter whatever it costs."""
-    monkeypatch.setattr(filter_cost, "pays", lambda _, one, *rest: one.machine.kernel.filter)
+    monkeypatch.setattr(filter_cost, "pays", lambda one, *rest: kernels.of(one.machine).filter)
 
 
 def saved(store, items):
@@ -68,7 +69,8 @@ def hard_page(random, pages, queries, width):
 
 
 def test_no_ranking_differs_from_the_references(store, always, monkeypatch):
-    machine = Executor(Machine(Reporter(), 1))
+    ws = Workspace(Machine(Reporter(), 1), Permissions())
+    ws.store = store
 
     @settings(max_examples=60)
     @given(
@@ -89,13 +91,11 @@ def test_no_ranking_differs_from_the_references(store, always, monkeypatch):
             pages.append(hard_page(random, pages, queries, width))
         (spec,) = index.parse(spec)
         refs = saved(store, pages)
-        entries = indexing.build(store, machine, refs, [spec])[spec].of(refs)
+        entries = indexing.build(ws, refs, [spec])[spec].of(refs)
         ranks = random.permutation(len(pages))
         clamped = random.random(len(pages)) < 0.7 * clamps
         pool = exhaustive_search.Pool(spec, entries, ranks, clamped if clamps else None, k)
-        found = exhaustive_search.search(
-            store, machine, pool, saved(store, queries), lambda _: None
-        )
+        found = exhaustive_search.search(ws, pool, saved(store, queries), lambda _: None)
 
         reduced = [compress.compress(Embedding(page), [spec])[0].vectors for page in pages]
         scores = maxsim.scores(
@@ -125,22 +125,21 @@ def test_it_steps_aside_where_it_does_not_pay(
         leaning = np.tensordot(random.normal(size=(count, 2)), centres, 1)
         return [fixed.round_unit(item) for item in noise + 0.5 * topics * leaning]
 
-    def counted(self, job, store, sent, honest=Executor.map):
+    def counted(self, job, sent, honest=Workspace.map):
         if type(job) is ScoreJob:
             (one,) = sent
             scored.append(queries * len(one.entries) if one.wanted is None else one.wanted.sum())
-        return honest(self, job, store, sent)
+        return honest(self, job, sent)
 
     scored = []
-    monkeypatch.setattr(Executor, "map", counted)
+    monkeypatch.setattr(Workspace, "map", counted)
     monkeypatch.setattr(filter_cost, "SEARCH_PRODUCTS", 0)  # which so small a search never earns
     entries = RefTable.of(saved(store, items(pages, 32)))
     pool = exhaustive_search.Pool(index.IndexSpec("full"), entries, np.arange(pages), None, 20)
     progress = []
-    machine = Executor(Machine(Reporter(), 1))
-    exhaustive_search.search(
-        store, machine, pool, saved(store, items(queries, 32)), progress.append
-    )
+    ws = Workspace(Machine(Reporter(), 1), Permissions())
+    ws.store = store
+    exhaustive_search.search(ws, pool, saved(store, items(queries, 32)), progress.append)
     assert sum(progress) == pages * queries
     assert sum(scored) < pages * queries / 5 if is_filtered else sum(scored) == pages * queries
 
@@ -152,7 +151,8 @@ def test_a_cluster_filters_too_whatever_its_kernels_and_wrong_answers_are_caught
     workers = itertools.cycle([Machine(Reporter(), 2), Machine(Reporter(), 1, kernel="numpy")])
     kinds = set()
 
-    def map_in_chunks(self, job, store, items):
+    def map_in_chunks(self, job, items):
+        store = self.store
         if not isinstance(job, ScoreJob):
             yield from job.run(store, self.machine, items)
             return
@@ -169,8 +169,8 @@ def test_a_cluster_filters_too_whatever_its_kernels_and_wrong_answers_are_caught
     command = [*builders.random_vectors(pages=150, tokens=6), "--index=full:bits=16/1"]
     reference = ask(*command, "--kernel=numpy")
     new_home()
-    monkeypatch.setattr(Executor, "map", map_in_chunks)
-    monkeypatch.setattr(executor, "MIN_CHUNK_BYTES", 1)
+    monkeypatch.setattr(Workspace, "map", map_in_chunks)
+    monkeypatch.setattr(jobs, "MIN_CHUNK_BYTES", 1)
     monkeypatch.setattr(vector_store, "SHARD_BYTES", 10_000)
     assert ask(*command)["result_id"] == reference["result_id"]
     assert kinds == {BoundJob, ScoreJob}

@@ -1,7 +1,5 @@
 """What a cluster relies on, without Ray: work may be cut anywhere, and wrong answers are caught."""
 
-from vdrfreeze.pipeline.score_jobs import ScoreJob
-
 import pickle
 import subprocess
 import sys
@@ -10,12 +8,14 @@ from collections import Counter
 from support import builders, toy
 from support.command import ask
 from vdrfreeze.formats.vectors import Embedding
-from vdrfreeze.pipeline import executor
-from vdrfreeze.pipeline.embed.encode import EncodePages, EncodeQueries
+from vdrfreeze.models.encoding import EncodePages, EncodeQueries
 from vdrfreeze.pipeline.indexing import CompressJob
 from vdrfreeze.pipeline.render.page_job import RenderJob
 from vdrfreeze.pipeline.rescoring import RescoreJob
+from vdrfreeze.pipeline.score_jobs import ScoreJob
 from vdrfreeze.store import vector_store
+from vdrfreeze.workspace import jobs
+from vdrfreeze.workspace.workspace import Workspace
 
 
 def another_page(outputs):
@@ -45,7 +45,8 @@ def test_chunks_give_the_same_id_and_the_checks_tell_right_from_wrong(
 ):
     chunks = Counter()
 
-    def map_in_chunks(self, job, store, items):
+    def map_in_chunks(self, job, items):
+        store = self.store
         job = pickle.loads(pickle.dumps(job))
         for chunk in job.chunks(items, 2):
             outputs = list(job.run(store, self.machine, chunk))
@@ -63,8 +64,8 @@ def test_chunks_give_the_same_id_and_the_checks_tell_right_from_wrong(
     command = ["eval", six_pages, "--encoder", encoder, "--index=full:d=8,rescore=3"]
     whole = ask(*command)
     new_home()
-    monkeypatch.setattr(executor.Executor, "map", map_in_chunks)
-    monkeypatch.setattr(executor, "MIN_CHUNK_BYTES", 1)
+    monkeypatch.setattr(Workspace, "map", map_in_chunks)
+    monkeypatch.setattr(jobs, "MIN_CHUNK_BYTES", 1)
     monkeypatch.setattr(vector_store, "SHARD_BYTES", 1)  # a chunk never divides a shard
     assert ask(*command)["result_id"] == whole["result_id"]
     assert chunks.keys() == {EncodePages, EncodeQueries, *FAULTS}

@@ -109,7 +109,7 @@ def test_gc_removes_nothing_while_it_cannot_read_a_lockfile(command):
 def test_nothing_is_removed_while_a_job_runs(command, removing):
     stray = blob(builders.QUESTIONS.encode()).with_name("Thumbs.db")
     stray.write_text("x")
-    script = "from vdrfreeze.cli import options; job = options.store(); print(); input()"
+    script = "from vdrfreeze.cli.command import *; job = Services().open().store; print(); input()"
     with subprocess.Popen([sys.executable, "-uc", script], stdin=-1, stdout=-1) as job:
         job.stdout.readline()
         assert "another job" in run("store", *removing, code=3).err

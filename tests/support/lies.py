@@ -15,21 +15,18 @@ import onnx
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from support import builders, toy
-from vdrfreeze import paths
 from vdrfreeze.errors import CheckFailed
 from vdrfreeze.formats import vectors
 from vdrfreeze.formats.vectors import Embedding
-from vdrfreeze.pipeline.embed.encode import EncoderSource
-from vdrfreeze.pipeline.embed.from_text import TextSource
-from vdrfreeze.pipeline.executor import Executor
-from vdrfreeze.pipeline.machine import Machine
+from vdrfreeze.models.encoding import EncoderSource
 from vdrfreeze.progress import Reporter
 from vdrfreeze.reproduce.context import ReproduceContext
 from vdrfreeze.reproduce.encoder.check import check
 from vdrfreeze.retrieval import fixed
-from vdrfreeze.store.home import Store, open_for_reading
 from vdrfreeze.verifier import signed_result
 from vdrfreeze.verify_options import VerifyOptions
+from vdrfreeze.workspace.machine import Machine
+from vdrfreeze.workspace.workspace import Permissions, Workspace
 
 WORDS = [f"w{number}" for number in range(600)]
 WIDTH = 128
@@ -96,12 +93,12 @@ class Vectors(NamedTuple):
 @contextmanager
 def editing(lie):
     """Have `eval` score and sign the vectors as `lie` leaves them."""
-    honest = {kind: kind.embed for kind in (EncoderSource, TextSource)}
+    honest = EncoderSource.embed
 
     def embed(source, tasks):
-        store = source._store.vectors
+        store = source._ws.store.vectors
         embedded = []
-        for task, found in zip(tasks, honest[type(source)](source, tasks), strict=True):
+        for task, found in zip(tasks, honest(source, tasks), strict=True):
             pages = [store.load(ref) for ref in found.pages]
             rows = {page.id: row for row, page in enumerate(task.pages)}
             edited = Vectors(
@@ -126,7 +123,6 @@ def editing(lie):
 
     with (
         mock.patch.object(EncoderSource, "embed", embed),
-        mock.patch.object(TextSource, "embed", embed),
     ):
         yield
 
@@ -179,15 +175,14 @@ class Auditor:
     """
 
     def __init__(self, folder, reuse_vectors=False):
-        reporter = Reporter()
+        ws = Workspace(
+            Machine(Reporter(), threads=1), Permissions(), is_read_only=not reuse_vectors
+        )
         self._context = ReproduceContext(
-            signed_result.read(Path(folder)),
-            VerifyOptions(),
-            lambda: open_for_reading(paths.store_folder(), reporter),
-            lambda: Executor(Machine(reporter, threads=1)),
+            signed_result.read(Path(folder)), VerifyOptions(), lambda: ws
         )
         if reuse_vectors:
-            self._context.scratch = Store(paths.store_folder(), reporter)
+            self._context.ws = ws
 
     @property
     def checks(self):

@@ -82,7 +82,7 @@ def test_the_stopwords_are_those_of_bm25s():
     assert stemmed <= set(Stemmer.algorithms())
 
 
-@pytest.mark.parametrize("setting", ["pages.language=fr", "language=French", None])
+@pytest.mark.parametrize("setting", ["pages.language=fr", "pages.language=French", None])
 def test_the_language_is_a_setting_or_that_of_the_queries(setting):
     bench = texts.beir(FRENCH, {"q": "le cheval mangeait"})
     if setting is None:

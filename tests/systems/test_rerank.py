@@ -122,7 +122,7 @@ def test_a_rerankers_own_code_needs_the_flag_under_verify_too(python):
     [
         (["--top=3"], "Add --rerank"),
         (["--rerank=st:model", "--top=101"], "from 1 to 100"),
-        (["--rerank=st:encoder"], "not a cross-encoder"),
+        (["--rerank=st:encoder"], "cannot score pairs"),
         (["--rerank=text-minilm"], "cannot score pairs"),
         (["--rerank=bm25"], "cannot score pairs"),
     ],

@@ -10,7 +10,7 @@ import vdrfreeze
 from support import builders, toy
 from support.command import ask, run
 from support.results import Forger, metrics
-from vdrfreeze.pipeline.embed.encode import EncodePages
+from vdrfreeze.models.encoding import EncodePages
 
 
 def stored_files():

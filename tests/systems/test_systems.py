@@ -24,8 +24,8 @@ from support.results import expected_metrics, lines, metrics
 from vdrfreeze import version
 from vdrfreeze.choices import DEPTHS
 from vdrfreeze.formats.system import SYSTEM_KINDS
-from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.seal import ResultWriter
+from vdrfreeze.workspace.workspace import Workspace
 
 QUERIES = {"q1": "red barn", "q2": "blue sky", "q3": "green hill"}
 QRELS = {"q1": {"p1": 2, "p2": 1, "p10": 1}, "q2": {"p3": 1, "p4": 0}, "q3": {"p9": 3, "p11": 1}}
@@ -211,7 +211,7 @@ class Interrupted(BaseException):
 
 def interrupt_stage(patch, title, after):
     """Stop the run once it has finished this many units in stages with this title."""
-    real_stage = Executor.stage
+    real_stage = Workspace.stage
     finished = []
 
     @contextmanager
@@ -225,7 +225,7 @@ def interrupt_stage(patch, title, after):
 
             yield count if name == title else advance
 
-    patch.setattr(Executor, "stage", stage)
+    patch.setattr(Workspace, "stage", stage)
 
 
 def test_every_kind_of_system_has_a_row():

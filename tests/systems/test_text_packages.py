@@ -28,4 +28,4 @@ def test_a_cross_encoder_that_scores_otherwise_fails_its_check():
 
 def test_a_cross_encoder_is_not_taken_as_an_encoder():
     refusal = run("eval", builders.documents(), "--encoder", SAMPLES / "cross-encoder", code=2)
-    assert "scores pairs and gives no vectors" in refusal.err
+    assert "scores pairs, and gives no vectors" in refusal.err

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from support import builders, lies, results
 from support.command import ask, run
 from vdrfreeze.formats.vectors import Embedding
-from vdrfreeze.pipeline.embed.encode import EncoderSource
+from vdrfreeze.models.encoding import EncoderSource
 from vdrfreeze.reproduce.encoder import closeness, sample
 from vdrfreeze.retrieval import fixed
 
@@ -38,7 +38,7 @@ def bench(key):
 @pytest.fixture
 def tolerate(monkeypatch):
     """Call it to hold the test's encoder to the tolerances of another kind of encoder."""
-    return lambda kind: monkeypatch.setattr(closeness, "tolerances", lambda *_: TOLERANCES[kind])
+    return lambda kind: monkeypatch.setattr(closeness, "of_model", lambda *_: TOLERANCES[kind])
 
 
 def sign(lie=lambda task: None, *benches):
@@ -207,12 +207,13 @@ def test_rounding_noise_on_both_sides_raises_no_false_alarm(runs, monkeypatch):
 
     def noisy(name, seed, source, *arguments):
         refs = encode[name](source, *arguments)
-        store = source._store.vectors
-        items = [store.load(ref) for ref in refs.values()]
+        store = source._ws.store.vectors
+        items = [store.load(ref) for ref in (refs.values() if name == "encode_queries" else refs)]
         moved = lies.Vectors("", [fixed.unit(item.vectors) for item in items], [], [])
         lies.add_noise(moved, (FLOAT16_NOISE, PROCESSOR_NOISE)[seed % 2], (seed, len(name)))
         fresh = map(Embedding, moved.pages, (item.positions for item in items))
-        return dict(zip(refs, lies.save(store, fresh), strict=True))
+        saved = lies.save(store, fresh)
+        return dict(zip(refs, saved, strict=True)) if name == "encode_queries" else saved
 
     alarms = []
     for seed in range(runs):

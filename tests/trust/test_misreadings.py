@@ -8,7 +8,7 @@ import pytest
 from support import builders, gates, library, lies, results, toy
 from support.command import ask, run
 from support.ocr import use_ocr
-from vdrfreeze.pipeline.embed.from_text import TextSource
+from vdrfreeze.models.encoding import EncoderSource
 from vdrfreeze.reproduce.encoder import closeness
 
 pytestmark = pytest.mark.usefixtures("key")
@@ -76,17 +76,17 @@ def test_one_moved_word_loosens_no_pages_tolerance(monkeypatch):
     command = ["eval", scans("w1,s0.png\n"), "--encoder", lies.write_package(), "--text=ocr"]
     use_ocr(monkeypatch, pages, moved=[0])
     run(*command, "--index=full", *SIGNING)
-    honest = TextSource.embed
+    honest = EncoderSource.embed
 
     def embed(source, tasks):
         (found,) = honest(source, tasks)
-        page = source._store.vectors.load(found.pages[1])
+        page = source._ws.store.vectors.load(found.pages[1])
         shorter = lies.Embedding(lies.fixed.unit(page.vectors[:1]), page.positions[:1])
-        (cut,) = lies.save(source._store.vectors, [shorter])
+        (cut,) = lies.save(source._ws.store.vectors, [shorter])
         return [found._replace(pages=[found.pages[0], cut, found.pages[2]])]
 
     with monkeypatch.context() as patch:
-        patch.setattr(TextSource, "embed", embed)
+        patch.setattr(EncoderSource, "embed", embed)
         run(*command, "--index=full", "--key=key", "--out=smaller")
     use_ocr(monkeypatch, pages)
     gate("", 0)
@@ -99,7 +99,7 @@ def test_a_ceiling_is_judged_on_the_size_that_was_found(monkeypatch, fused):
         task.pages[:] = [page[:-1] for page in task.pages]
 
     loose = closeness.Tolerances(closeness.OCR_PAGE, closeness.FLOAT32)
-    monkeypatch.setattr(closeness, "tolerances", lambda *_: loose)
+    monkeypatch.setattr(closeness, "of_model", lambda *_: loose)
     files = {
         "a.pdf": builders.text_pdf(*["w1 w2 w3 w4"] * 2),
         "questions.csv": "query,document,pages\nw1,a.pdf,1",

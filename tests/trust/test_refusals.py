@@ -89,7 +89,7 @@ def test_a_fusion_whose_parent_is_not_of_its_task(key):
 
 def test_rules_that_name_what_is_not_there(acme):
     baseline = LOCKED + 'baseline = {{ result = "{}", max_regression = 0, metrics = ["{}"] }}'
-    assert "there is no metric" in gate(baseline.format("result", "ndcg@7"), 1)
+    assert "there is no metric" in gate(baseline.format("result", "ndcg@101"), 1)
     run("eval", "./acme", *gates.SIGNING, "--index=mean", "--out=wider")
     assert "is in the baseline, and missing here" in gate(baseline.format("wider", "ndcg@10"), 1)
     assert "Give the folder of a `leakage scan`" in gate(LOCKED + 'clean_audits = ["wider"]', None)

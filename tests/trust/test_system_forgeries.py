@@ -12,7 +12,7 @@ from support.command import ask, run
 from support.gates import gate
 from support.results import Forger
 from vdrfreeze.formats import manifest
-from vdrfreeze.pipeline.embed.encode import EncoderSource
+from vdrfreeze.models.encoding import EncoderSource
 from vdrfreeze.pipeline.text.stage import TextStage
 
 pytestmark = pytest.mark.usefixtures("key")

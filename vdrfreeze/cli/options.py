@@ -1,26 +1,59 @@
-"""The arguments that several commands share, and the services that those arguments open."""
+"""The arguments and flags that several commands share."""
 
 import re
-import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from vdrfreeze import choices, limits, paths
-from vdrfreeze.cli import reading
+from vdrfreeze import choices, limits
 from vdrfreeze.errors import BadInput
-
-if TYPE_CHECKING:
-    from vdrfreeze.pipeline.executor import Executor
-    from vdrfreeze.pipeline.machine import Machine
-    from vdrfreeze.sources.fetcher import Fetcher
-    from vdrfreeze.store.home import Store
 
 PATH = click.Path(path_type=Path, readable=False)
 
-benches = reading.benches
+
+def _columns(_context: click.Context, _option: object, given: tuple[str, ...]) -> dict[str, str]:
+    if not all("=" in text for text in given):
+        raise click.BadParameter("write OURS=YOURS, as in query=Frage.")
+    return dict(text.split("=", 1) for text in given)
+
+
 results = click.argument("results", metavar="RESULT...", nargs=-1, required=True, type=PATH)
+BENCHES = (
+    click.argument("benches", metavar="BENCH...", nargs=-1, required=True),
+    click.option(
+        "--column",
+        "columns",
+        callback=_columns,
+        multiple=True,
+        metavar="OURS=YOURS",
+        help="What a folder's tables call a column, as in query=Frage.",
+    ),
+    click.option(
+        "--facet",
+        "facets",
+        multiple=True,
+        metavar="COLUMN",
+        help="Also break the scores down by this column of a folder's questions.",
+    ),
+    click.option(
+        "--language",
+        "languages",
+        multiple=True,
+        metavar="NAME",
+        help="A language of a folder's pages, for OCR and BM25. Default: those that are found.",
+    ),
+    click.option(
+        "--first-page",
+        type=click.IntRange(0, 1),
+        metavar="N",
+        help="What a folder's questions call the first page: 0, or 1 (the default).",
+    ),
+    click.option(
+        "--judge-by",
+        type=click.Choice(["page", "document"]),
+        help="document: all pages are relevant where a question cites none.",
+    ),
+)
 trusted_keys = click.option(
     "--key",
     "keys",
@@ -40,13 +73,15 @@ copies = click.option(
 seed = click.option(
     "--seed", type=click.IntRange(0, 2**32), default=0, metavar="N", help="Default: 0."
 )
-as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 offline = click.option("--offline", is_flag=True, help="Never open a connection.")
 force = click.option("--force", is_flag=True, help="Replace even a file that is not vdrfreeze's.")
 sensitive = click.option("--sensitive", is_flag=True, help="Include tasks that are sensitive.")
 locked = click.option("--locked", is_flag=True, help="Fail rather than write a lockfile.")
 dry_run = click.option(
-    "--dry-run", is_flag=True, help="Only say what would be downloaded, encoded and stored."
+    "--dry-run",
+    "is_dry",
+    is_flag=True,
+    help="Only say what would be downloaded, encoded and stored.",
 )
 threads = click.option(
     "--threads", type=click.IntRange(1, limits.THREADS), metavar="N", help="Default: all cores."
@@ -60,6 +95,18 @@ kernel = click.option(
     default="auto",
     help="The MaxSim backend. All give the same scores, to the bit.",
 )
+ray = click.option("--ray", metavar="ADDRESS", help="Spread the work over a Ray cluster; or local.")
+python = click.option(
+    "--python",
+    metavar="PATH",
+    help="The interpreter that runs st: and mteb: models. Default: that of vdrfreeze.",
+)
+trust_remote_code = click.option(
+    "--trust-remote-code", is_flag=True, help="Run the code that comes with a model's files."
+)
+HARDWARE = (device, kernel, threads)
+OWN_CODE = (python, trust_remote_code)  # nothing but the command line lets such code run
+FETCHING = (offline, locked)
 encoder_settings = click.option(
     "--set",
     "settings",
@@ -159,7 +206,7 @@ metrics = click.option(
     multiple=True,
     metavar="METRIC",
     callback=_known_metrics,
-    help="A metric to print, such as recall@5. Repeat for several. All are signed.",
+    help="A metric to print, such as recall@5. Repeat for several.",
 )
 
 
@@ -181,34 +228,3 @@ def _bytes_in(text: str) -> int:
     power = ["", "k", "m", "g", "t"].index(prefix)
     unit: int = (1024 if is_binary else 1000) ** power
     return round(float(number) * unit)
-
-
-def store() -> "Store":
-    """Open the user's store."""
-    from vdrfreeze.cli.progress import TerminalReporter
-    from vdrfreeze.store.home import Store
-
-    return Store(paths.store_folder(), TerminalReporter())
-
-
-def fetcher(offline: bool) -> "Fetcher":
-    """Open the user's store, with a fetcher that fills it."""
-    from vdrfreeze.sources.fetcher import Fetcher
-
-    opened = store()
-    return Fetcher(opened, opened.reporter, offline)
-
-
-def machine(threads: int | None = None, device: str = "cpu", kernel: str = "auto") -> "Machine":
-    """Choose the local hardware."""
-    from vdrfreeze.cli.progress import TerminalReporter
-    from vdrfreeze.pipeline.machine import Machine
-
-    return Machine(TerminalReporter(), threads, device, kernel, command=sys.argv[1:])
-
-
-def executor(threads: int | None = None, device: str = "cpu", kernel: str = "auto") -> "Executor":
-    """Return an executor that runs every stage on this machine."""
-    from vdrfreeze.pipeline.executor import Executor
-
-    return Executor(machine(threads, device, kernel))

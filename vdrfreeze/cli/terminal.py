@@ -142,7 +142,7 @@ def show_signed(result_id: str, path: Path, public_key: Path | None) -> None:
 
 def show_json(document: object) -> None:
     """Print the one JSON document of a command."""
-    print(json.dumps(msgspec.to_builtins(document), indent=2), flush=True)
+    print(json.dumps(msgspec.to_builtins(document, enc_hook=str), indent=2), flush=True)
 
 
 def error_document(error: VdrfreezeError) -> dict[str, object]:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from vdrfreeze.encoders.base import PageInput
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.vectors import Embedding
+from vdrfreeze.models.base import PIXELS, Part
 from vdrfreeze.runtime.graph import OutOfMemory
 
 ADVICE = (
@@ -16,7 +17,7 @@ ADVICE = (
     "tokens x width, or one vector, for each input."
 )
 # What an object may name in `page_inputs`, each with our word for that part of a page.
-PAGE_INPUTS = {"images": "pixels", "texts": "text", "ids": "id"}
+PAGE_INPUTS: dict[str, Part] = {"images": "pixels", "texts": "text", "ids": "id"}
 
 
 class ExternalEncoder:
@@ -38,7 +39,7 @@ class ExternalEncoder:
         if len(parts) < len(self.page_inputs) or parts in ([], ["id"]):
             problem = f'{self.name}.page_inputs must name "images" or "texts", and may add "ids"'
             raise BadInput(problem, ADVICE)
-        self.reads = "+".join(parts)
+        self.reads = frozenset(parts)
 
     def prepare(self, page: Any) -> Any:
         """Return the page unchanged: the model does its own preprocessing."""
@@ -46,7 +47,7 @@ class ExternalEncoder:
 
     def encode_pages(self, prepared: Sequence[Any]) -> list[Embedding]:
         """Call the model's `encode_pages`, and convert its outputs to embeddings."""
-        if self.reads == "pixels":
+        if self.reads == PIXELS:
             return self._call("encode_pages", prepared)
         lists = ([_part(page, name) for page in prepared] for name in self.page_inputs)
         return self._call("encode_pages", *lists)

@@ -4,6 +4,7 @@ A family's module is imported only when an encoder starts, so that commands whic
 not load its libraries.
 """
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -13,6 +14,7 @@ from msgspec.structs import fields, replace
 from vdrfreeze.choices import TextMode
 from vdrfreeze.encoders import checking, preprocessor
 from vdrfreeze.encoders.base import Encoder, Package
+from vdrfreeze.encoders.running import PairsAsPages
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import encoder
 from vdrfreeze.formats.base import Settings, convert
@@ -20,6 +22,7 @@ from vdrfreeze.formats.encoder import EncoderSpec, FamilyName
 from vdrfreeze.formats.json_files import read_json
 
 BUILT_IN = Path(__file__).parent / "builtin"
+HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(@.+)?")
 DEFAULT = "text-minilm"
 IMPLIED_TEXT: dict[str, TextMode] = {"ocr-minilm": "ocr"}  # it is text-minilm with this --text
 # These encode a page's words, and see no charts or layout.
@@ -38,6 +41,7 @@ class Family(NamedTuple):
     reads: Literal["pixels", "words", "text"] = "pixels"
     libraries: tuple[str, ...] = (*RUNTIME, "pillow")  # whose versions can change the vectors
     small_budget: dict[str, Any] = {}  # [pages] settings that keep probing quick
+    gives: Literal["vector", "vectors", "pair score"] = "vectors"
 
 
 def _text() -> Code:
@@ -89,25 +93,22 @@ def _bert() -> Code:
 
 
 def _cross_encoder() -> Code:
-    return _refuse_cross_encoder, _bert()[1]
+    from vdrfreeze.encoders.cross_encoder import CrossEncoder
 
-
-def _refuse_cross_encoder(package: Package, settings: Settings) -> Encoder:
-    problem = f"{package.spec.name} is a cross-encoder, which scores pairs and gives no vectors"
-    raise BadInput(problem, "Use it to rerank the best pages of another encoder.")
+    return (lambda package, _: PairsAsPages(CrossEncoder(package).score)), _bert()[1]
 
 
 FAMILIES: dict[FamilyName, Family] = {
     "text-layer": Family(_text, "words", (*RUNTIME, "pymupdf")),
-    "dense-text": Family(_dense, "text", RUNTIME),
+    "dense-text": Family(_dense, "text", RUNTIME, gives="vector"),
     "ocr": Family(_ocr, "pixels", (*RUNTIME, "pillow", "rapidocr", "opencv-python-headless")),
-    "siglip": Family(_siglip),
+    "siglip": Family(_siglip, gives="vector"),
     "paligemma": Family(_paligemma),
     "idefics3": Family(_idefics3, small_budget={"split": False}),
     "qwen-vl": Family(_qwen, small_budget={"least_tokens": 4, "most_tokens": 64}),
     "colbert": Family(_bert, "text", RUNTIME),
-    "bi-encoder": Family(_bert, "text", RUNTIME),
-    "cross-encoder": Family(_cross_encoder, "text", RUNTIME),
+    "bi-encoder": Family(_bert, "text", RUNTIME, gives="vector"),
+    "cross-encoder": Family(_cross_encoder, "text", RUNTIME, gives="pair score"),
 }
 
 
@@ -128,11 +129,14 @@ def find(name: str) -> tuple[EncoderSpec, Path | None]:
         raise BadInput("bm25 has no model and no files", "It needs no check: give it to `eval`.")
     folder = Path(name).parent if Path(name).name == encoder.FILE_NAME else Path(name)
     if not (folder / encoder.FILE_NAME).is_file():
-        raise BadInput(
-            f"{name} is neither a built-in encoder nor a folder with an {encoder.FILE_NAME}",
-            f"The built-in encoders are bm25, {', '.join(built_in())}. "
-            "`vdrfreeze encoder export` makes a package from a checkpoint.",
-        )
+        advice = f"The built-in encoders are bm25, {', '.join(built_in())}. Others are st:ORG/NAME."
+        if (folder / "config.json").is_file() or (HUB_ID.fullmatch(name) and not folder.exists()):
+            advice = (
+                f"If it is a Hub model or a checkpoint, write st:{name} to run it in its own "
+                "library, or make a package with `vdrfreeze encoder export`."
+            )
+        problem = f"{name} is neither a built-in encoder nor a folder with an {encoder.FILE_NAME}"
+        raise BadInput(problem, advice)
     return encoder.read(folder / encoder.FILE_NAME), folder
 
 
@@ -190,6 +194,16 @@ def start(package: Package) -> Encoder:
     """Return an encoder of the package's family. Raises BadInput if its settings are invalid."""
     make, schema = FAMILIES[package.spec.family].code()
     return make(package, _page_settings(package, schema))
+
+
+def setting_names(spec: EncoderSpec) -> list[str]:
+    """Return the keys that --set can change in a package."""
+    tables: dict[str, type[Settings]] = {
+        "pages": FAMILIES[spec.family].code()[1],
+        "queries": encoder.QuerySettings,
+    }
+    keys = [f"{name}.{key.encode_name}" for name, table in tables.items() for key in fields(table)]
+    return [*keys, "trained_widths"]
 
 
 def check_settings(spec: EncoderSpec) -> None:

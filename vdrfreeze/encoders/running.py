@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
+import numpy as np
+
 from vdrfreeze import parallel
 from vdrfreeze.encoders.base import Encoder
 from vdrfreeze.formats.vectors import Embedding
 from vdrfreeze.progress import Reporter
 from vdrfreeze.runtime.graph import OutOfMemory
 
-GPU_BATCH = 8
 Encode = Callable[[Sequence[Any]], list[Embedding]]
 
 
@@ -69,3 +70,19 @@ class Runner:
                 continue
             yield from outputs
             items = items[len(batch) :]
+
+
+class PairsAsPages:
+    """Lets a `Runner` batch pairs: a pair goes in as a page, and its score is a vector of one."""
+
+    def __init__(self, score_pairs: Callable[[Sequence[Any]], Any]) -> None:
+        self._score_pairs = score_pairs
+
+    def prepare(self, page: Any) -> Any:
+        return page
+
+    def encode_pages(self, prepared: Sequence[Any]) -> list[Embedding]:
+        return [Embedding(np.array([[value]])) for value in self._score_pairs(prepared)]
+
+    def encode_queries(self, queries: Sequence[str]) -> list[Embedding]:
+        raise TypeError("a cross-encoder takes no query by itself")

@@ -1,13 +1,15 @@
 """A benchmark as the catalog, or a user's `benchmark.toml`, describes it: facts and no code."""
 
-from collections.abc import Callable
-from typing import Annotated, Literal
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from vdrfreeze import canonical, limits
+from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Count, Digest, Pin, Record, Settings, Source
+from vdrfreeze.languages import known
 
 Layout = Literal["documents", "paired", "beir", "counting", "parsing"]
 SourcedPin = tuple[Source | None, Pin]  # None: there is nowhere to fetch it from
@@ -119,3 +121,35 @@ class Benchmark(Record, frozen=True):
 def data_id(spec: TaskSpec, files: dict[str, list[Pin]]) -> str:
     """Return a digest of a task's content, which its name and render settings do not change."""
     return canonical.digest([spec.layout, spec.where, files, *spec.reading.items()])
+
+
+class Bench(NamedTuple):
+    """A BENCH argument. For a folder, it may have settings as a benchmark.toml could."""
+
+    name: str
+    settings: Mapping[str, Any] = {}
+
+    @classmethod
+    def several(
+        cls,
+        names: Iterable[str],
+        columns: Mapping[str, str] = {},
+        facets: Sequence[str] = (),
+        languages: Sequence[str] = (),
+        first_page: int | None = None,
+        judge_by: str | None = None,
+    ) -> list["Bench"]:
+        """Return these arguments, with the settings that --column and the like give them all."""
+        if first_page not in (None, 0, 1) or judge_by not in (None, "page", "document"):
+            raise BadInput("first_page is 0 or 1, and judge_by is page or document", "Correct it.")
+        settings = {
+            "columns": dict(columns),
+            "facets": {column: column for column in facets},
+            "languages": [
+                known.require_named(one) for text in languages for one in text.split(",")
+            ],
+            "first_page": first_page,
+            "judge_by": judge_by,
+        }
+        given = {key: value for key, value in settings.items() if value not in (None, {}, [])}
+        return [cls(name, given) for name in names]

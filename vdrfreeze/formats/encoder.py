@@ -1,7 +1,5 @@
 """An encoder package's `encoder.toml`. A package is data: it names no code to run."""
 
-import tomllib
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -9,6 +7,7 @@ import msgspec
 
 from vdrfreeze import files, limits
 from vdrfreeze.errors import BadInput
+from vdrfreeze.formats import settings
 from vdrfreeze.formats.base import (
     Count,
     Digest,
@@ -18,6 +17,7 @@ from vdrfreeze.formats.base import (
     read_toml,
     require_version,
 )
+from vdrfreeze.formats.settings import Changes
 
 FILE_NAME = "encoder.toml"
 PROBES_NAME = "probes.arrow"
@@ -101,27 +101,13 @@ def write(path: Path, spec: EncoderSpec) -> None:
     files.write(path, msgspec.toml.encode(spec))
 
 
-def with_settings(spec: EncoderSpec, assignments: Sequence[str]) -> EncoderSpec:
-    """Return the spec with assignments applied, as --set gives them.
-
-    Each is `pages.KEY=VALUE`, `queries.KEY=VALUE` or `trained_widths=[64, 128]`.
-    """
-    advice = "Write a setting as in pages.most_tokens=768 or 'queries.prefix=Query: '."
+def with_settings(spec: EncoderSpec, changes: Changes) -> EncoderSpec:
+    """Return the spec with changes to `pages.KEY`, `queries.KEY` or `trained_widths`."""
     document = {"pages": {}, "queries": {}} | msgspec.to_builtins(spec)
-    for assignment in assignments:
-        key, equals, text = assignment.partition("=")
-        table, _, name = key.strip().rpartition(".")
-        if not equals or (table not in ("pages", "queries") and key != "trained_widths"):
-            raise BadInput(f"{assignment!r} is not a setting", advice)
-        settings = document[table] if table else document
-        settings[name] = _value(text, name)
-    return convert(document, EncoderSpec, f"encoder {spec.name} with these settings", advice)
-
-
-def _value(text: str, name: str) -> object:
-    """Read a TOML value. Text needs no quotes, unless it has escapes."""
-    is_prose = name in ("prefix", "suffix") and not text.startswith('"')
-    try:
-        return text if is_prose else tomllib.loads(f"value = {text}")["value"]
-    except (tomllib.TOMLDecodeError, RecursionError):
-        return text
+    for key, value in changes.items():
+        table, _, name = key.rpartition(".")
+        if table not in ("pages", "queries") and key != "trained_widths":
+            raise BadInput(f"{key!r} is not a setting", settings.ADVICE)
+        (document[table] if table else document)[name] = value
+    where = f"encoder {spec.name} with these settings"
+    return convert(document, EncoderSpec, where, settings.ADVICE)

@@ -99,6 +99,11 @@ class Score(Measures, frozen=True, kw_only=True):
     # By whose rules BM25 cut each script. Unset: it followed MTEB's rule, or this is not BM25.
     languages: dict[str, Languages] | msgspec.UnsetType = msgspec.UNSET
 
+    @property
+    def has_vectors(self) -> bool:
+        """Whether the rankings follow from stored vectors."""
+        return self.digests.query_vectors is not None
+
 
 class TaskCounts(Record, frozen=True):
     """A task's own counts, beside those that its makers and others report."""
@@ -189,6 +194,16 @@ class Manifest(Record, frozen=True, kw_only=True, rename={"system": "encoder"}):
     tasks: list[TaskResult]
     run: RunMetadata
     parents: list["Manifest"] = []  # of a derived result, whose folder holds their files too
+
+    @property
+    def name(self) -> str:
+        """What the signer calls the result, or else its system."""
+        return self.run.name or self.system.name
+
+    @property
+    def lineage(self) -> list["Manifest"]:
+        """This manifest, and those of all results from which it is derived."""
+        return [self, *(older for parent in self.parents for older in parent.lineage)]
 
 
 def is_part_of_result(path: Path) -> bool:

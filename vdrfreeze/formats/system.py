@@ -1,16 +1,14 @@
 """The record of the system that ranked a result's pages, and the table of kinds of system."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
 
 from vdrfreeze import canonical
-from vdrfreeze.formats.base import Pin, Record
-
-KindName = Literal[
-    "package", "library", "external", "text-package", "text-library", "text-external",
-    "mixed-external", "bm25", "imported-vectors", "imported-run", "fusion",
-    "rerank", "visual-rerank",
-]  # fmt: skip
+from vdrfreeze.choices import Depth
+from vdrfreeze.errors import BadInput
+from vdrfreeze.formats.base import Pin, Record, convert
 
 
 class SystemKind(NamedTuple):
@@ -21,19 +19,20 @@ class SystemKind(NamedTuple):
     reads_text: bool = False  # each score names the text of its pages
     has_vectors: bool = True  # its rankings follow from stored vectors, by MaxSim
     is_imported: bool = False  # it ran elsewhere, so it has no id and cannot be run again
-    is_package: bool = False  # the store holds its files, and it can be rebuilt from them
-    is_library: bool = False  # the same, but its makers' library runs it
     is_derived: bool = False  # it ranks from the rankings of other results, its parents
+    model: str | None = None  # the row of `models.finding.MODELS` that makes its vectors
 
 
-SYSTEM_KINDS: dict[KindName, SystemKind] = {
-    "package": SystemKind("an encoder package", renders=True, is_package=True),
-    "library": SystemKind("a model in its own library", renders=True, is_library=True),
-    "external": SystemKind("an external encoder", renders=True),
-    "text-package": SystemKind("a text encoder package", reads_text=True, is_package=True),
-    "text-library": SystemKind("a text model in its own library", reads_text=True, is_library=True),
-    "text-external": SystemKind("an external text encoder", reads_text=True),
-    "mixed-external": SystemKind("an external encoder", renders=True, reads_text=True),
+SYSTEM_KINDS = {
+    "package": SystemKind("an encoder package", renders=True, model="package"),
+    "library": SystemKind("a model in its own library", renders=True, model="library"),
+    "external": SystemKind("an external encoder", renders=True, model="object"),
+    "text-package": SystemKind("a text encoder package", reads_text=True, model="package"),
+    "text-library": SystemKind("a text model in its own library", reads_text=True, model="library"),
+    "text-external": SystemKind("an external text encoder", reads_text=True, model="object"),
+    "mixed-external": SystemKind(
+        "an external encoder", renders=True, reads_text=True, model="object"
+    ),
     "bm25": SystemKind("a lexical baseline", reads_text=True, has_vectors=False),
     "imported-vectors": SystemKind("imported vectors", is_imported=True),
     "imported-run": SystemKind("an imported run", has_vectors=False, is_imported=True),
@@ -41,6 +40,12 @@ SYSTEM_KINDS: dict[KindName, SystemKind] = {
     "rerank": SystemKind("a reranking", reads_text=True, has_vectors=False, is_derived=True),
     "visual-rerank": SystemKind("a reranking", renders=True, has_vectors=False, is_derived=True),
 }
+KindName = Annotated[str, msgspec.Meta(extra_json_schema={"enum": sorted(SYSTEM_KINDS)})]
+
+
+class _Reranker(Record, frozen=True):
+    kind: KindName
+    settings: dict[str, Any]
 
 
 class SystemRecord(Record, frozen=True):
@@ -53,11 +58,53 @@ class SystemRecord(Record, frozen=True):
     files: list[Pin] = []
     origin: dict[str, Any] = {}  # where a model came from and what ran it, which no id covers
 
+    def __post_init__(self) -> None:
+        if self.kind not in SYSTEM_KINDS:
+            raise ValueError(f"there is no kind of system called {self.kind!r}")
+
     @property
     def traits(self) -> SystemKind:
         """This system's row in the table of kinds. One derived from an import is imported too."""
         kind = SYSTEM_KINDS[self.kind]
         return kind._replace(is_imported=self.id is None) if kind.is_derived else kind
+
+    @property
+    def description(self) -> str:
+        """What it is, in a few words."""
+        return self.traits.description
+
+    @property
+    def is_imported(self) -> bool:
+        """Whether its vectors or rankings, or some parent's, were made elsewhere."""
+        return self.traits.is_imported
+
+    @property
+    def reads_text(self) -> bool:
+        """Whether it read the text that --text chose."""
+        return self.traits.reads_text
+
+    @property
+    def model(self) -> "SystemRecord":
+        """The record of a reranking's model, or else this one."""
+        if self.kind not in ("rerank", "visual-rerank"):
+            return self
+        model = convert(self.settings.get("model"), _Reranker, "the reranker", "")
+        if model.kind not in SYSTEM_KINDS:
+            raise BadInput(
+                f"the reranker is of an unknown kind: {model.kind}", "Upgrade vdrfreeze."
+            )
+        name = str(self.origin.get("model", "reranker"))
+        identity = system_id(model.settings, self.files)
+        return SystemRecord(model.kind, name, identity, model.settings, self.files, self.origin)
+
+    def deepest_level(self, with_vectors: bool) -> Depth:
+        """Return how deeply its result can be verified from stored files, with no Python object."""
+        traits = self.traits
+        if not traits.has_vectors:
+            return "inputs" if traits.is_imported and not traits.is_derived else "encoder"
+        if not with_vectors:
+            return "inputs"
+        return "scores" if traits.model in (None, "object") else "encoder"
 
     @property
     def history_key(self) -> str | list[str]:

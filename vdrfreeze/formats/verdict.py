@@ -77,6 +77,17 @@ class EncoderSample(Record, frozen=True):
         return f"{sampled}; {proved}, at {self.confidence:.0%} confidence; seed {self.seed}"
 
 
+class Claim:
+    """One thing that a result claims. JSON has it as one line, "label: text"."""
+
+    def __init__(self, label: str, text: str) -> None:
+        self.label = label
+        self.text = text
+
+    def __str__(self) -> str:
+        return f"{self.label}: {self.text}"
+
+
 class Verdict(Record, frozen=True):
     """All that `verify` found out about one result."""
 
@@ -85,7 +96,7 @@ class Verdict(Record, frozen=True):
     result_id: str | None  # known only from a manifest that a trusted key signed
     signers: list[str]
     levels: list[Level]
-    claims: list[str] = []  # the benchmark, the system and the headline scores, as signed
+    claims: list[Claim] = []  # the benchmark, the system and the headline scores, as signed
     stated: list[str] = []  # what rests on the signer's word, at the depth that was reached
     rules: list[Check] = []  # of the policy
     only_tasks: list[str] | None = None  # if the deeper levels checked only these

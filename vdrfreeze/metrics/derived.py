@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from vdrfreeze.errors import BadInput
-from vdrfreeze.formats import index, scenes
+from vdrfreeze.formats import scenes
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.manifest import Manifest, Score, TaskResult
+from vdrfreeze.formats.ranking import TOP
 from vdrfreeze.metrics import query
 
 GIB_PER_MILLION = 1e6 / 2**30  # times the bytes of one page gives GiB for a million pages
@@ -52,23 +53,6 @@ def rescore_bytes_per_page(scores: Sequence[Score]) -> float | None:
     return sum(s.full_bytes or 0 for s in scores) / sum(s.counts.pages for s in scores)
 
 
-def idle_indexes(manifest: Manifest) -> set[str]:
-    """Return the indexes that tables leave out: the default `hac`, if each page has one vector.
-
-    The result keeps it, since its id covers every default index.
-    """
-    full, clustered = index.DEFAULTS
-    for task in manifest.tasks:
-        whole = {score.protocol: score for score in task.results if score.index == full}
-        for score in (score for score in task.results if score.index == clustered):
-            same = whole.get(score.protocol)
-            if same is None or same.metrics != score.metrics:
-                return set()
-            if (same.vectors or 0) > same.counts.pages:
-                return set()
-    return {clustered}
-
-
 def robustness(manifest: Manifest) -> list[Loss]:
     """Compare each score on simulated captures with the same score on the clean pages."""
     ndcg = {
@@ -92,10 +76,9 @@ def robustness(manifest: Manifest) -> list[Loss]:
 def metric_named(text: str) -> str:
     """Return the metric that a user typed, in any case. Raises BadInput if there is none."""
     metric = text.strip().lower()
-    if metric not in query.NAMES:
+    if not query.is_metric(metric):
         measures = ", ".join(query.MEASURES)
-        cutoffs = ", ".join(map(str, query.CUTOFFS))
-        advice = f"Use one such as ndcg@10: any of {measures} at any of {cutoffs}."
+        advice = f"Use one such as ndcg@10: any of {measures}, at a cut-off from 1 to {TOP}."
         raise BadInput(f"there is no metric {metric}", advice)
     return metric
 

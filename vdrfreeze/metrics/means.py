@@ -15,6 +15,7 @@ def by_query(
     rankings: Sequence[Ranking],
     mrr_rankings: Sequence[Ranking] | None,
     protocol: Protocol,
+    metrics: tuple[str, ...] = query.SIGNED,
 ) -> list[Metrics]:
     """Measure every judged query, in order. One that has no ranking scores 0.
 
@@ -25,9 +26,9 @@ def by_query(
     rows = []
     for judgment in judgments:
         grades = dict(judgment.grades)
-        row = query.measure(ranked.get(judgment.query, ()), grades, protocol)
+        row = query.measure(ranked.get(judgment.query, ()), grades, protocol, metrics)
         if mrr_rankings is not None:
-            other = query.measure(ranked_for_mrr.get(judgment.query, ()), grades, protocol)
+            other = query.measure(ranked_for_mrr.get(judgment.query, ()), grades, protocol, metrics)
             row |= {name: value for name, value in other.items() if name.startswith("mrr@")}
         rows.append(row)
     return rows
@@ -52,7 +53,7 @@ def over_queries(
             facet: {value: Slice(len(part), mean(part)) for value, part in sorted(values.items())}
             for facet, values in sorted(slices.items())
         },
-        ties={str(k): _ties_across(k, rankings) for k in query.CUTOFFS if k < TOP},
+        ties={str(k): _ties_across(k, rankings) for k in query.SIGNED_CUTOFFS if k < TOP},
         unranked=sum(not ranked.get(judgment.query) for judgment in judgments),
     )
 
@@ -83,7 +84,7 @@ def over_tasks(
 
 def mean(rows: Sequence[Metrics]) -> Metrics:
     """Average each metric over the rows. Sums are exact, so their order does not matter."""
-    return {name: fsum(row[name] for row in rows) / len(rows) for name in query.NAMES}
+    return {name: fsum(row[name] for row in rows) / len(rows) for name in rows[0]}
 
 
 def _ties_across(k: int, rankings: Sequence[Ranking]) -> int:

@@ -17,7 +17,7 @@ def note(
 
     There is a ranking for each judgment, in the same order.
     """
-    if metric not in query.NAMES:  # the benchmark reports a figure of answers first
+    if metric not in query.SIGNED:  # the benchmark reports a figure of answers first
         metric = "ndcg@10"
     low = 0.0
     high = 0.0

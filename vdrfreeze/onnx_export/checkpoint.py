@@ -4,6 +4,7 @@ Nothing here reads weights, so a checkpoint can be refused before they are downl
 """
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,13 +18,20 @@ from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.encoder import FamilyName
 from vdrfreeze.formats.json_files import read_json
 from vdrfreeze.onnx_export.architectures import ARCHITECTURES, DECODERS, TEXT_MODELS
+from vdrfreeze.pipeline.models.checkpoint import layout_of, published_recipe
+from vdrfreeze.pipeline.snapshots import own_code
+from vdrfreeze.pipeline.snapshots.snapshot import Snapshot
 
 ADAPTER_CONFIG = "adapter_config.json"
 OTHER_WAYS = "Run it as --encoder st:MODEL, or through vdrfreeze.evaluate in Python."
 # The classes of sentence-transformers' modules that a graph can stand for.
 MODULES = ("Transformer", "Pooling", "Dense", "Normalize", "MultiVectorMask")
 MODULE_LIBRARIES = ("sentence_transformers.", "pylate.")
-ACTIVATION = re.compile(r"torch\.nn\.(modules\.\w+\.)?[A-Z]\w+")
+FAMILY_OF: dict[str, FamilyName] = {
+    "multi-vector": "colbert",
+    "single-vector": "bi-encoder",
+    "cross-encoder": "cross-encoder",
+}
 SUBFOLDER = re.compile(r"\d+_\w+")  # as sentence-transformers names a module's folder
 
 
@@ -42,10 +50,15 @@ class Module(msgspec.Struct, frozen=True):
 class Checkpoint(NamedTuple):
     """Locates a checkpoint's files: a full model, and perhaps an adapter for it."""
 
-    name: str
+    files: Snapshot
     base: Path  # the folder of the full model
     adapter: Path | None
     origin: dict[str, Any]  # where they came from, which the package records
+
+    @property
+    def name(self) -> str:
+        """Its Hub id, or its folder's name."""
+        return self.files.name
 
     def find(self, name: str) -> Path | None:
         """Return the path of the file with this name, if any. The adapter's comes first."""
@@ -121,36 +134,18 @@ def require_exportable(checkpoint: Checkpoint) -> None:
             raise BadInput(problem, "A module's folder must lie in it, with a name like 1_Dense.")
     if checkpoint.is_text_model:
         text_family(checkpoint)
-        _require_plain_activation(checkpoint)
+        if names := own_code.activations(checkpoint.files.configs):
+            raise BadInput(f"{checkpoint.name} names {names[0]} as its activation", OTHER_WAYS)
     else:
         checkpoint.require("tokenizer.json")
 
 
-def _require_plain_activation(checkpoint: Checkpoint) -> None:
-    """Refuse an activation that is not a layer: sentence-transformers would call any of torch."""
-    config = checkpoint.config
-    saved = checkpoint.settings("config_sentence_transformers.json")
-    names = [
-        config.get("sbert_ce_default_activation_function"),
-        (config.get("sentence_transformers") or {}).get("activation_fn"),
-        saved.get("activation_fn"),
-    ]
-    for name in filter(None, names):
-        if not ACTIVATION.fullmatch(str(name)):
-            raise BadInput(f"{checkpoint.name} names {name} as its activation", OTHER_WAYS)
-
-
 def text_family(checkpoint: Checkpoint) -> FamilyName:
     """Tell which kind of text model this is, or raise BadInput if it is not a retrieval model."""
-    classes = " ".join(map(str, checkpoint.config.get("architectures") or []))
-    saved_as = checkpoint.settings("config_sentence_transformers.json").get("model_type")
-    kinds = [module.kind for module in checkpoint.modules]
-    if (kinds and saved_as in ("ColBERT", "MultiVectorEncoder")) or classes == "HF_ColBERT":
-        return "colbert"
-    if classes.endswith("ForSequenceClassification"):
-        return "cross-encoder"
-    if "Pooling" in kinds:
-        return "cross-encoder" if saved_as == "CrossEncoder" else "bi-encoder"
+    with suppress(BadInput):
+        layout = layout_of(checkpoint.files)
+        if layout != "single-vector" or any(one.kind == "Pooling" for one in checkpoint.modules):
+            return FAMILY_OF[layout]
     raise BadInput(
         f"{checkpoint.name} does not say how its tokens become vectors or a score",
         "If it is a retrieval model, save it with sentence-transformers, and export that.",
@@ -163,15 +158,7 @@ def recipe_of(checkpoint: Checkpoint, attention: Attention | None) -> Recipe:
     `attention` is the user's choice, which comes first. The recipe has an attention only if the
     model could have either. Raises BadInput if it cannot be known, or cannot be chosen.
     """
-    recipe = recipes.find(checkpoint.name)
-    if "/" not in checkpoint.name:  # it is a folder
-        card = checkpoint.find("README.md")
-        recipe = recipes.recognise(
-            checkpoint.name,
-            checkpoint.config,
-            checkpoint.settings("config_sentence_transformers.json"),
-            card.read_text(encoding="utf-8", errors="replace") if card else "",
-        )
+    recipe = published_recipe(checkpoint.files)
     if recipe.query_prefix is None:
         saved = checkpoint.settings("processor_config.json").get("query_prefix")
         recipe = replace(recipe, query_prefix=saved)

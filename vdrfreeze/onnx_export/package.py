@@ -18,6 +18,7 @@ from vdrfreeze.formats import encoder, vectors
 from vdrfreeze.formats.encoder import EncoderFile, EncoderSpec, ProbeSettings
 from vdrfreeze.formats.json_files import pretty_json
 from vdrfreeze.formats.manifest import Check
+from vdrfreeze.formats.settings import Changes
 from vdrfreeze.onnx_export import makers, overflow, parity, templates, tracing, visual_model
 from vdrfreeze.onnx_export.checkpoint import Checkpoint, text_family
 from vdrfreeze.onnx_export.reference import Retriever
@@ -33,7 +34,7 @@ class Request(NamedTuple):
 
     recipe: Recipe
     float16: bool
-    settings: Sequence[str]  # the user's own, such as `pages.most_tokens=768`
+    settings: Changes  # the user's own, such as `pages.most_tokens=768`
 
 
 class Loaded(NamedTuple):

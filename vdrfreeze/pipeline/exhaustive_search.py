@@ -15,13 +15,12 @@ from numpy.typing import NDArray
 from vdrfreeze.formats.index import IndexSpec
 from vdrfreeze.formats.vectors import Integers
 from vdrfreeze.pipeline import filter_cost
-from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.score_jobs import BoundJob, Pages, ScoreJob
 from vdrfreeze.progress import Advance
 from vdrfreeze.retrieval import maxsim, top
 from vdrfreeze.retrieval.native import Pairs
-from vdrfreeze.store.home import Store
 from vdrfreeze.store.refs import RefTable, VectorRef
+from vdrfreeze.workspace.workspace import Workspace
 
 BOUNDS_AT_ONCE = 2**23  # pairs of a query and a page, of 8 bytes each
 PAGES_AT_ONCE = 2**15
@@ -52,11 +51,11 @@ class TopPages(NamedTuple):
 
 
 def search(
-    store: Store, executor: Executor, pool: Pool, queries: Sequence[VectorRef], advance: Advance
+    ws: Workspace, pool: Pool, queries: Sequence[VectorRef], advance: Advance
 ) -> list[TopPages]:
     """Return each query's k best pages by exact MaxSim."""
-    scan = _Scan(store, executor, pool, queries, advance)
-    if filter_cost.pays(store, executor, ScoreJob(queries, pool.spec), pool.entries, pool.k):
+    scan = _Scan(ws, pool, queries, advance)
+    if filter_cost.pays(ws, ScoreJob(queries, pool.spec), pool.entries, pool.k):
         most = max(1, min(PAGES_AT_ONCE, BOUNDS_AT_ONCE // len(queries)))
         parts = math.ceil(len(pool.entries) / most)
         for rows in np.array_split(pool.entries.storage_order(), parts):
@@ -71,14 +70,12 @@ class _Scan:
 
     def __init__(
         self,
-        store: Store,
-        executor: Executor,
+        ws: Workspace,
         pool: Pool,
         queries: Sequence[VectorRef],
         advance: Advance,
     ) -> None:
-        self._store = store
-        self._executor = executor
+        self._ws = ws
         self._pool = pool
         self._queries = queries
         self._advance = advance
@@ -89,7 +86,7 @@ class _Scan:
         pool = self._pool
         pages = Pages(np.arange(len(pool.entries)), pool.entries)
         job = ScoreJob(self._queries, pool.spec)
-        for rows, scores in self._executor.map(job, self._store, [pages]):
+        for rows, scores in self._ws.map(job, [pages]):
             self.best.add(rows, pool.clamped(rows, scores))
             self._advance(scores.size)
 
@@ -98,7 +95,7 @@ class _Scan:
         pages = Pages(np.arange(len(rows)), self._pool.entries.take(rows))
         bounds = np.full((len(self._queries), len(rows)), np.iinfo(np.int64).max)
         job = BoundJob(self._queries, self._pool.spec)
-        for places, found in self._executor.map(job, self._store, [pages]):
+        for places, found in self._ws.map(job, [pages]):
             bounds[:, places] = self._pool.clamped(rows[places], found)  # which keeps the order
             self._advance(found.size)
         wanted = bounds >= self.best.floor
@@ -117,5 +114,5 @@ class _Scan:
         if 4 * len(needed) < len(rows):  # otherwise passing a page over is cheaper than a copy
             pages = pages.take(needed)
         job = ScoreJob(self._queries, self._pool.spec)
-        for places, scores in self._executor.map(job, self._store, [pages]):
+        for places, scores in self._ws.map(job, [pages]):
             self.best.add(rows[places], self._pool.clamped(rows[places], scores), wanted[:, places])

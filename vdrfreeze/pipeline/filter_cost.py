@@ -7,11 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.score_jobs import ScoreJob
-from vdrfreeze.retrieval import top
-from vdrfreeze.store.home import Store
+from vdrfreeze.retrieval import kernels, top
 from vdrfreeze.store.refs import RefTable
+from vdrfreeze.workspace.workspace import Workspace
 
 WORTHWHILE = 0.9  # the most that a filtered search may cost
 PRODUCTS = 0.53  # the cost of the 8-bit products
@@ -28,13 +27,13 @@ SAMPLE_QUERIES = 8
 SAMPLE_SHARE = 1 / 48  # of all pairs, at most
 
 
-def pays(store: Store, executor: Executor, job: ScoreJob, entries: RefTable, k: int) -> bool:
+def pays(ws: Workspace, job: ScoreJob, entries: RefTable, k: int) -> bool:
     """Say whether filtering would find the best k of these pages sooner than scoring them all.
 
     It does not for few pages or queries, nor if scores lie close together, as random vectors' do.
     """
-    kernel = executor.machine.kernel
-    if kernel.filter is None or job.spec.query_bits == 1 or executor.has_remote_gpus:
+    kernel = kernels.of(ws.machine)
+    if kernel.filter is None or job.spec.query_bits == 1 or ws.has_remote_gpus:
         return False
     tokens = np.array([1 if job.spec.method == "muvera" else q.tokens for q in job.queries])
     products = int(tokens.sum()) * entries.total("tokens") * entries[0].width
@@ -52,11 +51,11 @@ def pays(store: Store, executor: Executor, job: ScoreJob, entries: RefTable, k: 
         return False
 
     sample = replace(job, queries=[job.queries[i] for i in _spread(len(tokens), sampled_queries)])
-    queries = sample.load_queries(store)
+    queries = sample.load_queries(ws.store)
     sampled_pages = entries.take(_spread(len(entries), sample_size))
     score = kernel.scorer(queries)
     bound = kernel.filter.bounder(queries)
-    blocks = store.vectors.blocks(sampled_pages, as_stored=True)
+    blocks = ws.store.vectors.blocks(sampled_pages, as_stored=True)
     exact, bounds = np.concatenate([[score(block), bound(block)] for _, block in blocks], axis=2)
     floor = top.kth_largest(exact, -(-k * len(sampled_pages) // len(entries)))
     return bool(cost + rescoring * (bounds >= floor).mean() <= WORTHWHILE)

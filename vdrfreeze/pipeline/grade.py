@@ -1,6 +1,6 @@
 """Grades one task's predictions from pinned files, for `score --answers` and for `verify`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from vdrfreeze import canonical, digests, parallel, version
@@ -10,9 +10,8 @@ from vdrfreeze.formats.answers import QuestionScore
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.task import Prediction, Question
-from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.store.cache import CacheKeys
-from vdrfreeze.store.home import Store
+from vdrfreeze.workspace.workspace import Workspace
 
 
 class GradingJob(NamedTuple):
@@ -33,9 +32,9 @@ class Graded(NamedTuple):
     retrievals: set[str]  # the ids of the results that the predictions say they were made from
 
 
-def grade(store: Store, executor: Executor, job: GradingJob) -> Graded:
+def grade(ws: Workspace, job: GradingJob) -> Graded:
     """Read the predictions, and grade them with each scorer. A missing one counts as wrong."""
-    reader = predictions.Reader(job.task, job.questions, store.path_of)
+    reader = predictions.Reader(job.task, job.questions, ws.store.path_of)
     is_parsing = "omnidocbench" in job.scorers
     if is_parsing:
         read = reader.pages(job.predictions, job.cdm)
@@ -49,7 +48,7 @@ def grade(store: Store, executor: Executor, job: GradingJob) -> Graded:
             if question.reference is not None
         ]
         if is_parsing:
-            by_scorer[scorer] = _grade_pages(store, executor, items)
+            by_scorer[scorer] = _grade_pages(ws, items)
         else:
             by_scorer[scorer] = list(map(scorers.grade, items))
     return Graded(by_scorer, read.findings, read.retrievals)
@@ -61,18 +60,16 @@ def encode(scores: Sequence[QuestionScore]) -> bytes:
 
 
 def _grade_pages(
-    store: Store, executor: Executor, items: list[tuple[str, Question, Prediction]]
+    ws: Workspace, items: list[tuple[str, Question, Prediction]]
 ) -> list[QuestionScore]:
     """Grade parsed pages, which is slow, on all cores and through the cache."""
     cache_keys = CacheKeys("mark", version.installed("vdrfreeze", *scorers.PARSING_LIBRARIES))
     keys = [cache_keys.key(digests.of_bytes(canonical.encode(item))) for item in items]
-    known = store.cache.get(keys, QuestionScore)
-    missing = {key: item for key, item in zip(keys, items, strict=True) if key not in known}
-    workers = parallel.processes_for(len(missing), executor.machine.threads)
-    scores = parallel.in_processes(scorers.grade, missing.values(), workers)
-    with executor.stage("Marking", len(missing), "page") as advance:
-        for key, score in zip(missing, scores, strict=True):
-            store.cache.put({key: score})
-            known[key] = score
-            advance(1)
+
+    def grade_all(missing: list[tuple[str, Question, Prediction]]) -> Iterator[QuestionScore]:
+        workers = parallel.processes_for(len(missing), ws.machine.threads)
+        return parallel.in_processes(scorers.grade, missing, workers)
+
+    by_key = dict(zip(keys, items, strict=True))
+    known = ws.cached("Marking", "page", grade_all, by_key, QuestionScore)
     return [known[key] for key in keys]

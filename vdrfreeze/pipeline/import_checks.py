@@ -6,14 +6,18 @@ Each sign is a finding and never a refusal, since a sound system may show it too
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vdrfreeze import digests
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.encoders.checking import SAME_COSINE
+from vdrfreeze.errors import Unavailable
 from vdrfreeze.formats.findings import Finding, Findings
 from vdrfreeze.formats.ranking import Ranking
+from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.formats.vectors import Embedding, Floats
 from vdrfreeze.retrieval import fixed
 from vdrfreeze.store.refs import RefTable, VectorRef
@@ -164,3 +168,19 @@ def _is_same(one: Floats, other: Floats) -> bool:
     """Say whether each unit vector of either item has its equal in the other."""
     cosines = one @ other.T
     return bool(min(cosines.max(axis=0).min(), cosines.max(axis=1).min()) > SAME_COSINE)
+
+
+def imported_from(record: SystemRecord, copies: Sequence[Path]) -> Path:
+    """Find the file or folder that was imported, by its hashes: in a copy, or here by its name."""
+    name = Path(record.name).name
+    for place in (*copies, *(copy / name for copy in copies), Path(name), Path()):
+        paths = [place / pin.path for pin in record.files]
+        found = [digests.of_file(path) if path.is_file() else None for path in paths]
+        if found and found == [pin.sha256 for pin in record.files]:
+            is_lone_run = record.kind == "imported-run" and paths[0].name == name
+            return paths[0] if is_lone_run else place
+    raise Unavailable(
+        f"{record.name} was imported, and its files as they were signed are not here",
+        "Name the folder that holds them with --from DIR.",
+        [f"{pin.path} (sha256:{pin.sha256})" for pin in record.files],
+    )

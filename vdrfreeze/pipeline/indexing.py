@@ -14,12 +14,14 @@ from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import vectors
 from vdrfreeze.formats.index import IndexSpec
 from vdrfreeze.formats.vectors import Embedding
-from vdrfreeze.pipeline.executor import Executor, Job, chunks_by_shard
-from vdrfreeze.pipeline.machine import Machine
+from vdrfreeze.retrieval import kernels
 from vdrfreeze.retrieval.compress import compress
 from vdrfreeze.store.cache import CacheKeys
 from vdrfreeze.store.home import Store
 from vdrfreeze.store.refs import RefTable, VectorRef
+from vdrfreeze.workspace.jobs import Job, chunks_by_shard
+from vdrfreeze.workspace.machine import Machine
+from vdrfreeze.workspace.workspace import Workspace
 
 PAGES_PER_JOB = 8
 
@@ -53,7 +55,7 @@ def require_width(specs: Iterable[IndexSpec], width: int | None) -> None:
 
 
 def build(
-    store: Store, executor: Executor, pages: Iterable[VectorRef], specs: Sequence[IndexSpec]
+    ws: Workspace, pages: Iterable[VectorRef], specs: Sequence[IndexSpec]
 ) -> dict[IndexSpec, Index]:
     """Build these indexes over the pages. Specs with the same basis share one pass."""
     table = RefTable.of(pages)
@@ -66,8 +68,8 @@ def build(
             by_basis[spec.basis].append(spec)
     distinct = table.take(table.first_places()) if by_basis else table
     for same_basis in by_basis.values():
-        seconds = _build_together(store, executor, distinct, same_basis)
-        built |= {spec: Index(spec, seconds, store) for spec in same_basis}
+        seconds = _build_together(ws, distinct, same_basis)
+        built |= {spec: Index(spec, seconds, ws.store) for spec in same_basis}
     return {spec: built[spec.stored]._replace(spec=spec) for spec in specs}
 
 
@@ -91,7 +93,7 @@ class CompressJob(Job[VectorRef, list[Embedding]]):
     def run(
         self, store: Store, machine: Machine, items: Sequence[VectorRef]
     ) -> Iterator[list[Embedding]]:
-        kernel = machine.kernel
+        kernel = kernels.of(machine)
 
         def compress_batch(batch: list[Embedding]) -> list[list[Embedding]]:
             return [compress(page, self.specs, kernel) for page in batch]
@@ -126,22 +128,20 @@ def _cache_keys(spec: IndexSpec) -> CacheKeys:
     return CacheKeys("compress", str(spec))
 
 
-def _build_together(
-    store: Store, executor: Executor, pages: RefTable, specs: Sequence[IndexSpec]
-) -> float | None:
+def _build_together(ws: Workspace, pages: RefTable, specs: Sequence[IndexSpec]) -> float | None:
     """Store the entries that are missing. Returns the seconds taken, if no page was cached."""
     cache_keys = [_cache_keys(spec) for spec in specs]
     is_missing = np.zeros(len(pages), np.bool_)
     for one in cache_keys:
         places = np.flatnonzero(~is_missing)
-        found = store.vectors.find_each(map(one.key, pages.take(places).digests()))
+        found = ws.store.vectors.find_each(map(one.key, pages.take(places).digests()))
         is_missing[places] = [ref is None for ref in found]
     missing = pages.take(np.flatnonzero(is_missing))
 
     def new_entries() -> Iterator[tuple[bytes, Embedding, int]]:
-        outputs = executor.map(CompressJob(specs), store, missing)
+        outputs = ws.map(CompressJob(specs), missing)
         keys = (one.key(digest) for digest in missing.digests() for one in cache_keys)
-        stored = store.vectors.find_each(keys)
+        stored = ws.store.vectors.find_each(keys)
         for digest, entries in zip(missing.digests(), outputs, strict=True):
             for number, (one, entry) in enumerate(zip(cache_keys, entries, strict=True)):
                 if next(stored) is None:
@@ -152,7 +152,7 @@ def _build_together(
     named = (
         f"{specs[0]} and {len(specs) - 1} more" if len(specs) > 2 else " and ".join(map(str, specs))
     )
-    with executor.stage("Compressing", len(missing), "page", named) as advance:
+    with ws.stage("Compressing", len(missing), "page", named) as advance:
         if missing:
-            store.vectors.save_groups(new_entries())
+            ws.store.vectors.save_groups(new_entries())
     return time.perf_counter() - start if len(missing) == len(pages) else None

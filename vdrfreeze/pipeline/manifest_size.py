@@ -13,7 +13,7 @@ from vdrfreeze.metrics import query
 from vdrfreeze.progress import counted
 
 LONGEST_MEAN = 0.000012345678901234568  # no number from 0 to 1 takes more characters in JSON
-SLICE_BYTES = len(msgspec.json.encode(Slice(10**9, dict.fromkeys(query.NAMES, LONGEST_MEAN))))
+SLICE_BYTES = len(msgspec.json.encode(Slice(10**9, dict.fromkeys(query.SIGNED, LONGEST_MEAN))))
 # Besides its facets, a score has metrics, a share in an average, digests, file names and costs.
 SCORE_BYTES = 2 * SLICE_BYTES + 2048
 

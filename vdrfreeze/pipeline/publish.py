@@ -13,11 +13,11 @@ from vdrfreeze.formats.manifest import Mean, RunMetadata, TaskCounts, TaskResult
 from vdrfreeze.formats.task import Task
 from vdrfreeze.metrics import means
 from vdrfreeze.pipeline import provenance
-from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.verifier import structure
+from vdrfreeze.workspace.workspace import Workspace
 
 
-def run_metadata(executor: Executor, rendered_pdfs: bool = False) -> RunMetadata:
+def run_metadata(ws: Workspace, rendered_pdfs: bool = False) -> RunMetadata:
     """Describe when, where and with which libraries a command ran, and what it computed."""
     versions = {"vdrfreeze": version.VERSION, "python": platform.python_version()}
     versions[revisions.KEY] = str(revisions.CURRENT)
@@ -31,13 +31,13 @@ def run_metadata(executor: Executor, rendered_pdfs: bool = False) -> RunMetadata
         time=datetime.now(UTC).isoformat(timespec="seconds"),
         host=platform.node(),
         platform=f"{platform.system()} {platform.machine()}",
-        threads=executor.machine.threads,
+        threads=ws.machine.threads,
         provider=None,
-        devices=executor.devices,
+        devices=ws.devices,
         versions=versions | version.installed(*version.LIBRARIES),
-        seconds=executor.seconds,
-        computed={"encoding_pages": 0, "encoding_queries": 0} | executor.computed,
-        command=list(provenance.without_secrets(executor.machine.command)),
+        seconds=ws.seconds,
+        computed={"encoding_pages": 0, "encoding_queries": 0} | ws.computed,
+        command=list(provenance.without_secrets(ws.machine.command)),
         git_commit=provenance.git_commit(),
     )
 

@@ -1,7 +1,5 @@
 """Searches in two stages: an index finds each query's candidates, and `full` ranks those."""
 
-from vdrfreeze.store.refs import VectorRef
-
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,14 +12,17 @@ from vdrfreeze import parallel
 from vdrfreeze.formats import vectors
 from vdrfreeze.formats.vectors import Block, Integers
 from vdrfreeze.pipeline import exhaustive_search
-from vdrfreeze.pipeline.executor import Executor, Job
 from vdrfreeze.pipeline.exhaustive_search import Pool, TopPages
-from vdrfreeze.pipeline.machine import Machine
 from vdrfreeze.pipeline.score_jobs import one_blas_thread
 from vdrfreeze.progress import Advance
+from vdrfreeze.retrieval import kernels
 from vdrfreeze.retrieval.kernels import Kernel
 from vdrfreeze.retrieval.native import Pairs, PairScorer
 from vdrfreeze.store.home import Store
+from vdrfreeze.store.refs import VectorRef
+from vdrfreeze.workspace.jobs import Job
+from vdrfreeze.workspace.machine import Machine
+from vdrfreeze.workspace.workspace import Workspace
 
 CANDIDATES_PER_PASS = 2**19  # of all its queries together, which bounds the memory
 
@@ -34,8 +35,7 @@ class Shortlist(NamedTuple):
 
 
 def search(
-    store: Store,
-    executor: Executor,
+    ws: Workspace,
     pool: Pool,
     full: Sequence[VectorRef],
     queries: Sequence[VectorRef],
@@ -46,16 +46,16 @@ def search(
     If the pool's index has `rescore=N`, only its N best pages are ranked, by their `full` scores.
     """
     if not pool.spec.rescore:
-        return exhaustive_search.search(store, executor, pool, queries, advance)
+        return exhaustive_search.search(ws, pool, queries, advance)
     first_stage = pool._replace(clamp_negative=None, k=min(pool.spec.rescore, len(full)))
     ranked = []
     for batch in parallel.batches(queries, max(1, CANDIDATES_PER_PASS // first_stage.k)):
-        candidates = exhaustive_search.search(store, executor, first_stage, batch, advance)
+        candidates = exhaustive_search.search(ws, first_stage, batch, advance)
         shortlists = [
             Shortlist(query, [full[row] for row in found.rows])
             for query, found in zip(batch, candidates, strict=True)
         ]
-        rescored = executor.map(RescoreJob(), store, shortlists)
+        rescored = ws.map(RescoreJob(), shortlists)
         for found, scores in zip(candidates, rescored, strict=True):
             ranked.append(_best(pool, np.array(found.rows), scores))
     return ranked
@@ -76,7 +76,7 @@ class RescoreJob(Job[Shortlist, Integers]):
                 wanted_by[page].append((number, place))
         pages = list(wanted_by)
         scores = np.empty((len(items), max(len(item.pages) for item in items)), np.int64)
-        kernel = machine.kernel
+        kernel = kernels.of(machine)
         score_pairs: PairScorer = partial(_query_by_query, kernel, queries)
         if kernel.filter:
             score_pairs = kernel.filter.pair_scorer(queries)

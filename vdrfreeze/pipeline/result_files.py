@@ -6,9 +6,9 @@ from typing import NamedTuple
 from vdrfreeze.formats.answers import Answers
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import SourcedPin
-from vdrfreeze.formats.manifest import Manifest, Score
+from vdrfreeze.formats.manifest import Score
+from vdrfreeze.models import finding
 from vdrfreeze.pipeline.embed import result_vectors
-from vdrfreeze.pipeline.models import records
 from vdrfreeze.pipeline.text import ocr
 from vdrfreeze.verifier import kinds
 from vdrfreeze.verifier.signed_result import SignedResult
@@ -29,21 +29,16 @@ def of(result: SignedResult) -> ResultFiles:
     return _BY_KIND[kinds.of(result)](result)
 
 
-def lineage(manifest: Manifest) -> list[Manifest]:
-    """Return a result's manifest, and those of all results from which it is derived."""
-    return [manifest, *(older for parent in manifest.parents for older in lineage(parent))]
-
-
 def _retrieval_files(result: SignedResult) -> ResultFiles:
     needed = ResultFiles([], [], [], [], [])
-    for manifest in lineage(result.retrieval()):
+    for manifest in result.retrieval().lineage:
         needed.data.extend(pin for task in manifest.tasks for pin in task.spec.sourced(task.files))
-        needed.encoder.extend(records.sourced_files(records.model_of(manifest.system)))
+        needed.encoder.extend(finding.sourced_files(manifest.system))
         texts = [score.text for task in manifest.tasks for score in task.results if score.text]
         needed.text.extend(text.sha256 for text in texts)
         needed.ocr.extend(pin for text in texts for pin in ocr.language_files(text))
-        if manifest.system.traits.has_vectors:
-            needed.with_vectors.extend(result_vectors.distinct_scores(manifest))
+        scores = result_vectors.distinct_scores(manifest)
+        needed.with_vectors.extend(score for score in scores if score.has_vectors)
     return needed
 
 
@@ -57,7 +52,5 @@ def _answer_files(result: SignedResult) -> ResultFiles:
 _BY_KIND: dict[kinds.ResultKind, Callable[[SignedResult], ResultFiles]] = {
     kinds.RETRIEVAL: _retrieval_files,
     kinds.ANSWERS: _answer_files,
-    kinds.LEAKAGE: lambda _: ResultFiles(
-        [], [], [], [], []
-    ),  # a training set is read where it lies
+    kinds.LEAKAGE: lambda _: ResultFiles([], [], [], [], []),  # it reads the data in place
 }

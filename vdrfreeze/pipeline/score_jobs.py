@@ -12,12 +12,12 @@ from vdrfreeze import parallel
 from vdrfreeze.formats import vectors
 from vdrfreeze.formats.index import IndexSpec
 from vdrfreeze.formats.vectors import Block, Integers
-from vdrfreeze.pipeline.executor import Job, chunks_by_shard
-from vdrfreeze.pipeline.machine import Machine
 from vdrfreeze.retrieval import compress, kernels
 from vdrfreeze.retrieval.native import Pairs
 from vdrfreeze.store.home import Store
 from vdrfreeze.store.refs import RefTable, VectorRef
+from vdrfreeze.workspace.jobs import Job, chunks_by_shard
+from vdrfreeze.workspace.machine import Machine
 
 BLOCKS_PER_THREAD = 16  # so that threads finish together
 BlockScorer = Callable[[Integers, Block], Integers]  # takes the block's places in its `Pages` too
@@ -91,7 +91,7 @@ class ScoreJob(Job[Pages, ScoredBlock]):
                 yield [chunk._replace(entries=entries)]
 
     def _score(self, store: Store, machine: Machine, pages: Pages) -> Iterator[ScoredBlock]:
-        kernel = machine.kernel
+        kernel = kernels.of(machine)
         score = self._scorer(kernel, self.load_queries(store), pages.wanted)
 
         def score_block(found: tuple[Integers, Block]) -> ScoredBlock:

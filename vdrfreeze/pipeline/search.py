@@ -21,7 +21,6 @@ from vdrfreeze.formats.index import IndexSpec
 from vdrfreeze.formats.manifest import Costs
 from vdrfreeze.formats.ranking import TOP, Ranking
 from vdrfreeze.pipeline import ranking_rules, rescoring
-from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.exhaustive_search import Pool, TopPages
 from vdrfreeze.pipeline.indexing import Index
 from vdrfreeze.pipeline.ranking_rules import Candidates, Rankings, TieRule
@@ -29,8 +28,8 @@ from vdrfreeze.progress import Advance
 from vdrfreeze.retrieval import maxsim
 from vdrfreeze.runtime import memory
 from vdrfreeze.store.cache import CacheKeys
-from vdrfreeze.store.home import Store
 from vdrfreeze.store.refs import REFS_AT_ONCE, RefTable, VectorRef
+from vdrfreeze.workspace.workspace import Workspace
 
 QUERIES_PER_PASS = 2048  # a domain of ViDoRe v3 has fewer, in all its languages together
 ENTRIES_PER_STAGE = 2**18  # of the indexes that are searched under one progress bar
@@ -59,15 +58,13 @@ class Search:
 
     def __init__(
         self,
-        store: Store,
-        executor: Executor,
+        ws: Workspace,
         task: ProtocolTask,
         index: Index,
         pages: Sequence[VectorRef],
         queries: Sequence[VectorRef],
     ) -> None:
-        self._store = store
-        self._executor = executor
+        self._ws = ws
         self.task = task
         self._spec = index.spec
         self._pages = RefTable.of(pages)
@@ -80,13 +77,13 @@ class Search:
         self._shared: dict[bytes, _Passes] = {}  # by the name of a group
         self._queries_scored = 0
         self._seconds = 0.0
-        self._meter = memory.Meter(executor.machine.device)
+        self._meter = memory.Meter(ws.machine.device)
 
     def pending(self) -> dict[bytes, int]:
         """Return the number of pages to score for each key that the cache lacks."""
         groups = (group for groups in self._groups_by_rule for group in groups)
         sizes = {key: len(group.page_ids) for group in groups for key in group.keys.values()}
-        cached = self._store.cache.get(sizes, msgspec.Raw)
+        cached = self._ws.store.cache.get(sizes, msgspec.Raw)
         return {key: size for key, size in sizes.items() if key not in cached}
 
     def share(self, passes: dict[bytes, _Passes]) -> None:
@@ -148,9 +145,7 @@ class Search:
         return [str(spec)] if spec.query_bits == 1 or spec.method == "muvera" else []
 
     def _search(self, group: _Group, queries: list[VectorRef], advance: Advance) -> list[TopPages]:
-        return rescoring.search(
-            self._store, self._executor, group.pool, group.full, queries, advance
-        )
+        return rescoring.search(self._ws, group.pool, group.full, queries, advance)
 
     def _rankings(self, groups: Sequence[_Group], advance: Advance) -> list[Ranking]:
         rankings = {}
@@ -170,14 +165,14 @@ class Search:
 
         if not group.page_ids:
             return dict.fromkeys(group.keys.values(), TopPages([], []))
-        known = self._store.cache.get(set(group.keys.values()), TopPages)
+        known = self._ws.store.cache.get(set(group.keys.values()), TopPages)
         if known.keys() >= set(group.keys.values()):
             return known
         askers: dict[bytes, tuple[Search, VectorRef]] = {}
         for search, theirs in self._passes(group).members:
             for row, key in theirs.keys.items():
                 askers.setdefault(key, (search, search.queries[row]))
-        cached = self._store.cache.get(askers, msgspec.Raw)
+        cached = self._ws.store.cache.get(askers, msgspec.Raw)
         own = set(group.keys.values())
         missing = [key for key in askers if key not in cached]
         for keys in parallel.batches(missing, QUERIES_PER_PASS):
@@ -188,23 +183,23 @@ class Search:
                 search._seconds += seconds
                 search._queries_scored += 1
                 search._meter = self._meter
-            self._store.cache.put(dict(zip(keys, found, strict=True)))
+            self._ws.store.cache.put(dict(zip(keys, found, strict=True)))
             known |= {key: best for key, best in zip(keys, found, strict=True) if key in own}
-        return known | self._store.cache.get(own - known.keys(), TopPages)  # by another process
+        return known | self._ws.store.cache.get(own - known.keys(), TopPages)  # by another process
 
     def _passes(self, group: _Group) -> _Passes:
         return self._shared.get(group.name) or _Passes([(self, group)])
 
 
 @contextmanager
-def scoring_stage(executor: Executor, searches: Iterable[Search]) -> Iterator[Advance]:
+def scoring_stage(ws: Workspace, searches: Iterable[Search]) -> Iterator[Advance]:
     """Show one progress bar for all the work that these searches have left, and let them share."""
     passes: dict[bytes, _Passes] = {}
     pending: dict[bytes, int] = {}
     for search in searches:
         search.share(passes)
         pending |= search.pending()
-    with executor.stage("Scoring", sum(pending.values()), "pair") as advance:
+    with ws.stage("Scoring", sum(pending.values()), "pair") as advance:
         yield advance
     passes.clear()  # it and the searches refer to each other, and would wait for the collector
 

@@ -1,7 +1,7 @@
 """Compares two runs, A and B: how large the difference is, how sure, and where it lies."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from statistics import fmean
 
 import numpy as np
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from vdrfreeze.formats.base import Record
 from vdrfreeze.metrics import significance, uncertainty, units
-from vdrfreeze.report.outcomes import Outcome, Scored
+from vdrfreeze.results.result import Outcome, Scored
 
 DOMAIN_FACETS = ("doc_type", "category", "source_type", "pagetype")  # in order of preference
 Pairs = list[tuple[Outcome, Outcome]]  # each query's outcome under A and under B
@@ -58,17 +58,17 @@ class Damage(Record, frozen=True):
     loss_by_domain: dict[str, float]  # A minus B, the largest loss first
 
 
-def paired(a: Sequence[Scored], b: Sequence[Scored]) -> dict[str, Pairs]:
+def paired(a: Sequence[Scored], b: Iterable[Mapping[str, Outcome]]) -> dict[str, Pairs]:
     """Pair each query's outcomes under A and B, by task. Both list the same tasks in order.
 
     A query that one side lacks is left out, and so is a task that has no query left.
     """
     tasks = {}
-    for scored_a, scored_b in zip(a, b, strict=True):
+    for scored_a, outcomes in zip(a, b, strict=True):
         tasks[scored_a.task.name] = [
-            (outcome, scored_b.queries[query])
-            for query, outcome in scored_a.queries.items()
-            if query in scored_b.queries
+            (outcome, outcomes[query])
+            for query, outcome in scored_a.outcomes().items()
+            if query in outcomes
         ]
     return {name: pairs for name, pairs in tasks.items() if pairs}
 

@@ -14,7 +14,7 @@ from vdrfreeze.benchmarks import runs
 from vdrfreeze.catalog import identity
 from vdrfreeze.formats.json_files import pretty_json
 from vdrfreeze.formats.manifest import Manifest, Score, TaskResult
-from vdrfreeze.report.outcomes import Scored
+from vdrfreeze.results.result import Scored
 
 SIGSTORE_MEDIA_TYPE = "application/vnd.dev.sigstore"
 File = tuple[str, bytes]  # a relative path, and the content
@@ -25,10 +25,11 @@ def trec(scored: Iterable[Scored]) -> Iterator[File]:
 
     Scores count down from 100, since trec_eval reads 32-bit floats, in which ours would tie.
     """
-    for task, score, queries in scored:
+    for one in scored:
+        _, task, score = one
         run = []
         qrels = []
-        for query, outcome in queries.items():
+        for query, outcome in one.outcomes().items():
             query_id = runs.escape_id(query)
             for rank, page in enumerate(outcome.pages, 1):
                 run.append(f"{query_id} Q0 {runs.escape_id(page)} {rank} {101 - rank} vdrfreeze\n")
@@ -95,9 +96,10 @@ def _file_stem(task: TaskResult, score: Score) -> str:
 
 def query_rows(scored: Iterable[Scored]) -> Iterator[dict[str, Any]]:
     """Yield each query's metrics under each task, index and protocol."""
-    for task, score, queries in scored:
+    for one in scored:
+        _, task, score = one
         is_borrowed = identity.borrows_name(task)
-        for query, outcome in queries.items():
+        for query, outcome in one.outcomes().items():
             yield {
                 "task": task.name,
                 "index": score.index,

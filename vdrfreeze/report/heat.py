@@ -101,3 +101,12 @@ def _to_cell_centres(positions: Floats) -> Floats:
     steps = np.array([axis[axis > 0][0] for axis in positions.T])
     centres: Floats = (positions + steps / 2) / (1 + steps)
     return centres
+
+
+def require_positions(page_id: str, page: Embedding, query: Embedding) -> None:
+    """Raise BadInput unless the query can match some place on the page."""
+    if page.positions is None or np.isnan(page.positions).all() or not len(query.vectors):
+        raise BadInput(
+            f"page {page_id} has no vectors with positions, or the query has no vectors",
+            "A heat map needs an encoder with a vector for each part of a page.",
+        )

@@ -13,7 +13,7 @@ from vdrfreeze.verifier.mismatch import compare, require_none
 def check(context: ReproduceContext) -> str:
     """Grade every prediction again."""
     result = context.result
-    scratch = context.scratch
+    scratch = context.ws.store
     data = result_files.of(result).data
     reload.obtain(scratch, data, context.options.copies)
     problems: list[str] = []
@@ -24,7 +24,7 @@ def check(context: ReproduceContext) -> str:
         with context.lacking.rereading():
             questions = references.read(task.spec, task.files, scratch.path_of)
             job = grade.GradingJob(task.name, questions, names, task.predictions, task.cdm)
-            graded = grade.grade(scratch, context.executor, job)
+            graded = grade.grade(context.ws, job)
         known = context.lacking.known(task.name, task.findings, graded.findings)
         problems += [f"{task.name}: {line}" for line in findings.mismatches(task.findings, known)]
         for signed in task.results:

@@ -8,10 +8,12 @@ from vdrfreeze import version
 from vdrfreeze.errors import Unavailable
 from vdrfreeze.formats.page_text import PageText
 from vdrfreeze.formats.ranking import PoolPage
+from vdrfreeze.reproduce import drift
 from vdrfreeze.reproduce.context import ReproduceContext, TaskCheck
 from vdrfreeze.reproduce.encoder import bound, sample, text
 from vdrfreeze.reproduce.scores import ranking_mismatches
 from vdrfreeze.systems import bm25
+from vdrfreeze.systems.base import FULL
 from vdrfreeze.verifier.mismatch import compare, require_none
 from vdrfreeze.verifier.policy.found import Sizes
 
@@ -30,7 +32,7 @@ def scores(context: ReproduceContext) -> str:
     problems = []
     for one in context.checks:
         score = one.scores[0]
-        searched = partial(text.signed_text(context, one).searched, context.executor.reporter)
+        searched = partial(text.signed_text(context, one).searched, context.ws.reporter)
         index = settings.index(one.task.base, settings.signed_languages(score), searched)
         found = [
             *compare("bytes", score.bytes, index.size),
@@ -39,9 +41,9 @@ def scores(context: ReproduceContext) -> str:
             ),
         ]
         problems += [f"{one}: {line}" for line in found]
-    if problems and (drift := _drift(context)):
-        problem = f"other libraries may cut the text into other terms: {'; '.join(drift)}"
-        raise Unavailable(problem, "Verify with the signer's release of vdrfreeze.", problems)
+    if problems and (libraries := _drift(context)):
+        problem = f"other libraries may cut the text into other terms: {libraries}"
+        raise Unavailable(problem, drift.ADVICE, problems)
     require_none(NOT_FROM_THE_TEXT, problems)
     return "BM25 over the stored text gives the same sizes and rankings"
 
@@ -82,7 +84,7 @@ def _as_read(signed: Iterable[PageText], differing: Mapping[int, PageText]) -> I
 
 def _extras(context: ReproduceContext, one: TaskCheck) -> Iterator[str]:
     """Yield whatever a task's scores claim that BM25 does not have."""
-    yield from compare(f"{one}: indexes", [score.index for score in one.scores], [bm25.LABEL])
+    yield from compare(f"{one}: indexes", [score.index for score in one.scores], [FULL])
     score = one.scores[0]
     pool = context.result.lines(score.digests.pool, PoolPage)
     claims = [
@@ -95,11 +97,11 @@ def _extras(context: ReproduceContext, one: TaskCheck) -> Iterator[str]:
         yield f"{one}: it names vectors, and BM25 has none"
 
 
-def _drift(context: ReproduceContext) -> list[str]:
-    """Return a line for each library that decides the terms, and is not the signer's here."""
+def _drift(context: ReproduceContext) -> str:
+    """Name each library that decides the terms, and is not the signer's here."""
     theirs = context.manifest.run.versions
     ours = version.installed("pystemmer")
     # Python brings the tables of Unicode, which change with its minor version.
     if theirs.get("python", "").split(".")[:2] != list(platform.python_version_tuple()[:2]):
         ours["python"] = platform.python_version()
-    return [f"{n} {theirs.get(n)} there, {v} here" for n, v in ours.items() if theirs.get(n) != v]
+    return drift.between(context.manifest, ours)

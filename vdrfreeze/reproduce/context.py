@@ -21,7 +21,6 @@ from vdrfreeze.pages.pdf import SECONDS_VARIABLE, TooSlow
 from vdrfreeze.pipeline.data import reload
 from vdrfreeze.pipeline.embed import result_vectors
 from vdrfreeze.pipeline.embed.source import TaskEmbeddings
-from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.ranking_rules import Rankings
 from vdrfreeze.pipeline.render.page_job import RenderRequest
 from vdrfreeze.pipeline.render.renderer import PageRenderer
@@ -31,6 +30,7 @@ from vdrfreeze.verifier import kinds
 from vdrfreeze.verifier.policy.found import Found, ScoreKey
 from vdrfreeze.verifier.signed_result import SignedResult
 from vdrfreeze.verify_options import VerifyOptions, as_number
+from vdrfreeze.workspace.workspace import Workspace
 
 
 class TaskCheck(NamedTuple):
@@ -51,8 +51,7 @@ class ReproduceContext:
         self,
         result: SignedResult,
         options: VerifyOptions,
-        open_store: Callable[[], Store],
-        open_executor: Callable[[], Executor],
+        open_ws: Callable[[], Workspace],
         child: "ReproduceContext | None" = None,
     ) -> None:
         self.result = result
@@ -64,9 +63,8 @@ class ReproduceContext:
         self.fresh_rankings: dict[str, list[Ranking]] = {}  # its first index's, by `TaskCheck`
         run = kinds.of(result).manifest(result).run
         self.lacking = Lacking(run.revision if run else revisions.CURRENT)
-        self._open_store = open_store
         self._child = child
-        self._open_executor = open_executor
+        self._open_ws = open_ws
         self._vectors: dict[str, TaskEmbeddings] = {}
 
     @cached_property
@@ -79,14 +77,9 @@ class ReproduceContext:
         """The contexts of a derived result's parents. Any of their pages may change any rank."""
         options = dataclasses.replace(self.options, seed=self.seed, sample="all")
         return [
-            ReproduceContext(parent, options, self._open_store, self._open_executor, self)
+            ReproduceContext(parent, options, self._open_ws, self)
             for parent in self.result.parents()
         ]
-
-    @property
-    def lineage(self) -> list["ReproduceContext"]:
-        """This context, and those of all results from which its result is derived."""
-        return [self, *(one for parent in self.parents for one in parent.lineage)]
 
     @cached_property
     def tasks(self) -> list[TaskResult]:
@@ -100,38 +93,50 @@ class ReproduceContext:
 
     @cached_property
     def store(self) -> Store:
-        """The user's store."""
-        return self._open_store()
+        """The user's store, which is only read."""
+        return self._open_ws().store
 
     @cached_property
-    def scratch(self) -> Store:
-        """A store with the user's blobs, and no cached work."""
-        return self._child.scratch if self._child else self.store.scratch()
+    def ws(self) -> Workspace:
+        """Does the work, in a store that has the user's blobs and nothing cached."""
+        return self._child.ws if self._child else self._open_ws().scratch()
 
-    @cached_property
-    def executor(self) -> Executor:
-        """Runs the work, on this machine."""
-        return self._open_executor()
+    def only_tasks(self) -> list[str] | None:
+        """Return the tasks that --task leaves, or None for all. An unknown one is BadInput."""
+        if not self.options.tasks:
+            return None
+        for name in self.options.tasks:
+            if not any(name == task.name or is_within(task.spec.name, name) for task in self.tasks):
+                known = [task.name for task in self.manifest.tasks]
+                problem = f"{self.result.folder} has no task {name}"
+                raise BadInput(problem, "Use one of these.", known)
+        is_part = len(self.tasks) < len(self.manifest.tasks)
+        return [task.name for task in self.tasks] if is_part else None
+
+    def lacked(self, with_findings: bool) -> list[str]:
+        """Return a line for each correction, and each finding, that it or a parent lacks."""
+        own = self.lacking.warnings if with_findings else self.lacking.corrections
+        return own + [line for parent in self.parents for line in parent.lacked(with_findings)]
 
     @cached_property
     def checks(self) -> list[TaskCheck]:
         """Each task under each of its protocols, read again from the pinned files."""
         tasks = self.tasks
         pins = (pin for task in tasks for pin in task.spec.sourced(task.files))
-        reload.obtain(self.scratch, pins, self.options.copies)
+        reload.obtain(self.ws.store, pins, self.options.copies)
         with self.lacking.rereading():
             return [
                 TaskCheck(signed, task, [one for one in signed.results if one.protocol == name])
                 for signed in tasks
                 for name, task in reload.protocol_tasks(
-                    self.scratch, signed, (), self.lacking.revision
+                    self.ws.store, signed, (), self.lacking.revision
                 ).items()
             ]
 
     @cached_property
     def renderer(self) -> PageRenderer:
         """Renders into the scratch store."""
-        return PageRenderer(self.scratch, self.executor)
+        return PageRenderer(self.ws)
 
     @cached_property
     def rendered_pages(self) -> list[list[RenderRequest]]:
@@ -147,7 +152,7 @@ class ReproduceContext:
     def note_every_page(self, check: TaskCheck, what: str) -> None:
         """Say that a sample can prove nothing of `what`, if one would have left out pages."""
         if as_number(self.options.sample_size) < len(check.task.pages):
-            self.executor.reporter.note(f"{check}: {what} needs every page, and not a sample")
+            self.ws.reporter.note(f"{check}: {what} needs every page, and not a sample")
 
     def signed_rankings(self, score: Score) -> Rankings:
         """Return the rankings that were signed for a score."""

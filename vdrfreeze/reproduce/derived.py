@@ -21,7 +21,7 @@ def after_parents(
     Every parent is checked, so that one which cannot be does not hide another that fails.
     """
     for one in context.checks if depth == "encoder" else ():
-        context.note_every_page(one, context.manifest.system.traits.description)
+        context.note_every_page(one, context.manifest.system.description)
     errors = []
     for name, checks in named:
         try:

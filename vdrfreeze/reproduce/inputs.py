@@ -18,7 +18,7 @@ from vdrfreeze.pipeline.render import bundled_pages, renderer
 from vdrfreeze.pipeline.render.page_job import RenderRequest
 from vdrfreeze.pipeline.text import stored
 from vdrfreeze.report import text_modes
-from vdrfreeze.reproduce import copies, findings
+from vdrfreeze.reproduce import copies, drift, findings
 from vdrfreeze.reproduce.context import ReproduceContext, TaskCheck
 from vdrfreeze.systems import run_file
 from vdrfreeze.verifier.mismatch import compare, require_none
@@ -65,11 +65,9 @@ def check(context: ReproduceContext) -> str:
     return detail
 
 
-def renderer_drift(context: ReproduceContext) -> list[str]:
-    """Return a line for each rendering library whose version here is not the signer's."""
-    theirs = context.manifest.run.versions
-    ours = version.installed(*version.RENDERERS)
-    return [f"{n} {theirs.get(n)} there, {ours[n]} here" for n in ours if theirs.get(n) != ours[n]]
+def renderer_drift(context: ReproduceContext) -> str:
+    """Name each rendering library whose version here is not the signer's."""
+    return drift.between(context.manifest, version.installed(*version.RENDERERS))
 
 
 def _settings(context: ReproduceContext, one: TaskCheck) -> Iterator[str]:
@@ -185,9 +183,9 @@ def _require_same_pixels(context: ReproduceContext) -> None:
                     extent = _extent_of_difference(context, request, page.pixels)
                     differing[f"{one.signed.name}: page {page.id} has other pixels"] = extent
     lines = [f"{page}{extent}" for page, extent in differing.items()]
-    if lines and (drift := renderer_drift(context)):
-        problem = f"renderer drift, not changed data: {'; '.join(drift)}"
-        raise RendererDrift(problem, "Verify with the signer's release of vdrfreeze.", lines)
+    if lines and (libraries := renderer_drift(context)):
+        problem = f"renderer drift, not changed data: {libraries}"
+        raise RendererDrift(problem, drift.ADVICE, lines)
     if lines:
         raise CheckFailed("the same renderer and files give other pixels", evidence=lines)
 

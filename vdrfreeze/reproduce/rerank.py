@@ -11,16 +11,14 @@ import msgspec
 from vdrfreeze.encoders.cross_encoder import TOLERANCES
 from vdrfreeze.errors import CheckFailed, RendererDrift
 from vdrfreeze.metrics.reranking import Reranking
-from vdrfreeze.pipeline.data import reload
-from vdrfreeze.pipeline.embed import find_package
-from vdrfreeze.pipeline.embed.onnx_package import PackageModel
-from vdrfreeze.pipeline.models import pairs, records
-from vdrfreeze.pipeline.models.pairs import Content, CrossEncoder, Pixels
+from vdrfreeze.models import finding
+from vdrfreeze.models.base import PIXELS, Model
+from vdrfreeze.pipeline.models import pairs
+from vdrfreeze.pipeline.models.pairs import Content, Pixels
 from vdrfreeze.pipeline.ranking_rules import Rankings
-from vdrfreeze.reproduce import derived
+from vdrfreeze.reproduce import derived, drift
 from vdrfreeze.reproduce.context import ReproduceContext
 from vdrfreeze.reproduce.encoder import bound, cut, effect, sample, text
-from vdrfreeze.reproduce.encoder.check import rebuilt_library
 from vdrfreeze.systems import rerank
 
 BFLOAT16_TOLERANCE = 0.25  # four steps of a logit between 8 and 16
@@ -46,10 +44,12 @@ def encoder(context: ReproduceContext) -> str:
     """Score every reranked pair again, and measure the reranking again."""
     model = _model(context)
     rescored = [_rescore(context, model, row) for row in range(len(context.checks))]
-    if faults := list(_faults(context, rescored, _tolerance(model))):
+    tolerance = TOLERANCES.get(model.precision or "", BFLOAT16_TOLERANCE)
+    if faults := list(_faults(context, rescored, tolerance)):
         if _has_other_pixels(context):
-            advice = "Verify with the signer's release of vdrfreeze."
-            raise RendererDrift("the pages render differently here, and so score otherwise", advice)
+            raise RendererDrift(
+                "the pages render differently here, and so score otherwise", drift.ADVICE
+            )
         problem = f"the pair scores are not this reranker's (seed {context.seed})"
         raise CheckFailed(problem, evidence=faults)
     scored = sum(len(one.differences) for one in rescored)
@@ -58,28 +58,16 @@ def encoder(context: ReproduceContext) -> str:
     return f"the parent passed; {scored:,} pairs were scored again, {exact:,} to the bit; {proved}"
 
 
-def _model(context: ReproduceContext) -> CrossEncoder:
+def _model(context: ReproduceContext) -> Model:
     """Rebuild the model that the result names, from its files."""
     system = context.manifest.system
-    record = records.model_of(system)
-    model: CrossEncoder
-    if record.traits.is_library:
-        model = rebuilt_library(context, record)
-    else:
-        reload.obtain(context.scratch, find_package.sourced_files(record), context.options.copies)
-        model = find_package.recorded(context.scratch, record)
-    if (model.reads == "pixels") != system.traits.renders:
-        raise CheckFailed(f"it is signed as {system.kind}, and its model reads {model.reads}")
-    return pairs.require_cross_encoder(model)
+    model = finding.recorded(context.ws, system, context.options.copies)
+    if (model.reads == PIXELS) != system.traits.renders:
+        raise CheckFailed(f"it is signed as {system.kind}, and its model reads {min(model.reads)}")
+    return model
 
 
-def _tolerance(model: CrossEncoder) -> float:
-    """Return how far an honest second scoring of a pair may lie from the first."""
-    precision = model.spec.precision if isinstance(model, PackageModel) else model.settings.dtype
-    return TOLERANCES.get(precision or "", BFLOAT16_TOLERANCE)
-
-
-def _rescore(context: ReproduceContext, model: CrossEncoder, number: int) -> Rescored:
+def _rescore(context: ReproduceContext, model: Model, number: int) -> Rescored:
     """Score the pairs of one of the context's `checks`."""
     one = context.checks[number]
     task = one.task
@@ -99,7 +87,7 @@ def _rescore(context: ReproduceContext, model: CrossEncoder, number: int) -> Res
         read = [*check.signed.refs]
         paired = {page for pages in (*as_signed.values(), *anew.values()) for page in pages}
         misread = check.read_by_ocr(paired, sample.contests(task, [signed]))
-    scoring = context.scratch, context.executor, model, task
+    scoring = context.ws, model, task
     checked = rerank.score_pages(*scoring, read, as_signed)
     differences = {
         (ranking.query, page): int(score or 0) - checked[row][page]

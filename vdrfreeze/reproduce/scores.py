@@ -14,6 +14,7 @@ from vdrfreeze.pipeline.search import Search, scoring_stage, stages
 from vdrfreeze.reproduce import findings
 from vdrfreeze.reproduce.context import ReproduceContext, TaskCheck
 from vdrfreeze.reproduce.encoder import text
+from vdrfreeze.retrieval import kernels
 from vdrfreeze.verifier.mismatch import compare, require_none
 from vdrfreeze.verifier.signed_result import SignedResult
 
@@ -22,12 +23,11 @@ def check(context: ReproduceContext) -> str:
     """Build every index from the signed vectors, and search it again."""
     if context.manifest.system.traits.reads_text:
         text.require_counts(context)
-    scratch = context.scratch
-    executor = context.executor
+    ws = context.ws
     pages = [page for one in context.checks for page in _whole_vectors(context, one).pages]
     specs = {s.index: index.parse(s.index)[0] for one in context.checks for s in one.scores}
     indexing.require_width(specs.values(), pages[0].width)
-    built = indexing.build(scratch, executor, pages, list(dict.fromkeys(specs.values())))
+    built = indexing.build(ws, pages, list(dict.fromkeys(specs.values())))
     problems = [f"{name} is not spelt as an index is" for name in specs if str(specs[name]) != name]
     for one in context.checks:
         problems += [f"{one}: {line}" for line in _finding_mismatches(context, one)]
@@ -35,7 +35,7 @@ def check(context: ReproduceContext) -> str:
         indexes = {name: built[spec] for name, spec in specs.items() if spec in stage}
         problems += _search_mismatches(context, indexes)
     require_none("the rankings do not follow from the vectors", problems)
-    kernel = executor.machine.kernel.name
+    kernel = kernels.of(ws.machine).name
     return f"compression and MaxSim give the same sizes and rankings, on {kernel}"
 
 
@@ -43,17 +43,15 @@ def _search_mismatches(
     context: ReproduceContext, indexes: Mapping[str, indexing.Index]
 ) -> Iterator[str]:
     """Search these indexes, which go by their signed names, under one progress bar."""
-    executor = context.executor
+    ws = context.ws
     searches = []
     for one in context.checks:
         vectors = context.vectors(one)
         for score in one.scores:
             if own := indexes.get(score.index):
-                search = Search(
-                    context.scratch, executor, one.task, own, vectors.pages, vectors.queries
-                )
+                search = Search(ws, one.task, own, vectors.pages, vectors.queries)
                 searches.append((one, score, search))
-    with scoring_stage(executor, (search for *_, search in searches)) as advance:
+    with scoring_stage(ws, (search for *_, search in searches)) as advance:
         for one, score, search in searches:
             found = [
                 *_size_mismatches(score, search, context.vectors(one)),
@@ -83,8 +81,8 @@ def _finding_mismatches(context: ReproduceContext, one: TaskCheck) -> Iterator[s
         signed = [finding for finding in one.signed.findings if finding.kind in kinds]
         reads_text_layer = any(finding.kind == "no-text-layer" for finding in signed)
         found = source.empty_findings(one.task, vectors, reads_text_layer)
-        if context.manifest.system.traits.is_imported:
-            store = context.scratch.vectors
+        if context.manifest.system.is_imported:
+            store = context.ws.store.vectors
             found += import_checks.vector_findings(store, one.task, vectors.pages, vectors.queries)
         known = context.lacking.known(one.signed.name, signed, found)
         yield from findings.mismatches(signed, known)

@@ -7,6 +7,7 @@ import timeit
 from collections.abc import Callable
 from functools import cache, partial
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from vdrfreeze.retrieval import fixed, maxsim, native, positions, ward
 from vdrfreeze.retrieval.native import PairScorer, Scorer
 from vdrfreeze.retrieval.on_device import FLOAT64, INT8, Arithmetic, DeviceScorer
 from vdrfreeze.runtime.graph import CPU, Device
+from vdrfreeze.workspace.machine import Machine
 
 USE_REFERENCE = "--kernel numpy gives the same results, more slowly."
 CPU_TAKES_OVER = "so the CPU scores the pages, with the same results"
@@ -48,6 +50,9 @@ def _reference_scorer(queries: Block) -> Scorer:
 
 
 REFERENCE = Kernel("numpy", _reference_scorer, ward.merges, positions.mix)
+
+
+CHOSEN: WeakKeyDictionary[Machine, Kernel] = WeakKeyDictionary()
 
 
 def choose(name: str, device: Device, reporter: Reporter, threads: int = 1) -> Kernel:
@@ -86,6 +91,14 @@ def choose(name: str, device: Device, reporter: Reporter, threads: int = 1) -> K
     if seconds >= _seconds(on_cpu) / threads:
         return on_cpu
     return on_gpu._replace(scorer=_Fallback(on_gpu, on_cpu, reporter))
+
+
+def of(machine: Machine) -> Kernel:
+    """Return a machine's kernel, which is chosen and tested on first use."""
+    if machine not in CHOSEN:
+        asked = machine.kernel_request
+        CHOSEN[machine] = choose(asked, machine.device, machine.reporter, machine.threads)
+    return CHOSEN[machine]
 
 
 def self_tested(kernel: Kernel) -> Kernel:

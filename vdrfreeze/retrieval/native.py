@@ -243,7 +243,5 @@ def _library() -> Any:
     """Load the compiled library, or return None if there is none that loads."""
     for path in Path(__file__).parent.glob("_kernels*.so"):
         with suppress(OSError):
-            library = ctypes.CDLL(str(path))
-            if hasattr(library, "vdr_hamming"):  # one that an earlier release built has not
-                return library
+            return ctypes.CDLL(str(path))
     return None

@@ -6,7 +6,6 @@ from pathlib import Path
 from vdrfreeze import digests, limits
 from vdrfreeze.errors import Unavailable
 from vdrfreeze.formats.base import Pin
-from vdrfreeze.progress import Reporter
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.sources.listing import FileRequest
 from vdrfreeze.store.home import Store
@@ -25,8 +24,8 @@ class DryFetcher(Fetcher):
 
     writes_pins = False
 
-    def __init__(self, store: Store, reporter: Reporter, offline: bool) -> None:
-        super().__init__(store, reporter, offline)
+    def __init__(self, store: Store, offline: bool, locked: bool) -> None:
+        super().__init__(store, offline, locked)
         self.downloads: dict[FileRequest, None] = {}
         self.copied_bytes = 0
 

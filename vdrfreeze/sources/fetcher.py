@@ -17,7 +17,7 @@ from urllib.parse import quote, urlsplit
 from vdrfreeze import digests, files, limits
 from vdrfreeze.errors import BadInput, CheckFailed, Unavailable
 from vdrfreeze.formats.base import Pin, Source
-from vdrfreeze.progress import Advance, Reporter, counted
+from vdrfreeze.progress import Advance, counted
 from vdrfreeze.sources import folders
 from vdrfreeze.sources.listing import FileRequest, Listing
 from vdrfreeze.store.cache import CacheKeys
@@ -50,9 +50,10 @@ class Fetcher:
 
     writes_pins = True  # whether what it fetched may be pinned in the working folder
 
-    def __init__(self, store: Store, reporter: Reporter, offline: bool) -> None:
+    def __init__(self, store: Store, offline: bool, locked: bool = False) -> None:
         self.store = store
-        self.reporter = reporter
+        self.reporter = store.reporter
+        self.locked = locked  # nothing new may be pinned
         self.offline = offline
         self._copies: dict[Source, Path] = {}
         self._fetched: dict[FileRequest, Pin] = {}

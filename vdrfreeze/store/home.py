@@ -35,28 +35,24 @@ class Store:
     """Opens the store in the folder `root`, and creates it if need be.
 
     It holds a lease for as long as it lives, which keeps another process's `store gc` away.
-    With `beneath` it is a scratch store. Raises BadInput if the folder's format is unknown.
+    Raises BadInput if the folder's format is unknown.
     """
 
-    def __init__(self, root: Path, reporter: Reporter, beneath: "Store | None" = None) -> None:
+    def __init__(self, root: Path, reporter: Reporter) -> None:
         marker = root / "version"
         if not marker.exists():
             files.write(marker, VERSION)
         _require_known_format(root)
         self.root = root
-        self.blobs: Blobs = Blobs(root, reporter, beneath.blobs if beneath else None)
+        self.blobs: Blobs = Blobs(root, reporter)
         self.cache = StepCache(root / CACHE_NAME)
         self.vectors = VectorStore(self.blobs, self.cache)
         self.reporter = reporter
-        self._beneath = beneath
-        if beneath:
-            weakref.finalize(self, shutil.rmtree, root, ignore_errors=True)
-        else:
-            leases.take(root, self)
+        leases.take(root, self)
 
     def scratch(self) -> "Store":
         """Return a store that has our blobs and an empty cache, and that vanishes after use."""
-        return Store(files.temporary_in(self.root / "tmp"), self.reporter, self)
+        return _Scratch(self)
 
     def add_file(self, name: str, path: Path) -> Pin:
         """Copy a table or another text file into the store, and return its pin under `name`."""
@@ -106,9 +102,7 @@ class Store:
 
     def sensitive_files(self) -> set[str]:
         """Return all digests that `note_sensitive` has noted."""
-        return _sensitive_in(self.root) | (
-            self._beneath.sensitive_files() if self._beneath else set()
-        )
+        return _sensitive_in(self.root)
 
     def note_page(self, pixel_hash: str, blob: str) -> None:
         """Note the blob in which a bundle brought a rendered page."""
@@ -159,6 +153,23 @@ def open_for_reading(root: Path, reporter: Reporter) -> Store:
     if _is_reachable(root / "version"):
         _require_known_format(root)
     return _Overlay(root, reporter)
+
+
+class _Scratch(Store):
+    """Has the blobs of the store `beneath` it, and an empty cache."""
+
+    def __init__(self, beneath: Store) -> None:
+        self.root = files.temporary_in(beneath.root / "tmp")
+        files.write(self.root / "version", VERSION)
+        weakref.finalize(self, shutil.rmtree, self.root, ignore_errors=True)
+        self.reporter = beneath.reporter
+        self.blobs = Blobs(self.root, self.reporter, beneath.blobs)
+        self.cache = StepCache(self.root / CACHE_NAME)
+        self.vectors = VectorStore(self.blobs, self.cache)
+        self._beneath = beneath
+
+    def sensitive_files(self) -> set[str]:
+        return super().sensitive_files() | self._beneath.sensitive_files()
 
 
 class _Overlay(Store):

@@ -1,1 +1,1 @@
-"""The systems that rank pages. Each implements `base.System`, and `workflows.evaluate` runs it."""
+"""The systems that rank pages. `spec` describes one, `base` says what it does, `kinds` finds it."""

@@ -4,17 +4,20 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Literal, Self
 
 import msgspec
 import numpy as np
 
 from vdrfreeze import canonical
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
+from vdrfreeze.choices import TextMode
 from vdrfreeze.errors import BadInput, CheckFailed
 from vdrfreeze.formats.base import Settings, convert
-from vdrfreeze.formats.manifest import Costs, Score
-from vdrfreeze.formats.ranking import TOP, PoolPage, Ranking
+from vdrfreeze.formats.manifest import Costs, Manifest, Score
+from vdrfreeze.formats.ranking import TOP, Ranking
+from vdrfreeze.formats.settings import Changes
 from vdrfreeze.formats.system import SystemRecord, system_id
 from vdrfreeze.formats.task import Task
 from vdrfreeze.formats.vectors import Integers
@@ -22,25 +25,34 @@ from vdrfreeze.languages import detect, known
 from vdrfreeze.languages.detect import ByScript
 from vdrfreeze.pipeline import ranking_rules
 from vdrfreeze.pipeline.data.prepare import EvalOptions
-from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.forecast import Forecast, Workload
 from vdrfreeze.pipeline.ranking_rules import Rankings
 from vdrfreeze.pipeline.text import task_languages
 from vdrfreeze.pipeline.text.stage import TextStage
+from vdrfreeze.pipeline.text.stored import TaskText
 from vdrfreeze.progress import Advance
+from vdrfreeze.report import heat
+from vdrfreeze.results.result import Result, Scored
 from vdrfreeze.retrieval.bm25 import terms
-from vdrfreeze.retrieval.bm25.index import Fields, Index
+from vdrfreeze.retrieval.bm25.index import SCALE, Fields, Index
 from vdrfreeze.retrieval.bm25.terms import Vocabulary
-from vdrfreeze.sources.listing import FileRequest
-from vdrfreeze.systems.base import Description, Run
+from vdrfreeze.systems.base import (
+    FULL,
+    Answer,
+    Description,
+    Parents,
+    Run,
+    System,
+    bare_pool,
+    text_mode,
+)
+from vdrfreeze.systems.spec import SystemSpec
+from vdrfreeze.workspace.workspace import Workspace
 
 NAME = "bm25"
 DESCRIPTION = "text baseline: BM25 in any language, over the text that --text chooses"
-LABEL = "full"  # of its one index, which is not compressed
-ADVICE = (
-    "bm25 takes pages.language, pages.terms, pages.k1 and pages.b, as in "
-    "--set pages.language=french."
-)
+KEYS = ("pages.language", "pages.terms", "pages.k1", "pages.b")
+ADVICE = f"bm25 takes {', '.join(KEYS)}, as in --set pages.language=french."
 
 
 class Bm25Settings(Settings, frozen=True):
@@ -125,12 +137,13 @@ class Bm25Settings(Settings, frozen=True):
         return next(with_rules, None) or terms.mteb_language(query.text for query in task.queries)
 
 
-def parse_settings(assignments: Sequence[str]) -> Bm25Settings:
-    """Read the --set of BM25. The "pages." before a name may be left out."""
-    pairs = (assignment.partition("=") for assignment in assignments)
-    given = {key.strip().removeprefix("pages."): value.strip(" \"'") for key, _, value in pairs}
+def chosen_settings(changes: Changes) -> Bm25Settings:
+    """Return the settings that --set chose."""
+    given = {key.removeprefix("pages."): value for key, value in changes.items()}
+    if unknown := [key for key in changes if key not in KEYS]:
+        raise BadInput(f"bm25 has no setting {unknown[0]}", ADVICE)
     try:
-        if (typed := given.get("language", "auto")) != "auto":
+        if (typed := str(given.get("language", "auto"))) != "auto":
             given["language"] = ",".join(map(known.require_named, typed.split(",")))
         return msgspec.convert(given, Bm25Settings, strict=False)
     except msgspec.ValidationError as error:
@@ -156,47 +169,76 @@ def _with_own_rules(languages: list[str]) -> list[str]:
     return stemmed or languages[:1]
 
 
-class Bm25:
-    """A `System` that indexes each task's text and searches it."""
+class Bm25(System):
+    """Indexes each task's text, and searches it."""
 
-    def __init__(self, executor: Executor, text: TextStage, settings: Bm25Settings) -> None:
-        self._executor = executor
-        self.text = text
+    kinds = ("bm25",)
+    scale = SCALE
+
+    def __init__(self, ws: Workspace, mode: TextMode | None, settings: Bm25Settings) -> None:
+        super().__init__(ws)
+        self.text = TextStage(ws, mode)
         self.settings = settings
 
-    def check(self, options: EvalOptions) -> None:
-        self.text.check(bool(options.degrade), options.locked)
+    @classmethod
+    def is_named_by(cls, spec: SystemSpec) -> bool:
+        return isinstance(spec.encoder, str) and spec.encoder == NAME
 
-    def required_files(self) -> list[FileRequest]:
-        return []
+    @classmethod
+    def from_spec(cls, ws: Workspace, spec: SystemSpec) -> Self:
+        return cls(ws, spec.text, chosen_settings(spec.changes))
+
+    @classmethod
+    def from_result(cls, ws: Workspace, result: Result, copies: Sequence[Path]) -> Self:
+        return cls(ws, text_mode(result), recorded_settings(result.manifest.system))
+
+    @classmethod
+    def takes(cls, spec: SystemSpec, key: str) -> bool:
+        return key in KEYS
+
+    @classmethod
+    def summary(cls, manifest: Manifest) -> str:
+        return f"{manifest.system.name}, a text baseline: it sees no charts or layout"
+
+    def check(self, options: EvalOptions) -> None:
+        self.text.check(bool(options.degrade))
 
     def forecast(self, workload: Workload) -> Forecast:
         unread = [task for task in workload.tasks if self.text.cached(task) is None]
         return Forecast(pages=workload._replace(tasks=unread).as_unread().unread_pages)
 
-    def retrieve(self, tasks: Sequence[ProtocolTask]) -> Iterator[Run]:
+    def retrieve(self, tasks: Sequence[ProtocolTask], parents: Parents) -> Iterator[Run]:
         return map(self._run, tasks)
 
-    def describe(self) -> Description:
+    def describe(self, parents: Sequence[Manifest]) -> Description:
         return Description(self.settings.record())
+
+    def ask(self, task: ProtocolTask, parents: Sequence[Answer], scored: Scored | None) -> Answer:
+        settings = self.settings
+        text = (scored and scored.text(self._ws, task)) or self.text.of(task)
+        if scored:
+            languages = settings.signed_languages(scored.score)
+        else:
+            languages = settings.languages_of(task, text.sample(task_languages.SAMPLE))
+        index = settings.index(task.base, languages, partial(text.searched, self._ws.reporter))
+        trace = partial(_trace, task, text, settings.vocabularies(task.base, languages)[0])
+        return Answer(rank(task, index).main[0], self.scale, trace, text)
 
     def _run(self, task: ProtocolTask) -> Run:
         text = self.text.of(task)
-        # These stages are too quick to cache, so the executor does not count them as computed.
-        stage = self._executor.reporter.stage
+        # These stages are too quick to cache, so the ws does not count them as computed.
+        stage = self._ws.reporter.stage
         start = time.perf_counter()
         languages = self.settings.languages_of(task, text.sample(task_languages.SAMPLE))
-        index = self.settings.index(
-            task.base, languages, partial(text.searched, self._executor.reporter)
-        )
+        index = self.settings.index(task.base, languages, partial(text.searched, self._ws.reporter))
         built = time.perf_counter()
         with stage("Searching", len(task.queries), "query") as advance:
             rankings = rank(task, index, advance)
         seconds = (time.perf_counter() - built) / len(task.queries)
         return Run(
             task,
-            LABEL,
-            (PoolPage(page.id, None, None) for page in task.pages),
+            FULL,
+            bare_pool(task.pages),
             rankings,
             text.findings(task.pages),
             costs=Costs(built - start, seconds, 1 / seconds),
@@ -235,3 +277,26 @@ def _best(scores: Integers, k: int) -> Integers:
     above = np.flatnonzero(scores > floor)
     places = np.concatenate([above, np.flatnonzero(scores == floor)[: k - len(above)]])
     return places[np.argsort(-scores[places], kind="stable")]
+
+
+def _trace(
+    task: ProtocolTask, text: TaskText, vocabulary: terms.Vocabulary, row: int
+) -> tuple[heat.Heat, list[str]]:
+    """Give a word the cosine 1 if it has one of the query's terms, and else 0."""
+    tokens = [
+        t for t in dict.fromkeys(vocabulary.tokens(task.queries[0].text)) if vocabulary.numbers(t)
+    ]
+    page = text[row]
+    if page.positions is None or not tokens:
+        problem = f"page {task.pages[row].id} has no words with positions, or the query none"
+        raise BadInput(problem, "A heat map needs the text of a PDF's layer, or of OCR.")
+    words = page.words()
+    numbers = [vocabulary.numbers(word.text) for word in words]
+    is_match = np.array([[vocabulary[token] in own for own in numbers] for token in tokens])
+    positions = [(word.x, word.y) for word in words]
+    matches = [
+        heat.Match(float(found.any()), positions[found.argmax()] if found.any() else None, 1)
+        for found in is_match
+    ]
+    cosines = np.where(is_match.any(axis=0), 1.0, 0.0)
+    return heat.Heat(NAME, np.array(positions), cosines, None, matches), tokens

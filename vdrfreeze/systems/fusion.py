@@ -2,66 +2,75 @@
 
 from collections.abc import Iterator, Sequence
 from math import fsum
+from pathlib import Path
+from typing import Self
 
 import msgspec
 
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.errors import BadInput
-from vdrfreeze.formats.ranking import Ranking
-from vdrfreeze.metrics.fusion import METHODS, Fusion
+from vdrfreeze.formats.base import convert
+from vdrfreeze.formats.manifest import Manifest
+from vdrfreeze.metrics.fusion import UNIT, Fusion
 from vdrfreeze.pipeline import ranking_rules
-from vdrfreeze.pipeline.data.prepare import EvalOptions
-from vdrfreeze.pipeline.forecast import Forecast, Workload
-from vdrfreeze.pipeline.ranking_rules import Rankings
 from vdrfreeze.progress import counted
-from vdrfreeze.sources.listing import FileRequest
-from vdrfreeze.systems.base import Description, Run
-from vdrfreeze.systems.derived import DerivedSystem
+from vdrfreeze.results.result import Result
+from vdrfreeze.systems.base import (
+    FULL,
+    Description,
+    Parents,
+    Run,
+    System,
+    bare_pool,
+    derived_record,
+)
+from vdrfreeze.systems.spec import SystemSpec
+from vdrfreeze.workspace.workspace import Workspace
 
 
-class FusedSystems(DerivedSystem):
-    """A `System` that fuses its parents."""
+class FusedSystems(System):
+    """Fuses its parents' rankings."""
 
-    def __init__(self, fusion: Fusion) -> None:
-        super().__init__()
+    kinds = ("fusion",)
+    scale = UNIT
+
+    def __init__(self, ws: Workspace, fusion: Fusion) -> None:
+        super().__init__(ws)
         self._fusion = fusion
 
-    def check(self, options: EvalOptions) -> None:
-        pass
+    @classmethod
+    def is_named_by(cls, spec: SystemSpec) -> bool:
+        return spec.fuse is not None
 
-    def required_files(self) -> list[FileRequest]:
-        return []
+    @classmethod
+    def from_spec(cls, ws: Workspace, spec: SystemSpec) -> Self:
+        count = len(spec.parents)
+        if count < 2:
+            raise BadInput("a fusion needs two or more systems", "Add another encoder.")
+        settings: dict[str, object] = {
+            "method": spec.method or "rrf",
+            "weights": _shares(spec.weights or [1] * count, count),
+        }
+        if spec.method == "minmax":  # or else the only page that BM25 matches would get no share
+            settings["equal_scores"] = 1
+        return cls(ws, convert(settings, Fusion, "the fusion", "Use rrf or minmax."))
 
-    def forecast(self, workload: Workload) -> Forecast:
-        return Forecast()
+    @classmethod
+    def from_result(cls, ws: Workspace, result: Result, copies: Sequence[Path]) -> Self:
+        return cls(ws, convert(result.manifest.system.settings, Fusion, "the fusion", ""))
 
-    def retrieve(self, tasks: Sequence[ProtocolTask]) -> Iterator[Run]:
+    def retrieve(self, tasks: Sequence[ProtocolTask], parents: Parents) -> Iterator[Run]:
         for task in tasks:
-            yield self.run(task, self.derive(task, self.parent_rankings(task)))
+            by_query = zip(*parents(task), strict=True)
+            scores = {of_query[0].query: self._fusion.scores(of_query) for of_query in by_query}
+            rankings = ranking_rules.rank_scores(task, scores)
+            yield Run(task, FULL, bare_pool(task.pages), rankings, [])
 
-    def derive(self, task: ProtocolTask, rankings: Sequence[Sequence[Ranking]]) -> Rankings:
-        by_query = zip(*rankings, strict=True)
-        scores = {of_query[0].query: self._fusion.scores(of_query) for of_query in by_query}
-        return ranking_rules.rank_scores(task, scores)
-
-    def describe(self) -> Description:
-        name = f"{self._fusion.method}({', '.join(self.parent_names)})"
-        return Description(self.record("fusion", name, msgspec.to_builtins(self._fusion)))
-
-
-def named(method: str, count: int, weights: Sequence[float] = ()) -> FusedSystems:
-    """Return the fusion of `count` systems. Only the ratios of their `weights` matter."""
-    if method not in METHODS:
-        raise BadInput(f"there is no fusion {method!r}", f"Use {' or '.join(METHODS)}.")
-    if count < 2:
-        raise BadInput("a fusion needs two or more systems", "Add another encoder.")
-    settings: dict[str, object] = {
-        "method": method,
-        "weights": _shares(weights or [1] * count, count),
-    }
-    if method == "minmax":  # or else the only page that BM25 matches would get no share
-        settings["equal_scores"] = 1
-    return FusedSystems(msgspec.convert(settings, Fusion))
+    def describe(self, parents: Sequence[Manifest]) -> Description:
+        name = f"{self._fusion.method}({', '.join(parent.name for parent in parents)})"
+        return Description(
+            derived_record("fusion", name, msgspec.to_builtins(self._fusion), parents)
+        )
 
 
 def _shares(weights: Sequence[float], count: int) -> list[float]:

@@ -5,42 +5,93 @@ A dense retriever is the special case with one vector for each page and query.
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
+from pathlib import Path
+from typing import Self
 
 from msgspec.structs import replace
 
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
+from vdrfreeze.errors import BadInput, CheckFailed
 from vdrfreeze.formats import index
 from vdrfreeze.formats.index import IndexSpec
+from vdrfreeze.formats.manifest import Manifest
 from vdrfreeze.formats.ranking import PoolPage
+from vdrfreeze.models import finding
+from vdrfreeze.models.encoding import EncoderSource
 from vdrfreeze.pipeline import import_checks, indexing
 from vdrfreeze.pipeline.data.prepare import EvalOptions
 from vdrfreeze.pipeline.embed import result_vectors
+from vdrfreeze.pipeline.embed.precomputed import PrecomputedSource
 from vdrfreeze.pipeline.embed.source import EmbeddingSource, TaskEmbeddings
-from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.forecast import Forecast, Workload
 from vdrfreeze.pipeline.search import Search, scoring_stage, stages
+from vdrfreeze.pipeline.text.stored import TaskText
+from vdrfreeze.report import heat
+from vdrfreeze.results.result import Result, Scored
+from vdrfreeze.retrieval import kernels, serving
 from vdrfreeze.sources.listing import FileRequest
-from vdrfreeze.store.home import Store
 from vdrfreeze.store.refs import RefTable
-from vdrfreeze.systems.base import Description, IndexFacts, Run
+from vdrfreeze.systems.base import (
+    Answer,
+    Description,
+    IndexFacts,
+    Parents,
+    Run,
+    System,
+    text_mode,
+)
+from vdrfreeze.systems.spec import SystemSpec
+from vdrfreeze.workspace.workspace import Workspace
 
 
-class LateInteraction:
-    """A `System` over any source of vectors. Each of `indexes` is as --index takes it."""
+class LateInteraction(System):
+    """Ranks by any source of vectors. Each of `indexes` is as --index takes it."""
 
-    def __init__(
-        self, store: Store, executor: Executor, source: EmbeddingSource, indexes: Sequence[str] = ()
-    ) -> None:
-        self._store = store
-        self._executor = executor
+    def __init__(self, ws: Workspace, source: EmbeddingSource, indexes: Sequence[str]) -> None:
+        super().__init__(ws)
         self.source = source
         specs = [spec for text in indexes or source.default_indexes for spec in index.parse(text)]
         self.specs = list(dict.fromkeys(specs))
-        self._kernel = executor.machine.kernel.name
+        self._kernel = kernels.of(ws.machine)
+
+    @classmethod
+    def is_named_by(cls, spec: SystemSpec) -> bool:
+        return spec.encoder is not None or spec.embeddings is not None
+
+    @classmethod
+    def from_spec(cls, ws: Workspace, spec: SystemSpec) -> Self:
+        if spec.embeddings is not None:
+            return cls(ws, PrecomputedSource(ws, Path(spec.embeddings)), spec.indexes or ())
+        model = finding.named(ws, spec.encoder, spec.changes)
+        return cls(
+            ws, EncoderSource(ws, model, model.implied_text or spec.text), spec.indexes or ()
+        )
+
+    @classmethod
+    def from_result(cls, ws: Workspace, result: Result, copies: Sequence[Path]) -> Self:
+        record = result.manifest.system
+        if record.is_imported:
+            folder = import_checks.imported_from(record, copies)
+            return cls(ws, PrecomputedSource(ws, folder), result.indexes)
+        model = finding.recorded(ws, record, copies)
+        return cls(ws, EncoderSource(ws, model, text_mode(result)), result.indexes)
+
+    @classmethod
+    def model_of(cls, spec: SystemSpec) -> object:
+        return spec.encoder
+
+    @classmethod
+    def summary(cls, manifest: Manifest) -> str:
+        model = finding.class_of(manifest.system)
+        return model.summary(manifest) if model else super().summary(manifest)
+
+    @property
+    def indexes(self) -> list[str]:
+        return list(map(str, self.specs))
 
     def check(self, options: EvalOptions) -> None:
         indexing.require_width(self.specs, self.source.width)
-        self.source.check(bool(options.degrade), options.locked)
+        self.source.check(bool(options.degrade))
 
     def required_files(self) -> list[FileRequest]:
         return self.source.required_files()
@@ -48,13 +99,13 @@ class LateInteraction:
     def forecast(self, workload: Workload) -> Forecast:
         return self.source.forecast(workload, self.specs)
 
-    def retrieve(self, tasks: Sequence[ProtocolTask]) -> Iterator[Run]:
-        store = self._store
+    def retrieve(self, tasks: Sequence[ProtocolTask], parents: Parents) -> Iterator[Run]:
+        store = self._ws.store
         embedded = self.source.embed(tasks)
         indexing.require_width(self.specs, self.source.width)
         pages = RefTable.joined([vectors.pages for vectors in embedded])
         store.vectors.register(chain(pages, *(vectors.queries for vectors in embedded)))
-        built = indexing.build(store, self._executor, pages, self.specs)
+        built = indexing.build(self._ws, pages, self.specs)
         for specs in stages(self.specs, len(pages)):
             yield from self._runs(tasks, embedded, {spec: built[spec] for spec in specs})
 
@@ -68,14 +119,12 @@ class LateInteraction:
         searches = []
         for spec, own in built.items():
             for task, vectors in zip(tasks, embedded, strict=True):
-                search = Search(
-                    self._store, self._executor, task, own, vectors.pages, vectors.queries
-                )
+                search = Search(self._ws, task, own, vectors.pages, vectors.queries)
                 searches.append((spec, vectors, search))
 
-        is_imported = self.source.record().traits.is_imported
+        is_imported = self.source.record().is_imported
         measured = set()  # costs are measured under each task's first protocol
-        with scoring_stage(self._executor, (search for *_, search in searches)) as advance:
+        with scoring_stage(self._ws, (search for *_, search in searches)) as advance:
             for spec, vectors, search in searches:
                 task = search.task
                 rankings = search.rank(advance)
@@ -92,8 +141,38 @@ class LateInteraction:
                     task, str(spec), pool, rankings, findings, facts, costs, text=vectors.text
                 )
 
-    def describe(self) -> Description:
-        return Description(self.source.record(), self.source.provider, self._kernel)
+    def describe(self, parents: Sequence[Manifest]) -> Description:
+        return Description(self.source.record(), self.source.provider, self._kernel.name)
+
+    def ask(self, task: ProtocolTask, parents: Sequence[Answer], scored: Scored | None) -> Answer:
+        store = self._ws.store
+        if not isinstance(self.source, EncoderSource):
+            raise BadInput("imported vectors cannot encode a query", "Give --encoder MODEL.")
+        source = self.source.for_task(task.base)
+        embedded = scored.vectors(store) if scored else source.embed([task])[0]
+        record = (scored.score.text or None) if scored else embedded.text
+        pages = embedded.pages
+        if len(pages) != len(task.pages):
+            raise CheckFailed("the result does not have one set of vectors for each page")
+        spec = index.parse(scored.score.index)[0] if scored else self.specs[0]
+        words = task.queries[0].text
+        query = source.encode_queries({words: "the query"})[words]
+        indexing.require_width([spec], pages[0].width)
+        search = Search(
+            self._ws, task, indexing.build(self._ws, pages, [spec])[spec], pages, [query]
+        )
+        with scoring_stage(self._ws, [search]) as advance:
+            (ranking,) = search.rank(advance).main
+
+        def trace(row: int) -> tuple[heat.Heat, list[str]]:
+            vectors = store.vectors.load(pages[row]), store.vectors.load(query)
+            heat.require_positions(task.pages[row].id, *vectors)
+            shown = spec if heat.has_heat(spec) else IndexSpec("full")
+            tokens = finding.query_tokens(store, source.record(), words, query.tokens)
+            return heat.measure(*vectors, shown, self._kernel), tokens
+
+        text = TaskText(store, record) if record and store.blobs.holds(record.sha256) else None
+        return Answer(ranking, serving.score_scale(spec), trace, text)
 
     def _facts(self, spec: IndexSpec, vectors: TaskEmbeddings, search: Search) -> IndexFacts:
         return IndexFacts(

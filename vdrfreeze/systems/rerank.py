@@ -1,61 +1,91 @@
 """A reranking: a cross-encoder puts the best pages of another system in a new order."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Self
 
 from msgspec.structs import replace
 
 from vdrfreeze import limits
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.choices import TextMode
+from vdrfreeze.errors import BadInput
+from vdrfreeze.formats.base import convert
 from vdrfreeze.formats.findings import Finding
+from vdrfreeze.formats.manifest import Manifest
 from vdrfreeze.formats.ranking import TOP, PoolPage, Ranking
 from vdrfreeze.metrics.reranking import Reranking
+from vdrfreeze.models import finding
+from vdrfreeze.models.base import PIXELS, Model
 from vdrfreeze.pipeline import ranking_rules
 from vdrfreeze.pipeline.data.prepare import EvalOptions
 from vdrfreeze.pipeline.embed import cut_pages
-from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.forecast import Forecast, Workload
-from vdrfreeze.pipeline.models import pairs, records
-from vdrfreeze.pipeline.models.pairs import Content, CrossEncoder, Pair, Pixels
+from vdrfreeze.pipeline.models import pairs
+from vdrfreeze.pipeline.models.pairs import Content, Pair, Pixels
 from vdrfreeze.pipeline.ranking_rules import Rankings
 from vdrfreeze.pipeline.render.renderer import PageRenderer
 from vdrfreeze.pipeline.text.stage import TextStage
 from vdrfreeze.pipeline.text.stored import TaskText
-from vdrfreeze.sources.fetcher import Fetcher
+from vdrfreeze.results.result import Result
 from vdrfreeze.sources.listing import FileRequest
-from vdrfreeze.store.home import Store
-from vdrfreeze.systems.base import Description, Run
-from vdrfreeze.systems.derived import DerivedSystem
+from vdrfreeze.systems.base import (
+    FULL,
+    Description,
+    Parents,
+    Run,
+    System,
+    bare_pool,
+    derived_record,
+    text_mode,
+)
+from vdrfreeze.systems.spec import SystemSpec
+from vdrfreeze.workspace.workspace import Workspace
 
 DEFAULT_TOP = 20
-UNREAD = (
-    -pairs.LIMIT * pairs.UNIT
-)  # the score of a page that an imported run has and the pool lacks
+UNREAD = -pairs.LIMIT * pairs.UNIT  # for a page that an imported run has and the pool lacks
 
 PairScores = dict[str, int]  # one query's, by page id
 
 
-class Reranker(DerivedSystem):
-    """A `System` that reranks one parent. `text` is as --text takes it."""
+class Reranker(System):
+    """Reranks one parent."""
 
-    def __init__(
-        self,
-        store: Store,
-        executor: Executor,
-        model: CrossEncoder,
-        rule: Reranking,
-        text: TextMode | None,
-    ) -> None:
-        super().__init__()
-        self._store = store
-        self._executor = executor
+    kinds = ("rerank", "visual-rerank")
+    scale = pairs.UNIT
+
+    def __init__(self, ws: Workspace, model: Model, rule: Reranking, mode: TextMode | None) -> None:
+        super().__init__(ws)
         self._model = model
         self._rule = rule
-        self._text = None if model.reads == "pixels" else TextStage(store, executor, text)
+        self._text = None if model.reads == PIXELS else TextStage(ws, mode)
+
+    @classmethod
+    def is_named_by(cls, spec: SystemSpec) -> bool:
+        return spec.rerank is not None
+
+    @classmethod
+    def from_spec(cls, ws: Workspace, spec: SystemSpec) -> Self:
+        rule = Reranking(DEFAULT_TOP if spec.top is None else spec.top)
+        limits.require_integer("top", rule.top, 1, TOP)
+        if isinstance(spec.model, str) and spec.model == "bm25":
+            advice = "Name a cross-encoder, as in st:cross-encoder/ms-marco-MiniLM-L6-v2."
+            raise BadInput("bm25 ranks whole pools, and cannot score pairs", advice)
+        return cls(ws, finding.named(ws, spec.model, spec.changes, reranks=True), rule, spec.text)
+
+    @classmethod
+    def from_result(cls, ws: Workspace, result: Result, copies: Sequence[Path]) -> Self:
+        record = result.manifest.system
+        rule = convert(record.settings, Reranking, "the reranking", "")
+        return cls(ws, finding.recorded(ws, record, copies), rule, text_mode(result))
+
+    @classmethod
+    def model_of(cls, spec: SystemSpec) -> object:
+        return spec.model
 
     def check(self, options: EvalOptions) -> None:
         if self._text:
-            self._text.check(bool(options.degrade), options.locked)
+            self._text.check(bool(options.degrade))
 
     def required_files(self) -> list[FileRequest]:
         return self._model.required_files()
@@ -63,79 +93,52 @@ class Reranker(DerivedSystem):
     def forecast(self, workload: Workload) -> Forecast:
         return Forecast(pairs=workload.queries * self._rule.top)
 
-    def retrieve(self, tasks: Sequence[ProtocolTask]) -> Iterator[Run]:
+    def retrieve(self, tasks: Sequence[ProtocolTask], parents: Parents) -> Iterator[Run]:
         for task in tasks:
-            yield self._by_text(task, self._text) if self._text else self._by_pixels(task)
+            (parent,) = parents(task)
+            yield (
+                self._by_text(task, parent, self._text)
+                if self._text
+                else self._by_pixels(task, parent)
+            )
 
-    def derive(self, task: ProtocolTask, rankings: Sequence[Sequence[Ranking]]) -> Rankings:
-        if self._text:
-            return self._rank(task, self._text.of(task).refs, rankings[0])
-        renderer = PageRenderer(self._store, self._executor)
-        return self._rank(task, _pixels(renderer, task), rankings[0])
-
-    def describe(self) -> Description:
+    def describe(self, parents: Sequence[Manifest]) -> Description:
         model = self._model.record()
-        record = self.record(
+        record = derived_record(
             "rerank" if self._text else "visual-rerank",
-            f"rerank({self.parent_names[0]}, {model.name})",
-            {"top": self._rule.top} | records.reranker_settings(model),
+            f"rerank({parents[0].name}, {model.name})",
+            {"top": self._rule.top, "model": {"kind": model.kind, "settings": model.settings}},
+            parents,
             model.files,
         )
-        provider = self._executor.provider if self._model.uses_onnxruntime else None
-        return Description(replace(record, origin=records.reranker_origin(model)), provider)
+        provider = self._ws.provider if self._model.uses_onnxruntime else None
+        return Description(replace(record, origin=model.origin | {"model": model.name}), provider)
 
-    def _by_text(self, task: ProtocolTask, stage: TextStage) -> Run:
+    def _by_text(self, task: ProtocolTask, parent: Sequence[Ranking], stage: TextStage) -> Run:
         text = stage.of(task)
-        run = self._reranked(task, text.refs)
-        read = [ranking.pages[: self._rule.top] for ranking in run.rankings.main]
-        cut = cut_findings(self._store, self._executor, self._model, task, text, read)
-        return run._replace(text=text.record, findings=text.findings(task.pages) + cut)
+        rankings = self._rank(task, text.refs, parent)
+        read = [ranking.pages[: self._rule.top] for ranking in rankings.main]
+        findings = text.findings(task.pages) + cut_findings(self._ws, self._model, task, text, read)
+        return Run(task, FULL, bare_pool(task.pages), rankings, findings, text=text.record)
 
-    def _by_pixels(self, task: ProtocolTask) -> Run:
-        renderer = PageRenderer(self._store, self._executor)
-        pages = _pixels(renderer, task)
+    def _by_pixels(self, task: ProtocolTask, parent: Sequence[Ranking]) -> Run:
+        renderer = PageRenderer(self._ws)
+        (requests,) = renderer.render_tasks([task])
+        pages = [Pixels(request, renderer.for_worker(request)) for request in requests]
         pool = [PoolPage(p.id, one.digest, None) for p, one in zip(task.pages, pages, strict=True)]
-        return self._reranked(task, pages)._replace(
-            pool=pool, findings=renderer.findings(task.base)
-        )
-
-    def _reranked(self, task: ProtocolTask, contents: Sequence[Content]) -> Run:
-        (parent,) = self.parent_rankings(task)
-        return self.run(task, self._rank(task, contents, parent))
+        return Run(task, FULL, pool, self._rank(task, pages, parent), renderer.findings(task.base))
 
     def _rank(
         self, task: ProtocolTask, contents: Sequence[Content], parent: Sequence[Ranking]
     ) -> Rankings:
         wanted = {row: ranking.pages[: self._rule.top] for row, ranking in enumerate(parent)}
-        scores = score_pages(self._store, self._executor, self._model, task, contents, wanted)
+        scores = score_pages(self._ws, self._model, task, contents, wanted)
         return rank(task, self._rule, parent, list(scores.values()))
 
 
-def _pixels(renderer: PageRenderer, task: ProtocolTask) -> list[Pixels]:
-    (requests,) = renderer.render_tasks([task])
-    return [Pixels(request, renderer.for_worker(request)) for request in requests]
-
-
-def named(
-    fetcher: Fetcher,
-    executor: Executor,
-    model: str,
-    top: int | None,
-    settings: Sequence[str],
-    text: TextMode | None,
-    locked: bool,
-) -> Reranker:
-    """Return the system that --rerank and --top name. `settings` are the model's, as in --set."""
-    rule = Reranking(DEFAULT_TOP if top is None else top)
-    limits.require_integer("top", rule.top, 1, TOP)
-    scorer = pairs.cross_encoder(fetcher, executor, model, settings, locked)
-    return Reranker(fetcher.store, executor, scorer, rule, text)
-
-
 def score_pages(
-    store: Store,
-    executor: Executor,
-    model: CrossEncoder,
+    ws: Workspace,
+    model: Model,
     task: ProtocolTask,
     contents: Sequence[Content],
     wanted: Mapping[int, Sequence[str]],
@@ -146,7 +149,7 @@ def score_pages(
         by_id.setdefault(page.id, content)
     asked = [(row, page) for row, pages in wanted.items() for page in pages if page in by_id]
     listed = [Pair(task.queries[row].text, by_id[page]) for row, page in asked]
-    found = dict(zip(asked, pairs.score(store, executor, model, listed), strict=True))
+    found = dict(zip(asked, pairs.score(ws, model, listed), strict=True))
     return {
         row: {page: found.get((row, page), UNREAD) for page in pages}
         for row, pages in wanted.items()
@@ -154,9 +157,8 @@ def score_pages(
 
 
 def cut_findings(
-    store: Store,
-    executor: Executor,
-    model: CrossEncoder,
+    ws: Workspace,
+    model: Model,
     task: ProtocolTask,
     text: TaskText,
     reranked: Sequence[Sequence[str]],
@@ -172,7 +174,7 @@ def cut_findings(
         for page in pages
         if page in refs
     ]
-    return cut_pages.findings(store, executor, cutting, readings)
+    return cut_pages.findings(ws, cutting, readings)
 
 
 def rank(

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import groupby, pairwise
 from pathlib import Path
+from typing import Self
 from unicodedata import normalize
 
 from vdrfreeze import files
@@ -16,15 +17,16 @@ from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.findings import Findings
 from vdrfreeze.formats.index import IMPORTED
-from vdrfreeze.formats.ranking import PoolPage
+from vdrfreeze.formats.manifest import Manifest
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.formats.task import Task
 from vdrfreeze.pipeline import import_checks, ranking_rules
 from vdrfreeze.pipeline.data.prepare import EvalOptions
-from vdrfreeze.pipeline.forecast import Forecast, Workload
-from vdrfreeze.sources.listing import FileRequest
-from vdrfreeze.systems.base import Description, Run
+from vdrfreeze.results.result import Result
+from vdrfreeze.systems.base import Description, Parents, Run, System, bare_pool
+from vdrfreeze.systems.spec import SystemSpec
 from vdrfreeze.tables import reader
+from vdrfreeze.workspace.workspace import Workspace
 
 FINDINGS = {
     "unranked-queries": "queries that the run lacks, which score 0",
@@ -43,28 +45,40 @@ Scores = dict[str, dict[str, float]]  # by query id, and then by page id
 Hits = dict[str, dict[str, runs.Hit]]  # likewise
 
 
-class RunFile:
-    """A `System` that is a run file, or a folder with a <task>.trec or the like for each task.
+class RunFile(System):
+    """A run file, or a folder with a <task>.trec or the like for each task.
 
     With `chunks`, a query may rank a page several times, and the best of them counts.
     """
 
-    def __init__(self, path: Path, chunks: bool = False) -> None:
+    kinds = ("imported-run",)
+
+    def __init__(self, ws: Workspace, path: Path, chunks: bool) -> None:
+        super().__init__(ws)
         self._chunks = chunks
         self._path = path
         self._pins: dict[str, Pin] = {}
+
+    @classmethod
+    def is_named_by(cls, spec: SystemSpec) -> bool:
+        return spec.run is not None
+
+    @classmethod
+    def from_spec(cls, ws: Workspace, spec: SystemSpec) -> Self:
+        return cls(ws, Path(spec.run or ""), bool(spec.chunks))
+
+    @classmethod
+    def from_result(cls, ws: Workspace, result: Result, copies: Sequence[Path]) -> Self:
+        manifest = result.manifest
+        findings = (finding.kind for task in manifest.tasks for finding in task.findings)
+        path = import_checks.imported_from(manifest.system, copies)
+        return cls(ws, path, "merged-chunks" in findings)
 
     def check(self, options: EvalOptions) -> None:
         if not self._path.exists():
             raise Unavailable(f"there is no file {self._path}", "Check the path after --run.")
 
-    def required_files(self) -> list[FileRequest]:
-        return []
-
-    def forecast(self, workload: Workload) -> Forecast:
-        return Forecast()
-
-    def retrieve(self, tasks: Sequence[ProtocolTask]) -> Iterator[Run]:
+    def retrieve(self, tasks: Sequence[ProtocolTask], parents: Parents) -> Iterator[Run]:
         names = list(dict.fromkeys(task.base.spec.name for task in tasks))
         in_mteb = map(mteb_tasks().get, names)
         # MTEB keeps the predictions for all subsets of one of its tasks in one file.
@@ -80,13 +94,13 @@ class RunFile:
         for base, under_protocols in groupby(tasks, lambda task: task.base):
             findings = Findings(FINDINGS)
             scores = self._read(base, findings)
-            pool = [PoolPage(page.id, None, None) for page in base.pages]
+            pool = list(bare_pool(base.pages))
             for task in under_protocols:
                 rankings = ranking_rules.rank_scores(task, scores)
                 checked = import_checks.ranking_findings(task, rankings.main)
                 yield Run(task, IMPORTED, pool, rankings, findings.summarise() + checked)
 
-    def describe(self) -> Description:
+    def describe(self, parents: Sequence[Manifest]) -> Description:
         pins = list(self._pins.values())
         return Description(SystemRecord("imported-run", self._path.name, files=pins))
 

@@ -43,8 +43,8 @@ def mismatches(result: SignedResult, manifest: Manifest) -> Iterator[str]:
     if system.traits.is_derived != bool(manifest.parents):
         yield "a derived result has parents, and no other result has"
     elif manifest.parents and all(p.tasks and p.tasks[0].results for p in manifest.parents):
-        is_imported = any(parent.system.traits.is_imported for parent in manifest.parents)
-        yield from compare("being imported", system.traits.is_imported, is_imported)
+        is_imported = any(parent.system.is_imported for parent in manifest.parents)
+        yield from compare("being imported", system.is_imported, is_imported)
         yield from compare("parents", system.settings.get("parents"), described(manifest.parents))
         for task, score in ((t, s) for t in manifest.tasks for s in t.results):
             try:

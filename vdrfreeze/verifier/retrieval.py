@@ -45,7 +45,7 @@ def _mismatches(result: SignedResult, manifest: Manifest) -> Iterator[str]:
     yield from _average_mismatches(manifest)
     yield from leakage.unleaked_mismatches(manifest, leakage.carried_audits(result))
     try:
-        expected = None if system.traits.is_imported else system_id(system.settings, system.files)
+        expected = None if system.is_imported else system_id(system.settings, system.files)
         yield from compare("encoder id", system.id, expected)
         expected = result_id(system, manifest.tasks, manifest.parents)
         yield from compare("result id", manifest.result_id, expected)
@@ -115,7 +115,9 @@ def _average_mismatches(manifest: Manifest) -> Iterator[str]:
     sound = {
         name
         for name, task in tasks.items()
-        if all(s.protocol in PROTOCOLS and set(s.metrics) == set(query.NAMES) for s in task.results)
+        if all(
+            s.protocol in PROTOCOLS and set(s.metrics) == set(query.SIGNED) for s in task.results
+        )
     }
     for label, mean in manifest.summary.items():
         if not mean.parts or not all(mean.parts) or not sound.issuperset(mean.members):

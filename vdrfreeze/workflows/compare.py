@@ -1,26 +1,24 @@
 """`compare`: tests the difference between two results, or between two indexes of one result."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from vdrfreeze import paths
 from vdrfreeze.catalog import identity
 from vdrfreeze.errors import BadInput, VdrfreezeError
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.manifest import TaskResult
 from vdrfreeze.metrics import derived
-from vdrfreeze.pipeline import load_result
-from vdrfreeze.pipeline.data import reload, sensitive
-from vdrfreeze.pipeline.load_result import LoadedResult
-from vdrfreeze.progress import Reporter
+from vdrfreeze.pipeline.data import sensitive
 from vdrfreeze.report import comparison, inputs
 from vdrfreeze.report.comparison import Damage, Difference, Move
-from vdrfreeze.report.outcomes import Scored
-from vdrfreeze.store.home import Store, open_for_reading
+from vdrfreeze.results.result import Outcome, Result, Scored
+from vdrfreeze.store.home import Store
 from vdrfreeze.verifier import signed_result
+from vdrfreeze.workspace.workspace import Workspace
 
 MAX_MOVES = 20
 QUERY_ROLES = ("queries", "questions", "rows")
@@ -61,20 +59,21 @@ class Compared(Record, frozen=True):
     unpaired: tuple[int, int]  # the queries of A, and of B, that the other does not ask
 
 
-def compare(
-    path_a: Path, path_b: Path | None, options: CompareOptions, reporter: Reporter
-) -> Compared:
+def compare(ws: Workspace, path_a: Path, path_b: Path | None, options: CompareOptions) -> Compared:
     """Compare two results query by query. Without `path_b`, both sides come from `path_a`.
 
     Raises BadInput if they share no query, or if their data or protocols differ and
     `options.allow_different` is not set.
     """
     metric = derived.metric_named(options.metric)
-    a = load_result.load(path_a)
-    b = a if path_b is None or path_b.resolve() == path_a.resolve() else load_result.load(path_b)
+    a = Result.load(path_a).with_metrics([metric])
+    b = a
+    if path_b and path_b.resolve() != path_a.resolve():
+        b = Result.load(path_b).with_metrics([metric])
     side_a, side_b = _choose_sides(a, b, options)
     scored_a, scored_b, changes = _pair_tasks(
-        list(a.scored(side_a.index, side_a.protocol)), list(b.scored(side_b.index, side_b.protocol))
+        list(a.scores(None, side_a.index, side_a.protocol)),
+        list(b.scores(None, side_b.index, side_b.protocol)),
     )
     for one, other in zip(scored_a, scored_b, strict=True):
         changes += inputs.task_changes(one.task, one.score, other.task, other.score)
@@ -85,19 +84,18 @@ def compare(
         advice = "--allow-different compares the queries that ask the same."
         raise BadInput("these runs have different data or protocols", advice, blocking)
 
-    asked = [sum(len(one.queries) for one in side) for side in (scored_a, scored_b)]
-    scored_b = [_as_asked_in(*pair, reporter) for pair in zip(scored_a, scored_b, strict=True)]
-    tasks = comparison.paired(scored_a, scored_b)
+    asked = [sum(one.score.counts.queries for one in side) for side in (scored_a, scored_b)]
+    tasks = comparison.paired(scored_a, map(partial(_as_asked_in, ws), scored_a, scored_b))
     if not tasks:
         raise BadInput("these runs have no query in common", "Compare runs of one benchmark.")
     # A variant repeats its original's queries, so the totals leave it out.
     originals = {
         task.name: tasks[task.name]
-        for task, _, _ in scored_a
+        for _, task, _ in scored_a
         if task.name in tasks and not task.variant
     }
     shown_total = len(tasks) if len(tasks) >= MIN_TASKS_FOR_PROGRESS else 0
-    with reporter.stage("Resampling", shown_total, "task") as advance:
+    with ws.reporter.stage("Resampling", shown_total, "task") as advance:
         by_name = {one.task.name: one for one in scored_a}
         rows = comparison.differences(
             tasks, by_name, list(originals), metric, options.seed, advance
@@ -122,45 +120,41 @@ def compare(
     )
 
 
-class QueryTexts:
-    """Looks up the queries of a comparison in the benchmark, since a result holds no content."""
+def query_texts(store: Store, compared: Compared) -> Callable[[Move], str | None]:
+    """Return what gives a query's text, unless its task is sensitive or is not in the store."""
+    a, b = (Result.of(signed_result.read(Path(side.path))) for side in (compared.a, compared.b))
+    withheld = {
+        task.name for task in sensitive.among(store, [*a.manifest.tasks, *b.manifest.tasks])
+    }
 
-    def __init__(self, store: Store, side: Side, other: Side) -> None:
-        self._store = store
-        self._protocol = side.protocol
-        tasks, others = (signed_result.read(Path(s.path)).retrieval().tasks for s in (side, other))
-        self._tasks = {task.name: task for task in tasks}
-        withheld = sensitive.among(store, [*tasks, *others])
-        self._texts: dict[str, dict[str, str]] = {task.name: {} for task in withheld}
+    @cache
+    def of_task(name: str) -> dict[str, str]:
+        with suppress(VdrfreezeError):
+            task = next(a.scores(name, None, compared.a.protocol)).read(store)
+            return {query.id: query.text for query in task.queries}
+        return {}
 
-    def of(self, move: Move) -> str | None:
-        """Return a query's text, or None if its task is sensitive, or is not in the store."""
-        if move.task not in self._texts:
-            self._texts[move.task] = {}
-            with suppress(VdrfreezeError):
-                task = reload.protocol_tasks(self._store, self._tasks[move.task])[self._protocol]
-                self._texts[move.task] = {query.id: query.text for query in task.queries}
-        return self._texts[move.task].get(move.query)
+    return lambda move: None if move.task in withheld else of_task(move.task).get(move.query)
 
 
-def _as_asked_in(a: Scored, b: Scored, reporter: Reporter) -> Scored:
-    """Give B's queries the ids of those of A's that have the same text, and drop the others.
+def _as_asked_in(ws: Workspace, a: Scored, b: Scored) -> dict[str, Outcome]:
+    """Return B's outcomes under the ids of A's queries with the same text, without the others.
 
     An id may be only a row's number. Raises Unavailable if it takes texts that the store lacks.
     """
+    outcomes = b.outcomes()
     if _asking(a.task) == _asking(b.task):
-        return b
-    store = open_for_reading(paths.store_folder(), reporter)
+        return outcomes
     ids: list[dict[tuple[str, int], str]] = []
     for side in (a, b):
         seen: Counter[str] = Counter()
         ids.append({})
-        for query in reload.protocol_tasks(store, side.task)[side.score.protocol].queries:
+        for query in side.read(ws.store).queries:
             seen[query.text] += 1
             ids[-1][query.text, seen[query.text]] = query.id
     ours, theirs = ids
-    shared = (asked for asked in theirs if asked in ours and theirs[asked] in b.queries)
-    return b._replace(queries={ours[asked]: b.queries[theirs[asked]] for asked in shared})
+    shared = (asked for asked in theirs if asked in ours and theirs[asked] in outcomes)
+    return {ours[asked]: outcomes[theirs[asked]] for asked in shared}
 
 
 def _asking(task: TaskResult) -> object:
@@ -169,7 +163,7 @@ def _asking(task: TaskResult) -> object:
     return roles, task.spec.columns, task.spec.where, task.change
 
 
-def _choose_sides(a: LoadedResult, b: LoadedResult, options: CompareOptions) -> tuple[Side, Side]:
+def _choose_sides(a: Result, b: Result, options: CompareOptions) -> tuple[Side, Side]:
     """Choose each side's index and protocol: those asked for, or else the first that both have.
 
     Within one result and one protocol, its first index is compared with the one asked for, or
@@ -183,13 +177,13 @@ def _choose_sides(a: LoadedResult, b: LoadedResult, options: CompareOptions) -> 
         preferred = [a.indexes[0], *map(a.index, options.indexes), *a.indexes]
         indexes = list(dict.fromkeys(preferred))[:2]
         if len(indexes) < 2:
-            raise BadInput(f"{a.signed.folder} has just one index", "Name a second result.")
+            raise BadInput(f"{a.path} has just one index", "Name a second result.")
     return _side(a, indexes[0], protocols[0]), _side(b, indexes[-1], protocols[-1])
 
 
-def _side(result: LoadedResult, index: str, protocol: str) -> Side:
+def _side(result: Result, index: str, protocol: str) -> Side:
     protocol = result.choose("protocol", protocol, result.protocols)
-    return Side(str(result.signed.folder), result.manifest.result_id, result.index(index), protocol)
+    return Side(str(result.path), result.manifest.result_id, result.index(index), protocol)
 
 
 def _first_shared(a: Sequence[str], b: Sequence[str]) -> list[str]:

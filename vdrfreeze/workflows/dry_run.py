@@ -1,22 +1,21 @@
 """--dry-run: says what a run would download, encode and store, and changes nothing."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from contextlib import suppress
 
 from vdrfreeze import paths
+from vdrfreeze.errors import VdrfreezeError
 from vdrfreeze.formats.base import Record
 from vdrfreeze.pipeline import forecast, manifest_size
 from vdrfreeze.pipeline.data import resolve, unlabelled_folder
 from vdrfreeze.pipeline.data.plan import LockOptions, Planner
 from vdrfreeze.pipeline.data.prepare import EvalOptions, prepare_tasks
 from vdrfreeze.pipeline.forecast import Forecast, Workload
-from vdrfreeze.progress import Reporter
 from vdrfreeze.sources.dry_fetcher import DryFetcher, NotDownloaded
-from vdrfreeze.store.home import open_for_reading
-from vdrfreeze.systems.base import System
-from vdrfreeze.workflows import survey
-from vdrfreeze.workflows.evaluate import Entry
+from vdrfreeze.workflows import steps, survey
+from vdrfreeze.workflows.plan import Plan
+from vdrfreeze.workflows.steps import Step
+from vdrfreeze.workspace.workspace import Workspace
 
 
 class Download(Record, frozen=True):
@@ -45,19 +44,13 @@ class DryRun(Record, frozen=True):
     fits: bool
 
 
-def fetcher(reporter: Reporter, offline: bool) -> DryFetcher:
-    """Return a fetcher that reads the user's store, and leaves it as it is."""
-    return DryFetcher(open_for_reading(paths.store_folder(), reporter), reporter, offline)
-
-
-def foresee(fetcher: DryFetcher, entries: Sequence[Entry], options: EvalOptions) -> DryRun:
-    """Add up the work of these systems, which must have been made with this fetcher."""
-    for entry in entries:
-        entry.check(options)
-    workload, uncounted = _workload(fetcher, options)
-    for entry in entries:
-        manifest_size.require_verifiable(workload.tasks, entry.indexes)
-    work = [Work(entry.label, _forecast(fetcher, entry.system, workload)) for entry in entries]
+def foresee(ws: Workspace, plan: Plan) -> DryRun:
+    """Add up the work of a plan's systems. The workspace must be a dry one."""
+    fetcher = ws.fetcher
+    assert isinstance(fetcher, DryFetcher)
+    planned = steps.of_plan(ws, plan)
+    workload, uncounted = _workload(fetcher, plan.tasks)
+    work = [Work(label, _forecast(step, workload)) for label, step in planned.items()]
     sizes = defaultdict(list)
     for request in fetcher.downloads:
         sizes[str(request.source)].append(request.entry.size or 0)
@@ -70,12 +63,12 @@ def foresee(fetcher: DryFetcher, entries: Sequence[Entry], options: EvalOptions)
 
 def _workload(fetcher: DryFetcher, options: EvalOptions) -> tuple[Workload, list[str]]:
     """Read the tasks if all their files are here, and else take their pinned or official counts."""
-    if unjudged := unlabelled_folder.with_queries(fetcher, options.benches, options.locked):
+    if unjudged := unlabelled_folder.with_queries(fetcher, options.benches):
         return Workload([survey.as_ranked(unjudged, options)]), []
     with suppress(NotDownloaded):
         return Workload(prepare_tasks(fetcher, options).tasks), []
-    resolved, _ = resolve.select(options.benches, options.protocols, Reporter(), fetcher)
-    planner = Planner(fetcher, resolved, LockOptions(locked=options.locked))
+    resolved, _ = resolve.select(options.benches, options.protocols, fetcher)
+    planner = Planner(fetcher, resolved, LockOptions())
     pages = {}  # by the files of the pool, which a task's languages share
     queries = 0
     uncounted = []
@@ -91,11 +84,14 @@ def _workload(fetcher: DryFetcher, options: EvalOptions) -> tuple[Workload, list
     return Workload([], sum(pages.values()), queries), uncounted
 
 
-def _forecast(fetcher: DryFetcher, system: System, workload: Workload) -> Forecast | None:
-    try:
-        fetcher.fetch(system.required_files())
-    except NotDownloaded:
-        workload = workload.as_unread()
+def _forecast(step: Step | VdrfreezeError, workload: Workload) -> Forecast | None:
     with suppress(NotDownloaded):
-        return system.forecast(workload)
+        if isinstance(step, VdrfreezeError):
+            raise step
+        manifest_size.require_verifiable(workload.tasks, len(step.system.indexes))
+        try:
+            step.ws.fetch(step.system.required_files())
+        except NotDownloaded:
+            workload = workload.as_unread()
+        return step.system.forecast(workload)
     return None

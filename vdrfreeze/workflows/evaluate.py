@@ -1,10 +1,9 @@
 """`eval` and `score --run`: prepares the tasks, has a system rank them, measures, and signs."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
+from functools import partial
 from itertools import chain
-from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,10 +12,8 @@ from msgspec.structs import asdict, replace
 
 from vdrfreeze import canonical, parallel
 from vdrfreeze.attest import keyring
+from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.catalog import identity
-from vdrfreeze.choices import TextMode
-from vdrfreeze.encoders import families
-from vdrfreeze.errors import BadInput, VdrfreezeError
 from vdrfreeze.formats.base import Source
 from vdrfreeze.formats.benchmark import data_id
 from vdrfreeze.formats.findings import Finding
@@ -34,222 +31,146 @@ from vdrfreeze.formats.manifest import (
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.formats.task import Task, count
 from vdrfreeze.metrics import derived, means, ties
-from vdrfreeze.pipeline import forecast, manifest_size, publish, seal
-from vdrfreeze.pipeline.data.prepare import EvalOptions, PreparedTasks, prepare_tasks
-from vdrfreeze.pipeline.embed import find_package
-from vdrfreeze.pipeline.embed.encode import Model
-from vdrfreeze.pipeline.embed.from_text import source_for
-from vdrfreeze.pipeline.embed.precomputed import PrecomputedSource
-from vdrfreeze.pipeline.embed.python_object import ObjectModel
-from vdrfreeze.pipeline.executor import Executor
-from vdrfreeze.pipeline.models import library_model
+from vdrfreeze.pipeline import manifest_size, publish
+from vdrfreeze.pipeline.data import unlabelled_folder
+from vdrfreeze.pipeline.data.prepare import PreparedTasks, prepare_tasks
 from vdrfreeze.pipeline.seal import ResultWriter
-from vdrfreeze.pipeline.text.stage import TextStage
-from vdrfreeze.report import overlap
-from vdrfreeze.sources.fetcher import Fetcher
+from vdrfreeze.report import columns
+from vdrfreeze.results.result import Result, Scored
 from vdrfreeze.store import history
 from vdrfreeze.store.home import Store
-from vdrfreeze.systems import bm25
-from vdrfreeze.systems.base import Run, System
-from vdrfreeze.systems.derived import DerivedSystem
-from vdrfreeze.systems.late_interaction import LateInteraction
+from vdrfreeze.systems.base import Run
 from vdrfreeze.verifier import kinds, signed_result
+from vdrfreeze.verifier.parents import source, total_size
+from vdrfreeze.workflows import steps, survey
+from vdrfreeze.workflows.plan import Plan
+from vdrfreeze.workflows.steps import OnFailure, Step, Steps
+from vdrfreeze.workflows.survey import Survey
+from vdrfreeze.workspace.workspace import Workspace
 
 LINES_AT_ONCE = 8192
 
 
-class SystemOptions(NamedTuple):
-    """Which system `eval` is to run. The fields mirror the flags."""
+class Outcome(NamedTuple):
+    """What came of a plan: its signed results or, for a folder with no judgments, a survey."""
 
-    encoder: object = None  # a name, a folder, a caller's own object, or None for the default
-    settings: Sequence[str] = ()
-    embeddings: Path | None = None
-    indexes: Sequence[str] = ()
-    text: TextMode | None = None  # None: auto
-
-
-class Published(NamedTuple):
-    """A result that was just signed."""
-
-    manifest: Manifest
-    path: Path
-    signer: keyring.Signer
-
-    def overlaps(self) -> dict[tuple[str, str, str], float | None]:
-        """Return each score's overlap with `full`, by its task, index and protocol."""
-        signed = signed_result.read(self.path)
-        return {
-            (task.name, one.index, one.protocol): overlap.of_score(signed, self.manifest, task, one)
-            for task in self.manifest.tasks
-            for one in task.results
-        }
-
-    def as_json(self) -> dict[str, Any]:
-        """Return what --json prints: the manifest, where it lies, and the derived figures."""
-        document: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self.manifest))
-        overlaps = self.overlaps()
-        for task, shown in zip(self.manifest.tasks, document["tasks"], strict=True):
-            shown["borrowed_name"] = identity.borrows_name(task)
-            for score, figures in zip(task.results, shown["results"], strict=True):
-                figures |= derived.trade_off(task, score)._asdict()
-                figures["overlap_with_full"] = overlaps[task.name, score.index, score.protocol]
-        return {
-            "result_id": self.manifest.result_id,
-            "path": str(self.path),
-            "signer": self.signer.fingerprint,
-            **document,
-            "robustness": msgspec.to_builtins(derived.robustness(self.manifest)),
-        }
-
-
-def as_json(results: Sequence[Published]) -> dict[str, Any]:
-    """Return what `eval --json` prints: the one result, or all of them under "results"."""
-    documents = [result.as_json() for result in results]
-    return documents[0] if len(documents) == 1 else {"results": documents}
-
-
-def choose_system(
-    fetcher: Fetcher, executor: Executor, chosen: SystemOptions, locked: bool = False
-) -> System:
-    """Return the system that the flags of `eval` name. `locked` forbids pinning a new encoder."""
-    store = fetcher.store
-    if chosen.embeddings:
-        if chosen.encoder or chosen.settings:
-            raise BadInput("--encoder and --embeddings both give the vectors", "Use one of them.")
-        imported = PrecomputedSource(store, executor, chosen.embeddings)
-        return LateInteraction(store, executor, imported, chosen.indexes)
-    if isinstance(chosen.encoder, str) and chosen.encoder == bm25.NAME:
-        text = TextStage(store, executor, chosen.text)
-        return bm25.Bm25(executor, text, bm25.parse_settings(chosen.settings))
-    model: Model
-    if chosen.encoder is None or isinstance(chosen.encoder, str | PathLike):
-        name = None if chosen.encoder is None else fspath(chosen.encoder)
-        if name and library_model.is_named(name):
-            model = library_model.named(fetcher, executor, name, chosen.settings, locked)
-        else:
-            model = find_package.named(fetcher, name, chosen.settings, locked)
-            chosen = chosen._replace(text=families.IMPLIED_TEXT.get(model.name, chosen.text))
-    else:
-        model = ObjectModel(chosen.encoder)
-    source = source_for(store, executor, model, chosen.text)
-    return LateInteraction(store, executor, source, chosen.indexes)
-
-
-class Entry(NamedTuple):
-    """A system to evaluate. `name` is signed, and names the result's folder unless `out` does."""
-
-    system: System
-    executor: Executor  # which the system works with, and no other system does
-    name: str | None = None
-    out: Path | None = None
-    parents: Sequence[int] = ()  # of a derived system: the numbers of earlier entries
-    label: str = ""  # what messages call the system
-
-    def check(self, options: EvalOptions) -> None:
-        """Raise an error for whatever can fail on the arguments alone."""
-        self.system.check(options)
-        seal.require_folder(self.out)
-        seal.require_name(self.name)
+    results: list[Result]
+    signer: keyring.Signer | None = None
+    survey: Survey | None = None
 
     @property
-    def indexes(self) -> int:
-        """The number of scores that the system gives each task under each protocol."""
-        return len(self.system.specs) if isinstance(self.system, LateInteraction) else 1
+    def public_key(self) -> Path | None:
+        """The file of the key that verifies the results, unless `verify` finds it by itself."""
+        return self.signer.public_path if self.signer else None
+
+    def as_json(self) -> object:
+        """Return what `eval --json` prints: the one result, or all of them under "results"."""
+        documents = list(map(as_json, self.results))
+        return self.survey or (documents[0] if len(documents) == 1 else {"results": documents})
 
 
 def evaluate(
-    fetcher: Fetcher, entries: Sequence[Entry], options: EvalOptions, key: Path | None = None
-) -> list[Published]:
-    """Score each system on the tasks that `options` names, and sign its result with `key`."""
-    for entry in entries:
-        entry.check(options)
-    files = [file for entry in entries for file in entry.system.required_files()]
-    signer = keyring.signer(key, fetcher.reporter)
-    evaluation = Evaluation(fetcher, prepare_tasks(fetcher, options, files), signer)
-    evaluation.require_room(entries)
-    results: list[Published] = []
-    for entry in entries:
-        results.append(evaluation.run(entry, [results[number] for number in entry.parents]))
-    return results
+    ws: Workspace, plan: Plan, key: Path | None, on_failure: OnFailure | None = None
+) -> Outcome:
+    """Score a plan's systems on its tasks, and sign each result with `key`."""
+    if unjudged := unlabelled_folder.with_queries(ws.fetcher, plan.tasks.benches):
+        return Outcome([], survey=survey.survey(ws, plan, unjudged, on_failure))
+    planned = steps.of_plan(ws, plan)
+    signer = keyring.signer(key, ws.reporter)
+    # Where one failure stops all, one message names every file that is missing.
+    together = [] if on_failure else steps.runnable(planned)
+    files = [file for step in together for file in step.system.required_files()]
+    prepared = prepare_tasks(ws.fetcher, plan.tasks, files)
+    return Outcome(list(score(ws, planned, prepared, signer, on_failure).values()), signer)
 
 
-class Evaluation:
-    """Scores systems on the same tasks."""
+def score(
+    ws: Workspace,
+    planned: Steps,
+    prepared: PreparedTasks,
+    signer: keyring.Signer,
+    on_failure: OnFailure | None = None,
+) -> dict[str, Result]:
+    """Have each system rank the tasks, and return its signed result by its label."""
+    publish.require_distinct_names(prepared.groups, [task.base for task in prepared.tasks])
+    for step in steps.runnable(planned):
+        manifest_size.require_verifiable(prepared.tasks, len(step.system.indexes))
+    steps.require_room(ws, planned, prepared.tasks)
+    return steps.in_order(planned, partial(_result, prepared, signer), on_failure)
 
-    def __init__(self, fetcher: Fetcher, prepared: PreparedTasks, signer: keyring.Signer) -> None:
-        self._fetcher = fetcher
-        self._store = fetcher.store
-        self._signer = signer
-        self._prepared = prepared
-        tasks = [task.base for task in self._prepared.tasks]
-        publish.require_distinct_names(self._prepared.groups, tasks)
 
-    def require_room(self, entries: Iterable[Entry]) -> None:
-        """Raise Unavailable if the disk is too small for what these systems will store.
+def as_json(result: Result) -> dict[str, Any]:
+    """Return a new result as --json prints it: its manifest, its folder and the derived figures."""
+    manifest = result.manifest
+    document: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(manifest))
+    for task, shown in zip(manifest.tasks, document["tasks"], strict=True):
+        shown["borrowed_name"] = identity.borrows_name(task)
+        for scored, figures in zip(result.scores(task.name), shown["results"], strict=True):
+            figures |= derived.trade_off(task, scored.score)._asdict() | columns.figures([scored])
+    return {
+        "result_id": manifest.result_id,
+        "path": str(result.path),
+        "signer": result.signed.signers[0],
+        **document,
+        "robustness": msgspec.to_builtins(derived.robustness(manifest)),
+    }
 
-        Raises BadInput if a manifest could be too large to verify.
-        """
-        workload = forecast.Workload(self._prepared.tasks)
-        forecasts = []
-        for entry in entries:
-            manifest_size.require_verifiable(workload.tasks, entry.indexes)
-            with suppress(VdrfreezeError):  # the system fails in the same way when it runs
-                forecasts.append(entry.system.forecast(workload))
-        forecast.require_room(self._store, forecasts)
 
-    def run(self, entry: Entry, parents: Sequence[Published] = ()) -> Published:
-        """Have one system rank every task, and measure and sign its runs."""
-        system = entry.system
-        prepared = self._prepared
-        entry.executor.machine.loaded_encoders.clear()  # those of a system that failed
-        self._fetcher.fetch(system.required_files())
-        writer = ResultWriter(self._store, self._signer, entry.out, entry.name)
-        if prepared.leakage:  # so that a verifier can tell which queries the audit's id stands for
-            audit = replace(prepared.leakage, source=None, run=None)
-            writer.add("leakage", canonical.encode(audit) + b"\n")
-        if parents:
-            sizes = [(parent.path / FILE_NAME).stat().st_size for parent in parents]
-            manifest_size.require_verifiable(prepared.tasks, entry.indexes, sum(sizes))
-        carried = [signed_result.read(parent.path) for parent in parents]
-        for parent in carried:
-            writer.carry(parent)
-        if isinstance(system, DerivedSystem):
-            system.derive_from(carried)
+def _result(
+    prepared: PreparedTasks, signer: keyring.Signer, step: Step, parents: Sequence[Result]
+) -> Result:
+    """Have one system rank every task, and measure and sign its runs."""
+    system, ws = step.system, step.ws
+    writer = ResultWriter(ws.store, signer, step.out, step.name)
+    if prepared.leakage:  # so that a verifier can tell which queries the audit's id stands for
+        audit = replace(prepared.leakage, source=None, run=None)
+        writer.add("leakage", canonical.encode(audit) + b"\n")
+    if parents:
+        carried = sum((parent.path / FILE_NAME).stat().st_size for parent in parents)
+        manifest_size.require_verifiable(prepared.tasks, len(system.indexes), carried)
+    for parent in parents:
+        writer.carry(parent.signed)
 
-        scores: dict[str, list[Score]] = defaultdict(list)
-        findings: dict[str, Sequence[Finding]] = {}
-        costs: dict[str, dict[str, Costs]] = defaultdict(dict)
-        for run in system.retrieve(prepared.tasks):
-            name = run.task.base.name
-            scores[name].append(_measure(run, writer))
-            findings.setdefault(name, run.findings)
-            if run.costs:
-                costs[name][run.label] = run.costs
+    def sources(task: ProtocolTask) -> list[Scored]:
+        names = (task.base.name, task.protocol.name)
+        return [Scored(one, *source(one.manifest, *names)) for one in parents]
 
-        entry.executor.machine.unload_models()  # one model in memory at a time
-        record, provider, kernel = system.describe()
-        tasks = {task.base.name: task.base for task in prepared.tasks}
-        results = [_task_result(task, scores[n], findings[n], record) for n, task in tasks.items()]
-        rendered_pdfs = any(task.render for task in results)
-        metadata = replace(
-            publish.run_metadata(entry.executor, rendered_pdfs),
-            provider=provider,
-            kernel=kernel,
-            costs=dict(costs),
-            history=_record_history(self._store, record, results),
-            name=entry.name,
-        )
-        parent_manifests = [parent.retrieval() for parent in carried]
-        manifest = Manifest(
-            result_id=result_id(record, results, parent_manifests),
-            system=record,
-            summary=publish.averages(prepared.groups, results),
-            tasks=results,
-            run=metadata,
-            parents=parent_manifests,
-        )
-        path = writer.seal(kinds.RETRIEVAL, manifest, results[0].name)
-        return Published(manifest, path, self._signer)
+    scores: dict[str, list[Score]] = defaultdict(list)
+    findings: dict[str, Sequence[Finding]] = {}
+    costs: dict[str, dict[str, Costs]] = defaultdict(dict)
+    for run in system.retrieve(
+        prepared.tasks, lambda task: [one.rankings() for one in sources(task)]
+    ):
+        if parents:  # whose indexes it needs
+            run = run._replace(size=total_size([one.score for one in sources(run.task)]))
+        name = run.task.base.name
+        scores[name].append(_measure(run, writer))
+        findings.setdefault(name, run.findings)
+        if run.costs:
+            costs[name][run.label] = run.costs
+
+    parent_manifests = [parent.manifest for parent in parents]
+    record, provider, kernel = system.describe(parent_manifests)
+    tasks = {task.base.name: task.base for task in prepared.tasks}
+    results = [_task_result(task, scores[n], findings[n]) for n, task in tasks.items()]
+    metadata = replace(
+        publish.run_metadata(ws, rendered_pdfs=any(task.render for task in results)),
+        provider=provider,
+        kernel=kernel,
+        costs=dict(costs),
+        history=_record_history(ws.store, record, results),
+        name=step.name,
+    )
+    manifest = Manifest(
+        result_id=result_id(record, results, parent_manifests),
+        system=record,
+        summary=publish.averages(prepared.groups, results),
+        tasks=results,
+        run=metadata,
+        parents=parent_manifests,
+    )
+    path = writer.seal(kinds.RETRIEVAL, manifest, results[0].name)
+    return Result(signed_result.read(path, [signer.key.public_key()]), manifest, manifest.name)
 
 
 def _measure(run: Run, writer: ResultWriter) -> Score:
@@ -295,11 +216,9 @@ def _measure(run: Run, writer: ResultWriter) -> Score:
     )
 
 
-def _task_result(
-    task: Task, scores: list[Score], run_findings: Sequence[Finding], system: SystemRecord
-) -> TaskResult:
+def _task_result(task: Task, scores: list[Score], run_findings: Sequence[Finding]) -> TaskResult:
     """Assemble a task's entry. A variant does not repeat the findings of its original's run."""
-    reads_pages = system.traits.renders or system.traits.reads_text
+    reads_pages = any(score.images or score.text for score in scores)
     return TaskResult(
         name=task.name,
         variant=task.variant,

@@ -2,31 +2,33 @@
 
 import textwrap
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 from PIL import Image
 
 from vdrfreeze import files
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.catalog import identity
-from vdrfreeze.errors import BadInput, Unavailable, VdrfreezeError
+from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats import index
 from vdrfreeze.formats.base import Record
-from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.formats.task import Query
-from vdrfreeze.formats.vectors import Embedding
+from vdrfreeze.models.finding import query_tokens
 from vdrfreeze.outputs.file import OutputFile
-from vdrfreeze.pipeline import load_result
 from vdrfreeze.pipeline.data import sensitive
-from vdrfreeze.pipeline.embed import find_package, result_vectors
-from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.render.renderer import PageRenderer
 from vdrfreeze.report import heat
-from vdrfreeze.store.home import Store
+from vdrfreeze.results.result import Result
+from vdrfreeze.retrieval import kernels
+from vdrfreeze.workspace.workspace import Workspace
+
+# The kinds of finding whose cases are queries that a task does not have
+QUERIES_LEFT_OUT = (
+    *("unanswerable", "empty-rows", "no-evidence", "unjudged-queries"),
+    *("removed-duplicates", "emptied-queries", "leaked-queries"),
+)
 
 
 class ExplainOptions(NamedTuple):
@@ -87,7 +89,7 @@ def heat_map_file(path: Path, force: bool) -> OutputFile:
     return OutputFile(path, "heat map", "png", force)
 
 
-def explain(store: Store, executor: Executor, path: Path, options: ExplainOptions) -> Explained:
+def explain(ws: Workspace, path: Path, options: ExplainOptions) -> Explained:
     """Write the heat maps as one PNG, from a result's stored vectors and its task's first protocol.
 
     The default indexes are `full` and the first compressed one. Raises Unavailable if the store
@@ -95,21 +97,22 @@ def explain(store: Store, executor: Executor, path: Path, options: ExplainOption
     """
     from vdrfreeze.report import picture  # which loads MuPDF, and `search` seldom needs
 
-    result = load_result.load(path)
+    result = Result.load(path)
     signed_task = result.task(options.task)
     if not options.sensitive:
-        sensitive.require_none(store, [signed_task])
-    protocol = signed_task.results[0].protocol
-    scores = {score.index: score for score in signed_task.results if score.protocol == protocol}
-    if signed_task.results[0].digests.query_vectors is None:
+        sensitive.require_none(ws.store, [signed_task])
+    by_index = result.scores(signed_task.name, None, signed_task.results[0].protocol)
+    scores = {scored.score.index: scored for scored in by_index}
+    first_score = next(iter(scores.values()))
+    if not signed_task.results[0].has_vectors:
         raise Unavailable(
             f"{path} has no vectors to draw: its rankings were imported, fused, reranked or made "
             "by BM25",
             "Give the result of a model that makes vectors. For BM25, `vdrfreeze search RESULT "
             "TEXT --out FILE` draws the words that match.",
         )
-    stored = result_vectors.find(store, result.signed, signed_task.results[0])
-    task = result.read(store, signed_task, protocol, options.copies)
+    stored = first_score.vectors(ws.store)
+    task = first_score.read(ws.store, options.copies)
 
     query_row = _query_row(path, task, options.query)
     query = task.queries[query_row]
@@ -118,24 +121,24 @@ def explain(store: Store, executor: Executor, path: Path, options: ExplainOption
     compressed = [name for name in scores if name != "full" and heat.has_heat(index.parse(name)[0])]
     names = [result.index(text) for text in options.indexes] or ["full", *compressed[:1]]
     rankings = {
-        name: result.outcomes(signed_task, score).queries[query.id].pages
-        for name, score in scores.items()
+        name: scored.top_pages().get(query.id, [])
+        for name, scored in scores.items()
         if name in names
     }
 
     page_ids = [page.id for page in task.pages]
     page_id = options.page or _default_page(query, next(iter(rankings.values()), []), page_ids)
     result.choose("page", page_id, page_ids)
-    query_vectors = store.vectors.load(stored.queries[query_row])
-    image_of = cache(partial(page_image, store, executor, task))
+    query_vectors = ws.store.vectors.load(stored.queries[query_row])
+    image_of = cache(partial(page_image, ws, task))
     shown = []
 
     def add_panel(page: str, name: str, label: str = "") -> Panel:
         row = page_ids.index(page)
-        page_vectors = store.vectors.load(stored.pages[row])
-        require_positions(page, page_vectors, query_vectors)
+        page_vectors = ws.store.vectors.load(stored.pages[row])
+        heat.require_positions(page, page_vectors, query_vectors)
         spec = index.parse(name)[0]
-        measured = heat.measure(page_vectors, query_vectors, spec, executor.machine.kernel)
+        measured = heat.measure(page_vectors, query_vectors, spec, kernels.of(ws.machine))
         panel = _panel(measured, page, rankings.get(name, []))
         shown.append(picture.Shown(image_of(row), measured, label + panel.caption))
         return panel
@@ -147,7 +150,7 @@ def explain(store: Store, executor: Executor, path: Path, options: ExplainOption
         panel = add_panel(ranking[0], name, "the first page, ")
         first = FirstPage(ranking[0], query.grades.get(ranking[0], 0), panel)
 
-    tokens = query_tokens(store, result.manifest.system, query.text, len(query_vectors.vectors))
+    tokens = query_tokens(ws.store, result.manifest.system, query.text, len(query_vectors.vectors))
     output.write(picture.draw(query.text, shown, tokens))
     return Explained(
         path=str(output.path),
@@ -163,18 +166,9 @@ def explain(store: Store, executor: Executor, path: Path, options: ExplainOption
     )
 
 
-def require_positions(page_id: str, page: Embedding, query: Embedding) -> None:
-    """Raise BadInput unless the query can match some place on the page."""
-    if page.positions is None or np.isnan(page.positions).all() or not len(query.vectors):
-        raise BadInput(
-            f"page {page_id} has no vectors with positions, or the query has no vectors",
-            "A heat map needs an encoder with a vector for each part of a page.",
-        )
-
-
-def page_image(store: Store, executor: Executor, task: ProtocolTask, row: int) -> Image.Image:
+def page_image(ws: Workspace, task: ProtocolTask, row: int) -> Image.Image:
     """Render the page in this row of a task."""
-    renderer = PageRenderer(store, executor)
+    renderer = PageRenderer(ws)
     (requests,) = renderer.render_tasks([task._replace(pages=[task.pages[row]])])
     (load_image,) = renderer.image_loaders(requests)
     return load_image()
@@ -203,7 +197,7 @@ def _why_left_out(task: ProtocolTask, query_id: str) -> str | None:
     base = task.base
     if any(query.id == query_id for query in (*base.queries, *base.blank_queries)):
         return f"queries that the protocol {task.protocol.name} merges or takes as empty"
-    left_out = [finding for finding in base.findings if "left out" in finding.message]
+    left_out = [finding for finding in base.findings if finding.kind in QUERIES_LEFT_OUT]
     for finding in left_out:
         for example in finding.examples:
             if example == query_id or example.startswith(f"query {query_id} ("):
@@ -228,13 +222,3 @@ def _panel(measured: heat.Heat, page_id: str, ranking: Sequence[str]) -> Panel:
     rank = ranking.index(page_id) + 1 if page_id in ranking else None
     score = sum(match.cosine for match in measured.matches)
     return Panel(measured.name, rank, score, measured.hottest, measured.matches)
-
-
-def query_tokens(store: Store, system: SystemRecord, text: str, count: int) -> list[str]:
-    """Spell the query's `count` tokens if the store has its tokenizer, and else number them."""
-    if system.traits.is_package:
-        with suppress(VdrfreezeError):
-            tokens = find_package.recorded(store, system).query_tokens(text)
-            if len(tokens) == count:
-                return tokens
-    return [f"token {number + 1}" for number in range(count)]

@@ -5,16 +5,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from vdrfreeze import digests, extras, version
+from msgspec.structs import replace
+
+from vdrfreeze import extras, version
 from vdrfreeze.encoders import recipes
 from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.base import Record, Source
 from vdrfreeze.formats.encoder import EncoderSpec
-from vdrfreeze.formats.json_files import read_json
 from vdrfreeze.formats.manifest import Check
+from vdrfreeze.formats.model_pin import BASE, MODEL
+from vdrfreeze.formats.settings import parse_settings
 from vdrfreeze.outputs import folder
+from vdrfreeze.pipeline.snapshots import snapshot
+from vdrfreeze.pipeline.snapshots.snapshot import Snapshot
 from vdrfreeze.sources.fetcher import Fetcher
-from vdrfreeze.sources.listing import FileRequest, Listing
 
 # A checkpoint's files lie in its folder, or in one of the folders of sentence-transformers' layout.
 SETTINGS_FILE = re.compile(
@@ -22,7 +26,6 @@ SETTINGS_FILE = re.compile(
     r"|artifact\.metadata|(vocab|merges)\.txt|[^/]+\.model"
 )
 WEIGHTS_FILE = re.compile(r"(\d+_\w+/)?[^/]+\.safetensors")
-HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
 class CheckpointOptions(NamedTuple):
@@ -56,47 +59,6 @@ class Exported(NamedTuple):
     checks: list[Check]
 
 
-class Repository:
-    """Gives the files of a checkpoint in a folder or on the Hub: first its settings, then all."""
-
-    def __init__(self, fetcher: Fetcher, model: str, revision: str | None) -> None:
-        self._fetcher = fetcher
-        self._listing: Listing | None = None
-        self.folder = Path(model).expanduser()
-        if self.folder.is_dir():
-            self.name = self.folder.resolve().name
-            return
-        if not HUB_ID.fullmatch(model):
-            advice = (
-                "Give a folder, or a Hub id such as vidore/colSmol-256M. For a base, use --base."
-            )
-            raise BadInput(f"{model} is neither a folder nor a Hub id", advice)
-        self.name = model
-        revision = revision or recipes.find(model).revision
-        self._listing = fetcher.listing(Source(hub=model, kind="model", revision=revision))
-        self._fetch(self._listing, SETTINGS_FILE)
-
-    def complete(self) -> dict[str, Any]:
-        """Add the weights to `folder`, and return a record of where all the files came from."""
-        wanted = re.compile(f"{SETTINGS_FILE.pattern}|{WEIGHTS_FILE.pattern}")
-        if self._listing:
-            hashes = self._fetch(self._listing, wanted)
-            return {"hub": self.name, "revision": self._listing.source.revision, "sha256": hashes}
-        paths = [*self.folder.glob("*"), *self.folder.glob("*/*")]
-        names = sorted(path.relative_to(self.folder).as_posix() for path in paths if path.is_file())
-        return {
-            "sha256": {n: digests.of_file(self.folder / n) for n in names if wanted.fullmatch(n)}
-        }
-
-    def _fetch(self, listing: Listing, wanted: re.Pattern[str]) -> dict[str, str]:
-        """Make `folder` one that holds the wanted files, and return their hashes by path."""
-        entries = [entry for path, entry in listing.entries.items() if wanted.fullmatch(path)]
-        fetched = self._fetcher.fetch([FileRequest(listing.source, entry) for entry in entries])
-        pins = sorted(fetched.values(), key=lambda pin: pin.path)
-        self.folder = self._fetcher.store.folder_of(pins)
-        return {pin.path: pin.sha256 for pin in pins}
-
-
 def export(fetcher: Fetcher, options: CheckpointOptions, out: Path) -> Exported:
     """Write the package. The folder appears whole and checked, or not at all.
 
@@ -109,40 +71,62 @@ def export(fetcher: Fetcher, options: CheckpointOptions, out: Path) -> Exported:
         raise Unavailable(f"exporting needs {', '.join(missing)}", advice)
     from vdrfreeze.onnx_export import checkpoint
 
-    model = Repository(fetcher, options.model, options.revision)
-    base = _base_of(fetcher, model, options.base)
+    files = _snapshot(fetcher, options)
 
-    def located(origin: dict[str, Any]) -> checkpoint.Checkpoint:
-        adapter = model.folder if base else None
-        return checkpoint.Checkpoint(model.name, (base or model).folder, adapter, origin)
+    def located(wanted: re.Pattern[str]) -> checkpoint.Checkpoint:
+        folders = {role: files.on_disk(role, wanted) for role in files.roles}
+        origin: dict[str, Any] = {"versions": version.installed(*extras.EXTRAS["export"])}
+        for role, (_, hashes) in folders.items():
+            source = files.sources.get(role)
+            origin[role] = {"hub": source.hub, "revision": source.revision} if source else {}
+            origin[role]["sha256"] = hashes
+        adapter = folders[MODEL][0] if BASE in folders else None
+        return checkpoint.Checkpoint(files, folders.get(BASE, folders[MODEL])[0], adapter, origin)
 
-    checkpoint.require_exportable(located({}))
-    recipe = checkpoint.recipe_of(located({}), options.attention)
-    origin = {"versions": version.installed(*extras.EXTRAS["export"]), "model": model.complete()}
-    if base:
-        origin["base"] = base.complete()
+    checkpoint.require_exportable(unweighted := located(SETTINGS_FILE))
+    recipe = checkpoint.recipe_of(unweighted, options.attention)
+    whole = located(re.compile(f"{SETTINGS_FILE.pattern}|{WEIGHTS_FILE.pattern}"))
     from vdrfreeze.onnx_export import package
 
-    request = package.Request(recipe, options.float16, options.settings)
+    request = package.Request(recipe, options.float16, parse_settings(options.settings))
     with folder.draft_in(out.resolve().parent) as unfinished:
-        spec, checks = package.write(located(origin), request, unfinished, fetcher.reporter)
+        spec, checks = package.write(whole, request, unfinished, fetcher.reporter)
         unfinished.replace(out)
     is_published = recipe.revision is not None or recipe.page_prefix is not None
     return Exported(spec, _used_recipe(spec, is_published), checks)
 
 
-def _base_of(fetcher: Fetcher, model: Repository, chosen: str | None) -> Repository | None:
-    """Return the base of a LoRA adapter, or None if `model` is a full model."""
-    path = model.folder / "adapter_config.json"
-    if not path.exists():
-        if chosen:
+def _snapshot(fetcher: Fetcher, options: CheckpointOptions) -> Snapshot:
+    """List the checkpoint's files, with those of its base if it is a LoRA adapter."""
+
+    def at_published_revision(source: Source) -> Source:
+        published = recipes.find(source.hub).revision if source.hub else None
+        return replace(source, revision=source.revision or published)
+
+    def source_of(given: str, revision: str | None = None) -> Source:
+        if Path(given).expanduser().is_dir():
+            return Source(folder=str(Path(given).expanduser().resolve()))
+        if "/" not in given or not snapshot.HUB_ID.fullmatch(given):
+            advice = "Give a folder, or a Hub id such as vidore/colSmol-256M."
+            raise BadInput(f"{given} is neither a folder nor a Hub id", advice)
+        return Source(hub=given, kind="model", revision=revision)
+
+    source = at_published_revision(source_of(options.model, options.revision))
+    model = snapshot.of_sources(
+        fetcher, source.hub or Path(source.folder or "").name, {MODEL: source}
+    )
+    if not model.config(snapshot.ADAPTER_CONFIG):
+        if options.base:
             raise BadInput(f"{model.name} is not a LoRA adapter", "Leave out --base.")
-        return None
-    config = read_json(path)
-    base = chosen or config.get("base_model_name_or_path")
-    if not isinstance(base, str):
-        raise BadInput(f"the adapter {model.name} does not name its base", "Give it with --base.")
-    return Repository(fetcher, base, None if chosen else config.get("revision"))
+        return model
+    try:
+        folder = Path(source.folder) if source.folder else None
+        base = source_of(options.base) if options.base else snapshot.base_of(model, None, folder)
+    except BadInput as error:
+        raise BadInput(error.problem, f"Name the base with --base. {error.advice}") from error
+    return snapshot.of_sources(
+        fetcher, model.name, {MODEL: source, BASE: at_published_revision(base)}
+    )
 
 
 def _used_recipe(spec: EncoderSpec, published: bool) -> UsedRecipe:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vdrfreeze.formats.base import Record
+from vdrfreeze.formats.benchmark import Bench
 from vdrfreeze.pipeline.data import lock, resolve
 from vdrfreeze.pipeline.data.plan import LockOptions, Planner
 from vdrfreeze.sources.fetcher import Fetcher
@@ -14,16 +15,14 @@ from vdrfreeze.workflows.inspect import TaskFacts
 class FetchOptions(NamedTuple):
     """What to fetch, and from where. The fields mirror the flags."""
 
-    benches: Sequence[str]
+    benches: Sequence[Bench]
     protocols: Sequence[str] = ()
     copy: Path | None = None
     update: bool = False
-    locked: bool = False
 
-    @property
-    def lock_options(self) -> LockOptions:
-        """How lockfiles are treated. Unlike other commands, `fetch` pins folders too."""
-        return LockOptions(self.update, self.locked, self.copy, pin_folders=not self.locked)
+    def locking(self, fetcher: Fetcher) -> LockOptions:
+        """Say how lockfiles are treated. Unlike other commands, `fetch` pins folders too."""
+        return LockOptions(self.update, self.copy, pin_folders=not fetcher.locked)
 
 
 class Pinned(Record, frozen=True):
@@ -47,14 +46,14 @@ class NeededFile(Record, frozen=True):
 def fetch(fetcher: Fetcher, options: FetchOptions) -> Pinned:
     """Fetch and read the tasks, and pin those that no lockfile has yet."""
     resolved = _select(fetcher, options)
-    tasks, lockfiles = lock.fetch_tasks(fetcher, resolved, options.lock_options)
+    tasks, lockfiles = lock.fetch_tasks(fetcher, resolved, options.locking(fetcher))
     return Pinned([str(path) for path in lockfiles], [TaskFacts.of(task) for task in tasks])
 
 
 def needed_files(fetcher: Fetcher, options: FetchOptions) -> list[NeededFile]:
     """List the files that `fetch` would take, once each. Only listings and cards are read."""
     resolved = _select(fetcher, options)
-    planner = Planner(fetcher, resolved, options.lock_options)
+    planner = Planner(fetcher, resolved, options.locking(fetcher))
     licenses = {
         request: plan.spec.license
         for plan in map(planner.plan, resolved)
@@ -76,5 +75,5 @@ def needed_files(fetcher: Fetcher, options: FetchOptions) -> list[NeededFile]:
 
 def _select(fetcher: Fetcher, options: FetchOptions) -> list[resolve.ResolvedTask]:
     return resolve.select(
-        options.benches, options.protocols, fetcher.reporter, fetcher, options.update, options.copy
+        options.benches, options.protocols, fetcher, options.update, options.copy
     ).tasks

@@ -9,18 +9,17 @@ from msgspec.structs import replace
 from vdrfreeze.catalog import identity
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Record
-from vdrfreeze.formats.benchmark import Counts, Group
+from vdrfreeze.formats.benchmark import Bench, Counts, Group
 from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.manifest import TaskCounts
 from vdrfreeze.formats.task import Task
 from vdrfreeze.pipeline import publish
 from vdrfreeze.pipeline.data import resolve, unlabelled_folder
-from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.render.page_job import RenderRequest
 from vdrfreeze.pipeline.render.renderer import PageRenderer
 from vdrfreeze.pipeline.text import language_files, pp_ocr, tesseract
 from vdrfreeze.pipeline.text.stage import needs_of
-from vdrfreeze.sources.fetcher import Fetcher
+from vdrfreeze.workspace.workspace import Workspace
 
 
 class OcrWork(Record, frozen=True):
@@ -64,22 +63,22 @@ class Facts(Record, frozen=True):
     totals: list[TaskFacts]  # where the makers count several tasks together
 
 
-def inspect(fetcher: Fetcher, executor: Executor, benches: Sequence[str], locked: bool) -> Facts:
+def inspect(ws: Workspace, benches: Sequence[Bench]) -> Facts:
     """Read every task and decode every page. A page that cannot be decoded is a finding here.
 
     A task's pages are left alone unless all of them have images.
     """
-    resolved, groups = resolve.select(benches, (), fetcher.reporter, fetcher)
-    tasks = unlabelled_folder.fetch_tasks(fetcher, resolved, locked)
+    resolved, groups = resolve.select(benches, (), ws.fetcher)
+    tasks = unlabelled_folder.fetch_tasks(ws.fetcher, resolved)
     with_images = [task for task in tasks if all(page.location for page in task.pages)]
-    renderer = PageRenderer(fetcher.store, executor)
+    renderer = PageRenderer(ws)
     renderer.render(RenderRequest.of(page, task) for task in with_images for page in task.pages)
     page_findings = {task.name: renderer.findings(task) for task in with_images}
     facts = [TaskFacts.of(task, page_findings.get(task.name, [])) for task in tasks]
     for number, task in enumerate(tasks):
         with suppress(BadInput):  # a page that cannot be read is among the findings
-            rows, files = needs_of(fetcher.store, executor, task)
-            cores = max(1, min(len(rows), executor.machine.threads))
+            rows, files = needs_of(ws, task)
+            cores = max(1, min(len(rows), ws.machine.threads))
             seconds = round(
                 len(rows) * (tesseract if files else pp_ocr).CORE_SECONDS_A_PAGE / cores
             )

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 from vdrfreeze.catalog import identity, lookup
 from vdrfreeze.formats.base import Pin, Record
-from vdrfreeze.formats.benchmark import TaskSpec
+from vdrfreeze.formats.benchmark import Bench, TaskSpec
 from vdrfreeze.formats.manifest import TaskCounts
 from vdrfreeze.pipeline.data import resolve
-from vdrfreeze.progress import Reporter
 from vdrfreeze.workflows.inspect import Facts, TaskFacts, group_totals
 
 
@@ -38,9 +37,9 @@ def catalog_entries() -> list[CatalogEntry]:
     return entries
 
 
-def describe(benches: Sequence[str], reporter: Reporter) -> Facts:
+def describe(benches: Sequence[Bench]) -> Facts:
     """Return each task's published counts, and its local ones if a lockfile has them."""
-    resolved, groups = resolve.select(benches, (), reporter)
+    resolved, groups = resolve.select(benches, ())
     lockfiles = {task.lockfile for task in resolved if not task.is_folder}
     locked = {
         task.spec.name: task

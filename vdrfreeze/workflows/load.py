@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
-from msgspec.structs import asdict
 
 from vdrfreeze.progress import Reporter
-from vdrfreeze.report import exports, outcomes
+from vdrfreeze.report import exports
+from vdrfreeze.report.columns import COLUMNS
 from vdrfreeze.workflows import show
 
 
@@ -28,14 +28,14 @@ def load(paths: Sequence[Path], options: show.ShowOptions) -> Tables:
     queries = {}  # by score, since a result may be in more than one table
     for board, _ in shown.standings:
         for row, entry in zip(board.rows, board.group.entries, strict=True):
-            rows.append(asdict(row))
+            rows.append(row.as_json())
             names = {"name": row.name, "result_id": row.result_id}
-            for task, score in entry.scores:
-                lines = exports.query_rows([outcomes.read(entry.result.signed, task, score)])
+            for scored in entry.scores:
+                lines = exports.query_rows([scored])
                 table = pa.Table.from_pylist([names | line for line in lines])
-                queries[row.path, task.name, score.index, score.protocol] = table
+                queries[row.path, scored.task.name, row.index, row.protocol] = table
     columns = {name: [row[name] for row in rows] for name in rows[0]}
-    may_be_null = ("bytes_per_page", "overlap_with_full", "rescore_bytes_per_page")
+    may_be_null = [column.key for column in COLUMNS]
     types = dict.fromkeys(may_be_null, pa.float64()) | {"tasks": pa.map_(pa.string(), pa.float64())}
     return Tables(
         rows=pa.table({name: pa.array(cells, types.get(name)) for name, cells in columns.items()}),

@@ -7,7 +7,6 @@ from vdrfreeze.catalog import mteb
 from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.manifest import FILE_NAME, TaskResult
 from vdrfreeze.metrics import derived
-from vdrfreeze.pipeline import load_result
 from vdrfreeze.progress import Reporter, counted
 from vdrfreeze.report.leaderboard.board import Board
 from vdrfreeze.report.published import counterparts, gaps, mteb_files, rankings
@@ -15,6 +14,7 @@ from vdrfreeze.report.published.counterparts import Counterpart
 from vdrfreeze.report.published.gaps import Gap, OurScore
 from vdrfreeze.report.published.mteb_files import PublishedTask
 from vdrfreeze.report.published.rankings import Beside
+from vdrfreeze.results.result import Result
 
 
 def beside(boards: Sequence[Board], folder: Path, metric: str | None, reporter: Reporter) -> Beside:
@@ -68,14 +68,14 @@ def compare(
     if len(indexes) > 1 or len(protocols) > 1:
         raise BadInput("a published file has one score", "Give --index and --protocol only once.")
     published = mteb_files.read(file)
-    loaded = load_result.load(result)
+    loaded = Result.load(result).with_metrics([derived.metric_named(metric)] if metric else [])
     manifest = loaded.manifest
-    index = loaded.index(indexes[0]) if indexes else loaded.indexes[0]
+    index = loaded.index(indexes[0] if indexes else None)
     preferred = [name for name in loaded.protocols if name == counterparts.PROTOCOL]
     protocol = loaded.choose(
         "protocol", [*protocols, *preferred, *loaded.protocols][0], loaded.protocols
     )
-    name = manifest.run.name or manifest.system.name
+    name = manifest.name
     scores = [
         OurScore(name, manifest, task, score)
         for task in manifest.tasks

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 from vdrfreeze import version
 from vdrfreeze.formats.base import Record
-from vdrfreeze.formats.benchmark import RenderSettings
+from vdrfreeze.formats.benchmark import Bench, RenderSettings
 from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.task import Task
 from vdrfreeze.pipeline.data import prepare, resolve, unlabelled_folder
-from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.render.page_job import RenderRequest
 from vdrfreeze.pipeline.render.renderer import PageRenderer
-from vdrfreeze.sources.fetcher import Fetcher
+from vdrfreeze.workspace.workspace import Workspace
 
 
 class RenderedPage(Record, frozen=True):
@@ -40,17 +39,15 @@ class RenderedTasks(Record, frozen=True):
     tasks: list[RenderedTask]
 
 
-def render(
-    fetcher: Fetcher, executor: Executor, benches: Sequence[str], dpi: int | None, locked: bool
-) -> RenderedTasks:
+def render(ws: Workspace, benches: Sequence[Bench], dpi: int | None) -> RenderedTasks:
     """Render every page under the standard image rules. Raises BadInput if any cannot be."""
     from vdrfreeze.pages.pdf import mupdf_version
 
-    resolved, _ = resolve.select(benches, (), fetcher.reporter, fetcher)
+    resolved, _ = resolve.select(benches, (), ws.fetcher)
     resolve.require_retrieval(resolved)
-    read = unlabelled_folder.fetch_tasks(fetcher, resolved, locked)
+    read = unlabelled_folder.fetch_tasks(ws.fetcher, resolved)
     tasks = [prepare.at_dpi(task, dpi) for task in read]
-    renderer = PageRenderer(fetcher.store, executor)
+    renderer = PageRenderer(ws)
     renderer.render(RenderRequest.of(page, task) for task in tasks for page in task.pages)
     renderer.require_no_errors()
     versions = version.installed(*version.RENDERERS) | {"mupdf": mupdf_version()}

@@ -11,9 +11,7 @@ from vdrfreeze.formats.manifest import PREDICATE_TYPE
 from vdrfreeze.formats.verdict import Verdict
 from vdrfreeze.outputs.file import OutputFile
 from vdrfreeze.outputs.marks import Syntax
-from vdrfreeze.pipeline.data import reload, sensitive
-from vdrfreeze.pipeline.executor import Executor
-from vdrfreeze.pipeline.machine import Machine
+from vdrfreeze.pipeline.data import sensitive
 from vdrfreeze.pipeline.render.thumbnails import thumbnails
 from vdrfreeze.pipeline.text.stage import TextStage
 from vdrfreeze.progress import Reporter, counted
@@ -22,11 +20,12 @@ from vdrfreeze.report.leaderboard import tables
 from vdrfreeze.report.leaderboard.tables import Standing
 from vdrfreeze.report.page import page, provenance, queries
 from vdrfreeze.report.page.provenance import Checked
-from vdrfreeze.store.home import Store
 from vdrfreeze.verifier import signed_result
 from vdrfreeze.verify_options import VerifyOptions
 from vdrfreeze.workflows import show
+from vdrfreeze.workflows.verify import verify
 from vdrfreeze.workflows.verify.verification import Verification
+from vdrfreeze.workspace.workspace import Workspace
 
 SYNTAXES: dict[str, Syntax] = {".md": "markdown", ".markdown": "markdown", ".tex": "latex"}
 NOT_WRITTEN = (".pdf", ".doc", ".docx", ".odt", ".pptx", ".xlsx", ".csv", ".json", ".png", ".svg")
@@ -35,13 +34,13 @@ THUMBNAIL_SIDES = {400: 560, 2_000: 280, 10_000: 140}
 
 
 def report(
+    ws: Workspace,
     paths: Sequence[Path],
     out: Path,
     options: VerifyOptions,
     ranking: show.ShowOptions,
     content: bool,
     force: bool,
-    reporter: Reporter,
 ) -> list[Verdict]:
     """Write HTML, or Markdown or LaTeX if the name ends so. Returns each result's verification.
 
@@ -53,7 +52,8 @@ def report(
         raise BadInput(f"a report cannot be written as {suffix}", advice)
     syntax = SYNTAXES.get(suffix, "xml")
     output = OutputFile(out, "report", syntax, force)
-    verification = Verification(options, reporter)
+    reporter = ws.reporter
+    verification = verify.start(options, lambda: ws)
     by_folder = _verify_each(verification, _retrieval_results(paths), options, reporter)
     verdicts = list(by_folder.values())
     ranking = ranking._replace(keys=options.keys)
@@ -65,7 +65,7 @@ def report(
         _write_nothing_ranked(output, syntax, error)
         raise
     standings, left_out, _, results = shown
-    checked = [Checked(result, by_folder[result.signed.folder]) for result in results]
+    checked = [Checked(result, by_folder[result.path]) for result in results]
     not_ranked = provenance.left_out_lines(left_out)
     for line in not_ranked:
         reporter.warn(line.text)
@@ -77,10 +77,10 @@ def report(
         return verdicts
     is_html = syntax == "xml"
     tasks = [task for result in results for task in result.manifest.tasks]
-    marked = sensitive.among(verification.open_store(), tasks) if content else []
+    marked = sensitive.among(ws.store, tasks) if content else []
     withheld = {task.spec.name for task in marked}
     contents = {
-        place: _content(verification.open_store(), standing, withheld, options.copies, is_html)
+        place: _content(ws, standing, withheld, options.copies, is_html)
         for place, standing in enumerate(standings)
         if content and not (place and standing.board.group.variant)
     }
@@ -148,7 +148,7 @@ def _write_nothing_ranked(output: OutputFile, syntax: Syntax, error: CheckFailed
 
 
 def _content(
-    store: Store,
+    ws: Workspace,
     standing: Standing,
     withheld: Collection[str],
     copies: Sequence[Path],
@@ -162,26 +162,23 @@ def _content(
     wanted = [key for key, _ in uses.most_common(most)]
     side = next(side for limit, side in THUMBNAIL_SIDES.items() if len(wanted) <= limit)
     notes = [f"Only the {most:,} commonest pages have a thumbnail."] if len(uses) > most else []
-    executor = Executor(Machine(store.reporter, None, "cpu"))
     texts: dict[tuple[int, str], str] = {}
     images: dict[queries.PageKey, bytes] = {}
     passages: dict[queries.PageKey, str] = {}
-    for place, (signed, _) in enumerate(group.tasks):
-        if signed.spec.name in withheld:
+    for place, scored in enumerate(group.tasks):
+        if scored.task.spec.name in withheld:
             name = group.task_names[place]
             notes.append(f"{name} is sensitive, so its pages and queries are not shown.")
             continue
-        task = reload.protocol_tasks(store, signed, copies)[group.protocol]
+        task = scored.read(ws.store, copies)
         texts |= {(place, query.id): query.text for query in task.queries}
         page_ids = {page_id for task_place, page_id in wanted if task_place == place}
         bare = [page for page in task.pages if page.id in page_ids and not page.location]
         for row, text in (
-            TextStage(store, executor, "provided").without_ocr(task._replace(pages=bare))
-            if bare
-            else ()
+            TextStage(ws, "provided").without_ocr(task._replace(pages=bare)) if bare else ()
         ):
             passages[place, bare[row].id] = text.text
         if page_ids := page_ids - {page.id for page in bare}:
-            found = thumbnails(store, executor, task, page_ids, side)
+            found = thumbnails(ws, task, page_ids, side)
             images |= {(place, page_id): image for page_id, image in found.items()}
     return queries.Content(listed, texts, images, passages, notes)

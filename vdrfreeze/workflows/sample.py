@@ -13,19 +13,19 @@ from typing import Any, NamedTuple, TypeVar
 from vdrfreeze import canonical, files
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Record
+from vdrfreeze.formats.benchmark import Bench
 from vdrfreeze.formats.task import Page, Query, Task
 from vdrfreeze.outputs.folder import OutputFolder, require_new
 from vdrfreeze.pipeline.data import lock, resolve, sensitive
 from vdrfreeze.pipeline.data.plan import LockOptions
 from vdrfreeze.pipeline.data.resolve import ResolvedTask
-from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.render.page_job import RenderRequest, in_reading_order
 from vdrfreeze.pipeline.render.renderer import PageRenderer
 from vdrfreeze.progress import counted
 from vdrfreeze.report.exports import File
 from vdrfreeze.sources.fetcher import Fetcher
-from vdrfreeze.store.home import Store
 from vdrfreeze.workflows.export.page_images import as_png
+from vdrfreeze.workspace.workspace import Workspace
 
 SHEET = "samples.jsonl"
 MAX_IMAGES = 10  # for one query; its record still lists every relevant page
@@ -37,12 +37,11 @@ Member = TypeVar("Member")
 class SampleOptions(NamedTuple):
     """What to sample, and where to put it. The fields mirror the flags."""
 
-    benches: Sequence[str]
+    benches: Sequence[Bench]
     size: int = 100
     seed: int = 0
     out: Path | None = None
     sensitive: bool = False
-    locked: bool = False
     force: bool = False
 
 
@@ -56,23 +55,22 @@ class Sampled(Record, frozen=True):
     left_out: list[str]  # the names of sensitive tasks
 
 
-def sample(fetcher: Fetcher, executor: Executor, options: SampleOptions) -> Sampled:
+def sample(ws: Workspace, options: SampleOptions) -> Sampled:
     """Write samples.jsonl and images/, taking one query from each task in turn.
 
     An earlier sample in the folder is replaced. Raises BadInput if the folder holds anything else,
     since its .gitignore would hide that from git.
     """
-    resolved, left_out = _select(options, fetcher)
+    resolved, left_out = _select(options, ws.fetcher)
     folder = options.out or Path("review") / files.safe_name(resolved[0].benchmark.name)
     output = OutputFolder(folder, "sample", options.force, is_exclusive=True)
     if not options.force and not (folder / SHEET).exists():
         require_new(folder, "Give --out a new or empty folder, or add --force to write in it.")
     output.require_free([".gitignore", SHEET])
-    locking = LockOptions(locked=options.locked)
-    tasks = lock.fetch_tasks(fetcher, resolved, locking, review=True).tasks
+    tasks = lock.fetch_tasks(ws.fetcher, resolved, LockOptions(), review=True).tasks
     if not options.sensitive:  # one may have been marked so elsewhere
-        left_out += [task.name for task in sensitive.among(fetcher.store, tasks)]
-        tasks = sensitive.without(fetcher.store, tasks)
+        left_out += [task.name for task in sensitive.among(ws.store, tasks)]
+        tasks = sensitive.without(ws.store, tasks)
 
     seed = options.seed
     shuffled = sorted(tasks, key=lambda task: canonical.digest([seed, task.name]))
@@ -80,7 +78,7 @@ def sample(fetcher: Fetcher, executor: Executor, options: SampleOptions) -> Samp
     pages = {task.name: {page.id: page for page in task.pages} for task in tasks}
     images: dict[RenderRequest, str] = {}
     records = [_record(task, query, pages[task.name], images) for task, query in chosen]
-    output.write(_files(fetcher.store, executor, records, images))
+    output.write(_files(ws, records, images))
     return Sampled(str(folder), len(records), len(images), seed, left_out)
 
 
@@ -89,7 +87,7 @@ def _select(options: SampleOptions, fetcher: Fetcher) -> tuple[list[ResolvedTask
 
     Translations are sampled only if there is nothing else.
     """
-    named, _ = resolve.select(options.benches, (), fetcher.reporter, fetcher)
+    named, _ = resolve.select(options.benches, (), fetcher)
     resolve.require_retrieval(named)
     allowed = [task for task in named if options.sensitive or not task.spec.sensitive]
     left_out = [task.spec.name for task in named if task.spec.sensitive and not options.sensitive]
@@ -161,14 +159,14 @@ def _record(
 
 
 def _files(
-    store: Store, executor: Executor, records: Sequence[object], images: dict[RenderRequest, str]
+    ws: Workspace, records: Sequence[object], images: dict[RenderRequest, str]
 ) -> Iterator[File]:
-    renderer = PageRenderer(store, executor)
+    renderer = PageRenderer(ws)
     renderer.render(images)
     renderer.require_no_errors()
     yield ".gitignore", GITIGNORE
     requests = in_reading_order(images)
-    with executor.stage("Exporting", len(requests), "page") as advance:
+    with ws.stage("Exporting", len(requests), "page") as advance:
         for request, load_image in zip(requests, renderer.image_loaders(requests), strict=True):
             yield images[request], as_png(load_image)
             advance(1)

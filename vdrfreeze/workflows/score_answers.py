@@ -14,24 +14,25 @@ from vdrfreeze.benchmarks.layouts import locate
 from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.answers import AnsweredTask, Answers, Declared, Mean
 from vdrfreeze.formats.base import Pin, Source
-from vdrfreeze.formats.benchmark import Benchmark, Counts, Group, Layout, TaskSpec
+from vdrfreeze.formats.benchmark import Bench, Benchmark, Counts, Group, Layout, TaskSpec
 from vdrfreeze.formats.json_files import says_format
 from vdrfreeze.formats.lockfile import LockedTask
 from vdrfreeze.formats.manifest import Manifest
 from vdrfreeze.formats.task import Question
 from vdrfreeze.metrics.answers import over_questions, over_tasks
-from vdrfreeze.pipeline import grade, load_result, publish
+from vdrfreeze.pipeline import grade, publish
 from vdrfreeze.pipeline.data import resolve
 from vdrfreeze.pipeline.data.plan import LockOptions, Planner
 from vdrfreeze.pipeline.data.resolve import ResolvedTask, Selection
-from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.seal import ResultWriter
+from vdrfreeze.results.result import Result
 from vdrfreeze.sources import folders
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.store.home import Store
 from vdrfreeze.tables import reader, text_file, workbook
 from vdrfreeze.tables.headers import Columns
 from vdrfreeze.verifier import kinds
+from vdrfreeze.workspace.workspace import Workspace
 
 SCORERS_BY_LAYOUT = {"counting": ["unicbench", "unicbench-lenient"], "parsing": ["omnidocbench"]}
 
@@ -39,7 +40,7 @@ SCORERS_BY_LAYOUT = {"counting": ["unicbench", "unicbench-lenient"], "parsing": 
 class AnswerOptions(NamedTuple):
     """What to grade, and how. The fields mirror the flags."""
 
-    benches: Sequence[str]
+    benches: Sequence[Bench]
     predictions: Path  # a table, or a folder of tables or of Markdown
     declared: Declared
     scorers: Sequence[str] = ()
@@ -47,7 +48,6 @@ class AnswerOptions(NamedTuple):
     cdm: Path | None = None
     key: Path | None = None
     out: Path | None = None
-    locked: bool = False
 
 
 class Answered(NamedTuple):
@@ -58,31 +58,31 @@ class Answered(NamedTuple):
     signer: keyring.Signer
 
 
-def score(fetcher: Fetcher, executor: Executor, options: AnswerOptions) -> Answered:
+def score(ws: Workspace, options: AnswerOptions) -> Answered:
     """Grade the predictions for each task, and sign the result. No page is fetched.
 
     A missing prediction counts as wrong, but BadInput is raised if all of them are missing.
     """
     if not options.predictions.exists():
         raise Unavailable(f"there is no {options.predictions}", "Check the path after --answers.")
-    store = fetcher.store
-    signer = keyring.signer(options.key, fetcher.reporter)
+    store = ws.store
+    signer = keyring.signer(options.key, ws.reporter)
     writer = ResultWriter(store, signer, options.out)
-    retrieval = load_result.load(options.retrieval).manifest if options.retrieval else None
+    retrieval = Result.load(options.retrieval).manifest if options.retrieval else None
     resolved, groups = _select(store, options.benches)
-    planner = Planner(fetcher, resolved, LockOptions(locked=options.locked))
+    planner = Planner(ws.fetcher, resolved, LockOptions())
     cdm = store.add_file(options.cdm.name, options.cdm) if options.cdm else None
 
     tasks = []
     task_by_question: dict[str, str] = {}
     for task in resolved:
-        spec, files = _fetch_questions(fetcher, planner, task)
+        spec, files = _fetch_questions(ws.fetcher, planner, task)
         questions = references.read(spec, files, store.path_of)
         pins = _pin_predictions(store, options.predictions, spec, is_only_task=len(resolved) == 1)
         if len(resolved) > 1 and options.predictions.is_file():
             _require_unambiguous_ids(store, pins, spec.name, questions, task_by_question)
         job = grade.GradingJob(spec.name, questions, _scorers(options, spec, questions), pins, cdm)
-        graded = grade.grade(store, executor, job)
+        graded = grade.grade(ws, job)
         if retrieval:
             _require_made_from(retrieval, spec, files, graded.retrievals)
         results = [
@@ -114,27 +114,27 @@ def score(fetcher: Fetcher, executor: Executor, options: AnswerOptions) -> Answe
         retrieval=retrieval.result_id if retrieval else None,
         summary=_averages(groups, tasks),
         tasks=tasks,
-        run=publish.run_metadata(executor),
+        run=publish.run_metadata(ws),
     )
     manifest = replace(manifest, result_id=manifest.identity)
     name = f"{tasks[0].name.partition('/')[0]}-answers"
     return Answered(manifest, writer.seal(kinds.ANSWERS, manifest, name), signer)
 
 
-def _select(store: Store, benches: Sequence[str]) -> Selection:
+def _select(store: Store, benches: Sequence[Bench]) -> Selection:
     """Resolve the arguments. No page is needed here, so a file of questions is a benchmark too."""
-    path = Path(benches[0])
+    path = Path(benches[0].name)
     if (
         len(benches) > 1
         or not path.is_file()
         or path.suffix == ".toml"
         or says_format(path, "vdrfreeze-lockfile")
     ):
-        return resolve.select(benches, (), store.reporter)
+        return resolve.select(benches, ())
     pin = store.add_file(path.name, path)
     layout: Layout = "parsing" if _is_parsing_truth(store, pin) else "documents"
     spec = TaskSpec(path.stem, layout, Source(folder=str(path.resolve().parent)))
-    spec = resolve.with_settings(spec, resolve.settings_of(benches[0]))
+    spec = resolve.with_settings(spec, benches[0].settings)
     pinned = LockedTask(spec, {references.ROLES[layout][0]: [pin]}, Counts(0, 0, 0))
     benchmark = Benchmark(spec.name, spec.name, [spec], [])
     return Selection([ResolvedTask(spec, benchmark, pinned=pinned)], [])

@@ -11,10 +11,11 @@ from vdrfreeze.errors import BadInput, CheckFailed, Unavailable, VdrfreezeError
 from vdrfreeze.formats.manifest import FILE_NAME, PREDICATE_TYPE
 from vdrfreeze.progress import Reporter, counted
 from vdrfreeze.report.leaderboard import board, choice, entries, names
-from vdrfreeze.report.leaderboard.entries import Entry, Group, Result
+from vdrfreeze.report.leaderboard.entries import Entry, Group
 from vdrfreeze.report.leaderboard.tables import Standing
 from vdrfreeze.report.published import layout
 from vdrfreeze.report.published.rankings import Beside
+from vdrfreeze.results.result import Result
 from vdrfreeze.verifier import signed_result
 from vdrfreeze.workflows import published
 from vdrfreeze.workflows.verify.trusted_keys import trusted_keys
@@ -55,7 +56,7 @@ class Shown(NamedTuple):
                 "table": ranked.rows[0].table,
                 "benchmark": ranked.group.title,
                 "protocol": ranked.group.protocol,
-                "choice": chosen.row,
+                "choice": chosen.row and chosen.row.as_json(),
                 "conclusion": " ".join([chosen.headline, *chosen.reasons]),
                 "too_few_queries": chosen.too_few_queries,
                 "clear_winner": chosen.is_clear,
@@ -64,7 +65,7 @@ class Shown(NamedTuple):
             }
             for ranked, chosen in self.standings
         ]
-        rows = [row for ranked, _ in self.standings for row in ranked.rows]
+        rows = [row.as_json() for ranked, _ in self.standings for row in ranked.rows]
         tables += layout.table_records(self.published, len(self.standings) + 1)
         return {
             "rows": [*rows, *self.published_rows()],
@@ -111,13 +112,12 @@ def rank_results(
     for folder in folders:
         try:
             result = _open(folder, trusted, check)
+            result = result and result.with_metrics(filter(None, [options.metric]))
         except VdrfreezeError as error:
             left_out.append(about(folder, error))
             continue
         if result:  # a copy of a result is shown once
-            manifest = result.manifest
-            name = manifest.run.name or manifest.system.name
-            results.setdefault((manifest.result_id, name, result.is_trusted), result)
+            results.setdefault((result.manifest.result_id, result.name, result.is_trusted), result)
     if not results:
         if left_out:
             raise type(left_out[0]).gather(left_out, "results cannot be shown")
@@ -131,7 +131,7 @@ def rank_results(
         try:
             return Shown(standings(sound, options), left_out, results=sound)
         except entries.FalseScore as error:
-            sound = [result for result in sound if result.signed.folder != error.folder]
+            sound = [result for result in sound if result.path != error.folder]
             left_out.append(error)
             if not sound:
                 raise
@@ -191,7 +191,7 @@ def _open(folder: Path, trusted: Sequence[keys.PublicKey] | None, check: Check) 
     manifest = signed.retrieval()
     entries.require_scores(signed, manifest)
     check(signed.folder)
-    return Result(signed, manifest, trusted is None or bool(signed.signers))
+    return Result(signed, manifest, manifest.name, trusted is None or bool(signed.signers))
 
 
 def about(folder: Path, error: VdrfreezeError) -> VdrfreezeError:
@@ -208,15 +208,15 @@ def _baseline(group: Group, wanted: str | None) -> Entry | None:
     def spellings(entry: Entry) -> list[list[str]]:
         """List what an entry may be called, the surest spellings first."""
         result = entry.result
-        folder = result.signed.folder
+        folder = result.path
         called = [result.name, str(folder), f"{folder}/", result.manifest.result_id]
-        loosely = [folder.name, result.manifest.run.name or result.manifest.system.name]
+        loosely = [folder.name, result.manifest.name]
         with_index = [f"{name}:{entry.index}" for name in (*called, *loosely)]
         return [called, with_index, loosely, [entry.index]]
 
     for options in zip(*map(spellings, group.entries), strict=True):
         matches = [e for e, one in zip(group.entries, options, strict=True) if wanted in one]
-        folders = list(dict.fromkeys(str(entry.result.signed.folder) for entry in matches))
+        folders = list(dict.fromkeys(str(entry.result.path) for entry in matches))
         if len(folders) > 1:
             raise BadInput(f"--baseline {wanted} fits several results", "Give a folder.", folders)
         if matches:

@@ -6,32 +6,33 @@ It gives each index's size and its overlap with `full`, and pools the top pages 
 import csv
 import io
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from vdrfreeze import files, text
 from vdrfreeze.benchmarks import protocol_task
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
-from vdrfreeze.errors import BadInput
+from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.findings import Finding
-from vdrfreeze.formats.index import IndexSpec
 from vdrfreeze.formats.protocol import STANDARD
 from vdrfreeze.formats.ranking import Ranking
 from vdrfreeze.formats.task import Task
 from vdrfreeze.outputs.folder import OutputFolder, require_new
-from vdrfreeze.pipeline import forecast
 from vdrfreeze.pipeline.data import prepare, sensitive
 from vdrfreeze.pipeline.data.prepare import EvalOptions
-from vdrfreeze.report import overlap
 from vdrfreeze.report.exports import File
-from vdrfreeze.sources.fetcher import Fetcher
-from vdrfreeze.systems.base import Run
-from vdrfreeze.systems.derived import DerivedSystem
-from vdrfreeze.systems.late_interaction import LateInteraction
-from vdrfreeze.workflows.evaluate import Entry
+from vdrfreeze.results.result import overlap
+from vdrfreeze.systems.base import FULL, Run
+from vdrfreeze.systems.spec import SystemSpec
+from vdrfreeze.workflows import steps
 from vdrfreeze.workflows.export.page_images import PageImages
+from vdrfreeze.workflows.plan import Plan
 from vdrfreeze.workflows.sample import GITIGNORE
+from vdrfreeze.workflows.steps import OnFailure, Step
+from vdrfreeze.workspace.workspace import Workspace
 
 SHEET = "to-label.csv"
 COLUMNS = ("id", "query", "document", "pages", "relevance", "picture")
@@ -74,53 +75,49 @@ class Survey(Record, frozen=True):
     note: str = NO_QUALITY
 
 
-def survey(
-    fetcher: Fetcher, entries: Sequence[Entry], options: EvalOptions, read: Task, out: Path | None
-) -> Survey:
+def survey(ws: Workspace, plan: Plan, read: Task, on_failure: OnFailure | None) -> Survey:
     """Have each system rank the task, with `full` among its indexes, and write the sheet."""
-    for field, flag in NEED_JUDGMENTS.items():
-        if getattr(options, field):
-            problem = f"{flag} changes a score, and the queries of {read.name} have no judgments"
-            raise BadInput(problem, f"Leave {flag} out, or add the columns document and pages.")
-    folder = _folder(out, read.name)
-    task = as_ranked(read, options)
-    for entry in entries:
-        entry.check(options)
-        if isinstance(entry.system, LateInteraction):
-            entry.system.specs = list(dict.fromkeys([*entry.system.specs, IndexSpec("full")]))
-    fetcher.fetch([file for entry in entries for file in entry.system.required_files()])
-    workload = forecast.Workload([task])
-    forecast.require_room(fetcher.store, [entry.system.forecast(workload) for entry in entries])
+    asked = {flag: getattr(plan.tasks, field) for field, flag in NEED_JUDGMENTS.items()}
+    for flag in (flag for flag, value in (asked | {"policy": plan.policy}).items() if value):
+        problem = f"{flag} needs a score, and the queries of {read.name} have no judgments"
+        raise BadInput(problem, f"Leave {flag} out, or add the columns document and pages.")
+    folder = _folder(plan.out, read.name)
+    task = as_ranked(read, plan.tasks)
+    members = {
+        label: one._replace(spec=_with_full(one.spec)) for label, one in plan.systems.items()
+    }
+    planned = steps.of_plan(ws, plan._replace(systems=members))
+    steps.require_room(ws, planned, [task])
 
-    rows: list[IndexRow] = []
-    findings = {finding.kind: finding for finding in read.findings}
-    rankings: list[list[list[Ranking]]] = []  # by system, and then by index
-    for entry in entries:
-        if isinstance(entry.system, DerivedSystem):
-            parents = [rankings[number][0] for number in entry.parents]
-            rankings.append([entry.system.derive(task, parents).main])
-        else:
-            runs = list(entry.system.retrieve([task]))
-            rows += _rows(entry.label, runs)
-            findings |= {finding.kind: finding for finding in runs[0].findings}
-            rankings.append([run.rankings.main for run in runs])
-        entry.executor.machine.unload_models()
+    def rank(step: Step, parents: list[list[Run]]) -> list[Run]:
+        rankings = [runs[0].rankings.main for runs in parents]
+        return list(step.system.retrieve([task], lambda _: rankings))
 
-    pooled = _pooled([of_index for of_system in rankings for of_index in of_system])
-    images: PageImages | None = PageImages(fetcher.store, entries[0].executor)
-    if sensitive.among(fetcher.store, [read]):
-        fetcher.reporter.note(f"{read.name} is sensitive, so the sheet has no pictures")
+    by_system = steps.in_order(planned, rank, on_failure)
+    if not by_system:
+        raise Unavailable("every system failed, so there are no pages to label")
+    runs = [run for own in by_system.values() for run in own]
+    findings = {one.kind: one for one in chain(read.findings, *(run.findings for run in runs))}
+    pooled = _pooled([run.rankings.main for run in runs])
+    images: PageImages | None = PageImages(ws)
+    if sensitive.among(ws.store, [read]):
+        ws.reporter.note(f"{read.name} is sensitive, so the sheet has no pictures")
         images = None
     OutputFolder(folder, "sheet", force=False).write(_files(images, task, pooled))
+    first_stages = [label for label in by_system if not plan.systems[label].spec.parents]
     return Survey(
         task=read.name,
         queries=len(task.queries),
         pages=len(task.pages),
-        rows=rows,
+        rows=[row for label in first_stages for row in _rows(label, by_system[label])],
         findings=list(findings.values()),
         sheet=str(folder / SHEET),
         pages_to_label=sum(map(len, pooled)),
     )
+
+
+def _with_full(spec: SystemSpec) -> SystemSpec:
+    return replace(spec, indexes=[*spec.indexes, FULL]) if spec.indexes else spec
 
 
 def as_ranked(task: Task, options: EvalOptions) -> ProtocolTask:
@@ -138,14 +135,14 @@ def _folder(out: Path | None, name: str) -> Path:
 
 
 def _rows(system: str, runs: Sequence[Run]) -> Iterator[IndexRow]:
-    top = {run.label: overlap.top_pages(run.rankings.main) for run in runs}
+    top = {run.label: {one.query: one.pages for one in run.rankings.main} for run in runs}
     for run in runs:
         pages = len(run.task.pages)
         if run.facts is None:
             yield IndexRow(system, run.label, run.size / pages if run.size else None, None, None)
             continue
         on_disk = run.facts.full_size / pages if "rescore=" in run.label else None
-        shared = overlap.between(top[run.label], top[overlap.FULL])
+        shared = overlap(top[run.label], top[FULL])
         yield IndexRow(system, run.label, run.facts.size / pages, on_disk, shared)
 
 

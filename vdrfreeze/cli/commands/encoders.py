@@ -1,13 +1,18 @@
 """The commands for encoders, and for the machine that runs them."""
 
 import json
+from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from vdrfreeze.cli import options, permissions
+from vdrfreeze.cli import options
+from vdrfreeze.cli.command import Printout, command
 from vdrfreeze.errors import CheckFailed, Unavailable
+
+if TYPE_CHECKING:
+    from vdrfreeze.workspace.workspace import Workspace
 
 COLOURS = {"ok": "green", "absent": "dim", "broken": "bold red"}
 
@@ -18,90 +23,76 @@ def encoder() -> None:
 
 
 @encoder.command("list")
-@options.as_json
-def built_in(as_json: bool) -> None:
+@command()
+def built_in() -> Printout:
     """Show the built-in encoders."""
     from vdrfreeze.cli import terminal
     from vdrfreeze.encoders import families
     from vdrfreeze.systems import bm25
 
     specs = [families.find(name)[0] for name in families.built_in()]
-    if as_json:
-        terminal.show_json(
-            {"encoders": [*specs, {"name": bm25.NAME, "description": bm25.DESCRIPTION}]}
-        )
-        return
+    document = {"encoders": [*specs, {"name": bm25.NAME, "description": bm25.DESCRIPTION}]}
     rows = [[spec.name, spec.family, str(spec.width), spec.description] for spec in specs]
     rows.insert(0, [bm25.NAME, "-", "-", bm25.DESCRIPTION])
-    terminal.show_table(["name", "family", ">width", "encoder"], rows)
+    return Printout(
+        document, partial(terminal.show_table, ["name", "family", ">width", "encoder"], rows)
+    )
 
 
 @encoder.command()
-@click.argument("name", metavar="[MODEL]", required=False)
-@options.encoder_settings
-@options.device
-@permissions.flags
-@options.offline
-@options.as_json
-def check(
-    name: str | None, settings: tuple[str, ...], device: str, offline: bool, as_json: bool
-) -> int:
+@command(
+    click.argument("name", metavar="[MODEL]", required=False),
+    options.encoder_settings,
+    options.device,
+    *options.OWN_CODE,
+    options.offline,
+)
+def check(ws: "Workspace", name: str | None, settings: tuple[str, ...]) -> Printout:
     """Test an encoder on two fixed pages and two fixed queries.
 
     It fails on NaN, on vectors that are all alike, on output that depends on the batch, and on
     vectors that differ from those stored in the package.
     """
     from vdrfreeze.cli import terminal
-    from vdrfreeze.pipeline.embed import find_package
-    from vdrfreeze.pipeline.embed.onnx_package import PackageModel
-    from vdrfreeze.pipeline.models import library_model
+    from vdrfreeze.encoders import families
+    from vdrfreeze.formats.settings import parse_settings
+    from vdrfreeze.models import finding
 
-    executor = permissions.granted(options.executor(device=device))
-    fetcher = options.fetcher(offline)
-    model: PackageModel | library_model.LibraryModel
-    if name and library_model.is_named(name):
-        model = library_model.named(fetcher, executor, name, settings, reranks=None)
-        provider = f"PyTorch, {model.environment.device}"
-    else:
-        model = find_package.named(fetcher, name, settings)
-        provider = executor.provider
-    checks = model.loader().check(fetcher.store, executor.machine)
+    model = finding.named(ws, name or families.DEFAULT, parse_settings(settings), reranks=None)
+    provider = model.runs_on(ws)
+    checks = model.loader().check(ws.store, ws.machine)
     encoder_id = model.record().id
     ok = not any(outcome.problems for outcome in checks)
-    if as_json:
-        terminal.show_json({"ok": ok, "id": encoder_id, "provider": provider, "checks": checks})
-    else:
+
+    def show() -> None:
         terminal.show((f"{model.name} on {provider}", "bold"))
         terminal.show_checks(checks)
         terminal.show((f"  id {encoder_id}", "dim"))
-    return 0 if ok else CheckFailed.exit_code
+
+    document = {"ok": ok, "id": encoder_id, "provider": provider, "checks": checks}
+    return Printout(document, show, 0 if ok else CheckFailed.exit_code)
 
 
 @encoder.command()
-@click.argument("model")
-@click.option("--out", type=options.PATH, metavar="DIR", required=True, help="A new folder.")
-@click.option("--revision", metavar="REV", help="Of a Hub model. Default: MTEB's, or else main.")
-@click.option("--base", metavar="MODEL", help="A LoRA adapter's base. Default: the one it names.")
-@click.option(
-    "--attention",
-    type=click.Choice(["causal", "bidirectional"]),
-    help="How the language model was trained. Needed where the checkpoint does not say.",
+@command(
+    click.argument("model"),
+    click.option("--out", type=options.PATH, metavar="DIR", required=True, help="A new folder."),
+    click.option(
+        "--revision", metavar="REV", help="Of a Hub model. Default: MTEB's, or else main."
+    ),
+    click.option(
+        "--base", metavar="MODEL", help="A LoRA adapter's base. Default: the one it names."
+    ),
+    click.option(
+        "--attention",
+        type=click.Choice(["causal", "bidirectional"]),
+        help="How the language model was trained. Needed where the checkpoint does not say.",
+    ),
+    click.option("--float16", is_flag=True, help="Half the size, for a GPU."),
+    options.encoder_settings,
+    options.offline,
 )
-@click.option("--float16", is_flag=True, help="Half the size, for a GPU.")
-@options.encoder_settings
-@options.offline
-@options.as_json
-def export(
-    model: str,
-    out: Path,
-    revision: str | None,
-    base: str | None,
-    attention: Literal["causal", "bidirectional"] | None,
-    float16: bool,
-    settings: tuple[str, ...],
-    offline: bool,
-    as_json: bool,
-) -> None:
+def export(ws: "Workspace", out: Path, **flags: Any) -> Printout:
     """Make an ONNX package from a checkpoint.
 
     The package's output is checked against PyTorch's.
@@ -112,45 +103,50 @@ def export(
     from vdrfreeze.cli import terminal
     from vdrfreeze.workflows import export_encoder
 
-    chosen = export_encoder.CheckpointOptions(model, revision, base, float16, settings, attention)
-    spec, recipe, checks = export_encoder.export(options.fetcher(offline), chosen, out)
-    if as_json:
-        terminal.show_json({"path": str(out), "encoder": spec, "recipe": recipe, "checks": checks})
-        return
-    terminal.show((spec.description, "bold"))
-    source = "the published one" if recipe.published else "from the checkpoint's own files"
-    terminal.show_field("Recipe", source, ", with your changes" if settings or attention else "")
-    shown = {
-        "revision": recipe.revision,
-        "attention": recipe.attention,
-        "query prefix": json.dumps(recipe.query_prefix, ensure_ascii=False),
-        "page prefix": recipe.page_prefix and json.dumps(recipe.page_prefix, ensure_ascii=False),
-        "page tokens": recipe.page_tokens and f"up to {recipe.page_tokens:,}",
-        "widths": ", ".join(map(str, [*recipe.trained_widths, spec.width])),
-    }
-    for name, value in shown.items():
-        if value:
-            terminal.show_field("", (f"{name:<14}", "dim"), value)
-    terminal.show_checks(checks)
-    if spec.family != "cross-encoder":
-        terminal.show_field("Use it", terminal.command("eval", "demo", "--encoder", out))
+    chosen = export_encoder.CheckpointOptions(**flags)
+    spec, recipe, checks = export_encoder.export(ws.fetcher, chosen, out)
+
+    def show() -> None:
+        terminal.show((spec.description, "bold"))
+        source = "the published one" if recipe.published else "from the checkpoint's own files"
+        terminal.show_field(
+            "Recipe", source, ", with your changes" if chosen.settings or chosen.attention else ""
+        )
+        shown = {
+            "revision": recipe.revision,
+            "attention": recipe.attention,
+            "query prefix": json.dumps(recipe.query_prefix, ensure_ascii=False),
+            "page prefix": recipe.page_prefix
+            and json.dumps(recipe.page_prefix, ensure_ascii=False),
+            "page tokens": recipe.page_tokens and f"up to {recipe.page_tokens:,}",
+            "widths": ", ".join(map(str, [*recipe.trained_widths, spec.width])),
+        }
+        for name, value in shown.items():
+            if value:
+                terminal.show_field("", (f"{name:<14}", "dim"), value)
+        terminal.show_checks(checks)
+        if spec.family != "cross-encoder":
+            terminal.show_field("Use it", terminal.command("eval", "demo", "--encoder", out))
+
+    return Printout({"path": str(out), "encoder": spec, "recipe": recipe, "checks": checks}, show)
 
 
 @click.command()
-@options.as_json
-def doctor(as_json: bool) -> int:
+@command()
+def doctor() -> Printout:
     """Say what is installed, which device starts, and how to fix it."""
     from vdrfreeze.cli import terminal
     from vdrfreeze.workflows import doctor
 
-    found = doctor.examine()
-    if as_json:
-        terminal.show_json(found)
-    else:
-        for entry in found.diagnoses:
+    examined = doctor.examine()
+
+    def show() -> None:
+        for entry in examined.diagnoses:
             status = (f"{entry.status:<8}", COLOURS[entry.status])
             terminal.show_field(entry.topic, status, entry.detail)
             if entry.advice:
                 terminal.show_field("", " " * 8, entry.advice)
-        terminal.show_field("versions", ", ".join(map(" ".join, found.versions.items())))
-    return Unavailable.exit_code if any(d.status == "broken" for d in found.diagnoses) else 0
+        terminal.show_field("versions", ", ".join(map(" ".join, examined.versions.items())))
+
+    is_broken = any(entry.status == "broken" for entry in examined.diagnoses)
+    return Printout(examined, show, Unavailable.exit_code if is_broken else 0)

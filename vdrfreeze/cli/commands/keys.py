@@ -1,18 +1,22 @@
 """The commands that make keys and add signatures."""
 
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from vdrfreeze.cli import options
+from vdrfreeze.cli.command import Printout, command
 from vdrfreeze.errors import BadInput
+
+if TYPE_CHECKING:
+    pass
 
 
 @click.command()
-@click.argument("result", type=options.PATH)
-@options.signing_key
-@options.as_json
-def sign(result: Path, key: Path | None, as_json: bool) -> None:
+@command(click.argument("result", type=options.PATH), options.signing_key)
+def sign(result: Path, key: Path | None) -> Printout:
     """Add your signature to a result.
 
     Its files and metrics are checked first. Verify it as deeply as you mean to vouch for it.
@@ -24,24 +28,24 @@ def sign(result: Path, key: Path | None, as_json: bool) -> None:
     reporter = progress.TerminalReporter()
     signer = keyring.signer(key, reporter)
     count = countersign(result, signer, reporter)
-    if as_json:
-        terminal.show_json({"path": str(result), "signer": signer.fingerprint, "signatures": count})
-    else:
-        terminal.show(f"Signed with {signer.fingerprint}. Signatures on {result}: {count}.")
+    line = f"Signed with {signer.fingerprint}. Signatures on {result}: {count}."
+    document = {"path": str(result), "signer": signer.fingerprint, "signatures": count}
+    return Printout(document, partial(terminal.show, line))
 
 
 @click.command()
-@click.argument("path", type=options.PATH)
-@click.option("--type", "kind", type=click.Choice(["ed25519", "p256"]), default="ed25519")
-@click.option("--passphrase", "encrypt", is_flag=True, help="Encrypt the private key.")
-@click.option(
-    "--public-of",
-    type=options.PATH,
-    metavar="PUB",
-    help="Only rewrite this public key, such as OpenSSH's, as PEM at PATH.",
+@command(
+    click.argument("path", type=options.PATH),
+    click.option("--type", "kind", type=click.Choice(["ed25519", "p256"]), default="ed25519"),
+    click.option("--passphrase", "encrypt", is_flag=True, help="Encrypt the private key."),
+    click.option(
+        "--public-of",
+        type=options.PATH,
+        metavar="PUB",
+        help="Only rewrite this public key, such as OpenSSH's, as PEM at PATH.",
+    ),
 )
-@options.as_json
-def keygen(path: Path, kind: str, encrypt: bool, public_of: Path | None, as_json: bool) -> None:
+def keygen(path: Path, kind: str, encrypt: bool, public_of: Path | None) -> Printout:
     """Write a new private key to PATH, and its public key to PATH.pub."""
     from vdrfreeze.attest import key_files, keyring, keys
     from vdrfreeze.cli import terminal
@@ -55,13 +59,16 @@ def keygen(path: Path, kind: str, encrypt: bool, public_of: Path | None, as_json
     private = None if public_of else str(path)
     public = str(path if public_of else keyring.public_path(path))
     key_id = keys.fingerprint(key)
-    if as_json:
-        terminal.show_json({"private_key": private, "public_key": public, "keyid": key_id})
-        return
-    if private:
-        terminal.show_field("Private", private, ("  keep it secret; sign with eval --key", "dim"))
-    terminal.show_field("Public", public, ("  give it to whoever verifies", "dim"))
-    terminal.show_field("Key id", key_id)
+
+    def show() -> None:
+        if private:
+            terminal.show_field(
+                "Private", private, ("  keep it secret; sign with eval --key", "dim")
+            )
+        terminal.show_field("Public", public, ("  give it to whoever verifies", "dim"))
+        terminal.show_field("Key id", key_id)
+
+    return Printout({"private_key": private, "public_key": public, "keyid": key_id}, show)
 
 
 def _new_passphrase() -> str:

@@ -1,13 +1,18 @@
 """Defines the `leakage` commands, which keep a test set out of training."""
 
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from vdrfreeze.cli import options
-from vdrfreeze.errors import CheckFailed, Unavailable
+from vdrfreeze.cli.command import Printout, command
+from vdrfreeze.errors import CheckFailed
 from vdrfreeze.progress import counted
+
+if TYPE_CHECKING:
+    from vdrfreeze.workspace.workspace import Workspace
 
 train = click.option(
     "--train", required=True, metavar="PATH|HUB_ID", help="A table, a folder, or ORG/NAME[@REV]."
@@ -30,19 +35,19 @@ def leakage() -> None:
 
 
 @leakage.command()
-@options.benches
-@train
-@patterns
-@query_columns
-@pages_only
-@evidence_only
-@options.signing_key
-@click.option("--out", "audit_folder", type=options.PATH, metavar="DIR", help="For the audit.")
-@options.threads
-@options.offline
-@options.locked
-@options.as_json
-def scan(threads: int | None, offline: bool, as_json: bool, **flags: Any) -> int:
+@command(
+    *options.BENCHES,
+    train,
+    patterns,
+    query_columns,
+    pages_only,
+    evidence_only,
+    options.signing_key,
+    click.option("--out", "audit_folder", type=options.PATH, metavar="DIR", help="For the audit."),
+    options.threads,
+    *options.FETCHING,
+)
+def scan(ws: "Workspace", **flags: Any) -> Printout:
     """Find test data in a training set, and sign an audit.
 
     BENCH may be a blocklist. It exits 1 on a leak, and 3 if some of the set could not be read.
@@ -50,30 +55,30 @@ def scan(threads: int | None, offline: bool, as_json: bool, **flags: Any) -> int
     from vdrfreeze.cli.views import leak_view
     from vdrfreeze.workflows.leaks import auditing
 
-    asked = auditing.AuditOptions(**flags)
-    signed = auditing.audit(options.fetcher(offline), options.executor(threads), asked)
-    leak_view.show(signed, as_json)
-    if signed.audit.counts["leak"].matches:
-        return CheckFailed.exit_code
-    return Unavailable.exit_code if signed.audit.training.unread else 0
+    signed = auditing.audit(ws, auditing.AuditOptions(**flags))
+    output = leak_view.output(signed)
+    has_leaks = signed.audit.counts["leak"].matches
+    return output._replace(exit_code=CheckFailed.exit_code) if has_leaks else output
 
 
 @leakage.command("filter")
-@options.benches
-@train
-@patterns
-@query_columns
-@pages_only
-@evidence_only
-@click.option("--candidates", is_flag=True, help="Also remove matches that are not confirmed.")
-@click.option("--out", "copy", type=options.PATH, required=True, help="For the copy.")
-@click.option("--record", "audit_folder", type=options.PATH, metavar="DIR", help="For the record.")
-@options.signing_key
-@options.threads
-@options.offline
-@options.locked
-@options.as_json
-def filter_leaks(threads: int | None, offline: bool, as_json: bool, **flags: Any) -> int:
+@command(
+    *options.BENCHES,
+    train,
+    patterns,
+    query_columns,
+    pages_only,
+    evidence_only,
+    click.option("--candidates", is_flag=True, help="Also remove matches that are not confirmed."),
+    click.option("--out", "copy", type=options.PATH, required=True, help="For the copy."),
+    click.option(
+        "--record", "audit_folder", type=options.PATH, metavar="DIR", help="For the record."
+    ),
+    options.signing_key,
+    options.threads,
+    *options.FETCHING,
+)
+def filter_leaks(ws: "Workspace", **flags: Any) -> Printout:
     """Copy a training set without its leaked rows.
 
     It signs a record of the copy, and leaves the original untouched. BENCH may be a blocklist.
@@ -82,40 +87,29 @@ def filter_leaks(threads: int | None, offline: bool, as_json: bool, **flags: Any
     from vdrfreeze.cli.views import leak_view
     from vdrfreeze.workflows.leaks import auditing
 
-    asked = auditing.AuditOptions(**flags)
-    signed = auditing.audit(options.fetcher(offline), options.executor(threads), asked)
-    leak_view.show(signed, as_json, asked.copy)
-    return Unavailable.exit_code if signed.audit.training.unread else 0
+    return leak_view.output(auditing.audit(ws, auditing.AuditOptions(**flags)), flags["copy"])
 
 
 @leakage.command()
-@options.benches
-@click.option("--out", type=options.PATH, metavar="FILE", required=True)
-@options.force
-@options.threads
-@options.offline
-@options.locked
-@options.as_json
-def blocklist(
-    benches: tuple[str, ...],
-    out: Path,
-    force: bool,
-    threads: int | None,
-    offline: bool,
-    locked: bool,
-    as_json: bool,
-) -> None:
+@command(
+    *options.BENCHES,
+    click.option("--out", type=options.PATH, metavar="FILE", required=True),
+    options.force,
+    options.threads,
+    *options.FETCHING,
+)
+def blocklist(ws: "Workspace", out: Path, force: bool, **flags: Any) -> Printout:
     """Write a benchmark's fingerprints, without its content."""
     from vdrfreeze.cli import terminal
     from vdrfreeze.leakage.blocklist import require_free, write
     from vdrfreeze.workflows.leaks import fingerprints
 
     require_free(out, force)
-    tests = fingerprints.load(options.fetcher(offline), options.executor(threads), benches, locked)
+    tests = fingerprints.load(ws, **flags)
     write(out, tests.tasks)
     queries = sum(len(task.queries) for task in tests.tasks)
     pages = sum(len(task.pages) for task in tests.tasks)
-    if as_json:
-        terminal.show_json({"path": str(out), "queries": queries, "pages": pages})
-    else:
-        terminal.show(f"Wrote {out}: {counted(queries, 'query')} and {counted(pages, 'page')}")
+    line = f"Wrote {out}: {counted(queries, 'query')} and {counted(pages, 'page')}"
+    return Printout(
+        {"path": str(out), "queries": queries, "pages": pages}, partial(terminal.show, line)
+    )

@@ -6,12 +6,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from vdrfreeze import private
-from vdrfreeze.choices import TEXT_MODES, TextMode
-from vdrfreeze.cli import cluster, options, permissions
+from vdrfreeze.choices import TEXT_MODES
+from vdrfreeze.cli import options
+from vdrfreeze.cli.command import Printout, command
 from vdrfreeze.errors import BadInput
 
 if TYPE_CHECKING:
     from vdrfreeze.formats.answers import Declared
+    from vdrfreeze.workflows.plan import Plan
+    from vdrfreeze.workspace.workspace import Workspace
+
 
 FOR_RUNS = (
     "chunks",
@@ -32,179 +36,141 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
 
 
 @click.command("eval")
-@options.benches
-@click.option(
-    "--encoder",
-    "encoders",
-    multiple=True,
-    metavar="MODEL",
-    help="A name from `encoder list`, a package, st:MODEL or mteb:MODEL. Repeat for several. "
-    "Default: text-minilm, a text baseline.",
+@command(
+    *options.BENCHES,
+    click.option(
+        "--encoder",
+        "encoders",
+        multiple=True,
+        metavar="MODEL",
+        help="A name from `encoder list`, a package, st:MODEL or mteb:MODEL. Repeat for several. "
+        "Default: text-minilm, a text baseline.",
+    ),
+    options.encoder_settings,
+    click.option(
+        "--text",
+        type=click.Choice(TEXT_MODES),
+        help="Where a text system gets a page's words. Default: auto, the first that a page has.",
+    ),
+    click.option("--embeddings", type=options.PATH, metavar="DIR", help="Use any model's vectors."),
+    click.option(
+        "--index",
+        "indexes",
+        multiple=True,
+        metavar="SPEC",
+        help="Such as pool:factor=3, full:bits=1,rescore=100, or the sweep hac:d=64/128,k=32/64. "
+        "Default: full and hac:k=32.",
+    ),
+    click.option(
+        "--fuse",
+        type=click.Choice(["rrf", "minmax"]),
+        help="Also score the fusion of the encoders, each by its first index.",
+    ),
+    click.option(
+        "--weights",
+        callback=_numbers,
+        metavar="W,W...",
+        help="For the fusion. Default: equal ones.",
+    ),
+    click.option(
+        "--rerank",
+        metavar="MODEL",
+        help="Also rerank the last system with this cross-encoder: st:MODEL or a package.",
+    ),
+    click.option(
+        "--top", type=int, metavar="N", help="The pages to rerank, up to 100. Default: 20."
+    ),
+    options.protocols,
+    options.variants,
+    options.corrections,
+    options.verdicts,
+    options.judge,
+    options.leakage,
+    click.option(
+        "--degrade",
+        multiple=True,
+        metavar="SCENE[:CONDITION]",
+        help="Also simulate scanning, warping, screen-photography, illumination, skew or all.",
+    ),
+    options.seed,
+    options.dpi,
+    *options.HARDWARE,
+    *options.OWN_CODE,
+    options.ray,
+    options.result_name,
+    options.metrics,
+    options.signing_key,
+    options.result_folder,
+    *options.FETCHING,
+    options.dry_run,
 )
-@options.encoder_settings
-@click.option(
-    "--text",
-    type=click.Choice(TEXT_MODES),
-    help="Where a text system gets a page's words. Default: auto, the first that a page has.",
-)
-@click.option("--embeddings", type=options.PATH, metavar="DIR", help="Use any model's vectors.")
-@click.option(
-    "--index",
-    "indexes",
-    multiple=True,
-    metavar="SPEC",
-    help="Such as pool:factor=3, full:bits=1,rescore=100, or the sweep hac:d=64/128,k=32/64. "
-    "Default: full and hac:k=32.",
-)
-@click.option(
-    "--fuse",
-    type=click.Choice(["rrf", "minmax"]),
-    help="Also score the fusion of the encoders, each by its first index.",
-)
-@click.option(
-    "--weights", callback=_numbers, metavar="W,W...", help="For the fusion. Default: equal ones."
-)
-@click.option(
-    "--rerank",
-    metavar="MODEL",
-    help="Also rerank the last system with this cross-encoder: st:MODEL or a package.",
-)
-@click.option("--top", type=int, metavar="N", help="The pages to rerank, up to 100. Default: 20.")
-@options.protocols
-@options.variants
-@options.corrections
-@options.verdicts
-@options.judge
-@options.leakage
-@click.option(
-    "--degrade",
-    multiple=True,
-    metavar="SCENE[:CONDITION]",
-    help="Also simulate scanning, warping, screen-photography, illumination, skew or all.",
-)
-@options.seed
-@options.dpi
-@options.device
-@options.kernel
-@options.threads
-@permissions.flags
-@cluster.ray
-@options.result_name
-@options.metrics
-@options.signing_key
-@options.result_folder
-@options.offline
-@options.locked
-@options.dry_run
-@options.as_json
 def evaluate(
-    encoders: tuple[str, ...],
-    fuse: str | None,
-    weights: list[float],
-    rerank: str | None,
-    top: int | None,
-    settings: tuple[str, ...],
-    text: TextMode | None,
-    embeddings: Path | None,
-    indexes: tuple[str, ...],
-    device: str,
-    kernel: str,
-    threads: int | None,
-    ray: str | None,
-    name: str | None,
-    metrics: list[str],
-    key: Path | None,
-    out: Path | None,
-    offline: bool,
-    dry_run: bool,
-    as_json: bool,
-    **chosen: Any,
-) -> int:
+    ws: "Workspace", encoders: tuple[str, ...], metrics: list[str], key: Path | None, **flags: Any
+) -> Printout:
     """Encode, rank and measure a benchmark, and sign the result.
 
     BENCH is a catalog name (see `list`), a suite, hub:ORG/NAME, a lockfile or a folder.
     A folder whose queries have no judgments gets only sizes, overlaps and a sheet of pages to
     label.
     """
-    from vdrfreeze.cli.views import result_view, survey_view
-    from vdrfreeze.pipeline.data import unlabelled_folder
-    from vdrfreeze.pipeline.data.prepare import EvalOptions
-    from vdrfreeze.workflows import evaluate as workflow
-    from vdrfreeze.workflows import line_up, survey
+    from vdrfreeze.cli.views import dry_run_view, result_view
+    from vdrfreeze.workflows import dry_run, evaluate
 
-    shared = workflow.SystemOptions(None, settings, embeddings, indexes, text)
-    systems = line_up.LineUp(
-        list(dict.fromkeys(encoders)), shared, fuse, weights, name, out, rerank, top
-    )
-    eval_options = EvalOptions(**chosen)
-    if dry_run:
-        from vdrfreeze.cli.views import dry_run_view
-        from vdrfreeze.workflows import dry_run as foresight
-
-        local = permissions.granted(options.executor(threads, "cpu" if ray else device, kernel))
-        dry = foresight.fetcher(local.reporter, offline)
-        entries = line_up.entries(dry, local, systems, eval_options.locked)
-        return dry_run_view.show(foresight.foresee(dry, entries, eval_options), as_json)
-    fetcher = options.fetcher(offline)
-    with cluster.executor(fetcher.store, ray, threads, device, kernel) as executor:
-        entries = line_up.entries(fetcher, executor, systems, eval_options.locked)
-        if task := unlabelled_folder.with_queries(
-            fetcher, eval_options.benches, eval_options.locked
-        ):
-            survey_view.show(survey.survey(fetcher, entries, eval_options, task, out), as_json)
-            return 0
-        results = workflow.evaluate(fetcher, entries, eval_options, key)
-    result_view.show_all(results, as_json, costs=bool(indexes), metrics=metrics)
-    return 0
+    plan = _plan(encoders=list(dict.fromkeys(encoders)), **flags)
+    if ws.is_dry:
+        return dry_run_view.output(dry_run.foresee(ws, plan))
+    outcome = evaluate.evaluate(ws, plan, key)
+    return result_view.output(outcome, metrics, costs=bool(flags["indexes"]))
 
 
 @click.command()
-@options.benches
-@click.option(
-    "--run",
-    type=options.PATH,
-    metavar="FILE",
-    help="A run as TREC lines, JSON or a table; or a folder of <task>.trec.",
+@command(
+    *options.BENCHES,
+    click.option(
+        "--run",
+        type=options.PATH,
+        metavar="FILE",
+        help="A run as TREC lines, JSON or a table; or a folder of <task>.trec.",
+    ),
+    click.option(
+        "--chunks", is_flag=True, help="The run repeats pages; each keeps its best score."
+    ),
+    options.protocols,
+    options.variants,
+    options.corrections,
+    options.verdicts,
+    options.leakage,
+    click.option(
+        "--answers", type=options.PATH, help="A table with id and answer, or a folder of Markdown."
+    ),
+    click.option(
+        "--scorer", "scorers", multiple=True, metavar="NAME", help="Default: the benchmark's."
+    ),
+    click.option(
+        "--retrieval", type=options.PATH, metavar="RESULT", help="Whose pages were answered from."
+    ),
+    click.option("--cdm", type=options.PATH, metavar="FILE", help="Each parsed page's id and cdm."),
+    click.option(
+        "--generator", metavar="MODEL", help="The model that answered. It is only recorded."
+    ),
+    click.option("--prompt", metavar="TEXT|@FILE", help="Its prompt. It is only recorded."),
+    click.option(
+        "--decoding",
+        multiple=True,
+        metavar="KEY=VALUE",
+        help="Its settings. They are only recorded.",
+    ),
+    click.option("--extractor", metavar="NAME", help="What shortened the replies to answers."),
+    options.judge,
+    options.result_name,
+    options.metrics,
+    options.signing_key,
+    options.result_folder,
+    *options.FETCHING,
 )
-@click.option("--chunks", is_flag=True, help="The run repeats pages; each keeps its best score.")
-@options.protocols
-@options.variants
-@options.corrections
-@options.verdicts
-@options.leakage
-@click.option(
-    "--answers", type=options.PATH, help="A table with id and answer, or a folder of Markdown."
-)
-@click.option(
-    "--scorer", "scorers", multiple=True, metavar="NAME", help="Default: the benchmark's."
-)
-@click.option(
-    "--retrieval", type=options.PATH, metavar="RESULT", help="Whose pages were answered from."
-)
-@click.option("--cdm", type=options.PATH, metavar="FILE", help="Each parsed page's id and cdm.")
-@click.option("--generator", metavar="MODEL", help="The model that answered. It is only recorded.")
-@click.option("--prompt", metavar="TEXT|@FILE", help="Its prompt. It is only recorded.")
-@click.option(
-    "--decoding", multiple=True, metavar="KEY=VALUE", help="Its settings. They are only recorded."
-)
-@click.option("--extractor", metavar="NAME", help="What shortened the replies to answers.")
-@options.judge
-@options.result_name
-@options.metrics
-@options.signing_key
-@options.result_folder
-@options.offline
-@options.locked
-@options.as_json
 def score(
-    run: Path | None,
-    answers: Path | None,
-    key: Path | None,
-    out: Path | None,
-    offline: bool,
-    as_json: bool,
-    **chosen: Any,
-) -> None:
+    ws: "Workspace", run: Path | None, answers: Path | None, key: Path | None, **chosen: Any
+) -> Printout:
     """Measure and sign another system's rankings, answers or parses.
 
     Whatever the file lacks counts as wrong.
@@ -217,25 +183,23 @@ def score(
         problem = f"{flag} does not go with {'--run' if run else '--answers'}"
         raise BadInput(problem, "Leave it out.")
     from vdrfreeze.cli.views import answer_view, result_view
-    from vdrfreeze.pipeline.data.prepare import EvalOptions
-    from vdrfreeze.systems.run_file import RunFile
-    from vdrfreeze.workflows import evaluate as workflow
-    from vdrfreeze.workflows import score_answers
+    from vdrfreeze.workflows import evaluate, score_answers
 
-    fetcher = options.fetcher(offline)
-    executor = options.executor()
-    if run:
-        name = chosen.pop("name")
+    if answers is None:
         metrics = chosen.pop("metrics")
-        entry = workflow.Entry(RunFile(run, chosen.pop("chunks")), executor, name, out)
-        (published,) = workflow.evaluate(fetcher, [entry], EvalOptions(**chosen), key)
-        result_view.show(published, as_json, metrics=metrics)
-    elif answers:
-        declared = _declared(**{word: chosen.pop(word) for word in DECLARED})
-        answer_options = score_answers.AnswerOptions(
-            predictions=answers, declared=declared, key=key, out=out, **chosen
-        )
-        answer_view.show(score_answers.score(fetcher, executor, answer_options), as_json)
+        return result_view.output(evaluate.evaluate(ws, _plan(run=run, **chosen), key), metrics)
+    declared = _declared(**{word: chosen.pop(word) for word in DECLARED})
+    asked = score_answers.AnswerOptions(predictions=answers, declared=declared, key=key, **chosen)
+    return answer_view.output(score_answers.score(ws, asked))
+
+
+def _plan(**flags: Any) -> "Plan":
+    """Translate the flags: those that say what to score on, and the others."""
+    from vdrfreeze.pipeline.data.prepare import EvalOptions
+    from vdrfreeze.workflows import plan
+
+    of_tasks = {key: flags.pop(key) for key in EvalOptions.__dataclass_fields__ if key in flags}
+    return plan.from_flags(EvalOptions(**of_tasks), **flags)
 
 
 def _declared(

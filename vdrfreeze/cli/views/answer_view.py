@@ -1,11 +1,13 @@
 """Prints the result of `score --answers`."""
 
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
 
 from vdrfreeze.catalog import identity
 from vdrfreeze.cli import terminal
+from vdrfreeze.cli.command import Printout
 from vdrfreeze.cli.views import data_view
 from vdrfreeze.formats.answers import Answers, ScorerResult
 from vdrfreeze.formats.manifest import Metrics
@@ -27,15 +29,19 @@ class _Row(NamedTuple):
     metrics: Metrics
 
 
-def show(answered: Answered, as_json: bool) -> None:
+def output(answered: Answered) -> Printout:
+    """Return what `score --answers` prints."""
+    manifest, path, signer = answered
+    document = msgspec.to_builtins(manifest)
+    for task, shown in zip(manifest.tasks, document["tasks"], strict=True):
+        shown["borrowed_name"] = identity.borrows_name(task)
+    about = {"path": str(path), "signer": signer.fingerprint}
+    return Printout(about | document, partial(_show, answered))
+
+
+def _show(answered: Answered) -> None:
     """Print the metrics, the counts and the findings, and how to verify the result."""
     manifest, path, signer = answered
-    if as_json:
-        document = msgspec.to_builtins(manifest)
-        for task, shown in zip(manifest.tasks, document["tasks"], strict=True):
-            shown["borrowed_name"] = identity.borrows_name(task)
-        terminal.show_json({"path": str(path), "signer": signer.fingerprint} | document)
-        return
     terminal.show()
     _show_metrics(manifest)
     terminal.show()

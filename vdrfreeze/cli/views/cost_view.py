@@ -15,14 +15,13 @@ CACHED_LEGEND = (
 def show(manifest: Manifest) -> None:
     """Print a row for each task and index. A figure that the system lacks gets no column."""
     if not manifest.run.costs:
-        terminal.show((f"No costs are measured for {manifest.system.traits.description}.", "dim"))
+        terminal.show((f"No costs are measured for {manifest.system.description}.", "dim"))
         return
-    idle = derived.idle_indexes(manifest)
     rows = [
         _row(manifest, task, score)
         for task in manifest.tasks
         for score in task.results
-        if score.protocol == task.results[0].protocol and score.index not in idle
+        if score.protocol == task.results[0].protocol
     ]
     names = ["task", "index"] if len(manifest.tasks) > 1 else ["index"]
     figures = [figure for figure in FIGURES if any(figure in row for row in rows)]
@@ -32,7 +31,7 @@ def show(manifest: Manifest) -> None:
         terminal.show((CACHED_LEGEND, "dim"))
     if any("-" in row for row in cells):
         terminal.show(("-: this machine does not tell, or `full` scores 0.", "dim"))
-    if manifest.system.traits.has_vectors and all(row["index"] != "full" for row in rows):
+    if manifest.tasks[0].results[0].has_vectors and all(row["index"] != "full" for row in rows):
         terminal.show(
             ("Add `--index full` to see how much nDCG each index keeps, and its overlap.", "dim")
         )
@@ -56,7 +55,7 @@ def _row(manifest: Manifest, task: TaskResult, score: Score) -> dict[str, str]:
         row["memory MB"] = " + ".join(f"{size / 1e6:,.0f}" for size in memory)
     elif costs.latency_seconds is None:
         row["memory MB"] = CACHED
-    if manifest.system.traits.has_vectors:
+    if score.has_vectors:
         trade_off = derived.trade_off(task, score)
         if trade_off.ratio_to_full is not None:
             row["of full"] = f"{trade_off.ratio_to_full:.2%}"

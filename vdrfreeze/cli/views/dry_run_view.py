@@ -1,18 +1,21 @@
 """Shows what a dry run found: the downloads, each system's work, and the disk that it needs."""
 
+from functools import partial
+
 from vdrfreeze.cli import terminal
+from vdrfreeze.cli.command import Printout
 from vdrfreeze.errors import Unavailable
 from vdrfreeze.pipeline.forecast import Forecast
 from vdrfreeze.progress import counted, in_bytes
 from vdrfreeze.workflows.dry_run import DryRun
 
 
-def show(found: DryRun, as_json: bool) -> int:
-    """Print a dry run, and return its exit code, which says whether the run would fit."""
-    code = 0 if found.fits else Unavailable.exit_code
-    if as_json:
-        terminal.show_json(found)
-        return code
+def output(found: DryRun) -> Printout:
+    """Return what a dry run prints. Its exit code says whether the run would fit."""
+    return Printout(found, partial(_show, found), 0 if found.fits else Unavailable.exit_code)
+
+
+def _show(found: DryRun) -> None:
     downloads = [
         f"{one.source}: {counted(one.files, 'file')}, {in_bytes(one.bytes)}"
         for one in found.downloads
@@ -27,7 +30,6 @@ def show(found: DryRun, as_json: bool) -> int:
     fits = ("", "") if found.fits else (": it does not fit", "bold red")
     terminal.show_field("Disk", f"{needed}, with {in_bytes(found.free_bytes)} free", fits)
     terminal.show(("This was a dry run: nothing was stored or signed.", "dim"))
-    return code
 
 
 def _work(forecast: Forecast | None) -> str:

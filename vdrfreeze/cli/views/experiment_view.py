@@ -1,36 +1,51 @@
 """Shows what came of an experiment: its results, its policy's verdicts, its failures, its table."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from vdrfreeze.cli import terminal
-from vdrfreeze.cli.views import leaderboard_view, result_view
-from vdrfreeze.errors import VdrfreezeError
+from vdrfreeze.cli.command import Printout
+from vdrfreeze.cli.views import leaderboard_view, result_view, survey_view
+from vdrfreeze.errors import CheckFailed, Unavailable, VdrfreezeError
 from vdrfreeze.formats.verdict import Verdict
-from vdrfreeze.workflows.evaluate import Published
+from vdrfreeze.workflows import evaluate
+from vdrfreeze.workflows.evaluate import Outcome
 
 MAX_PROBLEMS = 5
 
 
-def show(
-    results: Sequence[Published],
+def output(
+    outcome: Outcome,
     failures: Mapping[str, VdrfreezeError],
     verdicts: Sequence[Verdict],
-    as_json: bool,
+    metrics: Sequence[str],
+) -> Printout:
+    """Return what `run` prints. `verdicts` has one for each result, or none with no policy."""
+    document = {
+        "ok": not failures and all(verdict.ok for verdict in verdicts),
+        "results": [evaluate.as_json(result.with_metrics(metrics)) for result in outcome.results],
+        "failed": [{"name": name, **terminal.error_document(e)} for name, e in failures.items()],
+        "verdicts": verdicts,
+        **({"survey": outcome.survey} if outcome.survey else {}),
+    }
+    codes = [error.exit_code for error in failures.values()]
+    codes += [(CheckFailed if v.failed else Unavailable).exit_code for v in verdicts if not v.ok]
+    return Printout(
+        document, partial(_show, outcome, failures, verdicts, metrics), min(codes, default=0)
+    )
+
+
+def _show(
+    outcome: Outcome,
+    failures: Mapping[str, VdrfreezeError],
+    verdicts: Sequence[Verdict],
     metrics: Sequence[str],
 ) -> None:
-    """Print the outcome. `verdicts` has one for each result, or none if there is no policy."""
-    if as_json:
-        failed = [{"name": name, **terminal.error_document(e)} for name, e in failures.items()]
-        document = {
-            "ok": not failures and all(verdict.ok for verdict in verdicts),
-            "results": [result.as_json() for result in results],
-            "failed": failed,
-            "verdicts": verdicts,
-        }
-        terminal.show_json(document)
-        return
-    if results:
-        result_view.show_several(results)
+    results = outcome.results
+    if outcome.survey:
+        survey_view.show(outcome.survey)
+    elif results:
+        result_view.show_several(outcome)
     if verdicts or failures:
         terminal.show()
     for result, verdict in zip(results, verdicts, strict=False):

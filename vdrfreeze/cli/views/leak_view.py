@@ -1,11 +1,14 @@
 """Prints a leakage audit: its counts, a few of its matches, and its outcome."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import msgspec
 
 from vdrfreeze.cli import terminal
+from vdrfreeze.cli.command import Printout
+from vdrfreeze.errors import Unavailable
 from vdrfreeze.formats.leakage import Audit
 from vdrfreeze.progress import counted
 from vdrfreeze.workflows.leaks.auditing import SignedAudit
@@ -23,14 +26,16 @@ MAX_EXAMPLES_PER_KIND = 3
 MAX_CHARACTERS = 70
 
 
-def show(signed: SignedAudit, as_json: bool, copy: Path | None = None) -> None:
-    """Print an audit that was just signed. `copy` is where a filter wrote."""
+def output(signed: SignedAudit, copy: Path | None = None) -> Printout:
+    """Return what is printed of an audit that was just signed. `copy` is where a filter wrote."""
+    paths = {"path": signed.path, "pairs": signed.pairs_path, "copy": copy}
+    document = paths | msgspec.to_builtins(signed.audit) | {"matches": signed.matches}
+    code = Unavailable.exit_code if signed.audit.training.unread else 0
+    return Printout(document, partial(_show, signed, copy), code)
+
+
+def _show(signed: SignedAudit, copy: Path | None) -> None:
     audit = signed.audit
-    if as_json:
-        paths = {"path": signed.path, "pairs": signed.pairs_path, "copy": copy}
-        named = {name: str(path) if path else None for name, path in paths.items()}
-        terminal.show_json(named | msgspec.to_builtins(audit) | {"matches": signed.matches})
-        return
     _show_counts(audit)
     if signed.pairs:
         _show_examples(signed.pairs)

@@ -1,9 +1,11 @@
 """Shows what `eval` found in a folder with no judgments, and how to label it."""
 
+from msgspec.structs import asdict
+
 from vdrfreeze.cli import terminal
-from vdrfreeze.cli.views import data_view, result_view
+from vdrfreeze.cli.views import data_view
 from vdrfreeze.progress import counted
-from vdrfreeze.report import overlap
+from vdrfreeze.report import columns
 from vdrfreeze.workflows.survey import Survey
 
 NEXT = (
@@ -13,24 +15,15 @@ NEXT = (
 )
 
 
-def show(survey: Survey, as_json: bool) -> None:
+def show(survey: Survey) -> None:
     """Print each index's size and overlap, without the columns that would say nothing."""
-    if as_json:
-        terminal.show_json(survey)
-        return
     rows = survey.rows
-    columns = {
-        "system": [row.system for row in rows],
-        "index": [row.index for row in rows],
-        f">{overlap.TITLE}": [_figure(row.overlap_with_full, ".1%") for row in rows],
-        ">bytes/page": [_figure(row.bytes_per_page, ",.0f") for row in rows],
-        ">on disk": [_figure(row.rescore_bytes_per_page, ",.0f") for row in rows],
-    }
-    shown = {header: cells for header, cells in columns.items() if set(cells) != {"-"}}
+    shown = {"system": [row.system for row in rows], "index": [row.index for row in rows]}
+    shown |= columns.cells(list(map(asdict, rows)), with_details=True)
     terminal.show()
     terminal.show_table(list(shown), zip(*shown.values(), strict=True))
     if ">on disk" in shown:
-        terminal.show((result_view.ON_DISK, "dim"))
+        terminal.show((columns.ON_DISK, "dim"))
     terminal.show()
     terminal.show((survey.note, "bold"))
     terminal.show()
@@ -40,7 +33,3 @@ def show(survey: Survey, as_json: bool) -> None:
     data_view.show_findings([(survey.task, survey.findings)], examples=0)
     terminal.show_path("Sheet", survey.sheet)
     terminal.show_field("Next", f"Label its {counted(survey.pages_to_label, 'row')}. {NEXT}")
-
-
-def _figure(value: float | None, form: str) -> str:
-    return "-" if value is None else format(value, form)

@@ -11,7 +11,7 @@ def show(verdict: Verdict) -> None:
     """Print one result's verdict. Warnings go to stderr, and are the caller's to show."""
     terminal.show(terminal.Verbatim(verdict.path, "bold"), " claims" if verdict.claims else "")
     for claim in verdict.claims:
-        _show_lines(*claim.split(": ", 1))
+        _show_lines(claim.label, claim.text)
     if verdict.claims:
         terminal.show()
     terminal.show_checks(verdict.levels)

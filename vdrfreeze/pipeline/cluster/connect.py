@@ -13,9 +13,8 @@ from urllib.parse import urlsplit
 
 from vdrfreeze.attest import keyring
 from vdrfreeze.errors import BadInput, Unavailable
-from vdrfreeze.pipeline.executor import Cluster
-from vdrfreeze.pipeline.machine import Machine
-from vdrfreeze.store.home import Store
+from vdrfreeze.workspace.jobs import Cluster
+from vdrfreeze.workspace.machine import Machine
 
 ADDRESS_ADVICE = "Give --ray the head's HOST:PORT, auto or local, on a node of the cluster."
 NO_UPLOADS = {
@@ -27,13 +26,11 @@ CONNECT_SECONDS = 10
 
 
 @contextmanager
-def connected(
-    store: Store, machine: Machine, address: str, device: str, kernel: str
-) -> Iterator[Cluster]:
+def connected(machine: Machine, address: str, device: str) -> Iterator[Cluster]:
     """Yield the Ray cluster at `address`, which is HOST:PORT, "auto" or "local".
 
-    `device` and `kernel` are for the workers. `store` serves them their inputs, and `machine`
-    checks their outputs. Raises Unavailable if Ray is absent or fails, also within the block.
+    `device` is for the workers, and `machine` checks their outputs. Raises Unavailable if Ray is
+    absent or fails, also within the block.
     """
     if find_spec("ray") is None:
         advice = "Install it with `uv sync --extra ray`, or `pip install 'vdrfreeze[ray]'`."
@@ -53,7 +50,7 @@ def connected(
     with _stdout_to_stderr():
         try:
             _start(address, machine.threads)
-            yield Driver(store, machine, device, kernel)
+            yield Driver(machine, device)
         except ray.exceptions.RayError as error:
             raise dispatch.failure("Ray failed", error) from error
         finally:

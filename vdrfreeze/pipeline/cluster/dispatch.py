@@ -10,8 +10,8 @@ from ray.exceptions import RayError, RayTaskError
 from vdrfreeze.errors import Unavailable
 from vdrfreeze.pipeline.cluster import worker
 from vdrfreeze.pipeline.cluster.worker import RayHandle, Reply, WorkItem
-from vdrfreeze.pipeline.executor import Item, Output
 from vdrfreeze.progress import Reporter
+from vdrfreeze.workspace.jobs import Item, Output
 
 RETRIES = 3
 QUEUED_TASKS_PER_WORKER = 2

@@ -7,20 +7,20 @@ GPU, or else on each node. Ray restarts an actor that dies; if its node is lost,
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy as OnNode
 
-from vdrfreeze.encoders.running import GPU_BATCH
 from vdrfreeze.errors import CheckFailed, Unavailable
 from vdrfreeze.pipeline.cluster import software, worker
 from vdrfreeze.pipeline.cluster.dispatch import RESUME_ADVICE, RETRIES, Dispatch
 from vdrfreeze.pipeline.cluster.worker import RayHandle, WorkItem
-from vdrfreeze.pipeline.executor import Item, Job, Output
-from vdrfreeze.pipeline.machine import Machine
 from vdrfreeze.runtime.graph import Device
 from vdrfreeze.store.home import Store
+from vdrfreeze.workspace.jobs import Item, Job, Output
+from vdrfreeze.workspace.machine import GPU_BATCH, Machine
 
 CHUNKS_PER_WORKER = 16  # so that workers finish together
 MAX_ROUNDS = 8  # a chunk is at most this many items for each thread, or this many GPU batches
@@ -40,10 +40,8 @@ class Driver:
     Raises Unavailable if a node has other software, or if "cuda" is asked for and there is no GPU.
     """
 
-    def __init__(self, store: Store, machine: Machine, device: str, kernel: str) -> None:
-        self._store = store
+    def __init__(self, machine: Machine, device: str) -> None:
         self._machine = machine
-        self._kernel = kernel
         self._has_gpus = device != "cpu" and any(node.gpus for node in _working_nodes())
         if device == "cuda" and not self._has_gpus:
             raise Unavailable("the Ray cluster has no GPU", "Add one, or use --device cpu.")
@@ -51,13 +49,13 @@ class Driver:
         self.devices: set[str] = set()
         self._software = _require_same_software()
         here = OnNode(ray.get_runtime_context().get_node_id(), soft=False)
-        server = ray.remote(worker.BlobServer).options(
+        self._server = ray.remote(worker.BlobServer).options(
             num_cpus=0, max_concurrency=8, scheduling_strategy=here
         )
-        self._blob_server = server.remote(store.root.resolve())
+        self._blob_servers: dict[Path, RayHandle] = {}  # by the folder of the store
         self._actors: list[RayHandle] = []
 
-    def map(self, job: Job[Item, Output], items: Sequence[Item]) -> Iterator[Output]:
+    def map(self, job: Job[Item, Output], store: Store, items: Sequence[Item]) -> Iterator[Output]:
         """Yield the job's outputs chunk by chunk, in order, each once it has been checked.
 
         Raises CheckFailed for a wrong answer, and any error of ours that a worker met.
@@ -71,7 +69,7 @@ class Driver:
         cores = sum(node.cores for node in _working_nodes())
         workers = len(self._actors) or max(1, cores)
         work = [
-            self._work_item(job, chunk)
+            self._work_item(job, store, chunk)
             for chunk in job.chunks(items, self._chunk_size(len(items), workers, cores))
         ]
         replies = Dispatch(work, self._actors, workers, self._machine.reporter).replies()
@@ -80,7 +78,7 @@ class Driver:
             if reply.error:
                 raise reply.error
             redo = chunks_by_device[reply.device] % REDO_EVERY == 0
-            if not self._is_right(job, sent.items, reply.outputs, redo):
+            if not self._is_right(job, store, sent.items, reply.outputs, redo):
                 advice = "None of that chunk was stored. Take the node out, and run again."
                 raise CheckFailed(f"the {reply.device} gave a wrong answer", advice)
             chunks_by_device[reply.device] += 1
@@ -94,16 +92,26 @@ class Driver:
         rounds = items // (CHUNKS_PER_WORKER * workers * per_round)
         return per_round * max(1, min(rounds, MAX_ROUNDS))
 
-    def _work_item(self, job: Job[Item, Output], chunk: list[Item]) -> WorkItem[Item, Output]:
+    def _work_item(
+        self, job: Job[Item, Output], store: Store, chunk: list[Item]
+    ) -> WorkItem[Item, Output]:
         blobs = sorted(set(job.blobs(chunk)))
-        return WorkItem(job, chunk, blobs, self._blob_server, self._software, self._kernel)
+        if store.root not in self._blob_servers:
+            self._blob_servers[store.root] = self._server.remote(store.root.resolve())
+        server = self._blob_servers[store.root]
+        return WorkItem(job, chunk, blobs, server, self._software, self._machine.kernel_request)
 
     def _is_right(
-        self, job: Job[Item, Output], chunk: list[Item], outputs: list[Output], redo: bool
+        self,
+        job: Job[Item, Output],
+        store: Store,
+        chunk: list[Item],
+        outputs: list[Output],
+        redo: bool,
     ) -> bool:
         if not job.is_complete(chunk, outputs):
             return False
-        return not redo or job.is_repeatable(self._store, self._machine, chunk, outputs)
+        return not redo or job.is_repeatable(store, self._machine, chunk, outputs)
 
     def _start_actors(self) -> None:
         """Start an actor on each GPU, or else on each node, unless some are running."""

@@ -15,11 +15,11 @@ from filelock import FileLock
 from vdrfreeze import limits, paths
 from vdrfreeze.errors import CheckFailed, VdrfreezeError
 from vdrfreeze.pipeline.cluster import software
-from vdrfreeze.pipeline.executor import Item, Job, Output
-from vdrfreeze.pipeline.machine import Machine
 from vdrfreeze.progress import Reporter
 from vdrfreeze.store.blobs import Blobs
 from vdrfreeze.store.home import Store
+from vdrfreeze.workspace.jobs import Item, Job, Output
+from vdrfreeze.workspace.machine import Machine
 
 RayHandle: TypeAlias = Any  # to an actor, whose methods Ray makes at run time
 PIECE_BYTES = 16 * limits.MIB

@@ -46,7 +46,7 @@ def fetch_tasks(
 ) -> Fetched:
     """Fetch and read tasks. Those that are pinned must match their lockfile; the rest get one.
 
-    A folder is held to its lockfile only with `options.locked` or `options.pin_folders`, and gets
+    A folder is held to its lockfile only with --locked or `options.pin_folders`, and gets
     one only with the latter. `other_files` are fetched with the rest, so that one message names
     all that is missing. With `review`, queries also carry their answers.
     """
@@ -56,7 +56,7 @@ def fetch_tasks(
     pins = _fetch_files(fetcher, planner, plans, other_files)
 
     tasks = []
-    if options.locked:
+    if fetcher.locked:
         _require_pinned_folders(planner, resolved, fetcher.reporter)
     unpinned: dict[Path, list[tuple[ResolvedTask, LockedTask]]] = defaultdict(list)
     shown_total = len(plans) if len(plans) > 1 else 0
@@ -72,10 +72,10 @@ def fetch_tasks(
             _warn(task, fetcher.reporter)
             tasks.append(replace(task, findings=task.findings + unread))
             as_read = LockedTask(spec, by_role, task.counts, unread)
-            if named.is_folder and (options.pin_folders or options.locked):
+            if named.is_folder and (options.pin_folders or fetcher.locked):
                 pinned = planner.locked_tasks(named).get(spec.name)
             if pinned:
-                settings = LOCKED_SETTINGS if options.locked else READING
+                settings = LOCKED_SETTINGS if fetcher.locked else READING
                 advice = FETCH_ANEW if named.pinned else UNCHANGED
                 _require_same(pinned, as_read, settings, task.concerned, advice)
             elif options.pin_folders or not named.is_folder:

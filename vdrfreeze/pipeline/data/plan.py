@@ -26,7 +26,6 @@ class LockOptions(NamedTuple):
     """How a command treats lockfiles."""
 
     update: bool = False  # take what the source has now, whatever is pinned
-    locked: bool = False  # refuse to write a lockfile
     copy: Path | None = None  # a folder from which to take remote files
     pin_folders: bool = False  # write lockfiles for folders too
 
@@ -65,7 +64,7 @@ class Planner:
                 if role in roles or not roles
             }
             return Plan(task, pinned.spec, requests, pinned)
-        if self._options.locked and not task.is_folder:
+        if self._fetcher.locked and not task.is_folder:
             problem = f"{task.lockfile} does not pin {task.spec.name}, and --locked forbids that"
             raise Unavailable(problem, f"Run `vdrfreeze fetch {task.spec.name}` first.")
 

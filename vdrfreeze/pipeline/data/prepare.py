@@ -14,7 +14,7 @@ from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import protocol, scenes
 from vdrfreeze.formats.base import Pin
-from vdrfreeze.formats.benchmark import Group, data_id
+from vdrfreeze.formats.benchmark import Bench, Group, data_id
 from vdrfreeze.formats.leakage import Audit
 from vdrfreeze.formats.task import Task
 from vdrfreeze.pipeline.data import lock, resolve
@@ -32,7 +32,7 @@ FileVariant = Callable[[Task, Pin, Path, bool], Task | None]
 class EvalOptions:
     """What to evaluate, whatever the system. The fields mirror the flags."""
 
-    benches: Sequence[str]
+    benches: Sequence[Bench]
     protocols: Sequence[str] = ()
     variants: Sequence[str] = ()
     corrections: Path | None = None
@@ -42,7 +42,6 @@ class EvalOptions:
     degrade: Sequence[str] = ()
     seed: int = 0
     dpi: int | None = None
-    locked: bool = False
 
     def __post_init__(self) -> None:
         if self.dpi is not None:
@@ -69,9 +68,9 @@ def prepare_tasks(
         (options.verdicts, partial(verdicts.judged, judge=options.judge)),
     ]
     from_files = [(path, store.add_file(path.name, path), apply) for path, apply in given if path]
-    resolved, groups = resolve.select(options.benches, options.protocols, fetcher.reporter, fetcher)
+    resolved, groups = resolve.select(options.benches, options.protocols, fetcher)
     resolve.require_retrieval(resolved)
-    fetched = lock.fetch_tasks(fetcher, resolved, LockOptions(locked=options.locked), other_files)
+    fetched = lock.fetch_tasks(fetcher, resolved, LockOptions(), other_files)
 
     tasks = []
     for named, as_read in zip(resolved, fetched.tasks, strict=True):

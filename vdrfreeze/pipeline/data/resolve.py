@@ -16,7 +16,7 @@ from vdrfreeze.catalog import lookup, search, tree
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import lockfile, protocol
 from vdrfreeze.formats.base import Source, convert, read_toml
-from vdrfreeze.formats.benchmark import Benchmark, Group, Layout, TaskSpec
+from vdrfreeze.formats.benchmark import Bench, Benchmark, Group, Layout, TaskSpec
 from vdrfreeze.formats.json_files import pretty_json, says_format
 from vdrfreeze.formats.lockfile import LockedTask, Lockfile
 from vdrfreeze.pipeline.data import hub_dataset
@@ -38,19 +38,6 @@ BARE_KEYS = (
     "render",
 )
 BARE_ADVICE = f"A file with no benchmark's table may set only {', '.join(BARE_KEYS)}. {tree.ADVICE}"
-
-
-class Bench(str):
-    """A BENCH argument that names a folder, with settings as its benchmark.toml could have them."""
-
-    settings: Mapping[str, Any]
-
-    @classmethod
-    def of(cls, text: str, settings: Mapping[str, Any]) -> "Bench":
-        """Return the argument `text` with these settings."""
-        bench = cls(text)
-        bench.settings = settings
-        return bench
 
 
 class ResolvedTask(NamedTuple):
@@ -77,9 +64,8 @@ class Selection(NamedTuple):
 
 
 def select(
-    benches: Sequence[str],
+    benches: Sequence[Bench],
     protocols: Sequence[str],
-    reporter: Reporter,
     fetcher: Fetcher | None = None,
     update: bool = False,
     copy: Path | None = None,
@@ -94,12 +80,14 @@ def select(
     asked = [protocol.named(name).name for name in dict.fromkeys(protocols)]
     selected: dict[str, ResolvedTask] = {}
     groups: list[Group] = []
-    for bench in benches:
+    for bench, settings in benches:
         if is_hub_dataset(bench):
             tasks, suite_groups = _hub_tasks(bench, fetcher, update, copy)
         else:
-            tasks, suite_groups = _resolve(bench, reporter)
-        if settings_of(bench) and not all(task.is_folder for task in tasks):
+            tasks, suite_groups = _resolve(
+                bench, settings, fetcher.reporter if fetcher else Reporter()
+            )
+        if settings and not all(task.is_folder for task in tasks):
             problem = f"{bench} is not a folder, so --column and the like cannot change its reading"
             raise BadInput(problem, "Name a folder, or put the settings in a benchmark.toml.")
         groups += suite_groups
@@ -183,11 +171,6 @@ def with_settings(spec: TaskSpec, settings: Mapping[str, Any]) -> TaskSpec:
     return replace(spec, **merged)
 
 
-def settings_of(bench: str) -> Mapping[str, Any]:
-    """Return the settings that flags gave an argument."""
-    return bench.settings if isinstance(bench, Bench) else {}
-
-
 def read_lockfile(path: Path) -> Lockfile:
     """Read a lockfile, and make its folders absolute: they are stored relative to the file."""
 
@@ -218,7 +201,7 @@ def write_lockfile(path: Path, locked: Lockfile) -> None:
     files.write(path, pretty_json(replace(locked, tasks=tasks)))
 
 
-def _resolve(bench: str, reporter: Reporter) -> Selection:
+def _resolve(bench: str, settings: Mapping[str, Any], reporter: Reporter) -> Selection:
     """Resolve one argument. Only a suite gives groups here: the others' are their benchmark's."""
     path = Path(bench).expanduser()
     if bench in lookup.suites():
@@ -236,7 +219,7 @@ def _resolve(bench: str, reporter: Reporter) -> Selection:
     if path.name == DESCRIPTION and path.is_file():
         path = path.parent
     if path.is_dir():
-        benchmarks = describe_folder(path, settings_of(bench))
+        benchmarks = describe_folder(path, settings)
         tasks = [ResolvedTask(spec, b, is_folder=True) for b in benchmarks for spec in b.tasks]
         return Selection(tasks, [])
     if path.is_file():

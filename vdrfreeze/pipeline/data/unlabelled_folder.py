@@ -10,11 +10,11 @@ from vdrfreeze.benchmarks import unlabelled
 from vdrfreeze.benchmarks.layouts import locate
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
+from vdrfreeze.formats.benchmark import Bench
 from vdrfreeze.formats.task import Task
 from vdrfreeze.pipeline.data import lock, resolve, sensitive
 from vdrfreeze.pipeline.data.plan import LockOptions, Planner
 from vdrfreeze.pipeline.data.resolve import ResolvedTask
-from vdrfreeze.progress import Reporter
 from vdrfreeze.sources import folders
 from vdrfreeze.sources.fetcher import Fetcher
 
@@ -23,22 +23,22 @@ WITH_QUERIES = ("documents", "questions")
 ANY_TABLE = "**.{parquet,csv,tsv,json,jsonl,xlsx,xlsm,xls,xlsb,ods,numbers}{,.gz}"
 
 
-def with_queries(fetcher: Fetcher, benches: Sequence[str], locked: bool) -> Task | None:
+def with_queries(fetcher: Fetcher, benches: Sequence[Bench]) -> Task | None:
     """Return the task of a lone folder that has queries and no judgments, and else None."""
     resolved = []
-    if len(benches) == 1 and Path(benches[0]).is_dir():
+    if len(benches) == 1 and Path(benches[0].name).is_dir():
         with suppress(BadInput):  # which reading it as a benchmark will explain
-            resolved = resolve.select(benches, (), Reporter()).tasks
-    if len(resolved) != 1 or _roles(resolved[0], locked) != WITH_QUERIES:
+            resolved = resolve.select(benches, ()).tasks
+    if len(resolved) != 1 or _roles(fetcher, resolved[0]) != WITH_QUERIES:
         return None
     return read(fetcher, resolved[0], WITH_QUERIES)
 
 
-def fetch_tasks(fetcher: Fetcher, resolved: Sequence[ResolvedTask], locked: bool) -> list[Task]:
+def fetch_tasks(fetcher: Fetcher, resolved: Sequence[ResolvedTask]) -> list[Task]:
     """Fetch and read tasks as `lock.fetch_tasks` does, but let a folder lack its judgments."""
-    roles = [_roles(task, locked) for task in resolved]
+    roles = [_roles(fetcher, task) for task in resolved]
     others = [task for task, own in zip(resolved, roles, strict=True) if not own]
-    labelled = iter(lock.fetch_tasks(fetcher, others, LockOptions(locked=locked)).tasks)
+    labelled = iter(lock.fetch_tasks(fetcher, others, LockOptions()).tasks)
     return [
         read(fetcher, task, own) if own else next(labelled)
         for task, own in zip(resolved, roles, strict=True)
@@ -57,7 +57,7 @@ def read(fetcher: Fetcher, named: ResolvedTask, roles: Sequence[str] = DOCUMENTS
     return replace(task, findings=task.findings + unread)
 
 
-def _roles(named: ResolvedTask, locked: bool) -> tuple[str, ...]:
+def _roles(fetcher: Fetcher, named: ResolvedTask) -> tuple[str, ...]:
     """Return the roles that a folder without judgments has, or none for any other benchmark.
 
     In doubt it returns none, so that a fault in a table of questions is still reported as one.
@@ -66,7 +66,7 @@ def _roles(named: ResolvedTask, locked: bool) -> tuple[str, ...]:
     source = spec.source_of("questions")
     if not named.is_folder or spec.layout != "documents" or source.folder is None:
         return ()
-    if locked and named.lockfile.exists():
+    if fetcher.locked and named.lockfile.exists():
         return ()
     root = Path(source.folder)
     with suppress(BadInput, OSError):

@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, Protocol
 
 from vdrfreeze.formats.findings import Finding, Findings
-from vdrfreeze.pipeline.executor import Executor, Job
-from vdrfreeze.pipeline.machine import Machine
 from vdrfreeze.pipeline.text.stored import TextRef
 from vdrfreeze.progress import counted
 from vdrfreeze.store.cache import CacheKeys
 from vdrfreeze.store.home import Store
+from vdrfreeze.workspace.jobs import Job
+from vdrfreeze.workspace.machine import Machine
+from vdrfreeze.workspace.workspace import Workspace
 
 KIND = "cut-pages"
+PAGES_PER_WRITE = 64
 # Takes a page's text, with the query if the model scores pairs, and gives the tokens not read.
 TokenCounter = Callable[[str, str | None], int]
 
@@ -42,19 +45,12 @@ class Reading(NamedTuple):
     query: str | None = None
 
 
-def findings(
-    store: Store, executor: Executor, cutting: Cutting, readings: Sequence[Reading]
-) -> list[Finding]:
+def findings(ws: Workspace, cutting: Cutting, readings: Sequence[Reading]) -> list[Finding]:
     """Return the finding on the pages that are cut, each with the most that it loses in a pair."""
     keys = [cutting.keys.key(one.text.digest, one.query) for one in readings]
-    known = store.cache.get(set(keys), int)
-    if missing := {key: one for key, one in zip(keys, readings, strict=True) if key not in known}:
-        counts = executor.map(CountUnread(cutting.loader), store, list(missing.values()))
-        with executor.reporter.stage("Counting tokens", len(missing), "page") as advance:
-            for key, count in zip(missing, counts, strict=True):
-                known[key] = count
-                advance(1)
-        store.cache.put({key: known[key] for key in missing})
+    count = partial(ws.map, CountUnread(cutting.loader))
+    items = dict(zip(keys, readings, strict=True))
+    known = ws.cached("Counting tokens", "page", count, items, int, PAGES_PER_WRITE)
     lost: dict[str, int] = {}
     for key, reading in zip(keys, readings, strict=True):
         if known[key]:
@@ -78,6 +74,3 @@ class CountUnread(Job[Reading, int]):
 
     def blobs(self, items: Sequence[Reading]) -> list[str]:
         return [*self.loader.blobs(), *{one.text.blob for one in items}]
-
-    def is_complete(self, items: Sequence[Reading], outputs: Sequence[int]) -> bool:
-        return len(outputs) == len(items)

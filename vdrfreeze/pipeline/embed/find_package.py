@@ -1,6 +1,5 @@
 """Finds an encoder package: by the name that a user gave, or by a result's record of it."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -12,42 +11,34 @@ from vdrfreeze.formats import encoder
 from vdrfreeze.formats.base import Source, convert
 from vdrfreeze.formats.benchmark import SourcedPin
 from vdrfreeze.formats.encoder import EncoderFile, EncoderSpec
+from vdrfreeze.formats.settings import Changes
 from vdrfreeze.formats.system import SystemRecord
-from vdrfreeze.pipeline.embed.onnx_package import PackageModel
 from vdrfreeze.pipeline.text import pp_ocr
 from vdrfreeze.sources import folders
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.sources.listing import Entry, FileRequest
-from vdrfreeze.store.home import Store
 
 
-def named(
-    fetcher: Fetcher,
-    name: str | None,
-    settings: Sequence[str] = (),
-    locked: bool = False,
-) -> PackageModel:
-    """Return a built-in encoder, a package's folder, one that `unpack` placed, or the default.
-
-    Each of the `settings` is as in `pages.long_side=1024`.
-    """
-    name = name or families.DEFAULT
+def find(name: str) -> tuple[EncoderSpec, Path | None]:
+    """Return the spec and any folder of a built-in encoder, a folder, or one that was unpacked."""
     unpacked = paths.PINNED_ENCODERS / name
-    if name not in families.built_in() and not Path(name).exists() and unpacked.is_dir():
-        name = str(unpacked)
-    spec, folder = families.find(name)
-    spec = families.reading_whole(encoder.with_settings(spec, settings))
-    if settings:
+    is_unpacked = name not in families.built_in() and not Path(name).exists() and unpacked.is_dir()
+    return families.find(str(unpacked) if is_unpacked else name)
+
+
+def named(fetcher: Fetcher, name: str, changes: Changes) -> tuple[EncoderSpec, list[FileRequest]]:
+    """Return the spec, with --set applied, and the files of the package that a user named."""
+    spec, folder = find(name)
+    spec = families.reading_whole(encoder.with_settings(spec, changes))
+    if changes:
         families.check_settings(spec)
     if folder is None and not all(file.sha256 for file in spec.files.values()):
-        spec = replace(spec, files=_pin_on_first_use(fetcher, name, locked))
-    model = PackageModel(fetcher, spec, _file_requests(spec, folder))
-    model.follow_text()
-    return model
+        spec = replace(spec, files=_pin_on_first_use(fetcher, name))
+    return spec, _file_requests(spec, folder)
 
 
-def recorded(store: Store, record: SystemRecord) -> PackageModel:
-    """Rebuild the package that a result names, from files that are in the store."""
+def recorded(record: SystemRecord) -> tuple[EncoderSpec, list[FileRequest]]:
+    """Return the spec and the files of the package that a result names."""
     settings = dict(record.settings)
     pinned = {
         pin.path: EncoderFile(pin.path, source, pin.sha256, pin.size)
@@ -62,17 +53,11 @@ def recorded(store: Store, record: SystemRecord) -> PackageModel:
         files={role: pinned[path] for role, path in roles.items()},
         other_files=[file for path, file in pinned.items() if path not in roles.values()],
     )
-    offline = Fetcher(store, store.reporter, offline=True)
-    model = PackageModel(offline, spec, _file_requests(spec, None))
-    if record.traits.reads_text:
-        model.follow_text()
-    return model
+    return spec, _file_requests(spec, None)
 
 
 def sourced_files(record: SystemRecord) -> list[SourcedPin]:
     """Return the files of a result's package, with a source for those of a built-in encoder."""
-    if not record.traits.is_package:
-        return []
     built_in = [file for name in families.built_in() for file in families.find(name)[0].all_files]
     sources = {(file.path, file.sha256): file.source for file in built_in}
     sources |= {(pin.path, pin.sha256): source for source, pin in pp_ocr.model_files()}
@@ -98,12 +83,12 @@ def _file_requests(spec: EncoderSpec, folder: Path | None) -> list[FileRequest]:
     return [requests[path] for path in sorted(requests)]
 
 
-def _pin_on_first_use(fetcher: Fetcher, name: str, locked: bool) -> dict[str, EncoderFile]:
+def _pin_on_first_use(fetcher: Fetcher, name: str) -> dict[str, EncoderFile]:
     """Return the files of a built-in encoder with no known hashes, as its first use pinned them."""
     path = paths.PINNED_ENCODERS / name / encoder.FILE_NAME
     if path.exists():
         return encoder.read(path).files
-    if locked:
+    if fetcher.locked:
         problem = f"{path} does not exist, and --locked forbids pinning {name}"
         raise Unavailable(problem, f"Run `vdrfreeze encoder check {name}` first.")
     spec, _ = families.find(name)

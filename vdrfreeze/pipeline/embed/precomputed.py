@@ -24,14 +24,13 @@ from vdrfreeze.formats.vectors import Embedding
 from vdrfreeze.parallel import batches
 from vdrfreeze.pipeline import import_checks
 from vdrfreeze.pipeline.embed.source import TaskEmbeddings, empty_findings, require_pixels
-from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.forecast import Forecast, Workload
 from vdrfreeze.progress import counted
 from vdrfreeze.retrieval import fixed
 from vdrfreeze.sources.listing import FileRequest
 from vdrfreeze.store.cache import CacheKeys
-from vdrfreeze.store.home import Store
 from vdrfreeze.store.refs import REFS_AT_ONCE, RefTable, VectorRef
+from vdrfreeze.workspace.workspace import Workspace
 
 FINDINGS = {
     "unused-vectors": "imported pages that are not in the pool, not ranked",
@@ -62,11 +61,10 @@ class _Named(NamedTuple):
 class PrecomputedSource:
     """An `EmbeddingSource` that reads a file of pages and a file of queries from a folder."""
 
-    def __init__(self, store: Store, executor: Executor, folder: Path) -> None:
+    def __init__(self, ws: Workspace, folder: Path) -> None:
         if not folder.is_dir():
             raise Unavailable(f"there is no folder {folder}", embeddings.ADVICE)
-        self._store = store
-        self._executor = executor
+        self._ws = ws
         self._folder = folder
         self._pins: dict[Path, list[Pin]] = {}  # of each file, and of any list of its ids
         self._files: dict[Path, _ImportedFile] = {}  # only while `embed` runs
@@ -76,7 +74,7 @@ class PrecomputedSource:
         self.provider: str | None = None
         self.default_indexes: Sequence[str] = index.DEFAULTS
 
-    def check(self, degrades: bool, locked: bool) -> None:
+    def check(self, degrades: bool) -> None:
         require_pixels(False, degrades)
 
     def required_files(self) -> list[FileRequest]:
@@ -117,7 +115,9 @@ class PrecomputedSource:
             findings.add(
                 "unused-query-vectors", *(f"query {foreign().name(name)}" for name in unused)
             )
-        collapsed = import_checks.vector_findings(self._store.vectors, task, found.pages, queries)
+        collapsed = import_checks.vector_findings(
+            self._ws.store.vectors, task, found.pages, queries
+        )
         all_findings = findings.summarise() + collapsed + empty_findings(task, found)
         return found._replace(findings=all_findings)
 
@@ -182,7 +182,9 @@ class PrecomputedSource:
             is_new = np.zeros(len(rows), np.bool_)
 
             def stored() -> Iterator[VectorRef]:
-                for row, ref in enumerate(self._store.vectors.find_each(map(cache_keys.key, rows))):
+                for row, ref in enumerate(
+                    self._ws.store.vectors.find_each(map(cache_keys.key, rows))
+                ):
                     is_new[row] = ref is None
                     if ref:
                         yield ref
@@ -192,9 +194,9 @@ class PrecomputedSource:
             first_rows = embeddings.sample(path, self.width, import_checks.SAMPLE)
         if is_new.any():
             for batch in batches(compress(rows, is_new), REFS_AT_ONCE):
-                new = self._store.vectors.table(cache_keys.key(row, stamp) for row in batch)
-                self._store.cache.put(dict(zip(map(cache_keys.key, batch), new, strict=True)))
-            vectors = self._store.vectors.table(map(cache_keys.key, rows))
+                new = self._ws.store.vectors.table(cache_keys.key(row, stamp) for row in batch)
+                self._ws.store.cache.put(dict(zip(map(cache_keys.key, batch), new, strict=True)))
+            vectors = self._ws.store.vectors.table(map(cache_keys.key, rows))
         oddity = import_checks.not_coordinates(first_rows)
         return _ImportedFile(pin.path, None if isinstance(ids, int) else ids, vectors, oddity)
 
@@ -205,7 +207,7 @@ class PrecomputedSource:
         self, path: Path, width: int, is_new: NDArray[np.bool_], key_of: Callable[[int], bytes]
     ) -> None:
         """Store the new rows of a file under their keys, unless an earlier run did."""
-        earlier = self._store.vectors.find_each(map(key_of, compress(count(), is_new)))
+        earlier = self._ws.store.vectors.find_each(map(key_of, compress(count(), is_new)))
         is_missing = is_new.copy()
         is_missing[is_new] = [ref is None for ref in earlier]
 
@@ -216,8 +218,8 @@ class PrecomputedSource:
                     advance(1)
 
         if total := int(is_missing.sum()):
-            with self._executor.stage("Importing", total, "row") as advance:
-                self._store.vectors.save_groups(quantized())
+            with self._ws.stage("Importing", total, "row") as advance:
+                self._ws.store.vectors.save_groups(quantized())
 
 
 def _pick(path: Path, named: _Named, ids: list[str], noun: str) -> RefTable:

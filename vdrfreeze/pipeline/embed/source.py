@@ -1,7 +1,5 @@
 """The interface of whatever gives a task its vectors: an encoder, or imported files."""
 
-from vdrfreeze.store.refs import VectorRef
-
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
@@ -13,6 +11,7 @@ from vdrfreeze.formats.ranking import TextRecord
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.pipeline.forecast import Forecast, Workload
 from vdrfreeze.sources.listing import FileRequest
+from vdrfreeze.store.refs import VectorRef
 
 FINDINGS = {
     "no-text-layer": "pages with no text layer, which rank last",
@@ -39,7 +38,7 @@ class EmbeddingSource(Protocol):
     provider: str | None  # onnxruntime's name for the device, if we run the model
     default_indexes: Sequence[str]
 
-    def check(self, degrades: bool, locked: bool) -> None:
+    def check(self, degrades: bool) -> None:
         """Raise BadInput if --degrade was given, and would not change the vectors."""
 
     def required_files(self) -> list[FileRequest]:

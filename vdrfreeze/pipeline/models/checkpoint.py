@@ -3,7 +3,7 @@
 All of this comes before the weights are fetched, so a model that cannot be run is refused at once.
 """
 
-from collections.abc import Sequence
+import re
 
 from msgspec.structs import replace
 
@@ -11,6 +11,7 @@ from vdrfreeze.encoders import recipes
 from vdrfreeze.encoders.recipes import Recipe
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.model_pin import BASE, MODEL
+from vdrfreeze.formats.settings import Changes
 from vdrfreeze.pipeline.models import spec
 from vdrfreeze.pipeline.models.spec import Layout, ModelSettings
 from vdrfreeze.pipeline.snapshots import own_code
@@ -34,9 +35,9 @@ ENDINGS: dict[str, Layout] = {  # of the architectures that it runs with no modu
 
 
 def settings(
-    snapshot: Snapshot, recipe: Recipe, assignments: Sequence[str], trust_remote_code: bool
+    snapshot: Snapshot, recipe: Recipe, changes: Changes, trust_remote_code: bool
 ) -> ModelSettings:
-    """Return the settings to ask the library for. Each of `assignments` is as --set takes it."""
+    """Return the settings to ask the library for."""
     library, _, name = snapshot.name.partition(":")
     has_code = any(map(own_code.is_code, snapshot.paths))
     chosen = ModelSettings(
@@ -48,7 +49,7 @@ def settings(
     )
     if library == "mteb":  # its wrappers apply their own prefixes and budgets
         chosen = replace(chosen, attention=recipe.in_mteb().attention, task=spec.OWN_TASK)
-        return spec.with_settings(chosen, assignments)
+        return spec.with_settings(chosen, changes)
     chosen = replace(
         chosen,
         attention=recipe.attention,
@@ -57,8 +58,8 @@ def settings(
         most_tokens=recipe.visual_tokens,
         windows="all",
     )
-    chosen = spec.with_settings(chosen, assignments)
-    chosen = replace(chosen, layout=chosen.layout or _layout(snapshot))
+    chosen = spec.with_settings(chosen, changes)
+    chosen = replace(chosen, layout=chosen.layout or layout_of(snapshot))
     if chosen.attention or chosen.layout == "cross-encoder":
         return chosen
     config = snapshot.config("config.json") or snapshot.config(f"@{BASE}/config.json")
@@ -66,9 +67,9 @@ def settings(
     return replace(chosen, attention=recipes.attention(snapshot.name, config, recipe, advice))
 
 
-def recipe_of(snapshot: Snapshot) -> Recipe:
+def published_recipe(snapshot: Snapshot) -> Recipe:
     """Return the recipe of a model's Hub id, or of the text model that a folder is a copy of."""
-    name = snapshot.name.partition(":")[2].partition("@")[0]
+    name = re.sub("^(st|mteb):", "", snapshot.name).partition("@")[0]
     if MODEL in snapshot.sources:
         return recipes.find(name)
     saved = snapshot.config("config_sentence_transformers.json")
@@ -80,7 +81,7 @@ def reasons(snapshot: Snapshot) -> list[str]:
     return own_code.reasons(snapshot.paths, snapshot.configs)
 
 
-def _layout(snapshot: Snapshot) -> Layout:
+def layout_of(snapshot: Snapshot) -> Layout:
     """Return the kind of model that the files hold. Raises BadInput if they do not say."""
     architectures = snapshot.config("config.json").get("architectures") or []
     by_ending = [

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Record
-from vdrfreeze.pipeline.executor import Job
-from vdrfreeze.pipeline.machine import Machine
 from vdrfreeze.pipeline.models.loading import LibraryLoader, Loaded, Session
 from vdrfreeze.pipeline.models.spec import Prompts
 from vdrfreeze.pipeline.snapshots.snapshot import ADAPTER_CONFIG
 from vdrfreeze.store.home import Store
+from vdrfreeze.workspace.jobs import Job
+from vdrfreeze.workspace.machine import Machine
 
 SAME_WEIGHTS = 0.01  # two loads' outputs differ by less than this share of their largest number
 UNIT_LENGTH = 0.01  # a unit vector's length is this close to 1, even in bfloat16
@@ -81,9 +81,6 @@ class Describe(Job[LibraryLoader, Described]):
     def blobs(self, items: Sequence[LibraryLoader]) -> list[str]:
         return [digest for loader in items for digest in loader.blobs()]
 
-    def is_complete(self, items: Sequence[LibraryLoader], outputs: Sequence[Described]) -> bool:
-        return len(outputs) == len(items)
-
 
 @dataclass(frozen=True)
 class ReadPrompts(Job[LibraryLoader, Prompted]):
@@ -100,9 +97,6 @@ class ReadPrompts(Job[LibraryLoader, Prompted]):
 
     def blobs(self, items: Sequence[LibraryLoader]) -> list[str]:
         return [digest for loader in items for digest in loader.blobs()]
-
-    def is_complete(self, items: Sequence[LibraryLoader], outputs: Sequence[Prompted]) -> bool:
-        return len(outputs) == len(items)
 
 
 def _require_adapter(loader: LibraryLoader, session: Session) -> None:

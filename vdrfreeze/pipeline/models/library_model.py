@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from copy import copy
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -14,48 +15,52 @@ from vdrfreeze.catalog import mteb
 from vdrfreeze.encoders import checking, recipes
 from vdrfreeze.errors import BadInput, CheckFailed, Unavailable
 from vdrfreeze.formats import model_pin
-from vdrfreeze.formats.base import convert
-from vdrfreeze.formats.system import KindName, SystemRecord, system_id
+from vdrfreeze.formats.base import Source, convert
+from vdrfreeze.formats.benchmark import SourcedPin
+from vdrfreeze.formats.manifest import Manifest
+from vdrfreeze.formats.settings import Changes
+from vdrfreeze.formats.system import SystemRecord, system_id
 from vdrfreeze.formats.task import Task
+from vdrfreeze.models.base import PIXELS, TEXT, Gives, Model, ModelFiles, Unit, require_use
 from vdrfreeze.pipeline import forecast
+from vdrfreeze.pipeline.data import reload
 from vdrfreeze.pipeline.embed.cut_pages import Cutting
-from vdrfreeze.pipeline.embed.encode import Unit
-from vdrfreeze.pipeline.executor import Executor
-from vdrfreeze.pipeline.machine import Permissions
+from vdrfreeze.pipeline.embed.onnx_package import PackageModel
 from vdrfreeze.pipeline.models import checkpoint, describe, loading, spec
 from vdrfreeze.pipeline.models.loading import LibraryLoader
 from vdrfreeze.pipeline.models.process import WorkerProcess, interpreter
 from vdrfreeze.pipeline.models.spec import ModelSettings
 from vdrfreeze.pipeline.snapshots import snapshot
 from vdrfreeze.pipeline.snapshots.snapshot import Revisions, Snapshot
-from vdrfreeze.sources.fetcher import Fetcher
-from vdrfreeze.sources.listing import FileRequest
 from vdrfreeze.store.cache import CacheKeys
 from vdrfreeze.store.home import Store
+from vdrfreeze.workspace.workspace import Permissions, Workspace
 
 PREFIXES = ("st:", "mteb:")
+# By layout. MTEB's wrappers state none, and may give many vectors.
+GIVES: dict[spec.Layout | None, Gives] = {
+    "single-vector": "vector",
+    "multi-vector": "vectors",
+    "cross-encoder": "pair score",
+    None: "vectors",
+}
 PROMPT_LENGTH = 400  # as it is shown. A page's may list every tile.
 
 
-class LibraryModel:
-    """A `Model` that sentence-transformers or MTEB runs in a worker process.
+class LibraryModel(Model):
+    """A model that sentence-transformers or MTEB runs in a worker process.
 
     Making one fetches the files, and loads the model unless the cache knows how it runs. Its id
     covers the files and the settings in effect. Its cache keys also cover what can only move the
     last digits, and differs between machines: libraries, device and attention kernel.
     """
 
-    uses_onnxruntime = False
-
-    def __init__(
-        self, store: Store, executor: Executor, files: Snapshot, asked: ModelSettings
-    ) -> None:
-        permissions = executor.machine.permissions
+    def __init__(self, ws: Workspace, files: Snapshot, asked: ModelSettings) -> None:
+        permissions = ws.permissions
         _require_permission(files, asked, permissions)
         self.name = files.name
         self.changed: list[str] | None = None  # the settings that --set gave, if that is known
-        self._store = store
-        self._executor = executor
+        self._ws = ws
         self._snapshot = files
         self._by_task: dict[str, LibraryModel] = {}  # by the name of MTEB's task
         self._tasks: dict[str, str] = {}  # MTEB's task for each of ours
@@ -67,16 +72,16 @@ class LibraryModel:
         )
         loader = LibraryLoader(self.name, permissions.python, [], folder, to_load)
         # A library that is missing is found out before the weights are fetched.
-        (self.environment,) = executor.map(loading.FindEnvironment(), store, [loader])
+        (self.environment,) = ws.map(loading.FindEnvironment(), [loader])
         self._pins = files.pins
         laid_out = files.working_files(folder, with_code=asked.remote_code)
         loader = dataclasses.replace(loader, files=laid_out)
 
         key = CacheKeys("describe model", self._pins, to_load, self.environment).key()
-        described = store.cache.get([key], describe.Described).get(key)
+        described = ws.store.cache.get([key], describe.Described).get(key)
         if described is None:
-            (described,) = executor.map(describe.Describe(), store, [loader])
-            store.cache.put({key: described})
+            (described,) = ws.map(describe.Describe(), [loader])
+            ws.store.cache.put({key: described})
         self._warn(described.warnings)
         loaded = described.loaded
         # The similarity by which its makers rank, if that is not the cosine's ranking:
@@ -94,15 +99,85 @@ class LibraryModel:
         self.settings = replace(settings, task=spec.OWN_TASK) if has_own_tasks else settings
         self._attention_kernel = loaded.attention_kernel
         self.width = self.settings.width or 0
-        self.reads: str = self.settings.reads or "text"
-        usual = forecast.TEXT_VECTORS if self.reads == "text" else forecast.IMAGE_VECTORS
-        is_late = self.settings.layout == "multi-vector"  # MTEB's wrappers do not say
+        self.reads = PIXELS if self.settings.reads == "pixels" else TEXT
+        self.precision = self.settings.dtype
+        usual = forecast.TEXT_VECTORS if self.reads == TEXT else forecast.IMAGE_VECTORS
+        self.gives = GIVES[self.settings.layout]
+        is_late = self.settings.layout == "multi-vector"
         self.page_vectors = min(usual, self.settings.most_tokens or usual) if is_late else 1
         trained = _recipe(self.name).trained_widths
-        self.trained_widths: Sequence[int] | None = [*trained, self.width] if trained else None
+        self.trained_widths = [*trained, self.width] if trained else None
 
-    def required_files(self) -> list[FileRequest]:
-        return []
+    @classmethod
+    def is_named_by(cls, given: object) -> bool:
+        return isinstance(given, str) and (
+            given.startswith(PREFIXES) or Path(given, model_pin.FILE_NAME).is_file()
+        )
+
+    @classmethod
+    def named(cls, ws: Workspace, given: str, changes: Changes, reranks: bool | None) -> Model:
+        return _named(ws, given, changes, reranks)
+
+    @classmethod
+    def recorded(cls, ws: Workspace, record: SystemRecord, copies: Sequence[Path]) -> Model:
+        try:
+            reload.obtain(ws.store, cls.sourced_files(record), copies)
+        except Unavailable as error:
+            if source := cls.hub_source(record):
+                name = f"{record.settings.get('library')}:{source.hub}@{source.revision}"
+                advice = f"{error.advice} `vdrfreeze encoder check {name}` fetches this one."
+                raise Unavailable(error.problem, advice, error.evidence) from error
+            raise
+        return _recorded(ws, record)
+
+    @classmethod
+    def located(cls, given: str, folder: Path) -> str:
+        if not given.startswith(PREFIXES):
+            return PackageModel.located(given, folder)  # a folder that pins it
+        beside = folder / Path(given.partition(":")[2]).expanduser()
+        return f"st:{beside}" if given.startswith("st:") and beside.is_dir() else given
+
+    @classmethod
+    def takes(cls, given: str, key: str) -> bool:
+        return key in spec.ADJUSTABLE
+
+    @classmethod
+    def files_named(cls, ws: Workspace, given: str) -> ModelFiles:
+        return ModelFiles.of(_files_of(ws, given))
+
+    @classmethod
+    def files_recorded(cls, store: Store, record: SystemRecord) -> ModelFiles:
+        return ModelFiles.of(snapshot.of_record(store, record))
+
+    @classmethod
+    def sourced_files(cls, record: SystemRecord) -> list[SourcedPin]:
+        return snapshot.sourced_files(record)
+
+    @classmethod
+    def hub_source(cls, record: SystemRecord) -> Source | None:
+        return snapshot.stated_sources(record).get(model_pin.MODEL)
+
+    @classmethod
+    def how_it_ran(cls, record: SystemRecord) -> dict[str, Any]:
+        settings = record.settings
+        budget = settings.get("pages.most_tokens")
+        return {
+            "query prefix": settings.get("queries.prefix"),
+            "attention": settings.get("attention"),
+            "token budget": f"windows of {budget}" if settings.get("pages.windows") else budget,
+            "precision": settings.get("dtype"),
+            "width": settings.get("width"),
+        }
+
+    @classmethod
+    def summary(cls, manifest: Manifest) -> str:
+        system = manifest.system
+        shown = ("reads", "dtype", "attention", "pages.most_tokens", "pages.windows", "similarity")
+        settings = [f"{name}={system.settings[name]}" for name in shown if name in system.settings]
+        return f"{system.name} on {system.origin.get('device')} ({', '.join(settings)})"
+
+    def runs_on(self, ws: Workspace) -> str:
+        return f"PyTorch, {self.environment.device}"
 
     def record(self) -> SystemRecord:
         settings = self.settings.as_json()
@@ -115,7 +190,7 @@ class LibraryModel:
             **({"tasks": self._tasks} if self._tasks else {}),
         }
         identity = system_id(settings, self._pins)
-        kind: KindName = "text-library" if self.reads == "text" else "library"
+        kind = "text-library" if self.reads == TEXT else "library"
         return SystemRecord(kind, self.name, identity, settings, self._pins, origin=origin)
 
     def cache_keys(self, unit: Unit, provider: str | None) -> CacheKeys:
@@ -128,7 +203,7 @@ class LibraryModel:
     def for_task(self, task: Task) -> "LibraryModel":
         if self.settings.task != spec.OWN_TASK:
             return self
-        name = mteb.task_name(task.spec, self.reads == "pixels") or str(self._loader.settings.task)
+        name = mteb.task_name(task.spec, self.reads == PIXELS) or str(self._loader.settings.task)
         self._tasks[task.spec.name] = name
         if name not in self._by_task:
             self._by_task[name] = self._with_task(name)
@@ -151,7 +226,7 @@ class LibraryModel:
         else:
             seen = f"a query as {_with_places(query)!r}, and a page as {_with_places(page)!r}"
         task = f" for MTEB's task {settings.task}" if settings.task else ""
-        self._executor.reporter.note(f"{self.name}{task} reads {seen}")
+        self._ws.reporter.note(f"{self.name}{task} reads {seen}")
 
     def _with_task(self, name: str) -> "LibraryModel":
         """Return the same model with the prompts of one of MTEB's tasks."""
@@ -159,15 +234,15 @@ class LibraryModel:
         if name != settings.task:
             loader = dataclasses.replace(self._loader, settings=replace(settings, task=name))
             key = CacheKeys("read prompts", self._pins, loader.settings, self.environment).key()
-            seen = self._store.cache.get([key], describe.Prompted).get(key)
+            seen = self._ws.store.cache.get([key], describe.Prompted).get(key)
             if seen is None:
                 try:
-                    (seen,) = self._executor.map(describe.ReadPrompts(), self._store, [loader])
+                    (seen,) = self._ws.map(describe.ReadPrompts(), [loader])
                 except Unavailable as error:
                     problem = f"{error.problem}, with MTEB's task {name}"
                     advice = "Upgrade mteb, or name a task that it has with --set task=NAME."
                     raise Unavailable(problem, advice, error.evidence) from error
-                self._store.cache.put({key: seen})
+                self._ws.store.cache.put({key: seen})
             self._warn(seen.warnings)
             settings = replace(loader.settings, prompts=seen.prompts)
         model = copy(self)
@@ -178,59 +253,39 @@ class LibraryModel:
     def _warn(self, warnings: Sequence[str]) -> None:
         for warning in warnings:
             if warning not in self._warned:
-                self._executor.reporter.warn(f"{self.name}: {warning}")
+                self._ws.reporter.warn(f"{self.name}: {warning}")
         self._warned.update(warnings)
 
 
-def is_named(name: str) -> bool:
-    """Say whether --encoder or --rerank names such a model, or the folder that pins one."""
-    return name.startswith(PREFIXES) or Path(name, model_pin.FILE_NAME).is_file()
-
-
-def files_of(fetcher: Fetcher, name: str, python: str | None, locked: bool) -> Snapshot:
+def _files_of(ws: Workspace, name: str) -> Snapshot:
     """Return the files of st:ID, st:DIR, mteb:ID, or of a folder that has a model.toml."""
     if not name.startswith(PREFIXES):
-        return snapshot.of_pin(fetcher, Path(name, model_pin.FILE_NAME))
+        return snapshot.of_pin(ws.fetcher, Path(name, model_pin.FILE_NAME))
     library, _, model = name.partition(":")
     folder = Path(model).expanduser()
     if library == "st" and model and folder.is_dir():
-        return snapshot.of_folder(fetcher, f"st:{folder.resolve().name}", folder, locked)
+        return snapshot.of_folder(ws.fetcher, f"st:{folder.resolve().name}", folder)
     hub, at, revision = model.partition("@")
     is_hub_id = "/" in hub and snapshot.HUB_ID.fullmatch(hub) and bool(at) == bool(revision)
     if not is_hub_id and not snapshot.pin_path(name).exists():
         advice = "Write st:ORG/NAME, mteb:ORG/NAME or st:DIR. A Hub id may end in @REVISION."
         raise BadInput(f"{name} is neither a folder nor a Hub id", advice)
     if library == "st":
-        return snapshot.of_hub(fetcher, name, locked, lambda: Revisions(hub, revision or None))
-    return snapshot.of_hub(fetcher, name, locked, partial(_ask_mteb, hub, revision, python))
+        return snapshot.of_hub(ws.fetcher, name, lambda: Revisions(hub, revision or None))
+    return snapshot.of_hub(
+        ws.fetcher, name, partial(_ask_mteb, hub, revision, ws.permissions.python)
+    )
 
 
-def named(
-    fetcher: Fetcher,
-    executor: Executor,
-    name: str,
-    assignments: Sequence[str],
-    locked: bool = False,
-    reranks: bool | None = False,
-) -> LibraryModel:
-    """Return the model that a user named. `assignments` are those of --set.
-
-    It must be a cross-encoder if `reranks` is true, and an encoder if that is false.
-    """
-    permissions = executor.machine.permissions
+def _named(ws: Workspace, name: str, changes: Changes, reranks: bool | None) -> LibraryModel:
+    permissions = ws.permissions
     interpreter(permissions.python)  # so that a mistyped path fails before any download
-    files = files_of(fetcher, name, permissions.python, locked)
-    recipe = checkpoint.recipe_of(files)
-    asked = checkpoint.settings(files, recipe, assignments, permissions.trust_remote_code)
-    if reranks and asked.layout != "cross-encoder":
-        advice = "Name one as in st:cross-encoder/ms-marco-MiniLM-L6-v2."
-        raise BadInput(f"{name} is not a cross-encoder of sentence-transformers", advice)
-    if reranks is False and asked.layout == "cross-encoder":
-        advice = "Give it to --rerank. For the mean of its tokens, add --set layout=single-vector."
-        raise BadInput(f"{name} scores pairs, and gives no vectors", advice)
-    model = LibraryModel(fetcher.store, executor, files, asked)
-    assigned = spec.names(assignments)
-    if "pages.windows" in assigned and model.reads == "pixels":
+    files = _files_of(ws, name)
+    recipe = checkpoint.published_recipe(files)
+    asked = checkpoint.settings(files, recipe, changes, permissions.trust_remote_code)
+    require_use(name, asked.layout == "cross-encoder", reranks)
+    model = LibraryModel(ws, files, asked)
+    if "pages.windows" in changes and model.reads == PIXELS:
         raise BadInput(f"{name} reads pixels, which have no windows", "Leave out pages.windows.")
     if model.other_similarity and not asked.similarity:
         raise BadInput(
@@ -239,13 +294,13 @@ def named(
             "Rank with its library, and give that to `vdrfreeze score --run`. To measure it under "
             "the cosine, which its makers do not use, add --set similarity=cosine.",
         )
-    model.changed = sorted(assigned - {"pages.windows"})
+    model.changed = sorted(changes.keys() - {"pages.windows"})
     if model.settings.task != spec.OWN_TASK:
         model.note_prompts()
     return model
 
 
-def recorded(store: Store, executor: Executor, record: SystemRecord) -> LibraryModel:
+def _recorded(ws: Workspace, record: SystemRecord) -> LibraryModel:
     """Rebuild the model that a result names, from files that are in the store.
 
     Raises CheckFailed if the signer's libraries run it otherwise than the result says, and
@@ -258,11 +313,11 @@ def recorded(store: Store, executor: Executor, record: SystemRecord) -> LibraryM
     signed = convert(record.settings, ModelSettings, "the model's settings", "")
     if (signed.wrapper is None) == (signed.layout is None):
         raise CheckFailed("the model's settings need either a wrapper or a layout")
-    files = snapshot.of_record(store, record)
+    files = snapshot.of_record(ws.store, record)
     stated = convert(record.origin.get("versions", {}), dict[str, str], "the versions", "")
     signers = [f"the signer had {library} {number}" for library, number in stated.items()]
     try:
-        model = LibraryModel(store, executor, files, signed)
+        model = LibraryModel(ws, files, signed)
     except (Unavailable, BadInput) as error:
         raise Unavailable(error.problem, error.advice, error.evidence + signers) from error
     found = model.settings.as_json()
@@ -277,7 +332,7 @@ def recorded(store: Store, executor: Executor, record: SystemRecord) -> LibraryM
     if differences:
         raise CheckFailed("the model does not run as the result says", evidence=differences)
     if model.other_similarity and not signed.similarity:
-        executor.reporter.warn(
+        ws.reporter.warn(
             f"{model.name} was scored by the cosine, and its makers use {model.other_similarity}"
         )
     if (changed := record.origin.get("set")) is not None:

@@ -11,21 +11,21 @@ from PIL import Image
 
 from vdrfreeze import canonical
 from vdrfreeze.encoders import checking, windows
-from vdrfreeze.encoders.base import PageInput
-from vdrfreeze.encoders.running import GPU_BATCH, Runner
+from vdrfreeze.encoders.base import Encoder, PageInput
+from vdrfreeze.encoders.running import PairsAsPages, Runner
 from vdrfreeze.encoders.windows import Tokenized
 from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.base import Pin, Record, convert
 from vdrfreeze.formats.manifest import Check
 from vdrfreeze.formats.vectors import Embedding
+from vdrfreeze.models.base import require_passed
 from vdrfreeze.pipeline.embed.cut_pages import TokenCounter
-from vdrfreeze.pipeline.embed.encode import require_passed
-from vdrfreeze.pipeline.executor import Job
-from vdrfreeze.pipeline.machine import Machine
 from vdrfreeze.pipeline.models.process import WorkerProcess, interpreter
 from vdrfreeze.pipeline.models.spec import ModelSettings, Prompts
 from vdrfreeze.runtime import devices
 from vdrfreeze.store.home import Store
+from vdrfreeze.workspace.jobs import Job
+from vdrfreeze.workspace.machine import GPU_BATCH, Machine
 
 Page = str | Image.Image
 LIBRARY_NAMES = {"st": "sentence-transformers", "mteb": "mteb"}
@@ -70,10 +70,10 @@ class LibraryLoader:
     def session(self, machine: Machine) -> "Session":
         """Return the machine's worker for this model. One for another model ends first."""
         key = canonical.digest([self.python, self.files, self.folder, self.settings.library])
-        if machine.model_session is None or machine.model_session.key != key:
-            machine.unload_models()
-            machine.model_session = Session(self, machine, key)
-        session: Session = machine.model_session
+        if key not in machine.loaded:
+            machine.loaded.clear()
+            machine.loaded[key] = Session(self, machine)
+        session: Session = machine.loaded[key]
         return session
 
     def ready(self, store: Store, machine: Machine) -> "Session":
@@ -88,17 +88,14 @@ class LibraryLoader:
         session.settings = self.settings
         return session
 
-    def checked(self, store: Store, machine: Machine) -> "Session":
-        """Return the worker, once the loaded model has passed its checks on the probes."""
+    def load(self, store: Store, machine: Machine) -> Runner:
         session = self.ready(store, machine)
         if not session.is_checked:
             require_passed(self.name, self.check(store, machine))
             session.is_checked = True
-        return session
-
-    def load(self, store: Store, machine: Machine) -> Runner:
-        session = self.checked(store, machine)
-        return Runner(session, machine.threads, session.batch_size, machine.reporter)
+        scores_pairs = self.settings.layout == "cross-encoder"
+        encoder: Encoder = PairsAsPages(session.score_pairs) if scores_pairs else session
+        return Runner(encoder, machine.threads, session.batch_size, machine.reporter)
 
     def token_counter(self, store: Store, machine: Machine) -> TokenCounter:
         return self.ready(store, machine).unread_tokens
@@ -117,8 +114,7 @@ class LibraryLoader:
 class Session:
     """A worker process with one model's files. Once loaded, it is an `Encoder` or scores pairs."""
 
-    def __init__(self, loader: LibraryLoader, machine: Machine, key: str) -> None:
-        self.key = key
+    def __init__(self, loader: LibraryLoader, machine: Machine) -> None:
         self.process = WorkerProcess(loader.name, interpreter(loader.python))
         self.settings: ModelSettings | None = None  # of the model that is loaded
         self.is_checked = False  # on the probes
@@ -292,6 +288,3 @@ class FindEnvironment(Job[LibraryLoader, Environment]):
 
     def blobs(self, items: Sequence[LibraryLoader]) -> list[str]:
         return []
-
-    def is_complete(self, items: Sequence[LibraryLoader], outputs: Sequence[Environment]) -> bool:
-        return len(outputs) == len(items)

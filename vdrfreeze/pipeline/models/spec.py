@@ -3,8 +3,6 @@
 They are those of a result's record, and its id covers them.
 """
 
-import tomllib
-from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -14,6 +12,7 @@ from vdrfreeze.encoders.windows import Windows
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Settings, convert
 from vdrfreeze.formats.encoder import Width
+from vdrfreeze.formats.settings import Changes
 
 ADJUSTABLE = (
     *("layout", "reads", "dtype", "attention", "task", "similarity"),
@@ -67,28 +66,10 @@ class ModelSettings(Settings, frozen=True):
         return replace(self, task=None, windows=None, similarity=None, prompts=None)
 
 
-def with_settings(settings: ModelSettings, assignments: Sequence[str]) -> ModelSettings:
-    """Return the settings with assignments applied, as --set gives them."""
-    document = settings.as_json()
-    for assignment in assignments:
-        key, equals, text = assignment.partition("=")
-        if not equals or key.strip() not in ADJUSTABLE:
-            problem = f"{assignment!r} is not a setting of this kind of model"
-            raise BadInput(problem, f"Use one of {', '.join(ADJUSTABLE)}, as in dtype=float32.")
-        document[key.strip()] = _value(text, is_prose=key.endswith("prefix"))
+def with_settings(settings: ModelSettings, changes: Changes) -> ModelSettings:
+    """Return the settings with those of --set applied."""
+    if unknown := [key for key in changes if key not in ADJUSTABLE]:
+        problem = f"{unknown[0]!r} is not a setting of this kind of model"
+        raise BadInput(problem, f"Use one of {', '.join(ADJUSTABLE)}, as in dtype=float32.")
+    document = {**settings.as_json(), **changes}
     return convert(document, ModelSettings, "the model with these settings", ADVICE)
-
-
-def names(assignments: Sequence[str]) -> set[str]:
-    """Return the names of the settings that are assigned."""
-    return {assignment.partition("=")[0].strip() for assignment in assignments}
-
-
-def _value(text: str, is_prose: bool) -> object:
-    """Read a TOML value. Text needs no quotes, unless it has escapes."""
-    if is_prose and not text.startswith('"'):
-        return text
-    try:
-        return tomllib.loads(f"value = {text}")["value"]
-    except (tomllib.TOMLDecodeError, RecursionError):
-        return text

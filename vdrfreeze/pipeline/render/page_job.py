@@ -1,6 +1,6 @@
 """Renders PDF pages and decodes stored images, with no cache. `renderer` hands out this work."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
@@ -17,9 +17,9 @@ from vdrfreeze.formats.protocol import ImageRules
 from vdrfreeze.formats.scenes import Degradation
 from vdrfreeze.formats.task import Location, Page, Task
 from vdrfreeze.pages import columnar, containers, degrading, images, pixels, worker
-from vdrfreeze.pipeline.executor import Job
-from vdrfreeze.pipeline.machine import Machine
 from vdrfreeze.store.home import Store
+from vdrfreeze.workspace.jobs import Job
+from vdrfreeze.workspace.machine import Machine
 
 if TYPE_CHECKING:
     from vdrfreeze.pages.mupdf import Document
@@ -142,6 +142,13 @@ class RenderJob(Job[RenderRequest, Rendered | BadInput]):
 def in_reading_order(requests: Iterable[RenderRequest]) -> list[RenderRequest]:
     """Sort requests so that each file is opened once, and read from its start to its end."""
     return sorted(requests, key=lambda request: (_file_key(request), request.location.index))
+
+
+def keys_in_reading_order(requests: Mapping[bytes, RenderRequest]) -> list[bytes]:
+    """Sort cache keys as `in_reading_order` sorts their requests."""
+    return sorted(
+        requests, key=lambda key: (_file_key(requests[key]), requests[key].location.index)
+    )
 
 
 def by_file(

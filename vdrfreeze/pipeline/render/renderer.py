@@ -15,11 +15,10 @@ from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.findings import Finding, Findings
 from vdrfreeze.formats.task import Task
 from vdrfreeze.pages import images
-from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.render import page_content, page_job, two_forms
 from vdrfreeze.pipeline.render.page_job import Rendered, RenderInfo, RenderJob, RenderRequest
 from vdrfreeze.store.cache import CacheKeys
-from vdrfreeze.store.home import Store
+from vdrfreeze.workspace.workspace import Workspace
 
 QUOTED = re.compile(r":? ['\"(].*", re.DOTALL)  # in a warning, it may be a piece of the page's text
 FINDINGS = {
@@ -35,9 +34,8 @@ FINDINGS = {
 class PageRenderer:
     """Renders pages through the cache. Each request ends up in `rendered` or in `errors`."""
 
-    def __init__(self, store: Store, executor: Executor) -> None:
-        self._store = store
-        self._executor = executor
+    def __init__(self, ws: Workspace) -> None:
+        self._ws = ws
         libraries = version.installed(*version.RENDERERS)
         self._pdf_keys = CacheKeys("draw", libraries)
         self._image_keys = CacheKeys("decode", libraries)
@@ -80,7 +78,7 @@ class PageRenderer:
             for r in requests
             if r not in self.rendered
         }
-        cached = self._store.cache.get(keys.values(), RenderInfo)
+        cached = self._ws.store.cache.get(keys.values(), RenderInfo)
         self.rendered |= {request: cached[key] for request, key in keys.items() if key in cached}
         return keys
 
@@ -113,7 +111,7 @@ class PageRenderer:
                 findings.add("unused-frames", page.id)
             if info.warnings:
                 findings.add("render-warnings", f"{page.id}: {QUOTED.sub('', info.warnings[0])}")
-        for page_id, twin in two_forms.find(self._store, distinct, self.rendered):
+        for page_id, twin in two_forms.find(self._ws.store, distinct, self.rendered):
             findings.add("pages-in-two-forms", f"{page_id} looks like {twin}")
         return findings.summarise()
 
@@ -121,25 +119,23 @@ class PageRenderer:
         self, requests: Sequence[RenderRequest]
     ) -> Iterator[page_content.ImageLoader]:
         """Yield a call that gives each rendered page's pixels. Give the pages in reading order."""
-        return page_content.image_loaders(self._store, requests, self.rendered)
+        return page_content.image_loaders(self._ws.store, requests, self.rendered)
 
     def for_worker(self, request: RenderRequest) -> RenderInfo:
         """Describe a rendered page, without its blob if that is gone, so that the PDF is sent."""
         info = self.rendered[request]
-        is_stored = info.blob and self._store.blobs.path(info.blob).exists()
+        is_stored = info.blob and self._ws.store.blobs.path(info.blob).exists()
         return info if is_stored else replace(info, blob=None)
 
     def _run_stage(
         self, title: str, requests: Sequence[RenderRequest], keys: dict[RenderRequest, bytes]
     ) -> None:
-        with self._executor.stage(title, len(requests), "page") as advance:
-            outputs = map(
-                self._store_pixels, self._executor.map(RenderJob(), self._store, requests)
-            )
+        with self._ws.stage(title, len(requests), "page") as advance:
+            outputs = map(self._store_pixels, self._ws.map(RenderJob(), requests))
             pairs = zip(requests, outputs, strict=True)
             for batch in parallel.batches(pairs, page_job.PAGES_PER_JOB):
                 done = {r: output for r, output in batch if isinstance(output, RenderInfo)}
-                self._store.cache.put({keys[request]: info for request, info in done.items()})
+                self._ws.store.cache.put({keys[request]: info for request, info in done.items()})
                 self.rendered |= done
                 self.errors |= {r: output for r, output in batch if isinstance(output, BadInput)}
                 advance(len(batch))
@@ -149,4 +145,4 @@ class PageRenderer:
             return output
         if not output.compressed:
             return output.info
-        return replace(output.info, blob=self._store.blobs.put([output.compressed]))
+        return replace(output.info, blob=self._ws.store.blobs.put([output.compressed]))

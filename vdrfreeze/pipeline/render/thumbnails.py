@@ -6,28 +6,27 @@ from functools import partial
 
 from vdrfreeze import parallel
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
-from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.render.page_content import ImageLoader
 from vdrfreeze.pipeline.render.page_job import RenderRequest, in_reading_order
 from vdrfreeze.pipeline.render.renderer import PageRenderer
-from vdrfreeze.store.home import Store
+from vdrfreeze.workspace.workspace import Workspace
 
 QUALITY = 50
 
 
 def thumbnails(
-    store: Store, executor: Executor, task: ProtocolTask, page_ids: Collection[str], side: int
+    ws: Workspace, task: ProtocolTask, page_ids: Collection[str], side: int
 ) -> dict[str, bytes]:
     """Return WebP images of at most `side` pixels a side, by id, for the pages that render."""
     pages = [page for page in task.pages if page.id in page_ids and page.location]
     requests = {page.id: RenderRequest.of(page, task.base) for page in pages}
-    renderer = PageRenderer(store, executor)
+    renderer = PageRenderer(ws)
     renderer.render(requests.values())
     rendered = in_reading_order(renderer.rendered)
     loaders = renderer.image_loaders(rendered)
-    encoded = parallel.in_threads(partial(_shrink, side), loaders, executor.machine.threads)
+    encoded = parallel.in_threads(partial(_shrink, side), loaders, ws.machine.threads)
     images = {}
-    with executor.stage("Shrinking", len(rendered), "page") as advance:
+    with ws.stage("Shrinking", len(rendered), "page") as advance:
         for request, image in zip(rendered, encoded, strict=True):
             images[request] = image
             advance(1)

@@ -59,6 +59,15 @@ def reasons(paths: list[str], configs: Mapping[str, Any]) -> list[str]:
     return found
 
 
+def activations(configs: Mapping[str, Any]) -> list[str]:
+    """Return the activations that are not layers. sentence-transformers would call any of torch."""
+    return [
+        value
+        for keys, value in _leaves(dict(configs))
+        if ACTIVATION in map(ALLOWED.get, keys) and not ACTIVATION.fullmatch(value)
+    ]
+
+
 def code_repositories(configs: Mapping[str, Any]) -> list[str]:
     """Return the other repositories whose code a model names, as in ORG/NAME--module.Class."""
     references = [

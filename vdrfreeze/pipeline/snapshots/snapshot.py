@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from vdrfreeze import files, limits, paths
+from vdrfreeze import digests, files, limits, paths
 from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats import model_pin
 from vdrfreeze.formats.base import Pin, Source, convert, require_version
@@ -66,6 +66,7 @@ class Snapshot:
         self._fetcher = fetcher
         self._requests = requests
         self._pin_path = pin_path
+        self.roles = list(requests)
         self._by_path = {
             _path(role, request.entry.path): request
             for role in requests
@@ -127,6 +128,16 @@ class Snapshot:
         ]
         return sorted(pins, key=lambda pin: pin.path)
 
+    def on_disk(self, role: str, wanted: re.Pattern[str]) -> tuple[Path, dict[str, str]]:
+        """Return a folder with these of a role's files, and their hashes."""
+        listed = sorted(self._requests[role], key=lambda request: request.entry.path)
+        requests = [request for request in listed if wanted.fullmatch(request.entry.path)]
+        if listed and (folder := listed[0].source.folder):
+            names = (request.entry.path for request in requests)
+            return Path(folder), {name: digests.of_file(Path(folder, name)) for name in names}
+        pins = list(map(self._fetcher.fetch(requests).__getitem__, requests))
+        return self._fetcher.store.folder_of(pins), {pin.path: pin.sha256 for pin in pins}
+
     def encode(self) -> bytes:
         """Return the model.toml that pins these files."""
         return msgspec.toml.encode(self.pinned)
@@ -163,20 +174,18 @@ class Snapshot:
         return parsed
 
 
-def of_folder(fetcher: Fetcher, name: str, folder: Path, locked: bool) -> Snapshot:
+def of_folder(fetcher: Fetcher, name: str, folder: Path) -> Snapshot:
     """Return the files that a folder holds now. A base may be another folder, or on the Hub."""
     requests = {MODEL: _listed(fetcher, Source(folder=str(folder.resolve())))}
     requests |= _needed(fetcher, Snapshot(fetcher, name, requests), None, folder)
     snapshot = Snapshot(fetcher, name, requests)
-    if locked and snapshot.sources and not _names_commit(snapshot):
+    if fetcher.locked and snapshot.sources and not _names_commit(snapshot):
         problem = f"{name} needs files from the Hub, and --locked forbids choosing their revision"
         raise Unavailable(problem, f"Give a commit as the revision in its {ADAPTER_CONFIG}.")
     return snapshot
 
 
-def of_hub(
-    fetcher: Fetcher, name: str, locked: bool, find_revisions: Callable[[], Revisions]
-) -> Snapshot:
+def of_hub(fetcher: Fetcher, name: str, find_revisions: Callable[[], Revisions]) -> Snapshot:
     """Return the files of the model `name` as they are pinned, or as the Hub has them at first."""
     path = pin_path(name)
     if path.exists():
@@ -186,7 +195,7 @@ def of_hub(
         pinned = of_pin(fetcher, pin_path(unrevised), unrevised)
         if MODEL in pinned.sources and str(pinned.sources[MODEL].revision).startswith(revision):
             return pinned
-    if locked:
+    if fetcher.locked:
         problem = f"{path} does not exist, and --locked forbids pinning {name}"
         raise Unavailable(problem, f"Run `vdrfreeze encoder check {name}` first.")
     found = find_revisions()
@@ -194,6 +203,11 @@ def of_hub(
     requests = {MODEL: _listed(fetcher, source)}
     requests |= _needed(fetcher, Snapshot(fetcher, name, requests), found.base, None)
     return Snapshot(fetcher, name, requests, path)
+
+
+def of_sources(fetcher: Fetcher, name: str, sources: Mapping[str, Source]) -> Snapshot:
+    """Return the files that these sources have now, by role. Nothing pins them."""
+    return Snapshot(fetcher, name, {role: _listed(fetcher, one) for role, one in sources.items()})
 
 
 def of_pin(fetcher: Fetcher, path: Path, expected: str | None = None) -> Snapshot:
@@ -207,20 +221,14 @@ def of_pin(fetcher: Fetcher, path: Path, expected: str | None = None) -> Snapsho
 
 def of_record(store: Store, record: SystemRecord) -> Snapshot:
     """Return the files that a result's record lists, which must be in the store."""
-    offline = Fetcher(store, store.reporter, offline=True)
+    offline = Fetcher(store, offline=True)
     return _of_repositories(offline, record.name, _repositories(record))
 
 
 def sourced_files(record: SystemRecord) -> list[SourcedPin]:
     """Return a record's files, with a source for those of the model's own repository if known."""
-    source = _sources(record).get(MODEL)
+    source = stated_sources(record).get(MODEL)
     return [(None if OTHER_ROLE.match(pin.path) else source, pin) for pin in record.files]
-
-
-def hub_name(record: SystemRecord) -> str | None:
-    """Return what --encoder takes to fetch a record's model again, unless it was a folder."""
-    source = _sources(record).get(MODEL)
-    return f"{record.settings.get('library')}:{source.hub}@{source.revision}" if source else None
 
 
 def pin_path(name: str) -> Path:
@@ -243,7 +251,7 @@ def _require_plain_paths(name: str, listed: Sequence[str]) -> None:
         raise BadInput(f"{name} has files with ambiguous paths", "Rename them.", odd)
 
 
-def _sources(record: SystemRecord) -> dict[str, Source]:
+def stated_sources(record: SystemRecord) -> dict[str, Source]:
     """Return the Hub repositories that a record states, by role. It cannot point anywhere else."""
     stated = convert(record.origin.get("sources", {}), dict[str, Source], "the sources", "")
     return {role: source for role, source in stated.items() if source.hub}
@@ -258,7 +266,7 @@ def _repositories(record: SystemRecord) -> dict[str, Repository]:
         if _path(role, path) != pin.path:
             raise BadInput(f"{record.name} cannot have a file called {pin.path}")
         by_role[role].append(Pin(path, pin.sha256, pin.size))
-    sources = _sources(record)
+    sources = stated_sources(record)
     return {role: Repository(pins, sources.get(role)) for role, pins in by_role.items()}
 
 
@@ -296,8 +304,8 @@ def _needed(
 ) -> dict[str, list[FileRequest]]:
     """List the files of an adapter's base, and the code that either takes from elsewhere."""
     requests = {}
-    if adapter := model.config(ADAPTER_CONFIG):
-        requests[BASE] = _listed(fetcher, _base(model.name, adapter, base_revision, folder))
+    if model.config(ADAPTER_CONFIG):
+        requests[BASE] = _listed(fetcher, base_of(model, base_revision, folder))
     configs = model.configs | Snapshot(fetcher, model.name, requests).configs
     for hub in own_code.code_repositories(configs):
         if HUB_ID.fullmatch(hub):
@@ -306,16 +314,15 @@ def _needed(
     return requests
 
 
-def _base(name: str, adapter: dict[str, Any], revision: str | None, folder: Path | None) -> Source:
+def base_of(model: Snapshot, revision: str | None, folder: Path | None) -> Source:
     """Find an adapter's base. Only an adapter in a `folder` may name another folder."""
+    adapter = model.config(ADAPTER_CONFIG)
     base = str(adapter.get("base_model_name_or_path") or "")
     for candidate in (Path(base), folder / base) if folder and base else ():
         if (candidate / "config.json").is_file():
             return Source(folder=str(candidate.resolve()))
     if not HUB_ID.fullmatch(base):
-        problem = (
-            f"the base of the adapter {name} is {base!r}, which is no model here or on the Hub"
-        )
+        problem = f"the base of {model.name} is {base!r}, which is no model here or on the Hub"
         raise BadInput(problem, f"Correct base_model_name_or_path in its {ADAPTER_CONFIG}.")
     return Source(hub=base, kind="model", revision=revision or adapter.get("revision"))
 

@@ -30,15 +30,15 @@ def needed_for(languages: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(filter(None, map(known.tesseract_file, languages))))
 
 
-def snapshots(fetcher: Fetcher, names: Sequence[str], locked: bool) -> list[Snapshot]:
+def snapshots(fetcher: Fetcher, names: Sequence[str]) -> list[Snapshot]:
     """Return these files, and that for Latin words if there is one. A new file is pinned on use.
 
     Raises Unavailable if one is neither pinned and in the store, nor installed.
     """
-    found = [_snapshot(fetcher, name, locked) for name in names]
+    found = [_snapshot(fetcher, name) for name in names]
     if names and LATIN_WORDS not in names:
         with suppress(Unavailable):
-            found.append(_snapshot(fetcher, LATIN_WORDS, locked))
+            found.append(_snapshot(fetcher, LATIN_WORDS))
     return found
 
 
@@ -84,7 +84,7 @@ def _name(pin: Pin) -> str:
     return PREFIX + Path(pin.path).stem
 
 
-def _snapshot(fetcher: Fetcher, name: str, locked: bool) -> Snapshot:
+def _snapshot(fetcher: Fetcher, name: str) -> Snapshot:
     pin_path = snapshot.pin_path(PREFIX + name)
     if pin_path.exists():
         pinned = snapshot.of_pin(fetcher, pin_path)
@@ -98,7 +98,7 @@ def _snapshot(fetcher: Fetcher, name: str, locked: bool) -> Snapshot:
             f"github.com/tesseract-ocr/tessdata_fast to a folder that {VARIABLE} names. If the "
             "pages are in another language, say which with --language.",
         )
-    if locked:
+    if fetcher.locked:
         problem = f"{pin_path} does not exist, and --locked forbids pinning {path.name}"
         raise Unavailable(problem, "Run it once without --locked.")
     request = FileRequest(Source(folder=str(path.parent)), Entry(path.name, path.stat().st_size))

@@ -12,12 +12,12 @@ from vdrfreeze.formats.page_text import NO_TEXT, PageText
 from vdrfreeze.formats.task import Location
 from vdrfreeze.languages import detect
 from vdrfreeze.pages import worker
-from vdrfreeze.pipeline.executor import Job
-from vdrfreeze.pipeline.machine import Machine
 from vdrfreeze.pipeline.render import page_job
 from vdrfreeze.pipeline.render.page_job import RenderRequest
 from vdrfreeze.pipeline.text import judging, printed
 from vdrfreeze.store.home import Store
+from vdrfreeze.workspace.jobs import Job
+from vdrfreeze.workspace.machine import Machine
 
 if TYPE_CHECKING:
     from vdrfreeze.pages.mupdf import Document
@@ -48,9 +48,6 @@ class ReadLayers(Job[RenderRequest, PageText]):
 
     def blobs(self, items: Sequence[RenderRequest]) -> Iterable[str]:
         return (request.location.file.sha256 for request in items)
-
-    def is_complete(self, items: Sequence[RenderRequest], outputs: Sequence[PageText]) -> bool:
-        return len(outputs) == len(items)
 
     def is_repeatable(
         self,

@@ -15,19 +15,19 @@ import msgspec
 from PIL import Image
 
 from vdrfreeze import parallel
-from vdrfreeze.encoders.ocr import LineReader
 from vdrfreeze.formats.base import Pin, Record, convert
 from vdrfreeze.formats.page_text import PageText
 from vdrfreeze.formats.ranking import TextRecord
 from vdrfreeze.formats.task import Word
 from vdrfreeze.languages import detect
-from vdrfreeze.pipeline.executor import Job
-from vdrfreeze.pipeline.machine import Machine
 from vdrfreeze.pipeline.render import page_content
 from vdrfreeze.pipeline.render.page_job import RenderInfo, RenderRequest
 from vdrfreeze.pipeline.text import pp_ocr, printed, tesseract
+from vdrfreeze.pipeline.text.line_reader import LineReader
 from vdrfreeze.runtime.graph import Device, Graph
 from vdrfreeze.store.home import Store
+from vdrfreeze.workspace.jobs import Job
+from vdrfreeze.workspace.machine import Machine
 
 READERS = ("pillow", "rapidocr", "opencv-python-headless")  # another version may read otherwise
 LIBRARIES = ("onnxruntime", "onnxruntime-gpu", "pymupdf", *detect.LIBRARIES, *READERS)
@@ -86,9 +86,6 @@ class ReadByOcr(Job[RenderedPage, Read]):
     def blobs(self, items: Sequence[RenderedPage]) -> list[str]:
         pages = [info.blob or request.location.file.sha256 for request, info in items]
         return [pin.sha256 for pin in (*pp_ocr.MODELS.values(), *self.language_files)] + pages
-
-    def is_complete(self, items: Sequence[RenderedPage], outputs: Sequence[Read]) -> bool:
-        return len(outputs) == len(items)
 
 
 def read(engines: Engines, page: Image.Image) -> Read:

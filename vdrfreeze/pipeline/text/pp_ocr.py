@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from vdrfreeze.encoders.ocr import LineReader, OcrLine
 from vdrfreeze.formats.base import Pin, Source
 from vdrfreeze.formats.benchmark import SourcedPin
 from vdrfreeze.formats.task import Word
 from vdrfreeze.languages import detect, known
+from vdrfreeze.pipeline.text.line_reader import LineReader, OcrLine
 
 MODELS = {
     "detector": Pin(

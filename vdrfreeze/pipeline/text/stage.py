@@ -1,6 +1,6 @@
 """Gives the text of each page of a task, from the sources that --text chose.
 
-    text = TextStage(store, executor, "auto").of(task)
+    text = TextStage(store, ws, "auto").of(task)
     text[row].text, text.refs[row].digest, text.record
 
 A page's text is made once for a store, and every system shares it.
@@ -8,6 +8,7 @@ A page's text is made once for a store, and every system shares it.
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from functools import partial
 from tempfile import TemporaryFile
 from typing import IO, NamedTuple, TypeVar
 
@@ -24,16 +25,13 @@ from vdrfreeze.formats.ranking import TextRecord, TextSource
 from vdrfreeze.formats.revisions import Correction
 from vdrfreeze.formats.task import Task
 from vdrfreeze.pipeline.data import reload
-from vdrfreeze.pipeline.executor import Executor, Job
 from vdrfreeze.pipeline.render.page_job import in_reading_order
 from vdrfreeze.pipeline.render.renderer import PageRenderer
 from vdrfreeze.pipeline.text import language_files, layer, ocr, pp_ocr, task_languages, unreadable
 from vdrfreeze.pipeline.text.stored import TaskText
-from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.store.cache import CacheKeys
-from vdrfreeze.store.home import Store
+from vdrfreeze.workspace.workspace import Workspace
 
-Item = TypeVar("Item")
 Output = TypeVar("Output", PageText, ocr.Read)
 RowText = tuple[int, PageText]  # a page's row in its task, and its text
 PAGES_PER_LOOKUP = 500
@@ -52,35 +50,29 @@ class OcrNeeds(NamedTuple):
     language_files: list[str]  # the names of Tesseract's
 
 
-def needs_of(store: Store, executor: Executor, task: Task) -> OcrNeeds:
+def needs_of(ws: Workspace, task: Task) -> OcrNeeds:
     """Say what OCR has to do for all of a task's pages by default. Only text layers are read."""
     whole = ProtocolTask(task, protocol.STANDARD, task.pages, task.queries)
-    return TextStage(store, executor, "auto").needs(whole)
+    return TextStage(ws, "auto").needs(whole)
 
 
 class TextStage:
     """Makes pages' text through the cache. A `mode` of None means auto."""
 
-    def __init__(self, store: Store, executor: Executor, mode: TextMode | None) -> None:
-        self._store = store
-        self._executor = executor
+    def __init__(self, ws: Workspace, mode: TextMode | None) -> None:
+        self._ws = ws
         self.mode: TextMode = mode or "auto"
-        self._locked = False
         self._signed: TextRecord | None = None
 
     @classmethod
-    def as_signed(cls, store: Store, executor: Executor, record: TextRecord) -> "TextStage":
+    def as_signed(cls, ws: Workspace, record: TextRecord) -> "TextStage":
         """Return the stage that made a result's text: OCR has the files that it had then."""
-        stage = cls(store, executor, record.mode)
+        stage = cls(ws, record.mode)
         stage._signed = record
         return stage
 
-    def check(self, degrades: bool, locked: bool) -> None:
-        """Raise BadInput if --degrade was given, and the text would not come from the pixels.
-
-        With `locked`, no file of OCR's is pinned later.
-        """
-        self._locked = locked
+    def check(self, degrades: bool) -> None:
+        """Raise BadInput if --degrade was given, and the text would not come from the pixels."""
         if degrades and self.mode != "ocr":
             problem = f"--degrade changes pixels, and --text {self.mode} may not read them"
             raise BadInput(problem, "Add --text ocr.")
@@ -89,21 +81,21 @@ class TextStage:
         """Return the text of a task's pages. Raises BadInput if none of them has any."""
         record = self.cached(task)
         if record is None:
-            with TemporaryFile(dir=self._store.root) as spool:
+            with TemporaryFile(dir=self._ws.store.root) as spool:
                 record = self._make(task, _TextFile(spool, len(task.pages)))
-            self._store.cache.put({self._task_key(task): record})
+            self._ws.store.cache.put({self._task_key(task): record})
         if set(record.pages) == {"none"}:
             raise BadInput(
                 f"{task.base.name}: {LACKS[self.mode]}",
                 "--text auto takes a column such as text or markdown, a PDF's text layer, or OCR.",
             )
-        return TaskText(self._store, record)
+        return TaskText(self._ws.store, record)
 
     def cached(self, task: ProtocolTask) -> TextRecord | None:
         """Return the record of a task's text, if that has been made and is still in the store."""
         key = self._task_key(task)
-        record = self._store.cache.get([key], TextRecord).get(key)
-        if not record or not self._store.blobs.holds(record.sha256):
+        record = self._ws.store.cache.get([key], TextRecord).get(key)
+        if not record or not self._ws.store.blobs.holds(record.sha256):
             return None
         pins = ocr.language_files(record)
         return record if self._signed or all(map(language_files.is_pinned, pins)) else None
@@ -153,8 +145,7 @@ class TextStage:
         if self._signed:
             pins = ocr.language_files(self._signed)
         else:
-            fetcher = Fetcher(self._store, self._executor.reporter, offline=True)
-            found = language_files.snapshots(fetcher, names, self._locked)
+            found = language_files.snapshots(self._ws.fetcher, names)
             pins = [pin for snapshot in found for pin in snapshot.pins]
         unread = []
         for row, read in self._read(task, rows, pins) if rows else ():
@@ -162,37 +153,35 @@ class TextStage:
             if read.is_unread:
                 unread.append(task.pages[row].id)
         if unread and not self._signed:
-            unreadable.refuse_or_warn(
-                task.base, unread, len(task.pages), names, self._executor.reporter
-            )
+            unreadable.refuse_or_warn(task.base, unread, len(task.pages), names, self._ws.reporter)
         for row in file.lacking():
             file.add(row, NO_TEXT)
-        digest = self._store.blobs.put(file.lines())
+        digest = self._ws.store.blobs.put(file.lines())
         counts = dict(sorted(file.sources.items()))
         return TextRecord(self.mode, digest, counts, ocr.settings(pins) if rows else None)
 
     def _read(
         self, task: ProtocolTask, rows: Sequence[int], pins: Sequence[Pin]
     ) -> Iterator[tuple[int, ocr.Read]]:
-        reload.obtain(self._store, pp_ocr.model_files())
-        language_files.obtain(self._store, pins)
-        renderer = PageRenderer(self._store, self._executor)
+        reload.obtain(self._ws.store, pp_ocr.model_files())
+        language_files.obtain(self._ws.store, pins)
+        renderer = PageRenderer(self._ws)
         (requests,) = renderer.render_tasks([task._replace(pages=[task.pages[r] for r in rows])])
         job = ocr.ReadByOcr(pins, as_printed=not _lacks(task, "printed-text"))
         libraries = version.installed(*ocr.LIBRARIES)
         cache_keys = CacheKeys(
-            "ocr", ocr.settings(pins), job.as_printed, self._executor.provider, libraries
+            "ocr", ocr.settings(pins), job.as_printed, self._ws.provider, libraries
         )
         keys = {request: cache_keys.key(renderer.rendered[request].pixels) for request in requests}
         items = {keys[r]: (r, renderer.for_worker(r)) for r in in_reading_order(keys)}
-        self._run("Reading by OCR", job, ocr.Read, items, 1)
+        self._ws.fill_cache("Reading by OCR", "page", partial(self._ws.map, job), items, ocr.Read)
         return self._cached({row: keys[r] for row, r in zip(rows, requests, strict=True)}, ocr.Read)
 
     def _provided(self, task: ProtocolTask, rows: Sequence[int]) -> Iterator[RowText]:
         row_of: dict[Hashable, int] = {
             provided_text.key(task.base, task.pages[row]): row for row in rows
         }
-        for key, text in provided_text.read(task.base, self._store.path_of):
+        for key, text in provided_text.read(task.base, self._ws.store.path_of):
             if key in row_of:
                 yield row_of.pop(key), PageText(source="provided", text=text)
 
@@ -210,35 +199,17 @@ class TextStage:
         cache_keys = CacheKeys("text layer", job.as_printed, job.is_judged, libraries)
         keys = {request: cache_keys.key(*request.cache_inputs) for request in requests.values()}
         items = {keys[request]: request for request in in_reading_order(keys)}
-        self._run("Reading text layers", job, PageText, items, layer.PAGES_PER_JOB)
+        read = partial(self._ws.map, job)
+        self._ws.fill_cache(
+            "Reading text layers", "page", read, items, PageText, layer.PAGES_PER_JOB
+        )
         return self._cached({row: keys[request] for row, request in requests.items()}, PageText)
-
-    def _run(
-        self,
-        title: str,
-        job: Job[Item, Output],
-        kind: type[Output],
-        items: Mapping[bytes, Item],
-        per_write: int,
-    ) -> None:
-        """Do a job for those of the items whose keys the cache lacks, and cache the outputs."""
-        missing: list[bytes] = []
-        for keys in parallel.batches(items, PAGES_PER_LOOKUP):
-            known = self._store.cache.get(keys, kind)
-            missing += [key for key in keys if key not in known]
-        if not missing:
-            return
-        with self._executor.stage(title, len(missing), "page") as advance:
-            outputs = self._executor.map(job, self._store, [items[key] for key in missing])
-            for batch in parallel.batches(zip(missing, outputs, strict=True), per_write):
-                self._store.cache.put(dict(batch))
-                advance(len(batch))
 
     def _cached(
         self, keys: Mapping[int, bytes], kind: type[Output]
     ) -> Iterator[tuple[int, Output]]:
         for batch in parallel.batches(keys.items(), PAGES_PER_LOOKUP):
-            known = self._store.cache.get((key for _, key in batch), kind)
+            known = self._ws.store.cache.get((key for _, key in batch), kind)
             yield from ((row, known[key]) for row, key in batch)
 
     def _task_key(self, task: ProtocolTask) -> bytes:
@@ -248,7 +219,7 @@ class TextStage:
         pixels = base.spec.render, task.protocol.images, repr(base.degradation)
         settings = ocr.settings(()), base.revision, self._signed
         cache_keys = CacheKeys(
-            "task text", self.mode, settings, self._executor.provider, libraries, pixels
+            "task text", self.mode, settings, self._ws.provider, libraries, pixels
         )
         data = data_id(base.spec, base.files), canonical.digest(base.spec)
         return cache_keys.key(*data, *(page.id for page in task.pages))

@@ -3,11 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 from math import inf
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from msgspec.structs import asdict
 
 from vdrfreeze.formats.base import Record
-from vdrfreeze.metrics import derived, query, significance, uncertainty, units
+from vdrfreeze.metrics import query, significance, uncertainty, units
 from vdrfreeze.metrics.uncertainty import Sample, Values
+from vdrfreeze.report import columns
 from vdrfreeze.report.leaderboard import entries
 from vdrfreeze.report.leaderboard.entries import Entry, Group
 
@@ -37,10 +40,20 @@ class Row(Record, frozen=True):
     tied_with_best: bool  # it is the best, or the paired test cannot tell it from the best
     trusted: bool
     tasks: dict[str, float]  # the metric on each
-    overlap_with_full: float | None = None  # of the top 10
-    rescore_bytes_per_page: float | None = None  # on disk, if the index has two stages
+    figures: dict[str, float | None] = {}  # one for each of `columns.COLUMNS`
     passes_most_on: bool = False  # so its first stage has shown nothing
     imported: bool = False
+
+    @property
+    def rescore_bytes_per_page(self) -> float | None:
+        """The size of a page's full vectors, on disk, if the index has two stages."""
+        return self.figures.get("rescore_bytes_per_page")
+
+    def as_json(self) -> dict[str, Any]:
+        """Return the row with each figure as a key of its own."""
+        own = asdict(self)
+        del own["figures"]
+        return own | self.figures
 
 
 class Board(NamedTuple):
@@ -66,8 +79,9 @@ class Board(NamedTuple):
 
 def own_metric(group: Group) -> str:
     """Return the metric that the makers of all these tasks report first, or else nDCG@10."""
-    metrics = {task.spec.metric for entry in group.entries for task, _ in entry.scores}
-    return metrics.pop() if len(metrics) == 1 and metrics < set(query.NAMES) else DEFAULT_METRIC
+    metrics = {task.spec.metric for entry in group.entries for _, task, _ in entry.scores}
+    is_shared = len(metrics) == 1 and all(map(query.is_metric, metrics))
+    return metrics.pop() if is_shared else DEFAULT_METRIC
 
 
 def rank(group: Group, metric: str, number: int, baseline: Entry | None = None) -> Board:
@@ -77,7 +91,7 @@ def rank(group: Group, metric: str, number: int, baseline: Entry | None = None) 
         return entry.mean(metric, group.weights)
 
     def standing(entry: Entry) -> tuple[float, bool, float]:
-        return -mean(entry), entry.passes_most_on, entry.bytes_per_page or inf
+        return -mean(entry), entry.passes_most_on, columns.bytes_per_page(entry.scores) or inf
 
     ranked = sorted(group.entries, key=standing)
     values = [entries.per_query(ranked, task, metric) for task in range(len(group.tasks))]
@@ -96,9 +110,9 @@ def rank(group: Group, metric: str, number: int, baseline: Entry | None = None) 
             metric=metric,
             value=mean(entry),
             interval=intervals[place],
-            bytes_per_page=entry.bytes_per_page,
+            bytes_per_page=columns.bytes_per_page(entry.scores),
             result_id=entry.result.manifest.result_id,
-            path=str(entry.result.signed.folder),
+            path=str(entry.result.path),
             table=number,
             benchmark=group.title,
             queries=sum(map(len, values)),
@@ -109,10 +123,9 @@ def rank(group: Group, metric: str, number: int, baseline: Entry | None = None) 
             trusted=entry.result.is_trusted,
             tasks={
                 task: score.metrics[metric]
-                for task, (_, score) in zip(group.task_names, entry.scores, strict=True)
+                for task, (_, _, score) in zip(group.task_names, entry.scores, strict=True)
             },
-            overlap_with_full=entry.overlap_with_full(group.weights),
-            rescore_bytes_per_page=derived.rescore_bytes_per_page([s for _, s in entry.scores]),
+            figures=entry.figures(group.weights),
             passes_most_on=entry.passes_most_on,
             imported=entry.is_imported,
         )
@@ -136,4 +149,4 @@ def _distinct_names(ranked: Sequence[Entry]) -> list[str]:
     runs = Counter((entry.result.name, entry.index) for entry in ranked)
     repeated = {name for (name, _), count in runs.items() if count > 1}
     results = [entry.result for entry in ranked]
-    return [f"{r.name} ({r.signed.folder})" if r.name in repeated else r.name for r in results]
+    return [f"{r.name} ({r.path})" if r.name in repeated else r.name for r in results]

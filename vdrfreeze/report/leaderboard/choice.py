@@ -12,6 +12,7 @@ from typing import NamedTuple
 from vdrfreeze.metrics import uncertainty
 from vdrfreeze.metrics.derived import metric_title
 from vdrfreeze.progress import counted
+from vdrfreeze.report.columns import size
 from vdrfreeze.report.leaderboard.board import Board, Row
 
 MARGIN = 0.02  # in the metric's own units
@@ -61,14 +62,6 @@ def choose(board: Board, margin: float = MARGIN, budget: float | None = None) ->
         too_few_queries=choice.too_few_queries or bool(doubts),
         held_out=held_out,
     )
-
-
-def size(bytes_per_page: float) -> str:
-    """Return a size in decimal units, to three digits, as in "12.3 kB"."""
-    for unit, factor in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if bytes_per_page >= 0.9995 * factor:
-            return f"{bytes_per_page / factor:.3g} {unit}"
-    return f"{bytes_per_page:.3g} B"
 
 
 def _best(board: Board) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from math import fsum
 from pathlib import Path
@@ -16,15 +17,15 @@ from vdrfreeze.errors import CheckFailed
 from vdrfreeze.formats import protocol
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.benchmark import data_id
-from vdrfreeze.formats.manifest import Manifest, Score, TaskResult
-from vdrfreeze.formats.ranking import Judgment
-from vdrfreeze.metrics import derived, query
+from vdrfreeze.formats.index import DEFAULTS
+from vdrfreeze.formats.manifest import Manifest, TaskResult
+from vdrfreeze.metrics import query
 from vdrfreeze.metrics.uncertainty import Values
 from vdrfreeze.metrics.units import Judged
-from vdrfreeze.report import overlap, text_modes
-from vdrfreeze.report.overlap import RankedPages
+from vdrfreeze.report import columns, text_modes
+from vdrfreeze.results.result import Result, Scored
 from vdrfreeze.verifier import structure
-from vdrfreeze.verifier.signed_result import Parsed, SignedResult
+from vdrfreeze.verifier.signed_result import SignedResult
 
 RESCORE = re.compile(r"rescore=(\d{1,9})")
 
@@ -43,75 +44,45 @@ class FalseScore(CheckFailed):
         return error
 
 
-class Result(NamedTuple):
-    """A retrieval result whose files are as they were signed."""
-
-    signed: SignedResult
-    manifest: Manifest
-    is_trusted: bool  # False: no key that the user trusts has signed it, or it failed a check
-    name: str = ""  # tells it from the other results that are shown
-
-
-class TaskScore(NamedTuple):
-    """One task of a result, with one of its scores."""
-
-    task: TaskResult
-    score: Score
-
-
 class Entry(Record, frozen=True):
     """One index of one result, with its score on each of a group's tasks."""
 
     result: Result
     index: str
-    scores: list[TaskScore]
-
-    @property
-    def bytes_per_page(self) -> float | None:
-        """The index's size over all of the tasks, if the result gives one."""
-        sizes = [score.bytes for _, score in self.scores if score.bytes is not None]
-        if len(sizes) < len(self.scores):
-            return None
-        return sum(sizes) / sum(score.counts.pages for _, score in self.scores)
+    scores: list[Scored]
 
     @property
     def is_imported(self) -> bool:
         """Whether its vectors or rankings, or some parent's, were made elsewhere."""
-        return any(one.system.traits.is_imported for one in _lineage(self.result.manifest))
+        return any(one.system.is_imported for one in self.result.manifest.lineage)
 
     @property
     def passes_most_on(self) -> bool:
         """Whether it has a first stage that hands over half of each pool to the second."""
         passed = RESCORE.search(self.index)
-        return bool(passed and all(2 * int(passed[1]) > s.counts.pages for _, s in self.scores))
+        return bool(passed and all(2 * int(passed[1]) > s.counts.pages for _, _, s in self.scores))
 
     @property
     def texts(self) -> dict[tuple[str, ...], str]:
         """Each text of the pages that it or a parent read, by its digests, with its --text."""
-        names = {task.name for task, _ in self.scores}
+        names = {task.name for _, task, _ in self.scores}
         found: dict[tuple[str, ...], str] = {}
-        for manifest in _lineage(self.result.manifest):
+        for manifest in self.result.manifest.lineage:
             scores = [s for task in manifest.tasks if task.name in names for s in task.results]
             digests = tuple(sorted({score.text.sha256 for score in scores if score.text}))
             for mode in sorted(text_modes.of(manifest.system, scores)):
                 found[digests] = mode
         return found
 
-    def overlap_with_full(self, weights: Sequence[float]) -> float | None:
-        """Average the overlap with `full` over the tasks, if the result has that index."""
-        signed, manifest, *_ = self.result
-        try:
-            shares = [overlap.of_score(signed, manifest, *one) for one in self.scores]
-        except CheckFailed as error:
-            raise FalseScore.of(signed.folder) from error
-        if None in shares:
-            return None
-        return fsum(weight * (share or 0) for share, weight in zip(shares, weights, strict=True))
+    def figures(self, weights: Sequence[float]) -> dict[str, float | None]:
+        """Work out its columns over the tasks, which have these weights."""
+        with _blaming(self.result):
+            return columns.figures(self.scores, weights)
 
     def mean(self, metric: str, weights: Sequence[float]) -> float:
         """Average a metric over the tasks, which have these weights."""
         scores = zip(self.scores, weights, strict=True)
-        return fsum(weight * score.metrics[metric] for (_, score), weight in scores)
+        return fsum(weight * score.metrics[metric] for (_, _, score), weight in scores)
 
 
 class Group(NamedTuple):
@@ -125,14 +96,14 @@ class Group(NamedTuple):
     entries: list[Entry]
 
     @property
-    def tasks(self) -> list[TaskScore]:
+    def tasks(self) -> list[Scored]:
         """The first entry's tasks and scores, which stand for what all entries share."""
         return self.entries[0].scores
 
     def judged(self) -> list[Judged]:
         """Return those tasks and scores, each with its judgments."""
-        first = self.entries[0]
-        return [(*one, _lines(first, one.score.digests.judgments, Judgment)) for one in self.tasks]
+        with _blaming(self.entries[0].result):
+            return [(one.task, one.score, one.judgments()) for one in self.tasks]
 
     @property
     def since(self) -> str:
@@ -167,7 +138,7 @@ def require_scores(signed: SignedResult, manifest: Manifest) -> None:
     """Raise FalseScore unless there are scores, each with every metric, a protocol and pages."""
     scores = [score for task in manifest.tasks for score in task.results]
     if not scores or not all(
-        set(s.metrics) == set(query.NAMES) and s.protocol in protocol.PROTOCOLS and s.counts.pages
+        set(s.metrics) == set(query.SIGNED) and s.protocol in protocol.PROTOCOLS and s.counts.pages
         for s in scores
     ):
         raise FalseScore.of(signed.folder)
@@ -179,31 +150,33 @@ def per_query(entries: Sequence[Entry], task: int, metric: str) -> Values:
     Raises FalseScore for a result whose signed mean does not follow.
     """
     measure, _, cutoff = metric.partition("@")
-    first = entries[0]
-    judgments = _lines(first, first.scores[task].score.digests.judgments, Judgment)
+    with _blaming(entries[0].result):
+        judgments = entries[0].scores[task].judgments()
     grades = [dict(judgment.grades) for judgment in judgments]
     judged = [tuple(sorted(by_page.values())) for by_page in grades]
-    columns = []
+    by_entry = []
     for entry in entries:
         score = entry.scores[task].score
-        digest = (measure == "mrr" and score.digests.mrr_rankings) or score.digests.rankings
-        top = {line.query: line.pages[: int(cutoff)] for line in _lines(entry, digest, RankedPages)}
+        with _blaming(entry.result):
+            top = entry.scores[task].top_pages(for_mrr=measure == "mrr")
         values = []
         for judgment, by_page, all_grades in zip(judgments, grades, judged, strict=True):
-            pages = dict.fromkeys(top.get(judgment.query, ()))  # none may count twice
+            pages = dict.fromkeys(
+                top.get(judgment.query, [])[: int(cutoff)]
+            )  # none may count twice
             found = tuple([by_page.get(page, 0) for page in pages])
             values.append(_measure(found, all_grades, score.protocol, metric))
         if not values or fsum(values) / len(values) != score.metrics[metric]:
-            raise FalseScore.of(entry.result.signed.folder)
-        columns.append(values)
-    return np.column_stack(columns)
+            raise FalseScore.of(entry.result.path)
+        by_entry.append(values)
+    return np.column_stack(by_entry)
 
 
 def _date_versions(found: list[Group], places: Sequence[int]) -> None:
     """Put the versions of a benchmark that was changed in order, the newest first, with dates."""
 
     def age(group: Group) -> tuple[str, int]:  # within one second, data seldom shrinks
-        return group.since, sum(score.counts.qrels for _, score in group.tasks)
+        return group.since, sum(score.counts.qrels for _, _, score in group.tasks)
 
     versions = sorted((found[place] for place in places), key=age, reverse=True)
     for number, (place, group) in enumerate(zip(places, versions, strict=True)):
@@ -212,17 +185,12 @@ def _date_versions(found: list[Group], places: Sequence[int]) -> None:
         found[place] = group._replace(title=f"{group.title} ({version})")
 
 
-def _lineage(manifest: Manifest) -> Iterator[Manifest]:
-    yield manifest
-    for parent in manifest.parents:
-        yield from _lineage(parent)
-
-
-def _lines(entry: Entry, digest: str, schema: type[Parsed]) -> list[Parsed]:
+@contextmanager
+def _blaming(result: Result) -> Iterator[None]:
     try:
-        return entry.result.signed.lines(digest, schema)
+        yield
     except CheckFailed as error:
-        raise FalseScore.of(entry.result.signed.folder) from error
+        raise FalseScore.of(result.path) from error
 
 
 @cache
@@ -232,12 +200,14 @@ def _measure(found: tuple[int, ...], judged: tuple[int, ...], rules: str, metric
     for grade in filter(None, found):
         missed.remove(grade)
     grades = {str(rank): grade for rank, grade in enumerate([*found, *missed])}
-    return query.measure(list(grades)[: len(found)], grades, protocol.named(rules))[metric]
+    return query.measure(list(grades)[: len(found)], grades, protocol.named(rules), (metric,))[
+        metric
+    ]
 
 
-def _offers(result: Result) -> Iterator[tuple[Result, str, dict[str, TaskScore]]]:
+def _offers(result: Result) -> Iterator[tuple[Result, str, dict[str, Scored]]]:
     """Yield each index's scores under one variant and protocol, by a digest of what was asked."""
-    by_setting: dict[tuple[str | None, str, str], dict[str, TaskScore]] = defaultdict(dict)
+    by_setting: dict[tuple[str | None, str, str], dict[str, Scored]] = defaultdict(dict)
     for task in result.manifest.tasks:
         data = data_id(task.spec, task.files)
         for score in task.results:
@@ -245,16 +215,21 @@ def _offers(result: Result) -> Iterator[tuple[Result, str, dict[str, TaskScore]]
             scores = by_setting[task.variant, score.protocol, score.index]
             key = canonical.digest([*asked, score.counts])
             # Two tasks of one result may be copies of each other, and both count.
-            scores[f"{key} {task.name}" if key in scores else key] = TaskScore(task, score)
-    idle = derived.idle_indexes(result.manifest)
+            scores[f"{key} {task.name}" if key in scores else key] = Scored(result, task, score)
     for (_, _, index), by_data in by_setting.items():
-        if index not in idle:
+        # Clustering one vector a page gives `full` again, which is ranked once.
+        own = [one.score for one in by_data.values()]
+        is_full_again = index == DEFAULTS[1] and "full" in result.indexes
+        if not (
+            is_full_again
+            and all(s.bytes == s.full_bytes and (s.vectors or 0) <= s.counts.pages for s in own)
+        ):
             yield result, index, by_data
 
 
 def _group(entries: list[Entry]) -> Group:
     scores = entries[0].scores
-    tasks = [task for task, _ in scores]
+    tasks = [task for _, task, _ in scores]
     names = [identity.shown_name(task.name, task) for task in tasks]
     rules = scores[0].score.protocol
     title, weights = names[0], [1.0]

@@ -1,5 +1,6 @@
 """Names results so that a reader can tell them apart: by --name, or by how they differ."""
 
+import dataclasses
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,7 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import msgspec
 
 from vdrfreeze.formats.benchmark import data_id
-from vdrfreeze.report.leaderboard.entries import Result
+from vdrfreeze.formats.settings import flatten
+from vdrfreeze.results.result import Result
 
 MAX_SETTINGS = 3  # in one name, unless it takes more to tell the results apart
 MAX_VALUE_LENGTH = 24
@@ -22,13 +24,15 @@ def named(results: Sequence[Result]) -> list[Result]:
     for number, result in enumerate(results):
         manifest = result.manifest
         data = frozenset(data_id(t.spec, t.files) for t in manifest.tasks if not t.variant)
-        namesakes[manifest.run.name or manifest.system.name, data].append(number)
+        namesakes[manifest.name, data].append(number)
     names: dict[int, str] = {}
     for (stem, _), numbers in namesakes.items():
         endings = _differences([results[number] for number in numbers])
         for number, ending in zip(numbers, endings, strict=True):
             names[number] = f"{stem} {ending}" if ending else stem
-    return [result._replace(name=names[number]) for number, result in enumerate(results)]
+    return [
+        dataclasses.replace(result, name=names[number]) for number, result in enumerate(results)
+    ]
 
 
 def sort_key(name: str) -> str:
@@ -65,13 +69,10 @@ def _facts(result: Result) -> Facts:
     return facts | {pin.path: pin.sha256 for pin in manifest.system.files}
 
 
-def _flatten(settings: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in settings.items():
-        if isinstance(value, dict):
-            yield from _flatten(value, f"{prefix}{key}.")
-        else:
-            is_bare = isinstance(value, str) and value and value == value.strip()
-            yield prefix + key, str(value) if is_bare else msgspec.json.encode(value).decode()
+def _flatten(nested: Mapping[str, object]) -> Iterator[tuple[str, str]]:
+    for key, value in flatten(nested).items():
+        is_bare = isinstance(value, str) and value and value == value.strip()
+        yield key, str(value) if is_bare else msgspec.json.encode(value).decode()
 
 
 def _labels(facts: Sequence[Facts], at_least: int) -> list[str]:
@@ -107,5 +108,5 @@ def _shorten(values: Sequence[str]) -> dict[str, str]:
 
 def _chosen_folder(result: Result) -> str:
     """Return the name of the result's folder, or nothing if it is made of the result's id."""
-    folder = result.signed.folder.resolve().name
+    folder = result.path.resolve().name
     return "" if result.manifest.result_id.removeprefix("sha256:")[:12] in folder else folder

@@ -7,15 +7,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from msgspec.structs import asdict
-
 from vdrfreeze import text
 from vdrfreeze.metrics.derived import metric_title
 from vdrfreeze.progress import counted
 from vdrfreeze.report import document
+from vdrfreeze.report.columns import COLUMNS, cells
 from vdrfreeze.report.document import Block, Heading, Paragraph, Section, Table
 from vdrfreeze.report.leaderboard.board import ALPHA, Board, Row
-from vdrfreeze.report.leaderboard.choice import Choice, size
+from vdrfreeze.report.leaderboard.choice import Choice
 
 TIE_MARK = "*"
 UNTRUSTED_MARK = "(untrusted)"
@@ -43,7 +42,7 @@ class Standing(NamedTuple):
 def title(board: Board) -> str:
     """Say what a table ranks: the data, its size, the protocol, and a lone index."""
     group = board.group
-    pages = sum(score.counts.pages for _, score in group.tasks)
+    pages = sum(score.counts.pages for _, _, score in group.tasks)
     counts = f"{counted(board.queries, 'query')}, {counted(pages, 'page')}"
     index = f", index {board.rows[0].index}" if _has_one_index(board) else ""
     return f"{group.title}: {counts}, {group.protocol} protocol{index}"
@@ -66,19 +65,13 @@ def ranking(board: Board) -> Table:
         ]
     if board.baseline:
         columns[">p"] = ["" if row is reference else _p(row.p_corrected) for row in board.rows]
-    if any(row.bytes_per_page for row in board.rows):
-        columns[">size/page"] = [
-            size(row.bytes_per_page) if row.bytes_per_page else "-" for row in board.rows
-        ]
-    on_disk = [row.rescore_bytes_per_page for row in board.rows]
-    if any(on_disk):
-        columns[">on disk"] = [size(amount) if amount else "-" for amount in on_disk]
+    figures = [row.figures for row in board.rows]
+    columns |= cells(figures, with_details=False)
     numbers: dict[str, Sequence[float | None]] = {
         f">{metric_title(board.metric)}": [row.value for row in board.rows],
         ">vs best": [row.difference for row in board.rows],
         ">vs baseline": [row.difference for row in board.rows],
-        ">size/page": [row.bytes_per_page for row in board.rows],
-        ">on disk": on_disk,
+        **{f">{one.title}": [row[one.key] for row in figures] for one in COLUMNS},
     }
     ranges = [(row.interval[0], row.value, row.interval[1]) for row in board.rows]
     return _table(columns)._replace(numbers=numbers, ranges={">95% interval": ranges})
@@ -233,7 +226,7 @@ def _p(p_value: float) -> str:
 
 def _record(row: Row, choice: Choice) -> dict[str, object]:
     record: dict[str, object] = {}
-    for column, value in asdict(row).items():
+    for column, value in row.as_json().items():
         if isinstance(value, tuple):
             record[f"{column}_low"], record[f"{column}_high"] = value
         elif column != "tasks":

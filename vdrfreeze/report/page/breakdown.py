@@ -11,12 +11,11 @@ from vdrfreeze.metrics import derived
 from vdrfreeze.metrics.derived import metric_title
 from vdrfreeze.parallel import batches
 from vdrfreeze.progress import counted
-from vdrfreeze.report import comparison, outcomes
+from vdrfreeze.report import comparison
 from vdrfreeze.report.document import Block, Fold, Heading, Paragraph, Table
 from vdrfreeze.report.leaderboard import tables
 from vdrfreeze.report.leaderboard.board import Board
-from vdrfreeze.report.leaderboard.entries import Entry, Result
-from vdrfreeze.report.outcomes import Scored
+from vdrfreeze.results.result import Result
 
 OTHER_METRICS = ("ndcg@5", "ndcg@10", "recall@5", "recall@10", "mrr@10", "hit@1")
 COLUMNS = 6  # of scores in one table, so that it fits on paper
@@ -88,10 +87,10 @@ def compression_damage(board: Board, texts: Mapping[tuple[int, str], str]) -> It
     fallen_rows = []
     for full_row, full in (pair for pair in pairs if pair[0].index == "full"):
         compressed = [(r, e) for r, e in pairs if r.path == full_row.path and r is not full_row]
-        reference = _scored(full) if compressed else []
-        places = {task.name: place for place, (task, _) in enumerate(full.scores)}
+        places = {task.name: place for place, (_, task, _) in enumerate(full.scores)}
         for row, entry in compressed:
-            damage = comparison.damage(comparison.paired(reference, _scored(entry)), board.metric)
+            by_task = comparison.paired(full.scores, (one.outcomes() for one in entry.scores))
+            damage = comparison.damage(by_task, board.metric)
             names = [row.name, row.index]
             counts = (damage.in_top_3, damage.stayed_in_top_3, len(damage.fell))
             count_rows.append([*names, *(f"{count:,}" for count in counts)])
@@ -141,7 +140,3 @@ def simulated_scenes(results: Sequence[Result]) -> Iterator[Block]:
 def _shared(task: TaskResult) -> list[tuple[str, str]]:
     """Return the facets that all of a task's queries have, and that its judgments leave out."""
     return [(facet, value) for facet, own in (task.shared_facets or {}).items() for value in own]
-
-
-def _scored(entry: Entry) -> list[Scored]:
-    return [outcomes.read(entry.result.signed, task, score) for task, score in entry.scores]

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from vdrfreeze.report.columns import size
 from vdrfreeze.report.document import escape
-from vdrfreeze.report.leaderboard.choice import size
 from vdrfreeze.report.page import placement
 from vdrfreeze.report.page.placement import LINE_HEIGHT, Box
 

@@ -10,7 +10,7 @@ from vdrfreeze.errors import CheckFailed, VdrfreezeError
 from vdrfreeze.formats.verdict import Verdict
 from vdrfreeze.progress import counted
 from vdrfreeze.report.document import Block, Facts, Fold, Heading, Paragraph, Table
-from vdrfreeze.report.leaderboard.entries import Result
+from vdrfreeze.results.result import Result
 from vdrfreeze.sources import listing
 
 STATED = "stated by the signer"
@@ -185,9 +185,7 @@ def _by_standing(
 
 def _has_checked_findings(checked: Checked) -> bool:
     """Say whether every finding was counted again. Some need the depth scores, or the import."""
-    return (
-        checked.verdict.passed("scores") and not checked.result.manifest.system.traits.is_imported
-    )
+    return checked.verdict.passed("scores") and not checked.result.manifest.system.is_imported
 
 
 def _runs(results: Sequence[Checked]) -> Iterator[Block]:
@@ -223,8 +221,8 @@ def _facts(result: Result) -> dict[str, str]:
     seen = max(run.history.values(), key=lambda one: (one.encoders, one.settings), default=None)
     facts = {
         "Result id": manifest.result_id,
-        "Folder": result.signed.folder.resolve().name,
-        "System": f"{system.name}, {system.traits.description}",
+        "Folder": result.path.resolve().name,
+        "System": f"{system.name}, {system.description}",
         "System id": system.id,
         "Data": "; ".join(sorted({f"{source.hub} at {source.revision}" for source in sources})),
         "Rendering": "; ".join(sorted({f"{each.dpi} dpi, {each.box} box" for each in renders})),

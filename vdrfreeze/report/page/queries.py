@@ -4,7 +4,6 @@ import base64
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from vdrfreeze.formats.ranking import Judgment, Ranking
 from vdrfreeze.metrics.derived import metric_title
 from vdrfreeze.report.document import Block, Figure, Heading, Paragraph, escape
 from vdrfreeze.report.leaderboard.board import Board
@@ -64,17 +63,13 @@ def to_list(standing: Standing) -> list[Listed]:
     places = _rows_to_show(standing)
     listed = []
     for task, values in enumerate(board.values):
-        first = board.group.entries[0]
-        judgments = first.result.signed.lines(first.scores[task].score.digests.judgments, Judgment)
         queries = []
-        for judgment in judgments:
+        for judgment in board.group.tasks[task].judgments():
             by_grade = sorted(judgment.grades, key=lambda pair: -pair[1])
             relevant = [page for page, grade in by_grade if grade > 0]
             queries.append(Listed(task, judgment.query, relevant, []))
         for place in places:
-            entry = board.group.entries[place]
-            lines = entry.result.signed.lines(entry.scores[task].score.digests.rankings, Ranking)
-            ranked = {line.query: line.pages for line in lines}
+            ranked = board.group.entries[place].scores[task].top_pages()
             for query, value in zip(queries, values[:, place].tolist(), strict=True):
                 pages = ranked.get(query.id, [])
                 rank = next((n for n, page in enumerate(pages, 1) if page in query.relevant), None)

@@ -38,7 +38,7 @@ def section(standing: Standing, level: int) -> Iterator[Block]:
             row.name,
             row.index,
             f"{row.value:.4f}",
-            "-" if row.overlap_with_full is None else f"{row.overlap_with_full:.1%}",
+            "-" if (share := row.figures["overlap_with_full"]) is None else f"{share:.1%}",
             f"{point.size * GIB_PER_MILLION:,.2f}" if point.size else "-",
             "yes" if plot.is_on_front(point, points) else "",
         ]

@@ -6,11 +6,17 @@ from typing import NamedTuple
 
 from vdrfreeze.catalog import identity, mteb
 from vdrfreeze.catalog.mteb import MtebTask
-from vdrfreeze.formats.base import Source, convert
+from vdrfreeze.formats.base import Source
 from vdrfreeze.formats.manifest import Manifest, Score, TaskResult
 from vdrfreeze.formats.system import SystemRecord
+from vdrfreeze.models import finding
 from vdrfreeze.report.published import query_count
-from vdrfreeze.report.published.mteb_files import Model, Part, PublishedTask, task_key
+from vdrfreeze.report.published.mteb_files import (
+    PublishedModel,
+    PublishedPart,
+    PublishedTask,
+    task_key,
+)
 
 PROTOCOL = "mteb"
 # The built-in systems, with the names under which MTEB has the same model or method.
@@ -25,7 +31,7 @@ class Counterpart(NamedTuple):
     """A part of one of MTEB's tasks that goes by the name of a task of ours."""
 
     name: str
-    part: Part
+    part: PublishedPart
     revisions: frozenset[str]  # of MTEB's data, at which it is known to be that task's
 
 
@@ -45,8 +51,8 @@ def of_task(task: TaskResult) -> list[Counterpart]:
         return [_counterpart(one, frozenset()) for one in mteb.counterparts().get(copy, [])]
     if spec.name.startswith("hub:") and spec.source.hub:
         name = spec.source.hub.partition("/")[2]
-        return [Counterpart(name, Part(spec.split, _hub_subset(task)), own)]
-    return [Counterpart(spec.name, Part(spec.split, "default"), frozenset())]
+        return [Counterpart(name, PublishedPart(spec.split, _hub_subset(task)), own)]
+    return [Counterpart(spec.name, PublishedPart(spec.split, "default"), frozenset())]
 
 
 def known_tasks(task: TaskResult) -> list[MtebTask]:
@@ -78,14 +84,11 @@ def is_same_test(score: Score, ours: Counterpart, published: PublishedTask) -> b
 
 def hub_model(system: SystemRecord) -> Source | None:
     """Return the Hub repository of a model that its own library ran, as the result states it."""
-    if not system.traits.is_library:
-        return None
-    sources = convert(system.origin.get("sources", {}), dict[str, Source], "the sources", "")
-    source = sources.get("model")
-    return source if source and source.hub else None
+    kind = finding.class_of(system)
+    return kind.hub_source(system) if kind else None
 
 
-def is_same_model(manifest: Manifest, model: Model) -> bool:
+def is_same_model(manifest: Manifest, model: PublishedModel) -> bool:
     """Say whether a result's system has a published model's Hub id, or is named after it."""
     system = manifest.system
     source = hub_model(system)
@@ -97,7 +100,7 @@ def is_same_model(manifest: Manifest, model: Model) -> bool:
 
 
 def _counterpart(task: MtebTask, revisions: frozenset[str]) -> Counterpart:
-    return Counterpart(task.name, Part(task.split, task.subset), revisions)
+    return Counterpart(task.name, PublishedPart(task.split, task.subset), revisions)
 
 
 def _hub_subset(task: TaskResult) -> str:

@@ -8,10 +8,10 @@ from vdrfreeze.catalog import mteb
 from vdrfreeze.encoders import recipes
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.manifest import Manifest, Score, TaskResult
-from vdrfreeze.formats.system import SystemRecord
+from vdrfreeze.models import finding
 from vdrfreeze.report.published import counterparts, query_count
 from vdrfreeze.report.published.counterparts import Counterpart
-from vdrfreeze.report.published.mteb_files import Model, PublishedTask
+from vdrfreeze.report.published.mteb_files import PublishedModel, PublishedTask
 
 BY_RECIPE = "as MTEB now runs this model"
 SPECIAL_TOKENS = re.compile(r"^(<\w+>)+")  # with which a package's prefix may start
@@ -117,7 +117,7 @@ def _of_the_test(
     yield _Fact("protocol", ours.score.protocol, counterparts.PROTOCOL)
     if ours.score.text:
         yield _Fact("page text", " and ".join(ours.score.text.pages), "provided")
-    elif ours.manifest.system.traits.renders and _gives_text_too(published.name):
+    elif ours.score.images and _gives_text_too(published.name):
         yield _Fact("a page is", "its image", "its image and its text", "if the model takes both")
 
 
@@ -129,16 +129,17 @@ def _gives_text_too(task: str) -> bool:
 def _of_the_model(ours: OurScore, published: PublishedTask) -> Iterator[_Fact]:
     system, model = ours.manifest.system, published.model
     if not counterparts.is_same_model(ours.manifest, model):
-        is_known = not system.traits.is_imported
+        is_known = not system.is_imported
         yield _Fact("model", system.name if is_known else None, model.name)
-    if system.kind == "bm25":
-        return
-    if system.traits.has_vectors:
+    if ours.score.text and not ours.score.has_vectors and not system.files:
+        return  # it has no model
+    if ours.score.has_vectors:
         yield _Fact("index", ours.score.index, "full")
     source = counterparts.hub_model(system)
     yield _Fact("model revision", source.revision if source else None, model.revision)
-    own = _settings(system)
-    stated = _stated_settings(model, system.traits.reads_text)
+    kind = finding.class_of(system)
+    own = kind.how_it_ran(system) if kind else {}
+    stated = _stated_settings(model, bool(ours.score.text))
     recipe = recipes.find(model.name).in_mteb()
     usual = {
         "query prefix": recipe.query_prefix,
@@ -151,33 +152,7 @@ def _of_the_model(ours: OurScore, published: PublishedTask) -> Iterator[_Fact]:
         yield _Fact(what, _spelt(what, own.get(what)), _spelt(what, theirs), basis)
 
 
-def _settings(system: SystemRecord) -> dict[str, Any]:
-    """Return what a result states of the way in which its model ran."""
-    settings = system.settings
-    in_windows = _find(settings, "pages.windows") or _find(settings, "windows")
-    budget = _find(settings, "pages.most_tokens") or _find(settings, "most_tokens")
-    if in_windows:
-        budget = f"windows of {budget}"
-    if system.traits.is_library:
-        return {
-            "query prefix": settings.get("queries.prefix"),
-            "attention": settings.get("attention"),
-            "token budget": budget,
-            "precision": settings.get("dtype"),
-            "width": settings.get("width"),
-        }
-    if not system.traits.is_package:
-        return {}
-    window = _find(settings.get("pages"), "window")
-    return {
-        "query prefix": _find(settings.get("queries"), "prefix") or "",
-        "token budget": f"windows of {window}" if window else budget,
-        "precision": settings.get("precision", "float32"),
-        "width": settings.get("width"),
-    }
-
-
-def _stated_settings(model: Model, reads_text: bool) -> dict[str, Any]:
+def _stated_settings(model: PublishedModel, reads_text: bool) -> dict[str, Any]:
     """Return the same settings as a model_meta.json states them."""
     arguments = [model.experiment_kwargs, model.loader_kwargs]
     is_causal = _find(arguments, "is_causal")
@@ -191,6 +166,15 @@ def _stated_settings(model: Model, reads_text: bool) -> dict[str, Any]:
     }
 
 
+def _spelt(what: str, value: object) -> str | None:
+    """Write a setting so that the two sides' spellings of one value are equal."""
+    if value is None:
+        return None
+    if what == "query prefix":
+        return repr(SPECIAL_TOKENS.sub("", str(value)))
+    return f"{value:g}" if isinstance(value, float) else str(value).removeprefix("torch.")
+
+
 def _find(settings: object, key: str) -> Any:
     """Return the first value under a key, however deep in tables and lists, or else None."""
     pending = [settings]
@@ -201,12 +185,3 @@ def _find(settings: object, key: str) -> Any:
         if isinstance(holder, dict | list):
             pending += holder.values() if isinstance(holder, dict) else holder
     return None
-
-
-def _spelt(what: str, value: object) -> str | None:
-    """Write a setting so that the two sides' spellings of one value are equal."""
-    if value is None:
-        return None
-    if what == "query prefix":
-        return repr(SPECIAL_TOKENS.sub("", str(value)))
-    return f"{value:g}" if isinstance(value, float) else str(value).removeprefix("torch.")

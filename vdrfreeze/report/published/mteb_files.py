@@ -18,7 +18,7 @@ MODEL_FILE = "model_meta.json"
 ADVICE = "Give one of MTEB's result files, such as results/ORG__MODEL/REVISION/TASK.json."
 
 
-class Model(Record, frozen=True):
+class PublishedModel(Record, frozen=True):
     """What we read of a model_meta.json."""
 
     name: str
@@ -29,7 +29,7 @@ class Model(Record, frozen=True):
     embed_dim: int | list[int] | None = None
 
 
-class Part(NamedTuple):
+class PublishedPart(NamedTuple):
     """One subset of one split of an MTEB task."""
 
     split: str
@@ -40,10 +40,10 @@ class PublishedTask(NamedTuple):
     """One model's scores on one of MTEB's tasks."""
 
     path: Path
-    model: Model
+    model: PublishedModel
     name: str
     revision: str | None  # of the data, if it is stated
-    scores: dict[Part, Metrics]  # under our names for the metrics
+    scores: dict[PublishedPart, Metrics]  # under our names for the metrics
 
 
 class _ResultFile(Record, frozen=True):
@@ -82,7 +82,7 @@ def read(path: Path) -> PublishedTask:
         _json(path), _ResultFile, f"{path} is not a result of MTEB 1.11 or later", ADVICE
     )
     scores = {
-        Part(split, str(values.get("hf_subset", "default"))): dict(_metrics(values))
+        PublishedPart(split, str(values.get("hf_subset", "default"))): dict(_metrics(values))
         for split, subsets in file.scores.items()
         for values in subsets
     }
@@ -95,13 +95,15 @@ def read(path: Path) -> PublishedTask:
     )
 
 
-def _model(result: Path) -> Model:
+def _model(result: Path) -> PublishedModel:
     """Read the model_meta.json beside a result file. Without one, the folders name the model."""
     folder = result.resolve().parent
     path = result.with_name(MODEL_FILE)
     if not path.is_file():
-        return Model(folder.parent.name.replace("__", "/"), folder.name)
-    return convert(_json(path), Model, f"{path} does not describe a model", "Restore the file.")
+        return PublishedModel(folder.parent.name.replace("__", "/"), folder.name)
+    return convert(
+        _json(path), PublishedModel, f"{path} does not describe a model", "Restore the file."
+    )
 
 
 def _json(path: Path) -> Any:
@@ -114,5 +116,5 @@ def _json(path: Path) -> Any:
 def _metrics(values: dict[str, Any]) -> Iterator[tuple[str, float]]:
     for key, value in values.items():
         metric = mteb.metric_named(key)
-        if metric in query.NAMES and type(value) in (int, float) and 0 <= value <= 1:
+        if query.is_metric(metric) and type(value) in (int, float) and 0 <= value <= 1:
             yield metric, float(value)

@@ -14,7 +14,7 @@ from vdrfreeze.report.leaderboard.board import DEFAULT_METRIC, Board
 from vdrfreeze.report.published import counterparts, gaps, query_count
 from vdrfreeze.report.published.counterparts import Counterpart
 from vdrfreeze.report.published.gaps import Gap, OurScore
-from vdrfreeze.report.published.mteb_files import Part, PublishedTask, task_key
+from vdrfreeze.report.published.mteb_files import PublishedPart, PublishedTask, task_key
 
 
 class Line(Record, frozen=True):
@@ -62,7 +62,7 @@ class _Match(NamedTuple):
 
 def task_names(boards: Sequence[Board]) -> set[str]:
     """Return the names that MTEB may have for the boards' tasks."""
-    tasks = (task for board in boards for task, _ in board.group.tasks)
+    tasks = (task for board in boards for _, task, _ in board.group.tasks)
     return {counterpart.name for task in tasks for counterpart in counterparts.of_task(task)}
 
 
@@ -107,7 +107,7 @@ def _matches(board: Board, files: Sequence[PublishedTask]) -> Iterator[_Match]:
     by_task = defaultdict(list)
     for file in files:
         by_task[task_key(file.name)].append(file)
-    for place, (task, _) in enumerate(board.group.tasks):
+    for place, (_, task, _) in enumerate(board.group.tasks):
         for ours in counterparts.of_task(task):
             for file in by_task[task_key(ours.name)]:
                 if board.metric in file.scores.get(ours.part, {}):
@@ -133,7 +133,7 @@ def _gaps(board: Board, matches: Sequence[_Match]) -> Iterator[Gap]:
     for row, entry in zip(board.rows, board.group.entries, strict=True):
         manifest = entry.result.manifest
         for place, counterpart, file in matches:
-            task, score = entry.scores[place]
+            _, task, score = entry.scores[place]
             is_first = score.index == task.results[0].index
             if is_first and counterparts.is_same_model(manifest, file.model):
                 ours = OurScore(row.name, manifest, task, score)
@@ -217,7 +217,7 @@ def _test_split(file: PublishedTask) -> PublishedTask:
 
 
 def _by_query_count(
-    files: Sequence[PublishedTask], parts: Sequence[Part]
+    files: Sequence[PublishedTask], parts: Sequence[PublishedPart]
 ) -> Iterator[tuple[int | None, list[PublishedTask]]]:
     """Split files by their numbers of queries. Each joins the greatest numbers that it fits."""
     least = ([query_count.least(file.scores[part]) or 0 for part in parts] for file in files)
@@ -239,7 +239,7 @@ def _mean(file: PublishedTask, metric: str) -> float:
     return fsum(metrics[metric] for metrics in file.scores.values()) / len(file.scores)
 
 
-def _title(name: str, parts: Sequence[Part]) -> str:
+def _title(name: str, parts: Sequence[PublishedPart]) -> str:
     if len(parts) > 1:
         return f"{name}, mean of {len(parts)} subsets"
     return name if parts[0].subset == "default" else f"{name}, {parts[0].subset}"

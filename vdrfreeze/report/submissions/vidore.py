@@ -5,7 +5,6 @@ That is a file of metrics for the English queries of each domain of ViDoRe v3, a
 
 import re
 from collections.abc import Iterable, Iterator
-from math import fsum
 from typing import Any
 
 from vdrfreeze import files
@@ -15,7 +14,7 @@ from vdrfreeze.formats.json_files import pretty_json
 from vdrfreeze.formats.manifest import Manifest, Score, TaskResult
 from vdrfreeze.progress import Reporter
 from vdrfreeze.report.exports import File
-from vdrfreeze.report.outcomes import Outcome, Scored
+from vdrfreeze.results.result import Scored
 
 ENGLISH_TASK = re.compile(r"vidore-v3(?:\.1)?/(\w+)/en")
 PROTOCOLS = ("standard", "mteb")  # which have trec_eval's gains
@@ -24,7 +23,7 @@ METRICS = {
     "map": "map@100",
     "recip_rank": "mrr@100",
     **{f"P_{k}": f"precision@{k}" for k in (1, 5, 10, 20)},
-    **{f"recall_{k}": f"recall@{k}" for k in (1, 5, 10, 20, 100)},
+    **{f"recall_{k}": f"recall@{k}" for k in (1, 5, 10, 20, 50, 100)},
     **{f"ndcg_cut_{k}": f"ndcg@{k}" for k in (1, 5, 10, 20, 100)},
     **{f"map_cut_{k}": f"map@{k}" for k in (1, 10, 100)},
 }
@@ -43,7 +42,7 @@ def submission(manifest: Manifest, scored: Iterable[Scored], reporter: Reporter)
     domains = {name.split("/")[1] for name in identity.specs("vidore-v3")}
     if missing := sorted(domains - by_domain.keys()):
         reporter.warn(f"the leaderboard also requires {', '.join(missing)}")
-    name = files.safe_name(manifest.run.name or manifest.system.name)
+    name = files.safe_name(manifest.name)
     for domain, one in by_domain.items():
         path = f"results/metrics/{name}/vidore_v3_{domain}.json"
         yield path, pretty_json(_metrics_file(manifest, domain, one))
@@ -52,10 +51,9 @@ def submission(manifest: Manifest, scored: Iterable[Scored], reporter: Reporter)
 
 
 def _metrics_file(manifest: Manifest, domain: str, scored: Scored) -> dict[str, Any]:
-    task, score, queries = scored
+    _, task, score = scored
     values = {theirs: score.metrics[ours] for theirs, ours in METRICS.items()}
-    values["recall_50"] = fsum(map(_recall_at_50, queries.values())) / len(queries)
-    values["num_queries"] = len(queries)
+    values["num_queries"] = score.counts.queries
     return {
         "dataset": f"vidore/vidore_v3_{domain}",
         "split": task.spec.split,
@@ -74,29 +72,24 @@ def _metrics_file(manifest: Manifest, domain: str, scored: Scored) -> dict[str, 
     }
 
 
-def _recall_at_50(outcome: Outcome) -> float:
-    relevant = {page for page, grade in outcome.judgment.grades if grade > 0}
-    return len(relevant.intersection(outcome.pages[:50])) / len(relevant) if relevant else 0.0
-
-
 def _timing(manifest: Manifest, task: TaskResult, score: Score) -> dict[str, float | None]:
     """Return the times in milliseconds, from the run's mean rates. What it did not time is None.
 
     The work of a fusion or a reranking lies partly in other runs, so it has no times.
     """
-    run, traits = manifest.run, manifest.system.traits
+    run = manifest.run
     pages, queries = score.counts.pages, score.counts.queries
     costs = run.costs.get(task.name, {}).get(score.index)
 
     def encoding(stage: str) -> float | None:
-        if not traits.has_vectors:
+        if not score.has_vectors:
             return 0.0
         done = run.computed.get(stage)
         return 1000 * run.seconds.get(stage, 0) / done if done else None
 
     per_page, per_query = encoding("encoding_pages"), encoding("encoding_queries")
     indexing = search = None
-    if costs and not traits.is_derived and not traits.is_imported:
+    if costs and not manifest.parents and not manifest.system.is_imported:
         if per_page is not None:
             indexing = per_page * pages + 1000 * (costs.build_seconds or 0)
         if per_query is not None and costs.queries_per_second:
@@ -145,13 +138,12 @@ def _node_id(result: Manifest) -> str:
 
 def _node(result: Manifest) -> dict[str, Any]:
     system = result.system
-    traits = system.traits
-    role = "Fusion" if system.kind == "fusion" else "Reranker"
-    modalities = {"image": traits.renders, "text": traits.reads_text}
+    score = result.tasks[0].results[0]
+    modalities = {"image": score.images, "text": score.text}
     return {
         "id": _node_id(result),
-        "component_type": role if traits.is_derived else "Retriever",
+        "component_type": {0: "Retriever", 1: "Reranker"}.get(len(result.parents), "Fusion"),
         "model_name": system.origin.get("model", system.name),
         "modalities": [modality for modality, is_read in modalities.items() if is_read],
-        "description": traits.description,
+        "description": system.description,
     }

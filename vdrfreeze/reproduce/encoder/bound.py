@@ -16,7 +16,7 @@ from math import exp, inf
 from vdrfreeze.formats.manifest import Metrics, Score
 from vdrfreeze.formats.ranking import TOP, Ranking
 from vdrfreeze.formats.verdict import EncoderSample, TaskSample
-from vdrfreeze.metrics import means
+from vdrfreeze.metrics import means, query
 from vdrfreeze.pipeline.ranking_rules import Rankings
 from vdrfreeze.reproduce.context import ReproduceContext, TaskCheck
 from vdrfreeze.reproduce.encoder.effect import log_choose
@@ -59,14 +59,19 @@ def worst_ranking(fresh: Ranking, encoded: Collection[str], slack: float) -> Ran
     return Ranking([page for _, page in best], fresh.query, [value for value, _ in best])
 
 
-def by_query(one: TaskCheck, rankings: Rankings) -> list[Metrics]:
+def by_query(context: ReproduceContext, one: TaskCheck, rankings: Rankings) -> list[Metrics]:
     """Measure each query's ranking."""
-    return means.by_query(one.task.judgments(), *rankings, one.task.protocol)
+    metrics = (*query.SIGNED, *context.options.metrics)
+    return means.by_query(one.task.judgments(), *rankings, one.task.protocol, metrics)
 
 
 def gains(context: ReproduceContext, one: TaskCheck, score: Score, fresh: Rankings) -> list[float]:
     """Return how much higher each query's nDCG@10 is as signed than from the `fresh` rankings."""
-    both = zip(by_query(one, context.signed_rankings(score)), by_query(one, fresh), strict=True)
+    both = zip(
+        by_query(context, one, context.signed_rankings(score)),
+        by_query(context, one, fresh),
+        strict=True,
+    )
     return [signed[METRIC] - anew[METRIC] for signed, anew in both]
 
 
@@ -82,8 +87,8 @@ def record(
 
     `part` has the sample and the worst rankings, if some pages were not encoded.
     """
-    anew = by_query(one, fresh)
-    proved = by_query(one, part[1]) if part else anew
+    anew = by_query(context, one, fresh)
+    proved = by_query(context, one, part[1]) if part else anew
     context.found[one.signed.name, score.index, score.protocol] = Found(proved, excess)
     # A derived result takes the first task's first index, however this task's are ordered.
     if score.index == context.manifest.tasks[0].results[0].index:

@@ -2,26 +2,22 @@
 
 from functools import partial
 
-from vdrfreeze.errors import CheckFailed, RendererDrift, Unavailable
-from vdrfreeze.formats.system import SystemRecord
+from vdrfreeze.errors import CheckFailed, RendererDrift
 from vdrfreeze.formats.verdict import TaskSample
-from vdrfreeze.pipeline.data import reload
-from vdrfreeze.pipeline.embed import find_package
-from vdrfreeze.pipeline.embed.encode import Model
-from vdrfreeze.pipeline.embed.from_text import TextSource, source_for
+from vdrfreeze.models import finding
+from vdrfreeze.models.base import Model
+from vdrfreeze.models.encoding import EncoderSource
 from vdrfreeze.pipeline.embed.python_object import ObjectModel
-from vdrfreeze.pipeline.models import library_model
-from vdrfreeze.pipeline.models.library_model import LibraryModel
-from vdrfreeze.pipeline.snapshots import snapshot
+from vdrfreeze.reproduce import drift
 from vdrfreeze.reproduce.context import ReproduceContext
 from vdrfreeze.reproduce.encoder import bound, closeness, cut, effect
-from vdrfreeze.reproduce.encoder.closeness import Tolerances
 from vdrfreeze.reproduce.encoder.sampled_task import SampledTask
 
 
 def check(context: ReproduceContext) -> str:
     """Encode each task's sample again. Raises CheckFailed if the signed vectors are not honest."""
-    model, tolerances = _model(context)
+    model = _model(context)
+    tolerances = closeness.of_model(model)
     if (kind := model.record().kind) != context.manifest.system.kind:
         raise CheckFailed(
             f"it is signed as {context.manifest.system.kind}, and its encoder is {kind}"
@@ -33,7 +29,7 @@ def check(context: ReproduceContext) -> str:
         SampledTask(context, one, requests)
         for one, requests in zip(context.checks, rendered, strict=True)
     ]
-    source = source_for(context.scratch, context.executor, model, None)
+    source = EncoderSource(context.ws, model, None)
     for one, task in zip(context.checks, tasks, strict=True):
         own = source.for_task(one.task.base)
         task.set_fresh_queries(own.encode_queries(task.query_names()))
@@ -44,55 +40,34 @@ def check(context: ReproduceContext) -> str:
     samples: list[TaskSample] = []
     if not faults:
         problem = f"the signed vectors favour the judgments more than noise can (seed {seed})"
-        with context.executor.stage("Rescoring", len(tasks), "task") as advance:
+        with context.ws.stage("Rescoring", len(tasks), "task") as advance:
             for task in tasks:
                 samples += task.rescore()
                 faults += task.aimed_effects(tolerances, effect.FALSE_ALARM / len(tasks))
                 advance(1)
     if faults and any(task.has_other_pixels() for task in tasks):
-        advice = "Verify with the signer's release of vdrfreeze."
-        raise RendererDrift("the pages render differently here, and so do their vectors", advice)
+        raise RendererDrift(
+            "the pages render differently here, and so do their vectors", drift.ADVICE
+        )
     if faults:
         raise CheckFailed(problem, evidence=faults)
-    if isinstance(source, TextSource):
-        for one in context.checks:
-            count = partial(source.for_task(one.task.base).cut_findings, one.task)
-            cut.require_as_signed(context, one, count)
+    for one in context.checks:
+        count = partial(source.for_task(one.task.base).cut_findings, one.task)
+        cut.require_as_signed(context, one, count)
 
     pairs = {(signed.digest, fresh.digest) for task in tasks for signed, fresh in task.references()}
     exact = sum(signed == fresh for signed, fresh in pairs)
     return bound.conclude(context, samples, len(pairs), exact)
 
 
-def _model(context: ReproduceContext) -> tuple[Model, Tolerances]:
+def _model(context: ReproduceContext) -> Model:
     """Return the encoder that the result names: rebuilt from its files, or the caller's object."""
     record = context.manifest.system
-    if record.traits.is_imported:
-        raise Unavailable("the result was imported, so it names no encoder")
-    if record.traits.is_library:
-        library = rebuilt_library(context, record)
-        return library, closeness.by_dtype(library.settings.dtype)
-    if not record.traits.is_package:
-        if "roles" in record.settings:
-            raise CheckFailed(f"it is signed as {record.kind}, and has a package's settings")
-        if context.options.encoder is None:
-            raise Unavailable("the encoder is a Python object", "Pass it to vdrfreeze.verify.")
-        model = ObjectModel(context.options.encoder)
-        if model.record().settings["declared"] != record.settings.get("declared"):
-            raise CheckFailed("the object's settings are not those that were signed")
-        return model, closeness.tolerances(None)
-    reload.obtain(context.scratch, find_package.sourced_files(record), context.options.copies)
-    package = find_package.recorded(context.scratch, record)
-    return package, closeness.tolerances(package.spec)
-
-
-def rebuilt_library(context: ReproduceContext, record: SystemRecord) -> LibraryModel:
-    """Return a model that its own library runs, from the store's files and the user's copies."""
-    try:
-        reload.obtain(context.scratch, snapshot.sourced_files(record), context.options.copies)
-    except Unavailable as error:
-        if name := snapshot.hub_name(record):
-            advice = f"{error.advice} `vdrfreeze encoder check {name}` fetches this one."
-            raise Unavailable(error.problem, advice, error.evidence) from error
-        raise
-    return library_model.recorded(context.scratch, context.executor, record)
+    if record.traits.model == "object" and "roles" in record.settings:
+        raise CheckFailed(f"it is signed as {record.kind}, and has a package's settings")
+    if record.traits.model != "object" or context.options.encoder is None:
+        return finding.recorded(context.ws, record, context.options.copies)
+    model = ObjectModel(context.options.encoder)
+    if model.record().settings["declared"] != record.settings.get("declared"):
+        raise CheckFailed("the object's settings are not those that were signed")
+    return model

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vdrfreeze.formats.encoder import EncoderSpec
 from vdrfreeze.formats.vectors import Embedding, Floats, is_scorable
+from vdrfreeze.models.base import Model
 from vdrfreeze.retrieval import fixed
 
 STRAY_COSINE = 0.7  # a token with no closer match than this is another token
@@ -41,19 +41,11 @@ class Tolerances(NamedTuple):
     query: Tolerance
 
 
-def tolerances(package: EncoderSpec | None) -> Tolerances:
-    """Return the tolerances of a package, or for None those of a caller's own object."""
-    if package is None:
-        return Tolerances(EXTERNAL, EXTERNAL)
-    by_precision = FLOAT16 if package.precision == "float16" else FLOAT32
-    if package.family == "ocr":
-        return Tolerances(OCR_PAGE._replace(noise=by_precision.noise), by_precision)
-    return Tolerances(by_precision, by_precision)
-
-
-def by_dtype(dtype: str | None) -> Tolerances:
-    """Return the tolerances of a model that its own library runs with weights of this type."""
-    tolerance = {"float32": FLOAT32, "float16": FLOAT16}.get(dtype or "", EXTERNAL)
+def of_model(model: Model) -> Tolerances:
+    """Return a model's tolerances, which follow from the precision of its arithmetic."""
+    tolerance = {"float32": FLOAT32, "float16": FLOAT16}.get(model.precision or "", EXTERNAL)
+    if model.record().settings.get("family") == "ocr":
+        return Tolerances(OCR_PAGE._replace(noise=tolerance.noise), tolerance)
     return Tolerances(tolerance, tolerance)
 
 

@@ -1,16 +1,14 @@
 """Compares one task's sample, as it was signed, with the same sample encoded again."""
 
-from vdrfreeze.store.refs import VectorRef
-
 from collections.abc import Iterable, Iterator, Sequence
 from math import sqrt
 
 from vdrfreeze.formats import index
 from vdrfreeze.formats.manifest import Score
 from vdrfreeze.formats.verdict import TaskSample
+from vdrfreeze.metrics.query import cutoff_of
+from vdrfreeze.models.encoding import EncoderSource, PageParts, page_parts
 from vdrfreeze.pipeline import indexing
-from vdrfreeze.pipeline.embed.encode import EncoderSource
-from vdrfreeze.pipeline.embed.from_text import PageParts, TextSource
 from vdrfreeze.pipeline.ranking_rules import Rankings
 from vdrfreeze.pipeline.render.page_job import RenderRequest
 from vdrfreeze.pipeline.search import Search
@@ -21,6 +19,7 @@ from vdrfreeze.reproduce.encoder.closeness import Tolerances
 from vdrfreeze.reproduce.encoder.effect import Pair
 from vdrfreeze.reproduce.encoder.text import TextCheck
 from vdrfreeze.retrieval import fixed
+from vdrfreeze.store.refs import VectorRef
 from vdrfreeze.verifier.policy.found import Sizes
 from vdrfreeze.verify_options import as_number
 
@@ -46,7 +45,8 @@ class SampledTask:
         if any(0 < spec.rescore < len(task.pages) for spec in self._specs):
             context.note_every_page(one, "an index with two stages")
             size = len(task.pages)
-        self._sample = sample.choose(task, by_index, size, context.seed, context.options.cutoff)
+        cutoff = max(map(cutoff_of, (bound.METRIC, *context.options.metrics)))
+        self._sample = sample.choose(task, by_index, size, context.seed, cutoff)
         self._contests = sample.contests(task, by_index)
         self._page_rows = [r for r, page in enumerate(task.pages) if page.id in self._sample.pages]
         self._row_of = {page.id: row for row, page in reversed(list(enumerate(task.pages)))}
@@ -59,19 +59,9 @@ class SampledTask:
 
     def encode_pages(self, source: EncoderSource) -> None:
         """Encode the sampled pages again. If the encoder reads text, that is checked first."""
-        misread: dict[int, VectorRef] = {}
-        if isinstance(source, TextSource):
-            signed, anew = self._texts()
-            expected = source.encode_parts(self._task, self._parts(self._page_rows, signed))
-            if anew:
-                encoded = source.encode_parts(self._task, self._parts(list(anew), anew))
-                misread = dict(zip(anew, encoded, strict=True))
-        else:
-            requests = [self._requests[row] for row in self._page_rows]
-            names = (f"page {self._task.pages[row].id}" for row in self._page_rows)
-            rendered = self._context.renderer.rendered
-            by_request = source.encode_pages(dict(zip(requests, names, strict=True)), rendered)
-            expected = [by_request[request] for request in requests]
+        signed, anew = self._texts()
+        expected = source.encode_pages(self._parts(self._page_rows, signed))
+        misread = dict(zip(anew, source.encode_pages(self._parts(list(anew), anew)), strict=True))
         for row, vectors in zip(self._page_rows, expected, strict=True):
             self._expected_pages[row] = vectors
             self._fresh_pages[row] = misread.get(row, vectors)
@@ -118,7 +108,7 @@ class SampledTask:
         """Rank every query again under each index, and say what that proves of the score."""
         context = self._context
         pages = [*self._signed.pages, *self._fresh_pages]
-        built = indexing.build(context.scratch, context.executor, pages, self._specs)
+        built = indexing.build(context.ws, pages, self._specs)
         for score, spec in zip(self._one.scores, self._specs, strict=True):
             yield self._rescore_index(score, built[spec])
 
@@ -156,22 +146,17 @@ class SampledTask:
         differing = check.read_by_ocr(self._sample.pages, self._contests)
         return (
             {row: check.signed.refs[row] for row in self._page_rows},
-            {row: TextRef.put(context.scratch, text) for row, text in differing.items()},
+            {row: TextRef.put(context.ws.store, text) for row, text in differing.items()},
         )
 
     def _parts(self, rows: Sequence[int], texts: dict[int, TextRef]) -> list[PageParts]:
         """Return what the encoder reads of these pages."""
-        pixels = {
-            row: (self._requests[row], self._context.renderer.for_worker(self._requests[row]))
-            for row in (rows if self._requests else ())
-        }
-        return [PageParts(self._task.pages[r].id, texts.get(r), pixels.get(r)) for r in rows]
+        return page_parts(self._task, rows, texts, self._requests, self._context.renderer)
 
     def _rescore_index(self, score: Score, built: indexing.Index) -> TaskSample:
         context = self._context
         search = Search(
-            context.scratch,
-            context.executor,
+            context.ws,
             self._task,
             built,
             self._fresh_pages,
@@ -231,5 +216,5 @@ class SampledTask:
         return max((closeness.max_distance(fresh, signed) for signed, fresh in pairs), default=0.0)
 
     def _load(self, signed: VectorRef, fresh: VectorRef) -> Pair:
-        load = self._context.scratch.vectors.load
+        load = self._context.ws.store.vectors.load
         return Pair(load(signed), load(fresh))

@@ -22,7 +22,7 @@ from vdrfreeze.pipeline.data import reload
 from vdrfreeze.pipeline.text import layer, ocr, stored
 from vdrfreeze.pipeline.text.stage import TextStage
 from vdrfreeze.pipeline.text.stored import TaskText
-from vdrfreeze.reproduce import findings
+from vdrfreeze.reproduce import drift, findings
 from vdrfreeze.reproduce.context import ReproduceContext, TaskCheck
 from vdrfreeze.reproduce.encoder import effect
 from vdrfreeze.reproduce.encoder.closeness import OCR_PAGE
@@ -46,9 +46,9 @@ def signed_text(context: ReproduceContext, one: TaskCheck) -> TaskText:
     record = one.scores[0].text
     if not isinstance(record, TextRecord) or any(score.text != record for score in one.scores):
         raise CheckFailed(f"{one}: its scores do not name one text of the pages")
-    if record.ocr is None and not context.scratch.blobs.holds(record.sha256):
-        TextStage.as_signed(context.scratch, context.executor, record).of(one.task)
-    return TaskText(context.scratch, record)
+    if record.ocr is None and not context.ws.store.blobs.holds(record.sha256):
+        TextStage.as_signed(context.ws, record).of(one.task)
+    return TaskText(context.ws.store, record)
 
 
 def require_counts(context: ReproduceContext) -> None:
@@ -66,7 +66,7 @@ class TextCheck:
         self._one = one
         self._task = one.task
         self.signed = signed_text(context, one)
-        self._stage = TextStage.as_signed(context.scratch, context.executor, self.signed.record)
+        self._stage = TextStage.as_signed(context.ws, self.signed.record)
 
         if len(self.signed.refs) != len(self._task.pages):
             raise CheckFailed(f"{one}: the stored text does not have a line for each page")
@@ -87,7 +87,7 @@ class TextCheck:
         context.lacking.note_corrections(one.signed.spec.name, self._corrections())
         with suppress(Unavailable):  # the stage also looks where such files are installed
             pins = ocr.language_files(self.signed.record)
-            reload.obtain(context.scratch, ((None, pin) for pin in pins), context.options.copies)
+            reload.obtain(context.ws.store, ((None, pin) for pin in pins), context.options.copies)
 
     def read_by_ocr(
         self, pages: Collection[str], contests: Sequence[Contest]
@@ -151,12 +151,9 @@ class TextCheck:
         theirs = self._context.manifest.run.versions
         sources = {self.signed[row].source for row in rows}
         ours = version.installed(*layer.LIBRARIES, *(ocr.READERS if "ocr" in sources else ()))
-        drift = [
-            f"{n} {theirs[n]} there, {v} here" for n, v in ours.items() if theirs.get(n, v) != v
-        ]
-        if drift and rows and "provided" not in sources:
-            advice = "Verify with the signer's release of vdrfreeze."
-            raise RendererDrift(f"the pages read differently: {'; '.join(drift)}", advice, problems)
+        libraries = drift.between(self._context.manifest, {n: ours[n] for n in ours if n in theirs})
+        if libraries and rows and "provided" not in sources:
+            raise RendererDrift(f"the pages read differently: {libraries}", drift.ADVICE, problems)
         raise CheckFailed(NOT_THE_PAGES, evidence=problems)
 
 

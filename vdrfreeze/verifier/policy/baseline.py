@@ -9,10 +9,10 @@ from vdrfreeze.formats import scenes
 from vdrfreeze.formats.benchmark import data_id
 from vdrfreeze.formats.manifest import Manifest, Metrics, Score, TaskResult
 from vdrfreeze.formats.policy import Baseline
-from vdrfreeze.formats.protocol import named
-from vdrfreeze.formats.ranking import Judgment, Ranking
-from vdrfreeze.metrics import means, query, significance, units
+from vdrfreeze.formats.ranking import Judgment
+from vdrfreeze.metrics import query, significance, units
 from vdrfreeze.metrics.units import Judged
+from vdrfreeze.verifier import measuring
 from vdrfreeze.verifier.mismatch import require_none
 from vdrfreeze.verifier.policy.found import Found, ScoreKey
 from vdrfreeze.verifier.signed_result import SignedResult
@@ -45,7 +45,7 @@ def regressions(
     Raises CheckFailed if the two results cannot be compared.
     """
     old, new = baseline.retrieval(), result.retrieval()
-    if unknown := [metric for metric in rule.metrics if metric not in query.NAMES]:
+    if unknown := [metric for metric in rule.metrics if not query.is_metric(metric)]:
         raise CheckFailed(f"there is no metric {unknown[0]}")
     if baseline.folder.samefile(result.folder):
         raise CheckFailed(f"{rule.result} is the result itself, and cannot be its baseline")
@@ -64,8 +64,12 @@ def regressions(
             for metric in rule.metrics:
                 paired = {
                     name: (
-                        _by_query(baseline, theirs),
-                        _worse(_by_query(result, ours), found.get((name, now, protocol)), metric),
+                        measuring.by_query(baseline, theirs, [metric]),
+                        _worse(
+                            measuring.by_query(result, ours, [metric]),
+                            found.get((name, now, protocol)),
+                            metric,
+                        ),
                     )
                     for name, (theirs, ours) in tasks.items()
                 }
@@ -133,14 +137,6 @@ def _data(task: TaskResult, score: Score) -> tuple[str, str]:
 
 def _scene(task: TaskResult) -> object:
     return task.change if (task.variant or "").startswith(scenes.PREFIX) else None
-
-
-def _by_query(result: SignedResult, score: Score) -> list[Metrics]:
-    digests = score.digests
-    judgments = result.lines(digests.judgments, Judgment)
-    for_mrr = result.lines(digests.mrr_rankings, Ranking) if digests.mrr_rankings else None
-    rankings = result.lines(digests.rankings, Ranking)
-    return means.by_query(judgments, rankings, for_mrr, named(score.protocol))
 
 
 def _worse(signed: list[Metrics], found: Found | None, metric: str) -> list[Metrics]:

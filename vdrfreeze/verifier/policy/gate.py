@@ -15,7 +15,7 @@ from vdrfreeze.formats.manifest import Manifest
 from vdrfreeze.formats.policy import Baseline, Policy
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.metrics import query
-from vdrfreeze.verifier import leakage, retrieval, signed_result
+from vdrfreeze.verifier import leakage, measuring, retrieval, signed_result
 from vdrfreeze.verifier.policy import baseline, scores
 from vdrfreeze.verifier.policy.coverage import Coverage
 from vdrfreeze.verifier.policy.found import Found, ScoreKey, judged
@@ -43,17 +43,17 @@ class Gate(NamedTuple):
         return max(rules.depth, "scores" if rules.ceilings else "metrics", key=DEPTHS.index)
 
     @property
-    def cutoff(self) -> int:
-        """The deepest rank that a floor or the baseline looks at."""
+    def metrics(self) -> list[str]:
+        """The metrics that a floor or the baseline looks at."""
         rules = self.policy
         metrics = [floor.metric for floor in rules.floors]
         metrics += rules.baseline.metrics if rules.baseline else ()
-        return max((int(m.partition("@")[2]) for m in metrics if m in query.NAMES), default=1)
+        return list(filter(query.is_metric, metrics))
 
     def rules(self, result: SignedResult, found: Mapping[ScoreKey, Found]) -> Iterator[Rule]:
         """Yield the rules for a result whose metrics hold, but those on the sample and the text."""
         rules = self.policy
-        manifest = result.retrieval()
+        manifest = measuring.with_metrics(result, result.retrieval(), self.metrics)
         coverage = self.coverage(judged(manifest, found))
         yield f"threshold = {rules.threshold}", partial(_too_few_signers, result, rules.threshold)
         yield from self._task_rules(coverage)
@@ -145,7 +145,7 @@ def _too_few_signers(result: SignedResult, threshold: int) -> Iterator[str]:
 
 
 def _imported(system: SystemRecord) -> Iterator[str]:
-    if system.traits.is_imported:
+    if system.is_imported:
         yield f"the result is imported ({system.kind})"
 
 

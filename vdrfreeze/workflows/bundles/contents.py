@@ -1,7 +1,5 @@
 """Collects the blobs that a bundle needs, and makes its index."""
 
-from vdrfreeze.store.refs import VectorRef
-
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
@@ -9,30 +7,28 @@ from vdrfreeze import limits
 from vdrfreeze.errors import BadInput, CheckFailed, Unavailable
 from vdrfreeze.formats import bundle, vectors
 from vdrfreeze.formats.base import Pin
+from vdrfreeze.formats.benchmark import Bench
 from vdrfreeze.formats.leakage import Audit
 from vdrfreeze.formats.lockfile import LockedTask
 from vdrfreeze.formats.manifest import FILE_NAME, Manifest
 from vdrfreeze.formats.task import Task
+from vdrfreeze.models import finding
+from vdrfreeze.models.base import ModelFiles, require_passed
 from vdrfreeze.pipeline import result_files
 from vdrfreeze.pipeline.data import lock, reload, resolve, sensitive
 from vdrfreeze.pipeline.data.plan import LockOptions
-from vdrfreeze.pipeline.embed import find_package, result_vectors
-from vdrfreeze.pipeline.embed.encode import require_passed
-from vdrfreeze.pipeline.embed.onnx_package import PackageModel
-from vdrfreeze.pipeline.executor import Executor
-from vdrfreeze.pipeline.models import records
+from vdrfreeze.pipeline.embed import result_vectors
 from vdrfreeze.pipeline.render.page_job import RenderRequest
 from vdrfreeze.pipeline.render.renderer import PageRenderer
-from vdrfreeze.pipeline.snapshots import snapshot
-from vdrfreeze.pipeline.snapshots.snapshot import Snapshot
 from vdrfreeze.pipeline.text import language_files, stored
 from vdrfreeze.pipeline.text.stage import needs_of
-from vdrfreeze.sources.fetcher import Fetcher
+from vdrfreeze.store.refs import VectorRef
 from vdrfreeze.store.vector_store import SHARD_BYTES
 from vdrfreeze.verifier import kinds
 from vdrfreeze.verifier.signed_result import SignedResult
 from vdrfreeze.workflows.bundles import descriptions
 from vdrfreeze.workflows.bundles.inventory import Inventory
+from vdrfreeze.workspace.workspace import Workspace
 
 
 class Contents:
@@ -43,16 +39,12 @@ class Contents:
     `with_data`, pinned files are not collected, and a result's need not be in the store.
     """
 
-    def __init__(
-        self, fetcher: Fetcher, executor: Executor, with_data: bool, with_sensitive: bool
-    ) -> None:
+    def __init__(self, ws: Workspace, with_data: bool, with_sensitive: bool) -> None:
         self._with_sensitive = with_sensitive
         self._with_data = with_data
-        self._fetcher = fetcher
-        self._executor = executor
-        self._store = fetcher.store
-        self._scratch = fetcher.store.scratch()
-        self.blobs = self._scratch.blobs
+        self._ws = ws
+        self._scratch = ws.scratch()
+        self.blobs = self._scratch.store.blobs
         self.inventory = Inventory()  # the pinned files
         self._digests: set[str] = set()  # of the results' own files, and of the entries
         self._lockfiles: set[tuple[str, str]] = set()  # each entry's name and blob
@@ -62,10 +54,10 @@ class Contents:
         self._vectors: dict[str, VectorRef] = {}
         self._pages: dict[str, str] = {}
 
-    def add_benchmarks(self, names: Sequence[str], protocols: Sequence[str], locked: bool) -> None:
+    def add_benchmarks(self, benches: Sequence[Bench], protocols: Sequence[str]) -> None:
         """Add the files of these benchmarks, fetching them if need be, and a lockfile for each."""
-        resolved, _ = resolve.select(names, protocols, self._fetcher.reporter, self._fetcher)
-        tasks = lock.fetch_tasks(self._fetcher, resolved, LockOptions(locked=locked)).tasks
+        resolved, _ = resolve.select(benches, protocols, self._ws.fetcher)
+        tasks = lock.fetch_tasks(self._ws.fetcher, resolved, LockOptions()).tasks
         if self._with_data:
             self._require_allowed(tasks)
         by_benchmark = defaultdict(list)
@@ -81,7 +73,7 @@ class Contents:
             self._lockfiles.add((name, self._add_bytes(encoded)))
         self._tasks += tasks
         for task in tasks if self._with_data else ():
-            self._add_language_files(task, locked)
+            self._add_language_files(task)
 
     def add_result(self, result: SignedResult) -> None:
         """Add a result of any kind, with the data and the encoder from which it was made."""
@@ -99,29 +91,29 @@ class Contents:
         """Add a retrieval result's vectors. Raises Unavailable if the store lacks any."""
         if kinds.of(result) is kinds.RETRIEVAL:
             manifest = result.retrieval()
-            own = [] if manifest.system.kind == "bm25" else result_vectors.distinct_scores(manifest)
-            for score in result_files.of(result).with_vectors if result.parents() else own:
-                found = result_vectors.find(self._store, result, score)
+            own = [] if manifest.system.reads_text else result_vectors.distinct_scores(manifest)
+            for score in result_files.of(result).with_vectors or ([] if result.parents() else own):
+                found = result_vectors.find(self._ws.store, result, score)
                 self._vectors |= {ref.digest: ref for ref in (*found.pages, *found.queries)}
 
-    def add_encoder(self, model: PackageModel) -> None:
-        """Add an encoder package, once it has passed its checks on the probes."""
+    def add_model(self, files: ModelFiles | None) -> None:
+        """Add a model's files, if it has any. A package must first pass its checks from them."""
+        if files is None:
+            return
         try:
-            require_passed(model.name, model.loader().check(self._scratch, self._executor.machine))
+            if files.loader:
+                require_passed(
+                    files.name, files.loader.check(self._scratch.store, self._ws.machine)
+                )
         except BadInput as error:
-            problem = f"encoder {model.name} is incomplete: {error.problem}"
+            problem = f"encoder {files.name} is incomplete: {error.problem}"
             raise BadInput(problem, error.advice) from error
-        self._encoders.add((model.name, self._add_bytes(descriptions.encode_encoder(model))))
-        self.inventory.add("models", model.pins)
-
-    def add_model(self, files: Snapshot) -> None:
-        """Add the files of a model that its own library runs. Packing never runs that library."""
-        self._encoders.add((files.name, self._add_bytes(files.encode())))
+        self._encoders.add((files.name, self._add_bytes(files.description)))
         self.inventory.add("models", files.pins)
 
     def add_pages(self) -> None:
         """Render and add the PDF pages of all tasks so far. Images travel in their own files."""
-        renderer = PageRenderer(self._scratch, self._executor)
+        renderer = PageRenderer(self._scratch)
         renderer.render(
             RenderRequest.of(page, task)
             for task in self._tasks
@@ -152,26 +144,26 @@ class Contents:
     def _require_allowed(self, tasks: Sequence[sensitive.PinnedTask]) -> None:
         if not self._with_sensitive:
             advice = f"{sensitive.ADVICE} --no-data leaves them out."
-            sensitive.require_none(self._store, tasks, advice)
+            sensitive.require_none(self._ws.store, tasks, advice)
 
     def _add_bytes(self, data: bytes) -> str:
         digest = self.blobs.put([data])
         self._digests.add(digest)
         return digest
 
-    def _add_language_files(self, task: Task, locked: bool) -> None:
+    def _add_language_files(self, task: Task) -> None:
         """Add the files that OCR needs for a task's scans, or say that the bundle lacks them."""
         try:
-            needs = needs_of(self._scratch, self._executor, task)
-            for files in language_files.snapshots(self._fetcher, needs.language_files, locked):
-                self.add_model(files)
+            needs = needs_of(self._scratch, task)
+            for files in language_files.snapshots(self._ws.fetcher, needs.language_files):
+                self.add_model(ModelFiles.of(files))
         except (BadInput, Unavailable) as error:  # a visual model does without
-            self._fetcher.reporter.warn(f"text systems cannot read {task.name}: {error.problem}")
+            self._ws.reporter.warn(f"text systems cannot read {task.name}: {error.problem}")
 
     def _add_data(self, result: SignedResult) -> None:
         """Add the files that a result pins, and read its tasks and run its encoder from them."""
         sources = result_files.of(result)
-        reload.obtain(self._scratch, [*sources.data, *sources.encoder])
+        reload.obtain(self._scratch.store, [*sources.data, *sources.encoder])
         manifest = kinds.of(result).manifest(result)
         if not isinstance(manifest, Audit):
             self._require_allowed(manifest.tasks)
@@ -184,25 +176,21 @@ class Contents:
             for signed in manifest.tasks:
                 if not signed.variant:
                     by_protocol = reload.protocol_tasks(
-                        self._scratch, signed, (), manifest.run.revision
+                        self._scratch.store, signed, (), manifest.run.revision
                     )
                     self._tasks.append(next(iter(by_protocol.values())).base)
-            for system in (records.model_of(one.system) for one in result_files.lineage(manifest)):
-                if system.traits.is_package:
-                    self.add_encoder(find_package.recorded(self._scratch, system))
-                elif system.traits.is_library:
-                    self.add_model(snapshot.of_record(self._scratch, system))
+            for one in manifest.lineage:
+                self.add_model(finding.files_recorded(self._scratch.store, one.system))
 
     def _add_text(self, sources: result_files.ResultFiles) -> None:
         """Add the pages' text that a result names, and the files with which OCR read it."""
         for digest in sources.text:
-            stored.require(self._scratch, digest)
+            stored.require(self._scratch.store, digest)
             size = self.blobs.path(digest).stat().st_size
             self.inventory.add("documents", [Pin(f"text-{digest[:16]}.jsonl", digest, size)])
-        language_files.obtain(self._scratch, sources.ocr)
-        offline = Fetcher(self._scratch, self._fetcher.reporter, offline=True)
+        language_files.obtain(self._scratch.store, sources.ocr)
         for pin in dict.fromkeys(sources.ocr):
-            self.add_model(language_files.snapshot_of(offline, pin))
+            self.add_model(ModelFiles.of(language_files.snapshot_of(self._scratch.fetcher, pin)))
 
     def _write_shards(self) -> Iterator[str]:
         """Write the vectors to new shards in order of digest: the store's own depend on timing."""
@@ -212,7 +200,7 @@ class Contents:
             shards[ref.width, size // SHARD_BYTES].append(ref)
             size += ref.size
         for refs in shards.values():
-            items = [self._store.vectors.load(ref) for ref in refs]
+            items = [self._ws.store.vectors.load(ref) for ref in refs]
             yield self.blobs.put([vectors.encode_shard(items)])
 
 

@@ -1,4 +1,4 @@
-"""Writes the lockfiles and the encoder.toml files by which a bundle describes its files.
+"""Writes the lockfiles by which a bundle describes its files.
 
 They depend on content alone, and not on the machine, so the same content gives the same bundle.
 """
@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
 from vdrfreeze.catalog import search
@@ -16,18 +15,12 @@ from vdrfreeze.formats.benchmark import Group
 from vdrfreeze.formats.json_files import pretty_json
 from vdrfreeze.formats.lockfile import LockedTask, Lockfile
 from vdrfreeze.formats.manifest import Manifest
-from vdrfreeze.pipeline.embed.onnx_package import PackageModel
 
 
 def encode_lockfile(name: str, tasks: Sequence[LockedTask], groups: list[Group]) -> bytes:
     """Return a benchmark's lockfile, which names a folder but not where it lay."""
     moved = [replace(task, spec=task.spec.with_all_sources(_portable)) for task in tasks]
     return pretty_json(Lockfile(name=name, tasks=moved, groups=groups))
-
-
-def encode_encoder(model: PackageModel) -> bytes:
-    """Return an encoder.toml that names each of a package's files by its hash."""
-    return msgspec.toml.encode(model.pinned_spec())
 
 
 def result_lockfiles(manifest: Manifest) -> dict[str, bytes]:

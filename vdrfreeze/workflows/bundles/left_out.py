@@ -12,10 +12,9 @@ from vdrfreeze import digests, files
 from vdrfreeze.errors import Unavailable, VdrfreezeError
 from vdrfreeze.formats import bundle
 from vdrfreeze.formats.base import Pin
+from vdrfreeze.models import finding
 from vdrfreeze.pipeline import result_files
-from vdrfreeze.pipeline.embed import find_package, result_vectors
-from vdrfreeze.pipeline.models import records
-from vdrfreeze.pipeline.snapshots import snapshot
+from vdrfreeze.pipeline.embed import result_vectors
 from vdrfreeze.store.home import Store
 from vdrfreeze.verifier import kinds
 from vdrfreeze.verifier.signed_result import SignedResult
@@ -77,13 +76,10 @@ class _Restorer:
         manifest = result.retrieval()
         for encoded in descriptions.result_lockfiles(manifest).values():
             self._take_bytes(encoded)
-        for system in (records.model_of(one.system) for one in result_files.lineage(manifest)):
+        for one in manifest.lineage:
             with suppress(Unavailable):  # the bundle came without the encoder's files
-                if system.traits.is_library:
-                    self._take_bytes(snapshot.of_record(self._store, system).encode())
-                elif system.traits.is_package:
-                    model = find_package.recorded(self._store, system)
-                    self._take_bytes(descriptions.encode_encoder(model))
+                if model := finding.files_recorded(self._store, one.system):
+                    self._take_bytes(model.description)
 
     def _take_bytes(self, data: bytes) -> None:
         if digests.of_bytes(data) in self._wanted:

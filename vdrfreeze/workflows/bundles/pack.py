@@ -8,25 +8,26 @@ from vdrfreeze import canonical, files
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import bundle
 from vdrfreeze.formats.base import Record
+from vdrfreeze.formats.benchmark import Bench
 from vdrfreeze.formats.manifest import SUPERSEDED
+from vdrfreeze.models import finding
 from vdrfreeze.outputs import file
-from vdrfreeze.pipeline.embed import find_package
-from vdrfreeze.pipeline.executor import Executor
-from vdrfreeze.pipeline.models import library_model
-from vdrfreeze.progress import Advance
-from vdrfreeze.sources.fetcher import Fetcher
+from vdrfreeze.progress import Advance, Reporter
 from vdrfreeze.store import archive
 from vdrfreeze.store.blobs import Blobs
-from vdrfreeze.systems import bm25
+from vdrfreeze.systems import kinds
+from vdrfreeze.systems.spec import SystemSpec
 from vdrfreeze.verifier import signed_result
+from vdrfreeze.workflows import experiment_file
 from vdrfreeze.workflows.bundles.contents import Contents
 from vdrfreeze.workflows.bundles.inventory import CarriedFiles
+from vdrfreeze.workspace.workspace import Workspace
 
 
 class PackOptions(NamedTuple):
     """What to pack. The fields mirror the flags."""
 
-    names: Sequence[str]  # benchmarks and results
+    benches: Sequence[Bench]  # and results, and experiments
     encoders: Sequence[str] = ()
     protocols: Sequence[str] = ()
     pages: bool = False
@@ -34,7 +35,6 @@ class PackOptions(NamedTuple):
     no_data: bool = False
     without: Sequence[Path] = ()
     part_size: int | None = None
-    locked: bool = False
     force: bool = False
     sensitive: bool = False
 
@@ -53,10 +53,12 @@ class Packed(Record, frozen=True):
     vector_bytes: int
 
 
-def pack(fetcher: Fetcher, executor: Executor, options: PackOptions, out: Path) -> Packed:
+def pack(ws: Workspace, options: PackOptions, out: Path) -> Packed:
     """Write a bundle to `out`, or to its numbered parts, in place of any earlier one."""
-    options = options._replace(names=[one for name in options.names for one in _results_in(name)])
-    results = [Path(name) for name in options.names if signed_result.is_signed(Path(name))]
+    options = _with_experiments(options, ws.reporter)
+    named = [b._replace(name=name) for b in options.benches for name in _results_in(b.name)]
+    results = [Path(name) for name, _ in named if signed_result.is_signed(Path(name))]
+    options = options._replace(benches=[one for one in named if Path(one.name) not in results])
     if out.is_dir() or not options.part_size:
         file.require_free(out, "bundle", lambda path: archive.starts_bundle([path]), options.force)
     if options.vectors and not results:
@@ -71,12 +73,12 @@ def pack(fetcher: Fetcher, executor: Executor, options: PackOptions, out: Path) 
         earlier = bundle.decode(archive.index_bytes(archive.parts_of(path)), path)
         carried.update(earlier.blobs, earlier.left_out)
 
-    contents = _collect(fetcher, executor, options, results)
+    contents = _collect(ws, options, results)
     index = contents.index(carried)
     encoded = canonical.encode(index)
-    with fetcher.reporter.stage("Packing", sum(index.blobs.values()), "byte") as advance:
+    with ws.reporter.stage("Packing", sum(index.blobs.values()), "byte") as advance:
         members = _members(encoded, index, contents.blobs, advance)
-        chunks = archive.encode(members, executor.machine.threads)
+        chunks = archive.encode(members, ws.machine.threads)
         parts = archive.write(out, chunks, options.part_size)
     return Packed(
         bundle_id=bundle.bundle_id(encoded),
@@ -100,24 +102,20 @@ def _results_in(name: str) -> list[str]:
     return list(map(str, results)) if is_parent else [name]
 
 
-def _collect(
-    fetcher: Fetcher, executor: Executor, options: PackOptions, results: Sequence[Path]
-) -> Contents:
-    """Collect all that `options` asks for. Its names other than `results` are benchmarks."""
-    contents = Contents(fetcher, executor, not options.no_data, options.sensitive)
-    if benchmarks := [name for name in options.names if Path(name) not in results]:
-        contents.add_benchmarks(benchmarks, options.protocols, options.locked)
+def _collect(ws: Workspace, options: PackOptions, results: Sequence[Path]) -> Contents:
+    """Collect all that `options` asks for."""
+    contents = Contents(ws, not options.no_data, options.sensitive)
+    if options.benches:
+        contents.add_benchmarks(options.benches, options.protocols)
     for path in results:
         result = signed_result.read(path)
         contents.add_result(result)
         if options.vectors:
             contents.add_vectors(result)
     for name in options.encoders:
-        if library_model.is_named(name):
-            python = executor.machine.permissions.python
-            contents.add_model(library_model.files_of(fetcher, name, python, options.locked))
-        elif name != bm25.NAME:  # which has no files
-            contents.add_encoder(find_package.named(fetcher, name, locked=options.locked))
+        spec = SystemSpec(encoder=name)
+        if kinds.class_named(spec).model_of(spec) is not None:
+            contents.add_model(finding.class_named(name).files_named(ws, name))
     if options.pages:
         contents.add_pages()
     return contents
@@ -131,3 +129,27 @@ def _members(
     for digest, size in sorted(index.blobs.items()):
         yield f"blobs/{digest}", size, files.chunks(blobs.path(digest))
         advance(size)
+
+
+def _with_experiments(options: PackOptions, reporter: Reporter) -> PackOptions:
+    """Put the benchmarks, protocols and encoders of each experiment in the place of its file."""
+    benches = []
+    for bench in options.benches:
+        if not experiment_file.is_experiment(Path(bench.name)):
+            benches.append(bench)
+            continue
+        plan = experiment_file.read(Path(bench.name), reporter)
+        benches += plan.tasks.benches
+        specs = [member.spec for member in plan.systems.values()]
+        encoders = filter(None, (spec.encoder or spec.model for spec in specs))
+        options = options._replace(
+            encoders=list(dict.fromkeys([*options.encoders, *encoders])),
+            protocols=[*options.protocols, *plan.tasks.protocols],
+        )
+        tasks = plan.tasks
+        own = [bench.name, plan.policy, tasks.corrections, tasks.verdicts, tasks.leakage]
+        listed = ", ".join(
+            map(str, filter(None, own + [one.embeddings or one.run for one in specs]))
+        )
+        reporter.note(f"the bundle has what {bench.name} fetches or pins; carry {listed} beside it")
+    return options._replace(benches=benches)

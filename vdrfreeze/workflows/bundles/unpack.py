@@ -8,8 +8,6 @@ from vdrfreeze.choices import DEPTHS, Depth
 from vdrfreeze.errors import CheckFailed, Unavailable, VdrfreezeError
 from vdrfreeze.formats import bundle, vectors
 from vdrfreeze.formats.base import Record
-from vdrfreeze.formats.system import SystemKind
-from vdrfreeze.pipeline import result_files
 from vdrfreeze.pipeline.render import bundled_pages
 from vdrfreeze.progress import counted
 from vdrfreeze.store import archive, vector_store
@@ -76,17 +74,8 @@ def _deepest_level(result: SignedResult, index: bundle.Index) -> Depth:
         return "metrics"
     if manifest is None:
         return "inputs"
-    systems = [one.system.traits for one in result_files.lineage(manifest)]
-    return min((_deepest_for(system, index) for system in systems), key=DEPTHS.index)
-
-
-def _deepest_for(system: SystemKind, index: bundle.Index) -> Depth:
-    """Return the deepest level that one of a result's systems allows, given the bundle's data."""
-    if system.is_derived or (system.reads_text and not system.has_vectors):
-        return "encoder"
-    if not system.has_vectors or not index.shards:
-        return "inputs"
-    return "encoder" if system.is_package or system.is_library else "scores"
+    levels = [one.system.deepest_level(bool(index.shards)) for one in manifest.lineage]
+    return min(levels, key=DEPTHS.index)
 
 
 def _require_disk_space(store: Store, index: bundle.Index, given: Path) -> None:

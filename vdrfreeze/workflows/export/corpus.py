@@ -12,21 +12,18 @@ from vdrfreeze.choices import TextMode
 from vdrfreeze.formats.manifest import Manifest
 from vdrfreeze.formats.ranking import TextRecord
 from vdrfreeze.outputs.folder import OutputFolder
-from vdrfreeze.pipeline import result_files
 from vdrfreeze.pipeline.data import reload
-from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.text.stage import TextStage
 from vdrfreeze.pipeline.text.stored import TaskText
 from vdrfreeze.report import exports
 from vdrfreeze.report.exports import File
-from vdrfreeze.store.home import Store
+from vdrfreeze.workspace.workspace import Workspace
 
 NAMES = ("corpus.jsonl", "queries.jsonl", "qrels/test.tsv")
 
 
 def export(
-    store: Store,
-    executor: Executor,
+    ws: Workspace,
     result: Manifest,
     mode: TextMode | None,
     copies: Sequence[Path],
@@ -41,18 +38,18 @@ def export(
     out.require_free(folder + name for folder, _ in by_folder for name in NAMES)
     for folder, signed in by_folder:
         protocol = signed.results[0].protocol
-        task = reload.protocol_tasks(store, signed, copies, result.run.revision)[protocol]
+        task = reload.protocol_tasks(ws.store, signed, copies, result.run.revision)[protocol]
         record = None if mode else _signed_text(result, signed.name, protocol)
-        if record and store.blobs.holds(record.sha256):
-            text = TaskText(store, record)
+        if record and ws.store.blobs.holds(record.sha256):
+            text = TaskText(ws.store, record)
         else:
-            stage = TextStage.as_signed(store, executor, record) if record else None
-            text = (stage or TextStage(store, executor, mode)).of(task)
+            stage = TextStage.as_signed(ws, record) if record else None
+            text = (stage or TextStage(ws, mode)).of(task)
         yield from zip((folder + name for name in NAMES), _contents(task, text), strict=True)
 
 
 def _signed_text(result: Manifest, task_name: str, protocol: str) -> TextRecord | None:
-    tasks = (task for one in result_files.lineage(result) for task in one.tasks)
+    tasks = (task for one in result.lineage for task in one.tasks)
     scores = (score for task in tasks if task.name == task_name for score in task.results)
     return next((s.text for s in scores if s.text and s.protocol == protocol), None)
 

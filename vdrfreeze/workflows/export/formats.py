@@ -4,35 +4,29 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from vdrfreeze import limits
 from vdrfreeze.catalog import identity
 from vdrfreeze.choices import ExportFormat, TextMode
 from vdrfreeze.formats import manifest
 from vdrfreeze.outputs.folder import OutputFolder, Write
-from vdrfreeze.pipeline import load_result
 from vdrfreeze.pipeline.data import sensitive
-from vdrfreeze.pipeline.executor import Executor
-from vdrfreeze.progress import Reporter
 from vdrfreeze.report import exports
 from vdrfreeze.report.published import mteb_files
 from vdrfreeze.report.submissions import mteb, vidore
-from vdrfreeze.store.home import Store
+from vdrfreeze.results.result import Result
 from vdrfreeze.verifier import signed_result
 from vdrfreeze.workflows.export import corpus
 from vdrfreeze.workflows.export.index_vectors import IndexExport
 from vdrfreeze.workflows.export.top_pages import TopPagesExport
+from vdrfreeze.workspace.workspace import Workspace
 
 
 class ExportOptions(NamedTuple):
     """What to export, and where to. Not every format uses the fields after `out`."""
 
+    ws: Workspace  # whose store a format that needs no pages leaves unopened
     result: Path
     out: Path
-    reporter: Reporter
-    open_store: Callable[[], Store]  # not called for a format that needs no pages
-    open_executor: Callable[[], Executor]
     top: int = 5
     index_spec: str | None = None
     copies: Sequence[Path] = ()
@@ -41,21 +35,23 @@ class ExportOptions(NamedTuple):
     sensitive: bool = False
 
 
-def _load(options: ExportOptions) -> load_result.LoadedResult:
+def _load(options: ExportOptions) -> Result:
     """Open a retrieval result, and warn of each task that is exported under a borrowed name."""
-    result = load_result.load(options.result)
+    result = Result.load(options.result)
     for task in result.manifest.tasks:
         if identity.borrows_name(task) and not task.variant:
-            options.reporter.warn(f"{task.name} is {identity.BORROWED} task, and only has its name")
+            options.ws.reporter.warn(
+                f"{task.name} is {identity.BORROWED} task, and only has its name"
+            )
     return result
 
 
-def _load_content(options: ExportOptions, store: Store) -> load_result.LoadedResult:
+def _load_content(options: ExportOptions) -> Result:
     """Open a result whose pages or queries are to be handed on, without its sensitive tasks."""
     result = _load(options)
     if not options.sensitive:
-        allowed = sensitive.without(store, result.manifest.tasks)
-        result.manifest = replace(result.manifest, tasks=allowed)
+        allowed = sensitive.without(options.ws.store, result.manifest.tasks)
+        return result.with_tasks(allowed)
     return result
 
 
@@ -66,11 +62,9 @@ def _envelope(options: ExportOptions) -> bytes:
 
 
 def _top_pages(options: ExportOptions) -> TopPagesExport:
-    store = options.open_store()
     return TopPagesExport(
-        store,
-        options.open_executor(),
-        _load_content(options, store),
+        options.ws,
+        _load_content(options),
         options.index_spec,
         options.top,
         options.copies,
@@ -78,16 +72,13 @@ def _top_pages(options: ExportOptions) -> TopPagesExport:
 
 
 def _corpus(options: ExportOptions, folder: OutputFolder) -> Iterable[exports.File]:
-    store = options.open_store()
-    result = _load_content(options, store).manifest
-    executor = options.open_executor()
-    return corpus.export(store, executor, result, options.text, options.copies, folder)
+    result = _load_content(options).manifest
+    return corpus.export(options.ws, result, options.text, options.copies, folder)
 
 
 def _vectors(options: ExportOptions, folder: OutputFolder) -> Iterable[tuple[str, Write]]:
-    store = options.open_store()
-    result = _load_content(options, store)
-    export = IndexExport(store, options.open_executor(), result, options.index_spec, options.copies)
+    result = _load_content(options)
+    export = IndexExport(options.ws, result, options.index_spec, options.copies)
     return export.files(folder)
 
 
@@ -96,14 +87,14 @@ def _mteb(options: ExportOptions, folder: OutputFolder) -> Iterable[exports.File
 
 
 def _vidore(options: ExportOptions, _: OutputFolder) -> Iterable[exports.File]:
-    result = _load(options)
-    scored = result.scored(result.index(options.index_spec or result.indexes[0]))
-    return vidore.submission(result.manifest, scored, options.reporter)
+    result = _load(options).with_metrics(vidore.METRICS.values())
+    scored = result.scores(None, result.index(options.index_spec))
+    return vidore.submission(result.manifest, scored, options.ws.reporter)
 
 
 def _eval_results(options: ExportOptions, _: OutputFolder) -> Iterable[exports.File]:
     result = _load(options)
-    return mteb.eval_results(result.manifest, result.index(options.index_spec or result.indexes[0]))
+    return mteb.eval_results(result.manifest, result.index(options.index_spec))
 
 
 METADATA_FILES = (mteb_files.MODEL_FILE, mteb.SETTINGS_FILE)  # which lie beside MTEB's scores
@@ -111,10 +102,10 @@ METADATA_FILES = (mteb_files.MODEL_FILE, mteb.SETTINGS_FILE)  # which lie beside
 # with long work to do first asks the folder whether its names are free.
 Exporter = Callable[[ExportOptions, OutputFolder], Iterable[tuple[str, bytes | Write]]]
 FORMATS: dict[ExportFormat, Exporter] = {
-    "trec": lambda options, _: exports.trec(_load(options).scored()),
+    "trec": lambda options, _: exports.trec(_load(options).scores()),
     "mteb": _mteb,
-    "csv": lambda options, _: exports.as_csv(_load(options).scored()),
-    "parquet": lambda options, _: exports.parquet(_load(options).scored()),
+    "csv": lambda options, _: exports.as_csv(_load(options).scores()),
+    "parquet": lambda options, _: exports.parquet(_load(options).scores()),
     "sigstore": lambda options, _: exports.sigstore(_envelope(options)),
     "corpus": _corpus,
     "vectors": _vectors,

@@ -3,8 +3,6 @@
 `eval --embeddings` reads the files too. Their metadata names the result and the index.
 """
 
-from vdrfreeze.store.refs import VectorRef
-
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -25,11 +23,11 @@ from vdrfreeze.formats.task import Page, Task
 from vdrfreeze.outputs.folder import OutputFolder, Write
 from vdrfreeze.pipeline import indexing
 from vdrfreeze.pipeline.embed import result_vectors
-from vdrfreeze.pipeline.executor import Executor
-from vdrfreeze.pipeline.load_result import LoadedResult
 from vdrfreeze.report import exports
+from vdrfreeze.results.result import Result
 from vdrfreeze.retrieval import serving
-from vdrfreeze.store.home import Store
+from vdrfreeze.store.refs import VectorRef
+from vdrfreeze.workspace.workspace import Workspace
 
 METADATA = {"format": "vdrfreeze-index", "version": "1"}
 NAMES = ("pages.parquet", "queries.parquet")
@@ -47,16 +45,14 @@ class IndexExport:
 
     def __init__(
         self,
-        store: Store,
-        executor: Executor,
-        result: LoadedResult,
+        ws: Workspace,
+        result: Result,
         name: str | None,
         copies: Sequence[Path],
     ) -> None:
-        self._store = store
-        self._executor = executor
+        self._ws = ws
         self._result = result
-        self._name = result.index(name or result.indexes[0])
+        self._name = result.index(name)
         self._copies = copies
 
     def files(self, out: OutputFolder) -> Iterator[tuple[str, Write]]:
@@ -68,11 +64,12 @@ class IndexExport:
 
     def _writers(self, signed: TaskResult) -> tuple[Write, Write]:
         """Build a task's index, and raise CheckFailed unless it has the signed digest."""
-        score = next(score for score in signed.results if score.index == self._name)
-        stored = result_vectors.find(self._store, self._result.signed, score)
+        scored = next(self._result.scores(signed.name, self._name))
+        score = scored.score
+        stored = scored.vectors(self._ws.store)
         (spec,) = index.parse(self._name)
-        task = self._result.read(self._store, signed, score.protocol, self._copies)
-        built = indexing.build(self._store, self._executor, stored.pages, [spec])
+        task = scored.read(self._ws.store, self._copies)
+        built = indexing.build(self._ws, stored.pages, [spec])
         entries = built[spec].of(stored.pages)
         is_whole = (len(entries), len(stored.queries)) == (len(task.pages), len(task.queries))
         if not is_whole or result_vectors.listing_digest(entries) != score.digests.index_vectors:
@@ -114,7 +111,7 @@ class IndexExport:
     ) -> Row:
         location = page.location
         is_numbered = location and (location.kind == "pdf" or task.spec.layout == "documents")
-        item = self._store.vectors.load(entry)
+        item = self._ws.store.vectors.load(entry)
         row = {
             "id": page.id,
             "document": page.document,
@@ -123,11 +120,11 @@ class IndexExport:
             "positions": item.positions,
         }
         if spec.rescore:
-            row["full_vectors"] = serving.page_floats(self._store.vectors.load(full), FULL)
+            row["full_vectors"] = serving.page_floats(self._ws.store.vectors.load(full), FULL)
         return row
 
     def _query_vectors(self, spec: IndexSpec, ref: VectorRef) -> Row:
-        query = self._store.vectors.load(ref)
+        query = self._ws.store.vectors.load(ref)
         return {
             "vectors": serving.query_floats(query, spec),
             "full_vectors": serving.query_floats(query, FULL),
@@ -138,7 +135,7 @@ class IndexExport:
     ) -> None:
         """Write Parquet. Its dictionary encoding keeps a number close to its measured bits."""
         with (
-            self._executor.reporter.stage("Writing", count, "row") as advance,
+            self._ws.reporter.stage("Writing", count, "row") as advance,
             pq.ParquetWriter(path, schema, compression="zstd") as writer,
         ):
             for group in parallel.batches(rows, rows_per_group):

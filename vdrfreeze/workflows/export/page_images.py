@@ -6,20 +6,19 @@ from collections.abc import Iterator
 from vdrfreeze import parallel
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.outputs import marks
-from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.render.page_content import ImageLoader
 from vdrfreeze.pipeline.render.page_job import RenderRequest, in_reading_order
 from vdrfreeze.pipeline.render.renderer import PageRenderer
 from vdrfreeze.report.exports import File
-from vdrfreeze.store.home import Store
+from vdrfreeze.workspace.workspace import Workspace
 
 
 class PageImages:
     """Collects the pages that an export names, and then gives their files."""
 
-    def __init__(self, store: Store, executor: Executor) -> None:
-        self._executor = executor
-        self._renderer = PageRenderer(store, executor)
+    def __init__(self, ws: Workspace) -> None:
+        self._ws = ws
+        self._renderer = PageRenderer(ws)
         self._images: dict[str, RenderRequest] = {}  # by path
 
     def add(self, task: ProtocolTask, page_ids: set[str]) -> dict[str, str]:
@@ -40,8 +39,8 @@ class PageImages:
         paths = {request: path for path, request in self._images.items()}
         requests = in_reading_order(paths)
         loaders = self._renderer.image_loaders(requests)
-        pngs = parallel.in_threads(as_png, loaders, self._executor.machine.threads)
-        with self._executor.stage("Writing", len(requests), "page") as advance:
+        pngs = parallel.in_threads(as_png, loaders, self._ws.machine.threads)
+        with self._ws.stage("Writing", len(requests), "page") as advance:
             for request, png in zip(requests, pngs, strict=True):
                 yield paths[request], png
                 advance(1)

@@ -12,11 +12,10 @@ from vdrfreeze import text
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.task import Query
 from vdrfreeze.outputs.folder import OutputFolder
-from vdrfreeze.pipeline.executor import Executor
-from vdrfreeze.pipeline.load_result import LoadedResult
 from vdrfreeze.report.exports import File
-from vdrfreeze.store.home import Store
+from vdrfreeze.results.result import Result
 from vdrfreeze.workflows.export.page_images import PageImages
+from vdrfreeze.workspace.workspace import Workspace
 
 SHEET = "unjudged.csv"
 CONTEXTS = "contexts.jsonl"
@@ -39,19 +38,18 @@ class TopPagesExport:
 
     def __init__(
         self,
-        store: Store,
-        executor: Executor,
-        result: LoadedResult,
+        ws: Workspace,
+        result: Result,
         index: str | None,
         top: int,
         copies: Sequence[Path],
     ) -> None:
-        self._store = store
+        self._ws = ws
         self._result = result
-        self._index = result.index(index or result.indexes[0])
+        self._index = result.index(index)
         self._top = top
         self._copies = copies
-        self._images = PageImages(store, executor)
+        self._images = PageImages(ws)
 
     def unjudged(self, folder: OutputFolder) -> Iterator[File]:
         """Yield the top pages that have no judgment, and a sheet in which to enter verdicts.
@@ -93,14 +91,14 @@ class TopPagesExport:
         for signed_task in self._result.manifest.tasks:
             if signed_task.variant:
                 continue
-            score = next(score for score in signed_task.results if score.index == self._index)
-            outcomes = self._result.outcomes(signed_task, score).queries
-            task = self._result.read(self._store, signed_task, score.protocol, self._copies)
+            scored = next(self._result.scores(signed_task.name, self._index))
+            top = scored.top_pages()
+            task = scored.read(self._ws.store, self._copies)
             pool = {page.id for page in task.pages}
             kept = [
                 [
                     (rank, page)
-                    for rank, page in enumerate(outcomes[query.id].pages[: self._top], 1)
+                    for rank, page in enumerate(top.get(query.id, [])[: self._top], 1)
                     if page in pool and keep(query, page)
                 ]
                 for query in task.queries

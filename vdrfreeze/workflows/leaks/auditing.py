@@ -11,19 +11,19 @@ from vdrfreeze.attest import keyring
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import leakage
 from vdrfreeze.formats.base import Pin
+from vdrfreeze.formats.benchmark import Bench
 from vdrfreeze.formats.json_files import json_lines
 from vdrfreeze.formats.leakage import Audit, AuditedTask, Filtered, Match, Rules, Status, Training
 from vdrfreeze.leakage.training import TrainingSet
 from vdrfreeze.pipeline import publish, seal
-from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.seal import ResultWriter
 from vdrfreeze.progress import Reporter
-from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.verifier import kinds
 from vdrfreeze.workflows.leaks import filtering, fingerprints, pairs, scan, sources
 from vdrfreeze.workflows.leaks.fingerprints import TestSet
 from vdrfreeze.workflows.leaks.scan import ScanResult
 from vdrfreeze.workflows.leaks.sources import TrainingSource
+from vdrfreeze.workspace.workspace import Workspace
 
 MAX_COLUMNS_NAMED = 12
 
@@ -31,7 +31,7 @@ MAX_COLUMNS_NAMED = 12
 class AuditOptions(NamedTuple):
     """What to compare, and where the results go. The fields mirror the flags."""
 
-    benches: Sequence[str]
+    benches: Sequence[Bench]
     train: str
     patterns: Sequence[str] = ()
     evidence_only: bool = False
@@ -39,7 +39,6 @@ class AuditOptions(NamedTuple):
     pages_only: bool = False  # the training set is known to have no queries
     key: Path | None = None
     audit_folder: Path | None = None
-    locked: bool = False
     copy: Path | None = None  # where a filter writes; None: only scan
     candidates: bool = False  # a filter removes these too
 
@@ -55,22 +54,22 @@ class SignedAudit(NamedTuple):
     pairs_path: Path | None
 
 
-def audit(fetcher: Fetcher, executor: Executor, options: AuditOptions) -> SignedAudit:
+def audit(ws: Workspace, options: AuditOptions) -> SignedAudit:
     """Scan a training set, write its filtered copy if one is asked for, and sign the audit."""
     seal.require_folder(options.audit_folder)
     if options.copy:
         filtering.require_destination(options.copy, Path(options.train))
-    signer = keyring.signer(options.key, fetcher.reporter)
-    writer = ResultWriter(fetcher.store, signer, options.audit_folder)
+    signer = keyring.signer(options.key, ws.reporter)
+    writer = ResultWriter(ws.store, signer, options.audit_folder)
     rules = Rules(evidence_only=options.evidence_only)
-    train = sources.find(fetcher, executor, options.train, options.patterns, options.query_columns)
+    train = sources.find(ws, options.train, options.patterns, options.query_columns)
     if not any(train.data.parts.values()):
         advice = "Check that it is the right file, and whole."
         raise BadInput(f"{options.train} has no rows", advice)
-    tests = fingerprints.load(fetcher, executor, options.benches, options.locked)
-    scanned = scan.scan(fetcher.store, executor, tests, train.data, rules)
+    tests = fingerprints.load(ws, options.benches)
+    scanned = scan.scan(ws, tests, train.data, rules)
     matches = scanned.matches
-    unchecked = _without_queries(train.data, scanned, options, fetcher.reporter)
+    unchecked = _without_queries(train.data, scanned, options, ws.reporter)
     if not train.unsupported and not scanned.unread:  # one that is not clean anyway keeps its id
         scanned.unread = unchecked
     training = _training_record(train, scanned, writer)
@@ -79,7 +78,7 @@ def audit(fetcher: Fetcher, executor: Executor, options: AuditOptions) -> Signed
     if options.copy:
         statuses: list[Status] = ["leak", "candidate"] if options.candidates else ["leak"]
         removed = leakage.rows_with(statuses, matches)
-        written = filtering.write_copy(executor, train, removed, options.copy)
+        written = filtering.write_copy(ws, train, removed, options.copy)
         copy_list = writer.add("copy", json_lines(_pins(written).values()))
         filtered = Filtered(statuses, len(removed), scanned.rows - len(removed), copy_list)
 
@@ -92,13 +91,13 @@ def audit(fetcher: Fetcher, executor: Executor, options: AuditOptions) -> Signed
         match_list=writer.add("matches", json_lines(matches)),
         filtered=filtered,
         source=train.source,
-        run=publish.run_metadata(executor),
+        run=publish.run_metadata(ws),
     )
     manifest = replace(manifest, result_id=manifest.identity)
     folder = writer.seal(kinds.LEAKAGE, manifest, "filter" if filtered else "leakage")
     showable = [match for match in matches if match.task not in tests.sensitive]
     if not filtered and len(showable) < len(matches):
-        fetcher.reporter.note("the matches of sensitive tasks are counted, and are not shown")
+        ws.reporter.note("the matches of sensitive tasks are counted, and are not shown")
     shown = [] if filtered else pairs.collect(tests, train.data, showable)
     pairs_path = pairs.write(shown, len(matches), manifest.result_id) if shown else None
     return SignedAudit(manifest, matches, folder, signer, shown, pairs_path)

@@ -10,8 +10,8 @@ from vdrfreeze.formats.base import Pin
 from vdrfreeze.leakage import tables, training
 from vdrfreeze.leakage.training import TrainingSet
 from vdrfreeze.outputs.folder import draft_in, require_new
-from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.workflows.leaks.sources import TrainingSource
+from vdrfreeze.workspace.workspace import Workspace
 
 
 def require_destination(out: Path, original: Path) -> None:
@@ -25,14 +25,14 @@ def require_destination(out: Path, original: Path) -> None:
 
 
 def write_copy(
-    executor: Executor, train: TrainingSource, removed: set[int], out: Path
+    ws: Workspace, train: TrainingSource, removed: set[int], out: Path
 ) -> dict[str, Path]:
     """Copy a training set without the rows numbered in `removed`, and return the files by name.
 
     `out` is a folder. A lone table may be copied as a file instead, with its images beside it.
     """
     with draft_in(out.resolve().parent) as draft:
-        _copy_rows(executor, train.data, removed, draft, out.name if _names_a_table(out) else None)
+        _copy_rows(ws, train.data, removed, draft, out.name if _names_a_table(out) else None)
         for name, path in train.notices.items():
             _copy_file(path, draft / name)
         names = [path.relative_to(draft).as_posix() for path in draft.rglob("*") if path.is_file()]
@@ -56,11 +56,11 @@ def _suffix(path: Path) -> str | None:
 
 
 def _copy_rows(
-    executor: Executor, data: TrainingSet, removed: set[int], folder: Path, new_name: str | None
+    ws: Workspace, data: TrainingSet, removed: set[int], folder: Path, new_name: str | None
 ) -> None:
     """Copy the rows that stay, and their images, into `folder`. `new_name` is a lone table's."""
     first_row = 0
-    with executor.stage("Copying", sum(data.parts.values()), "row") as advance:
+    with ws.stage("Copying", sum(data.parts.values()), "row") as advance:
         for part, count in data.parts.items():
             kept = [row not in removed for row in range(first_row, first_row + count)]
             _copy_part(data, part, kept, folder / (new_name or part.path))

@@ -1,7 +1,7 @@
 """Fingerprints the queries and pages of benchmarks, or reads the fingerprints in blocklists."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from PIL import Image
 
 from vdrfreeze import parallel, version
 from vdrfreeze.errors import BadInput
-from vdrfreeze.formats.benchmark import data_id
+from vdrfreeze.formats.benchmark import Bench, data_id
 from vdrfreeze.formats.json_files import says_format
 from vdrfreeze.formats.leakage import Rules
 from vdrfreeze.formats.task import Task
@@ -17,13 +17,11 @@ from vdrfreeze.leakage import blocklist, matching, minhash, phash, training
 from vdrfreeze.leakage.blocklist import PageFingerprint, TaskFingerprints
 from vdrfreeze.pipeline.data import lock, resolve, sensitive
 from vdrfreeze.pipeline.data.plan import LockOptions
-from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.render import page_content
 from vdrfreeze.pipeline.render.page_job import RenderRequest, in_reading_order
 from vdrfreeze.pipeline.render.renderer import PageRenderer
-from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.store.cache import CacheKeys
-from vdrfreeze.store.home import Store
+from vdrfreeze.workspace.workspace import Workspace
 
 PAGES_PER_CACHE_WRITE = 64
 
@@ -43,20 +41,18 @@ class _PageHashes(NamedTuple):
     phash: bytes | None = None
 
 
-def load(
-    fetcher: Fetcher, executor: Executor, names: Sequence[str], locked: bool = False
-) -> TestSet:
-    """Return the fingerprints of what `names` names: either benchmarks, or blocklist files."""
-    blocklists = [name for name in names if says_format(Path(name), "vdrfreeze-blocklist")]
-    if blocklists and len(blocklists) < len(names):
+def load(ws: Workspace, benches: Sequence[Bench]) -> TestSet:
+    """Return the fingerprints of either benchmarks, or blocklist files."""
+    blocklists = [name for name, _ in benches if says_format(Path(name), "vdrfreeze-blocklist")]
+    if blocklists and len(blocklists) < len(benches):
         problem = f"{blocklists[0]} is a blocklist, and others are not"
         raise BadInput(problem, "Scan them separately.")
     if blocklists:
         return _read_blocklists(blocklists)
-    resolved, _ = resolve.select(names, (), fetcher.reporter, fetcher)
+    resolved, _ = resolve.select(benches, (), ws.fetcher)
     resolve.require_retrieval(resolved)
-    tasks = lock.fetch_tasks(fetcher, resolved, LockOptions(locked=locked)).tasks
-    return _fingerprint_tasks(fetcher.store, executor, tasks)
+    tasks = lock.fetch_tasks(ws.fetcher, resolved, LockOptions()).tasks
+    return _fingerprint_tasks(ws, tasks)
 
 
 def _read_blocklists(names: Sequence[str]) -> TestSet:
@@ -70,14 +66,14 @@ def _read_blocklists(names: Sequence[str]) -> TestSet:
     return TestSet(list(tasks.values()), None, {}, set())
 
 
-def _fingerprint_tasks(store: Store, executor: Executor, tasks: Sequence[Task]) -> TestSet:
-    renderer = PageRenderer(store, executor)
+def _fingerprint_tasks(ws: Workspace, tasks: Sequence[Task]) -> TestSet:
+    renderer = PageRenderer(ws)
     requests = dict.fromkeys(
         RenderRequest.of(page, task) for task in tasks for page in task.pages if page.location
     )
     renderer.render(requests)
     renderer.require_no_errors()
-    hashes = _hash_pages(store, executor, renderer, in_reading_order(requests))
+    hashes = _hash_pages(ws, renderer, in_reading_order(requests))
     fingerprints = [_fingerprint_task(task, hashes) for task in tasks]
 
     texts = {(task.name, query.id): query.text for task in tasks for query in task.queries}
@@ -93,7 +89,7 @@ def _fingerprint_tasks(store: Store, executor: Executor, tasks: Sequence[Task]) 
             loader = next(renderer.image_loaders([by_pixels[pixels]]))
         return loader()
 
-    withheld = {task.name for task in sensitive.among(store, tasks)}
+    withheld = {task.name for task in sensitive.among(ws.store, tasks)}
     return TestSet(fingerprints, matching.Content(normalised, load_page), texts, withheld)
 
 
@@ -112,7 +108,7 @@ def _fingerprint_task(task: Task, hashes: Mapping[RenderRequest, _PageHashes]) -
 
 
 def _hash_pages(
-    store: Store, executor: Executor, renderer: PageRenderer, requests: Sequence[RenderRequest]
+    ws: Workspace, renderer: PageRenderer, requests: Sequence[RenderRequest]
 ) -> dict[RenderRequest, _PageHashes]:
     """Hash rendered pages, which are in reading order, through the cache.
 
@@ -123,21 +119,17 @@ def _hash_pages(
     cache_keys = CacheKeys("page fingerprint", Rules().version, libraries)
     pixels = {request: renderer.rendered[request].pixels for request in requests}
     keys = {request: cache_keys.key(*request.cache_inputs, pixels[request]) for request in requests}
-    known = store.cache.get(keys.values(), _PageHashes)
-    missing = [request for request in requests if keys[request] not in known]
-    origins = page_content.origins(store, missing)
-    loaders = renderer.image_loaders(missing)
-    phashes = parallel.in_threads(_perceptual_hash, loaders, executor.machine.threads)
-    with executor.stage("Fingerprinting", len(missing), "page") as advance:
-        pages = zip(missing, origins, phashes, strict=True)
-        for batch in parallel.batches(pages, PAGES_PER_CACHE_WRITE):
-            new = {
-                keys[request]: _PageHashes(origin, pixels[request], page_hash)
-                for request, origin, page_hash in batch
-            }
-            store.cache.put(new)
-            known |= new
-            advance(len(batch))
+
+    def fingerprint(missing: list[RenderRequest]) -> Iterator[_PageHashes]:
+        origins = page_content.origins(ws.store, missing)
+        loaders = renderer.image_loaders(missing)
+        phashes = parallel.in_threads(_perceptual_hash, loaders, ws.machine.threads)
+        return map(_PageHashes, origins, map(pixels.get, missing), phashes)
+
+    items = {key: request for request, key in keys.items()}
+    known = ws.cached(
+        "Fingerprinting", "page", fingerprint, items, _PageHashes, PAGES_PER_CACHE_WRITE
+    )
     return {request: known[key] for request, key in keys.items()}
 
 

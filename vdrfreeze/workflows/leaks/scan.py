@@ -15,10 +15,9 @@ from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.leakage import Match, Rules
 from vdrfreeze.leakage.matching import Matcher
 from vdrfreeze.leakage.training import Row, TrainingSet
-from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.store.cache import CacheKeys
-from vdrfreeze.store.home import Store
 from vdrfreeze.workflows.leaks.fingerprints import TestSet
+from vdrfreeze.workspace.workspace import Workspace
 
 PAGES_PER_BATCH = 16
 ROWS_PER_BATCH = 2048
@@ -54,9 +53,7 @@ class ScanResult:
         self.blank_pages += outcome.blank
 
 
-def scan(
-    store: Store, executor: Executor, tests: TestSet, data: TrainingSet, rules: Rules
-) -> ScanResult:
+def scan(ws: Workspace, tests: TestSet, data: TrainingSet, rules: Rules) -> ScanResult:
     """Find what each training row shares with the test set. Every row is read, even if cached."""
     matcher = Matcher(tests.tasks, rules, tests.content)
     libraries = version.installed("vdrfreeze", *version.RENDERERS, "opencv-python-headless")
@@ -66,24 +63,24 @@ def scan(
     def scan_batch(rows: list[Row]) -> tuple[list[Row], BatchOutcome, bool]:
         page_files = [[page.file for page in row.pages] for row in rows]
         key = cache_keys.key(_content_digest(rows, page_files))
-        outcome = store.cache.get([key], BatchOutcome).get(key)
+        outcome = ws.store.cache.get([key], BatchOutcome).get(key)
         was_cached = outcome is not None
         if outcome is None:
             outcome = _compare(matcher, data, rows, page_files)
-            store.cache.put({key: outcome})
+            ws.store.cache.put({key: outcome})
         return rows, outcome, was_cached
 
     result = ScanResult()
     batches = _batches(row for part in data.parts for row in data.rows_of(part))
     cached_rows = 0
-    with executor.stage("Scanning", sum(data.parts.values()), "row") as advance:
-        threads = executor.machine.threads
+    with ws.stage("Scanning", sum(data.parts.values()), "row") as advance:
+        threads = ws.machine.threads
         for rows, outcome, was_cached in parallel.in_threads(scan_batch, batches, threads):
             result.add(rows, outcome)
             if was_cached:
                 cached_rows += len(rows)
             advance(len(rows))
-    executor.computed["scanning"] = result.rows - cached_rows  # unknown when the stage began
+    ws.computed["scanning"] = result.rows - cached_rows  # unknown when the stage began
     return result
 
 

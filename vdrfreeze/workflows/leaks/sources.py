@@ -10,11 +10,11 @@ from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.base import Pin, Source
 from vdrfreeze.leakage import tables, training
 from vdrfreeze.leakage.training import TrainingSet
-from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.progress import counted
 from vdrfreeze.sources import folders
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.sources.listing import FileRequest
+from vdrfreeze.workspace.workspace import Workspace
 
 HUB_ID = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>.+))?")
 NOT_DATA = re.compile(
@@ -36,8 +36,7 @@ class TrainingSource(NamedTuple):
 
 
 def find(
-    fetcher: Fetcher,
-    executor: Executor,
+    ws: Workspace,
     name: str,
     patterns: Sequence[str],
     query_columns: Sequence[str],
@@ -47,16 +46,16 @@ def find(
     `patterns` are the globs of --files. Raises BadInput if no file is left that can be scanned.
     """
     if Path(name).expanduser().exists():
-        return _find_local(executor, name, patterns, query_columns)
+        return _find_local(ws, name, patterns, query_columns)
     hub_id = HUB_ID.fullmatch(name)
     if hub_id is None or Path(name).parent.is_dir() or name.lower().endswith(tables.SUFFIXES):
         raise Unavailable(f"there is no {name}", "Give --train a file, a folder or a Hub id.")
     source = Source(hub=hub_id["repository"], revision=hub_id["revision"])
-    return _fetch_from_hub(fetcher, source, name, patterns, query_columns)
+    return _fetch_from_hub(ws.fetcher, source, name, patterns, query_columns)
 
 
 def _find_local(
-    executor: Executor, name: str, patterns: Sequence[str], query_columns: Sequence[str]
+    ws: Workspace, name: str, patterns: Sequence[str], query_columns: Sequence[str]
 ) -> TrainingSource:
     given = Path(name).expanduser()
     root = given if given.is_dir() else given.parent
@@ -67,7 +66,7 @@ def _find_local(
     chosen, unsupported = _choose_files(name, listed, patterns)
     paths = {}
     shown_total = len(chosen) if len(chosen) > 1 else 0
-    with executor.stage("Hashing", shown_total, "file") as advance:
+    with ws.stage("Hashing", shown_total, "file") as advance:
         for file in chosen:
             path = folders.file_in(root, file)
             paths[Pin.of(file, path)] = path

@@ -1,1 +1,1 @@
-"""`rerun`: `systems` makes a result's system again, `repeat` runs it, and `changes` compares."""
+"""`rerun`: `repeat` runs a result's system again, and `changes` says what differs."""

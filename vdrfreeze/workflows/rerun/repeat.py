@@ -9,18 +9,18 @@ from vdrfreeze.attest.keyring import Signer
 from vdrfreeze.errors import Unavailable
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.benchmark import SourcedPin
-from vdrfreeze.formats.manifest import Manifest
-from vdrfreeze.pipeline import load_result, result_files
+from vdrfreeze.pipeline import result_files
 from vdrfreeze.pipeline.data import reload
 from vdrfreeze.pipeline.data.prepare import PreparedTasks
-from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.text import language_files
+from vdrfreeze.results.result import Result
 from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.sources.listing import FileRequest
-from vdrfreeze.store.home import Store
-from vdrfreeze.verifier import signed_result
-from vdrfreeze.workflows.evaluate import Entry, Evaluation, Published
-from vdrfreeze.workflows.rerun import changes, systems
+from vdrfreeze.systems import kinds
+from vdrfreeze.workflows import evaluate
+from vdrfreeze.workflows.rerun import changes
+from vdrfreeze.workflows.steps import Step
+from vdrfreeze.workspace.workspace import Workspace
 
 
 class Repeated(Record, frozen=True):
@@ -33,41 +33,39 @@ class Repeated(Record, frozen=True):
     environment: list[str]  # the devices and libraries that differ, which may be the cause
 
 
-def repeat(
-    fetcher: Fetcher, scratch: Store, executor: Executor, path: Path, copies: Sequence[Path]
-) -> Repeated:
-    """Score a result's system, and its parents, on its tasks again. `scratch` takes the work."""
-    signed = load_result.load(path).signed
-    manifest = signed.retrieval()
-    oldest_first = {one.result_id: one for one in reversed(result_files.lineage(manifest))}
-    for one in oldest_first.values():
-        systems.require_repeatable(one.system, copies)
-    needed = result_files.of(signed)
-    _obtain(fetcher, [*needed.data, *needed.encoder], copies)
-    language_files.adopt(fetcher, needed.ocr)
+def repeat(ws: Workspace, path: Path, copies: Sequence[Path]) -> Repeated:
+    """Score a result's system, and its parents, on its tasks again."""
+    result = Result.load(path)
+    manifest = result.manifest
+    needed = result_files.of(result.signed)
+    _obtain(ws.fetcher, [*needed.data, *needed.encoder], copies)
+    language_files.adopt(ws.fetcher, needed.ocr)
+    scratch = ws.scratch()
+    planned: dict[str, Step] = {}
 
-    tasks = [t for one in manifest.tasks for t in reload.protocol_tasks(scratch, one).values()]
+    def plan(one: Result) -> str:
+        parents = list(map(plan, one.parents))
+        if one.manifest.result_id not in planned:
+            own = scratch.for_result()
+            out = scratch.store.root / "results" / str(len(planned))
+            planned[one.manifest.result_id] = Step(
+                kinds.from_result(own, one, copies), own, parents, None, out
+            )
+        return one.manifest.result_id
+
+    plan(result)
+    tasks = [
+        t for one in manifest.tasks for t in reload.protocol_tasks(scratch.store, one).values()
+    ]
     throwaway = Signer(Ed25519PrivateKey.generate(), None)
-    offline = Fetcher(scratch, fetcher.reporter, offline=True)
-    evaluation = Evaluation(offline, PreparedTasks(tasks, [], None), throwaway)
-
-    def entry(number: int, one: Manifest) -> Entry:
-        own = executor.fresh()
-        system = systems.recorded(scratch, own, one, copies)
-        return Entry(system, own, out=scratch.root / "results" / str(number))
-
-    entries = [entry(*numbered) for numbered in enumerate(oldest_first.values())]
-    evaluation.require_room(entries)
-    results: dict[str, Published] = {}
-    for one, made in zip(oldest_first.values(), entries, strict=True):
-        results[one.result_id] = evaluation.run(made, [results[p.result_id] for p in one.parents])
-
-    again = results[manifest.result_id]
+    again = evaluate.score(scratch, planned, PreparedTasks(tasks, [], None), throwaway)[
+        manifest.result_id
+    ]
     return Repeated(
         same_id=again.manifest.result_id == manifest.result_id,
         result_id=manifest.result_id,
         new_id=again.manifest.result_id,
-        differences=list(changes.in_content(signed, signed_result.read(again.path))),
+        differences=list(changes.in_content(result.signed, again.signed)),
         environment=list(dict.fromkeys(changes.in_environment(manifest, again.manifest))),
     )
 

@@ -11,23 +11,27 @@ from vdrfreeze.choices import TextMode
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import index
 from vdrfreeze.formats.base import Record
+from vdrfreeze.formats.benchmark import Bench
 from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.manifest import FILE_NAME
 from vdrfreeze.formats.protocol import STANDARD
+from vdrfreeze.formats.settings import parse_settings
 from vdrfreeze.formats.task import Query, Task
-from vdrfreeze.pipeline import forecast, load_result, result_files
-from vdrfreeze.pipeline.data import lock, reload, resolve, sensitive, unlabelled_folder
+from vdrfreeze.pipeline import forecast
+from vdrfreeze.pipeline.data import lock, resolve, sensitive, unlabelled_folder
 from vdrfreeze.pipeline.data.plan import LockOptions
-from vdrfreeze.pipeline.executor import Executor
 from vdrfreeze.pipeline.seal import SURROGATE
 from vdrfreeze.pipeline.text.stage import TextStage
+from vdrfreeze.results.result import Result
 from vdrfreeze.sources.fetcher import Fetcher
-from vdrfreeze.store.home import Store
+from vdrfreeze.systems import kinds
+from vdrfreeze.systems.base import Answer
+from vdrfreeze.systems.spec import SystemSpec
 from vdrfreeze.verifier import signed_result
 from vdrfreeze.workflows import explain
-from vdrfreeze.workflows.evaluate import SystemOptions, choose_system
+from vdrfreeze.workflows.plan import as_given
 from vdrfreeze.workflows.search import snippet
-from vdrfreeze.workflows.search.answers import Answer, Answerer
+from vdrfreeze.workspace.workspace import Workspace
 
 
 class SearchOptions(NamedTuple):
@@ -67,75 +71,72 @@ class Found(Record, frozen=True):
     picture: str | None = None
 
 
-def search(
-    fetcher: Fetcher, executor: Executor, target: str, query: str, options: SearchOptions
-) -> Found:
+def search(ws: Workspace, target: str, query: str, options: SearchOptions) -> Found:
     """Rank the pages of a result or of a folder, and draw the best if `options.out` says where."""
     if not query.strip() or SURROGATE.search(query):
         raise BadInput("the query is blank, or is not UTF-8", "Give the words to search for.")
     output = explain.heat_map_file(options.out, options.force) if options.out else None
     of_target = _of_result if signed_result.is_signed(Path(target)) else _of_folder
-    task, answer, found = of_target(fetcher, executor, target, query, options)
+    task, answer, found = of_target(ws, target, query, options)
 
     rows = {page.id: row for row, page in reversed(list(enumerate(task.pages)))}
     ranked = zip(answer.ranking.pages, answer.ranking.scores, strict=True)
     top = [(page, score) for page, score in ranked if score is not None][: options.top]
     wanted = [rows[page] for page, _ in top if page in rows]
     texts = {}
-    if options.sensitive or not sensitive.among(fetcher.store, [task.base]):
-        texts = _texts(fetcher.store, executor, task, answer, wanted)
+    if options.sensitive or not sensitive.among(ws.store, [task.base]):
+        texts = _texts(ws, task, answer, wanted)
     elif output:
-        sensitive.require_none(fetcher.store, [task.base])
+        sensitive.require_none(ws.store, [task.base])
     else:
-        fetcher.reporter.note(f"{task.base.name} is sensitive, so its text needs --sensitive")
+        ws.reporter.note(f"{task.base.name} is sensitive, so its text needs --sensitive")
     hits = [
         Hit(page, score / answer.scale, snippet.best(texts.get(page, ""), query))
         for page, score in top
     ]
     if output is None or not wanted:
         return replace(found, hits=hits)
-    output.write(_picture(fetcher.store, executor, task, answer, wanted[0]))
+    output.write(_picture(ws, task, answer, wanted[0]))
     return replace(found, hits=hits, picture=str(options.out))
 
 
 def _of_result(
-    fetcher: Fetcher, executor: Executor, target: str, query: str, options: SearchOptions
+    ws: Workspace, target: str, query: str, options: SearchOptions
 ) -> tuple[ProtocolTask, Answer, Found]:
     if options.encoder or options.settings or options.text:
         problem = f"{target} is a result, which is searched by its own system"
         raise BadInput(problem, "Leave out --encoder, --set and --text, or name a folder.")
-    store = fetcher.store
-    result = load_result.load(Path(target))
-    signed = result.task(options.task)
-    name = result.index(options.index_spec or result.indexes[0])
-    score = next(score for score in signed.results if score.index == name)
-    if options.copies:
-        reload.obtain(store, result_files.of(result.signed).encoder, options.copies)
-    task = _asking(result.read(store, signed, score.protocol, options.copies), query)
-    answer = Answerer(store, executor, task, options.copies).by_result(result.signed, score)
-    manifest = result.manifest
-    system = manifest.run.name or manifest.system.name
-    found = Found([], query, signed.name, score.counts.pages, system, name, manifest.result_id)
-    return task, answer, found
+    result = Result.load(Path(target))
+    scored = next(result.scores(result.task(options.task).name, result.index(options.index_spec)))
+    task = _asking(scored.read(ws.store, options.copies), query)
+    score = scored.score
+    about = (scored.task.name, score.counts.pages, result.name, score.index)
+    found = Found([], query, *about, result.manifest.result_id)
+    return task, kinds.ask(ws, scored, task, options.copies), found
 
 
 def _of_folder(
-    fetcher: Fetcher, executor: Executor, target: str, query: str, options: SearchOptions
+    ws: Workspace, target: str, query: str, options: SearchOptions
 ) -> tuple[ProtocolTask, Answer, Found]:
     if options.copies:
         raise BadInput(f"--from is for a result, and {target} is none", "Leave it out.")
     spec, *others = index.parse(options.index_spec or "full")
     if others:
         raise BadInput(f"index {options.index_spec!r} is a sweep", f"Name one, such as {spec}.")
-    chosen = SystemOptions(options.encoder, options.settings, None, [str(spec)], options.text)
-    system = choose_system(fetcher, executor, chosen)
-    read = _read(fetcher, target, options.task)
+    chosen = SystemSpec(
+        as_given(options.encoder),
+        indexes=[str(spec)],
+        set=parse_settings(options.settings),
+        text=options.text,
+    )
+    system = kinds.from_spec(ws, chosen)
+    read = _read(ws.fetcher, target, options.task)
     task = _asking(ProtocolTask(read, STANDARD, read.pages, []), query)
-    fetcher.fetch(system.required_files())
-    forecast.require_room(fetcher.store, [system.forecast(forecast.Workload([task]))])
-    answer = Answerer(fetcher.store, executor, task, ()).by_system(system, spec)
-    record = system.describe().record
-    name = str(spec) if record.traits.has_vectors else "full"
+    ws.fetch(system.required_files())
+    forecast.require_room(ws.store, [system.forecast(forecast.Workload([task]))])
+    answer = system.ask(task, (), None)
+    record = system.describe(()).record
+    (name,) = system.indexes
     findings = read.findings + (answer.text.findings(task.pages) if answer.text else [])
     found = Found([], query, read.name, len(read.pages), record.name, name, None, findings)
     return task, answer, found
@@ -144,7 +145,7 @@ def _of_folder(
 def _read(fetcher: Fetcher, target: str, name: str | None) -> Task:
     """Read a benchmark's pages. Any questions beside a folder's documents are left unread."""
     try:
-        resolved = resolve.select([target], (), fetcher.reporter, fetcher).tasks
+        resolved = resolve.select([Bench(target)], (), fetcher).tasks
     except BadInput as error:
         results = sorted(str(one.parent) for one in Path(target).glob(f"*/{FILE_NAME}"))
         if results:
@@ -171,30 +172,26 @@ def _asking(task: ProtocolTask, text: str) -> ProtocolTask:
 
 
 def _texts(
-    store: Store, executor: Executor, task: ProtocolTask, answer: Answer, rows: Sequence[int]
+    ws: Workspace, task: ProtocolTask, answer: Answer, rows: Sequence[int]
 ) -> dict[str, str]:
     """Return these pages' text by id: what the system read, or else the benchmark's or the PDF's.
 
-    OCR takes seconds a page, so it is used only for a system that reads by OCR itself.
+    OCR takes seconds a page, so it is not done for this.
     """
     if answer.text:
         return {task.pages[row].id: answer.text[row].text for row in rows}
     hits = task._replace(pages=[task.pages[row] for row in rows])
-    stage = TextStage(store, executor, "auto")
+    stage = TextStage(ws, "auto")
     texts = dict(stage.without_ocr(hits))
-    if answer.is_by_ocr:
-        texts |= dict(stage.by_ocr(hits, [row for row in range(len(rows)) if row not in texts]))
     return {hits.pages[row].id: text.text for row, text in texts.items()}
 
 
-def _picture(
-    store: Store, executor: Executor, task: ProtocolTask, answer: Answer, row: int
-) -> bytes:
+def _picture(ws: Workspace, task: ProtocolTask, answer: Answer, row: int) -> bytes:
     from vdrfreeze.report import picture  # which loads MuPDF
 
     if answer.trace is None:
         raise BadInput("this system does not say where on a page it matched", "Leave --out out.")
     heat, tokens = answer.trace(row)
-    image = explain.page_image(store, executor, task, row)
+    image = explain.page_image(ws, task, row)
     caption = f"{task.pages[row].id}: {heat.name}"
     return picture.draw(task.queries[0].text, [picture.Shown(image, heat, caption)], tokens)

@@ -170,7 +170,7 @@ class _Gatherer:
         if brought := self._store.brought(root):
             return brought.vectors
         data_ids = [data_id(task.spec, task.files) for task in manifest.tasks if not task.variant]
-        systems = [one.system.history_key for one in result_files.lineage(manifest)]
+        systems = [one.system.history_key for one in manifest.lineage]
         if all(history.has_scored(self._store, data, key) for data in data_ids for key in systems):
             return True
         return None

@@ -110,7 +110,7 @@ def _summary_blocks(verdict: Verdict) -> Iterator[Block]:
     outcome = "failed" if verdict.failed else "passed" if verdict.ok else "could not be checked"
     yield Heading(f"{verdict.path}: {outcome}")
     if verdict.claims:
-        yield Table(["claimed", ""], [claim.split(": ", 1) for claim in verdict.claims])
+        yield Table(["claimed", ""], [[claim.label, claim.text] for claim in verdict.claims])
     rows = []
     for group, check in _checks(verdict):
         status = check.status.upper() if check.problems else check.status

@@ -8,6 +8,7 @@ from vdrfreeze.formats.answers import AnsweredTask, Answers
 from vdrfreeze.formats.leakage import Audit
 from vdrfreeze.formats.manifest import Manifest, MeanScore, Score, TaskResult
 from vdrfreeze.formats.protocol import STANDARD
+from vdrfreeze.formats.verdict import Claim
 from vdrfreeze.metrics.derived import metric_title
 from vdrfreeze.progress import counted
 from vdrfreeze.report import text_modes
@@ -19,8 +20,8 @@ MAX_HEADLINES = 4
 ANSWER_FIGURES = ("accuracy", "f1", "mae", "overall", "text_edit")
 
 
-def describe(result: SignedResult) -> list[str]:
-    """Return lines of the form "label: text". Nothing in them has been checked yet."""
+def describe(result: SignedResult) -> list[Claim]:
+    """Return the claims, of which none has been checked yet."""
     match kinds.of(result).manifest(result):
         case Manifest() as manifest:
             return list(_retrieval(manifest))
@@ -30,23 +31,23 @@ def describe(result: SignedResult) -> list[str]:
             return list(_leakage(audit))
 
 
-def _retrieval(manifest: Manifest) -> Iterator[str]:
+def _retrieval(manifest: Manifest) -> Iterator[Claim]:
     originals = [task for task in manifest.tasks if not task.variant]
     headlines: list[str] = []
     for family, tasks in _by_family(originals).items():
         queries = sum(task.counts.local.queries for task in tasks if task.counts.local)
         pages = sum(task.counts.local.pages for task in tasks if task.counts.local)
         size = f"{counted(queries, 'query')}, {counted(pages, 'page')}"
-        yield f"benchmark: {_benchmark(family, tasks)}, {size}"
+        yield Claim("benchmark", f"{_benchmark(family, tasks)}, {size}")
         headlines += _headlines(manifest, family, tasks)
     system = manifest.system
     identified = f", {system.id}" if system.id else ""
-    yield f"system: {system.name}, {system.traits.description}{identified}"
+    yield Claim("system", f"{system.name}, {system.description}{identified}")
     if modes := sorted({mode for _, mode in text_modes.by_system(manifest)}):
-        yield f"text: --text {' and '.join(modes)}"
-    yield from (f"score: {line}" for line in headlines[:MAX_HEADLINES])
+        yield Claim("text", f"--text {' and '.join(modes)}")
+    yield from (Claim("score", line) for line in headlines[:MAX_HEADLINES])
     if len(headlines) > MAX_HEADLINES:
-        yield f"score: and {len(headlines) - MAX_HEADLINES:,} more"
+        yield Claim("score", f"and {len(headlines) - MAX_HEADLINES:,} more")
 
 
 def _headlines(manifest: Manifest, family: str, tasks: Sequence[TaskResult]) -> Iterator[str]:
@@ -70,27 +71,27 @@ def _headlines(manifest: Manifest, family: str, tasks: Sequence[TaskResult]) -> 
             yield f"{value} on {name} ({usual[0].index}, {usual[0].protocol})"
 
 
-def _answers(answers: Answers) -> Iterator[str]:
+def _answers(answers: Answers) -> Iterator[Claim]:
     for family, tasks in _by_family(answers.tasks).items():
         questions = counted(sum(task.counts.expected for task in tasks), "question")
-        yield f"benchmark: {_benchmark(family, tasks)}, {questions}"
-    yield f"system: {answers.declared.generator or 'predictions of an unnamed generator'}"
+        yield Claim("benchmark", f"{_benchmark(family, tasks)}, {questions}")
+    yield Claim("system", f"{answers.declared.generator or 'predictions of an unnamed generator'}")
     for task in answers.tasks[:MAX_HEADLINES]:
         for scored in task.results[:1]:
             figures = [
                 f"{n} {scored.metrics[n]:.4f}" for n in ANSWER_FIGURES if n in scored.metrics
             ]
             name = identity.shown_name(task.name, task)
-            yield f"score: {', '.join(figures)} on {name} ({scored.scorer})"
+            yield Claim("score", f"{', '.join(figures)} on {name} ({scored.scorer})")
 
 
-def _leakage(audit: Audit) -> Iterator[str]:
+def _leakage(audit: Audit) -> Iterator[Claim]:
     names = [task.name for task in audit.tasks]
     more = f" and {len(names) - MAX_HEADLINES:,} more" if len(names) > MAX_HEADLINES else ""
-    yield f"benchmark: {', '.join(names[:MAX_HEADLINES])}{more}"
-    yield f"training: {audit.source or 'not named'}, {counted(audit.training.rows, 'row')}"
+    yield Claim("benchmark", f"{', '.join(names[:MAX_HEADLINES])}{more}")
+    yield Claim("training", f"{audit.source or 'not named'}, {counted(audit.training.rows, 'row')}")
     if leaks := audit.counts.get("leak"):
-        yield f"leaks: {counted(leaks.train_rows, 'training row')}"
+        yield Claim("leaks", f"{counted(leaks.train_rows, 'training row')}")
 
 
 def _benchmark(family: str, tasks: Sequence[TaskResult | AnsweredTask]) -> str:

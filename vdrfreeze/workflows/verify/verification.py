@@ -1,22 +1,18 @@
 """Verifies results: opens each, runs the levels and the policy, and puts the verdict together."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, NoReturn, Protocol
 
 from msgspec.structs import replace
 
-from vdrfreeze import paths
 from vdrfreeze.attest.keys import PublicKey
 from vdrfreeze.choices import DEPTHS
 from vdrfreeze.errors import BadInput, CheckFailed, Unavailable, VdrfreezeError
 from vdrfreeze.formats.manifest import FILE_NAME, SUPERSEDED, Level, Manifest
-from vdrfreeze.formats.verdict import Verdict
-from vdrfreeze.progress import Reporter
+from vdrfreeze.formats.verdict import EncoderSample, Verdict
 from vdrfreeze.report import text_modes
 from vdrfreeze.verifier import kinds, levels, signed_result
 from vdrfreeze.verifier.signed_result import SignedResult
@@ -24,20 +20,34 @@ from vdrfreeze.verify_options import VerifyOptions, as_number
 from vdrfreeze.workflows.verify import claims, stated
 from vdrfreeze.workflows.verify.trusted_keys import trusted_keys
 
-if TYPE_CHECKING:
-    from vdrfreeze.pipeline.executor import Executor
-    from vdrfreeze.reproduce.context import ReproduceContext
-    from vdrfreeze.store.home import Store
+if TYPE_CHECKING:  # without a policy, `verify` does not load its rules
+    from vdrfreeze.verifier.policy.found import Found, ScoreKey
     from vdrfreeze.verifier.policy.gate import Gate, Rule
 
 
+class Deeper(Protocol):
+    """One result's deeper levels, from `vdrfreeze.reproduce`, and what they found once run."""
+
+    sample: EncoderSample | None  # what `encoder` showed, if it passed
+    found: "dict[ScoreKey, Found]"
+    matches_copies: bool  # `inputs` found each task to be what --from describes
+
+    def only_tasks(self) -> list[str] | None:
+        """Return the tasks that --task leaves, or None for all."""
+
+    def lacked(self, with_findings: bool) -> list[str]:
+        """Return a line for each correction, and each finding, that an earlier result lacks."""
+
+
+OpenDeeper = Callable[[SignedResult, VerifyOptions], tuple[Deeper, Mapping[str, levels.DeepCheck]]]
+
+
 class Verification:
-    """Verifies results under one set of options. The store is only read, and only if needed."""
+    """Verifies results under one set of options. `own_keys` count unless a policy names keys."""
 
     def __init__(
-        self, options: VerifyOptions, reporter: Reporter, own_keys: Sequence[PublicKey] = ()
+        self, options: VerifyOptions, deeper: OpenDeeper | None, own_keys: Sequence[PublicKey] = ()
     ) -> None:
-        """`own_keys` are trusted too, unless a policy names the keys."""
         self._gate: Gate | None = None
         if options.policy:
             from vdrfreeze.workflows.verify import policy_file
@@ -52,9 +62,7 @@ class Verification:
             problem = "--task limits the deeper levels, and none was asked for"
             raise BadInput(problem, "Add --depth inputs, scores or encoder.")
         self._options = options
-        self._reporter = reporter
-        self.open_store = cache(self._open_store)
-        self._open_executor = cache(self._make_executor)
+        self._deeper = deeper
 
     def verify(self, path: Path) -> tuple[Verdict, SignedResult | None]:
         """Verify a result's folder, and return the result too if it opens.
@@ -68,48 +76,20 @@ class Verification:
             return self._verify_untrusted(path, error)
         return self._verify_trusted(result), result
 
-    def verify_all(self, path: Path) -> Iterator[Verdict]:
-        """Verify a result, or each result in a bundle, which is unpacked into a temporary store."""
-        is_bundle = path.is_file() and path.name != FILE_NAME
-        if not is_bundle and (path.exists() or not Path(f"{path}.001").exists()):
-            yield self.verify(path)[0]
-            return
-        try:
-            if not _is_full_program():
-                _needs_full_program()
-            from vdrfreeze.workflows.bundles.unpack import unpack
-
-            store = self.open_store()
-            folders = unpack(store, path, store.root / "unpacked").results
-        except (CheckFailed, Unavailable) as error:
-            yield unopened(path, error)
-            return
-        except BadInput as error:
-            advice = f"Give a result's folder, or a bundle. {error.advice}"
-            yield unopened(path, Unavailable(error.problem, advice, error.evidence))
-            return
-        if not folders:
-            raise BadInput(f"the bundle {path} holds no result", "Pack a result's folder.")
-        for folder in map(Path, folders):
-            yield replace(self.verify(folder)[0], path=f"{path}: {folder.name}")
-
     def _verify_trusted(self, result: SignedResult) -> Verdict:
         kind = kinds.of(result)
         manifest = kind.manifest(result)
         depth = self._options.depth
         context = None
         only_tasks = None
-        deep: dict[str, levels.DeepCheck] = dict.fromkeys(DEPTHS[2:], _needs_full_program)
-        if depth in DEPTHS[2:] and _is_full_program():
-            from vdrfreeze.reproduce import checks
-            from vdrfreeze.reproduce.context import ReproduceContext
-
-            context = ReproduceContext(result, self._options, self.open_store, self._open_executor)
-            only_tasks = checks.only_tasks(context)
-            deep = checks.deep_checks(context)
+        deep: Mapping[str, levels.DeepCheck] = dict.fromkeys(DEPTHS[2:], needs_full_program)
+        if depth in DEPTHS[2:] and self._deeper:
+            context, deep = self._deeper(result, self._options)
+            only_tasks = context.only_tasks()
 
         outcomes = levels.run(result, depth, deep)
         passed = {level.name for level in outcomes if level.status == "passed"}
+        lacked = context.lacked(with_findings=True) if context else []
         verdict = Verdict(
             path=str(result.folder),
             ok=passed.issuperset(levels.down_to(depth)),
@@ -119,7 +99,7 @@ class Verification:
             claims=claims.describe(result),
             only_tasks=only_tasks,
             sample=context.sample if context else None,
-            warnings=list(dict.fromkeys([*_unused_flags(self._options), *_lacking(context)])),
+            warnings=list(dict.fromkeys([*_unused_flags(self._options), *lacked])),
             extra_files=_extra_files(result),
         )
         # What was shown for only some of the tasks has not been shown for the result.
@@ -128,7 +108,7 @@ class Verification:
             checked_by.add("copy")
         if gate := self._gate:
             found = context.found if context and context.sample else {}
-            deep_rules = _deep_rules(gate, context)
+            deep_rules = _deep_rules(gate, context, manifest)
             level, rules = levels.apply_policy(gate, result, checked_by, deep_rules, found)
             is_met = level.status == "passed"
             verdict = replace(
@@ -152,20 +132,6 @@ class Verification:
             return replace(verdict, claims=claimed, stated=everything), result
         return verdict, None
 
-    def _open_store(self) -> "Store":
-        from vdrfreeze.store.home import open_for_reading
-
-        return open_for_reading(paths.store_folder(), self._reporter)
-
-    def _make_executor(self) -> "Executor":
-        from vdrfreeze.pipeline.executor import Executor
-        from vdrfreeze.pipeline.machine import Machine, Permissions
-
-        options = self._options
-        hardware = options.threads, options.device, options.kernel
-        permissions = Permissions(options.python, options.trust_remote_code)
-        return Executor(Machine(self._reporter, *hardware, permissions=permissions))
-
 
 def unopened(path: Path, error: VdrfreezeError) -> Verdict:
     """Return the verdict on a result that `error` kept from being opened."""
@@ -184,26 +150,20 @@ def _raised_to(gate: "Gate", options: VerifyOptions) -> VerifyOptions:
         sample = max(gate.policy.sample or "all", sample or 1, key=as_number)
     elif depth == "encoder":
         sample = sample or "all"
-    cutoff = max(options.cutoff, gate.cutoff)
-    return dataclasses.replace(options, depth=depth, sample=sample, cutoff=cutoff)
+    return dataclasses.replace(options, depth=depth, sample=sample, metrics=gate.metrics)
 
 
-def _lacking(context: "ReproduceContext | None") -> Iterator[str]:
-    for one in context.lineage if context else ():
-        yield from one.lacking.warnings
-
-
-def _deep_rules(gate: "Gate", context: "ReproduceContext | None") -> list["Rule"]:
+def _deep_rules(gate: "Gate", context: Deeper | None, manifest: object) -> list["Rule"]:
     """Return the policy's rules on what the deeper levels found, if they ran."""
-    if context is None:
+    if context is None or not isinstance(manifest, Manifest):
         return []
     from vdrfreeze.reproduce.encoder.rules import sample_rules
 
     rules = list(sample_rules(gate.policy, context.sample))
-    if lacked := [line for one in context.lineage for line in one.lacking.corrections]:
+    if lacked := context.lacked(with_findings=False):
         rules.append(("today's rules", lambda: dict.fromkeys(lacked)))
     if mode := gate.policy.text:
-        rules.append((f"text = {mode}", lambda: text_modes.mismatches(context.manifest, mode)))
+        rules.append((f"text = {mode}", lambda: text_modes.mismatches(manifest, mode)))
     return rules
 
 
@@ -225,11 +185,7 @@ def _extra_files(result: SignedResult) -> list[str]:
     return sorted(path.name for path in result.folder.iterdir() if path.name not in expected)
 
 
-def _is_full_program() -> bool:
-    """Say whether the deeper levels are here. The binary vdrfreeze-verify leaves them out."""
-    return find_spec("vdrfreeze.reproduce") is not None
-
-
-def _needs_full_program() -> NoReturn:
+def needs_full_program() -> NoReturn:
+    """Refuse what the binary vdrfreeze-verify leaves out."""
     problem = "vdrfreeze-verify checks only the signature and the metrics of a result's folder"
     raise Unavailable(problem, "Use `vdrfreeze verify` for a bundle, or for the deeper levels.")

@@ -38,7 +38,7 @@ ADAPTER_FILE = "adapter_model.safetensors"
 FOR_DEVELOPERS = (DeprecationWarning, PendingDeprecationWarning, FutureWarning, ResourceWarning)
 
 
-class Model:
+class LoadedModel:
     """A loaded model, whose settings can be read and changed wherever its library keeps them."""
 
     def __init__(self, network: Any, processor: Any, reads: str) -> None:
@@ -168,7 +168,7 @@ class Model:
             self.last_tokens = arguments[0]
 
 
-class SentenceTransformersModel(Model):
+class SentenceTransformersModel(LoadedModel):
     """A bi-encoder or a cross-encoder, loaded by sentence-transformers."""
 
     def __init__(self, folder: str, settings: dict[str, Any], device: str) -> None:
@@ -257,7 +257,7 @@ class SentenceTransformersModel(Model):
         return positions
 
 
-class MtebModel(Model):
+class MtebModel(LoadedModel):
     """A model, loaded by MTEB's wrapper for it."""
 
     def __init__(self, settings: dict[str, Any], device: str) -> None:
@@ -326,7 +326,7 @@ class MtebModel(Model):
 class Worker:
     """Answers requests. Each method takes one, and returns the reply with any arrays."""
 
-    model: Model
+    model: LoadedModel
 
     def __init__(self) -> None:
         self._warnings = _collect_warnings()

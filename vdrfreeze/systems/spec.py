@@ -1,37 +1,35 @@
-"""An experiment: one file that names benchmarks, and the systems to score on all of them."""
+"""The one description of a system, which flags, experiment files and Python all make."""
 
-from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-import msgspec
-
-from vdrfreeze import limits
 from vdrfreeze.choices import TextMode
 from vdrfreeze.formats.base import Settings
+from vdrfreeze.formats.settings import Changes, flatten
 
 # The key that says what a system is, and the other keys that may stand beside it
 KEYS_OF = {
-    "encoder": ("indexes", "set"),
+    "encoder": ("indexes", "set", "text"),
     "embeddings": ("indexes",),
     "run": ("chunks",),
     "fuse": ("method", "weights"),
-    "rerank": ("model", "top", "set"),
+    "rerank": ("model", "top", "set", "text"),
 }
 
 
-class SystemEntry(Settings, frozen=True):
-    """One system. It has exactly one of the keys of `KEYS_OF`."""
+class SystemSpec(Settings, frozen=True):
+    """One system, with exactly one of the keys of `KEYS_OF`. It is data, and permits nothing."""
 
-    encoder: str | None = None
+    encoder: Any = None  # a name or a folder; or, only from Python, an object
     embeddings: str | None = None
     run: str | None = None
     chunks: bool | None = None  # the run repeats pages
     fuse: list[str] | None = None  # the names of other systems
     rerank: str | None = None  # the name of another system
-    model: str | None = None
+    model: Any = None  # the reranker, as for `encoder`
     top: int | None = None
     indexes: list[str] | None = None
     set: dict[str, Any] | None = None
+    text: TextMode | None = None
     method: Literal["rrf", "minmax"] | None = None
     weights: list[float] | None = None
 
@@ -51,28 +49,10 @@ class SystemEntry(Settings, frozen=True):
         return (self.fuse or []) if self.rerank is None else [self.rerank]
 
     @property
-    def assignments(self) -> list[str]:
-        """The settings, as --set takes them."""
-        return list(_assignments("", self.set or {}))
+    def changes(self) -> Changes:
+        """The settings, by their dotted keys."""
+        return flatten(self.set or {})
 
-
-class Experiment(Settings, frozen=True):
-    """The whole file. Paths are relative to it."""
-
-    version: Literal[1]
-    benchmarks: Annotated[list[str], msgspec.Meta(min_length=1)]
-    systems: Annotated[dict[str, Any], msgspec.Meta(min_length=1, max_length=limits.SWEEP)]
-    protocols: list[str] = []
-    variants: list[str] = []
-    text: TextMode | None = None
-    dpi: Annotated[int, msgspec.Meta(ge=1, le=limits.DPI)] | None = None
-    policy: str | None = None
-
-
-def _assignments(prefix: str, table: dict[str, Any]) -> Iterator[str]:
-    """Flatten a table, in which TOML has nested the dotted keys that had no quotes."""
-    for key, value in table.items():
-        if isinstance(value, dict):
-            yield from _assignments(f"{prefix}{key}.", value)
-        else:
-            yield f"{prefix}{key}={msgspec.json.encode(value).decode()}"
+    def takes(self, key: str) -> bool:
+        """Say whether this key of a spec goes with this system."""
+        return any(key in keys for kind, keys in KEYS_OF.items() if getattr(self, kind) is not None)

@@ -1,20 +1,36 @@
-"""Withdraws what an earlier run of an experiment left for systems that now have no result."""
+"""What `run` does beside scoring: it applies the policy, and withdraws earlier runs' leftovers."""
 
-from collections.abc import Collection
 from pathlib import Path, PurePath
 
 from vdrfreeze import files
 from vdrfreeze.errors import VdrfreezeError
 from vdrfreeze.formats.manifest import FILE_NAME
+from vdrfreeze.formats.verdict import Verdict
 from vdrfreeze.pipeline import result_folder
 from vdrfreeze.private import HIDDEN
 from vdrfreeze.store.home import Store
 from vdrfreeze.verifier import signed_result
+from vdrfreeze.verify_options import VerifyOptions
+from vdrfreeze.workflows import experiment_file
+from vdrfreeze.workflows.evaluate import Outcome
+from vdrfreeze.workflows.plan import Plan
+from vdrfreeze.workflows.verify import policy_file, verify
+from vdrfreeze.workspace.workspace import Workspace
 
 
-def withdraw(store: Store, experiment: Path, out: Path, spared: Collection[Path]) -> None:
-    """Set aside this experiment's results in `out`, other than those in the `spared` folders."""
-    resolved = {folder.resolve() for folder in spared}
+def apply_policy(ws: Workspace, policy: Path, outcome: Outcome) -> list[Verdict]:
+    """Verify each result under a policy. If that names no keys, it trusts the one that signed."""
+    own_keys = [outcome.signer.key.public_key()] if outcome.signer else []
+    verification = verify.start(VerifyOptions(policy=policy), lambda: ws, own_keys)
+    return [verification.verify(result.path)[0] for result in outcome.results]
+
+
+def withdraw_leftovers(store: Store, experiment: Path, plan: Plan, outcome: Outcome) -> None:
+    """Set aside earlier results of systems that failed or were removed, but never a baseline."""
+    baseline = plan.policy and policy_file.baseline_folder(plan.policy)
+    spared = [baseline, *(result.path for result in outcome.results)]
+    resolved = {folder.resolve() for folder in spared if folder}
+    out = experiment_file.results_folder(experiment, plan.out)
     for envelope in sorted(out.glob(f"[!.]*/{FILE_NAME}")):
         folder = envelope.parent
         if folder.resolve() not in resolved and _was_left_by(experiment, folder):

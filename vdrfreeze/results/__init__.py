@@ -1,0 +1,1 @@
+"""Results: `result` opens one, and the other modules put one together, sign it and keep it."""

@@ -1,1 +1,0 @@
-"""Experiments: `plan` reads and checks the file, and `run` scores its systems."""

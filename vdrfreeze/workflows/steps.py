@@ -1,0 +1,99 @@
+"""Makes a plan's systems, and runs them in order. Every command that scores goes through this."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from vdrfreeze.benchmarks.protocol_task import ProtocolTask
+from vdrfreeze.errors import BadInput, Unavailable, VdrfreezeError
+from vdrfreeze.pipeline import forecast, seal
+from vdrfreeze.pipeline.forecast import Workload
+from vdrfreeze.sources.dry_fetcher import NotDownloaded
+from vdrfreeze.systems import kinds
+from vdrfreeze.systems.base import System
+from vdrfreeze.workflows.plan import Mistakes, Plan
+from vdrfreeze.workspace.workspace import Workspace
+
+Done = TypeVar("Done")
+OnFailure = Callable[[str, Exception], None]  # is told a system's label, and what stopped it
+
+
+class Step(NamedTuple):
+    """A system to run, in a workspace that records only its own work."""
+
+    system: System
+    ws: Workspace
+    parents: Sequence[str] = ()  # their labels
+    name: str | None = None
+    out: Path | None = None
+
+
+Steps = Mapping[
+    str, Step | VdrfreezeError
+]  # by label. An error, such as a download's, may stand in
+
+
+def of_plan(ws: Workspace, plan: Plan) -> Steps:
+    """Make and check each system. An experiment's mistakes are raised together, as one BadInput."""
+    mistakes = Mistakes(plan.experiment or "")
+    steps: dict[str, Step | VdrfreezeError] = {}
+    for label, (spec, name, out) in plan.systems.items():
+        own = ws.for_result()
+        try:
+            seal.require_folder(out)
+            seal.require_name(name)
+            system = kinds.from_spec(own, spec)
+            system.check(plan.tasks)
+            steps[label] = Step(system, own, spec.parents, name, out)
+        except VdrfreezeError as error:
+            if plan.experiment is None and not isinstance(error, NotDownloaded):
+                raise
+            if isinstance(error, BadInput):
+                mistakes.note(f"[systems.{label}]", error)
+            steps[label] = error
+    mistakes.require_none()
+    return steps
+
+
+def runnable(steps: Steps) -> list[Step]:
+    """Return the steps whose systems could be made."""
+    return [step for step in steps.values() if isinstance(step, Step)]
+
+
+def require_room(ws: Workspace, steps: Steps, tasks: Sequence[ProtocolTask]) -> None:
+    """Raise Unavailable if the disk is too small for what these systems will store."""
+    forecasts = []
+    for step in runnable(steps):
+        with suppress(VdrfreezeError):  # the system fails in the same way when it runs
+            forecasts.append(step.system.forecast(Workload(tasks)))
+    forecast.require_room(ws.store, forecasts)
+
+
+def in_order(
+    steps: Steps, work: Callable[[Step, list[Done]], Done], on_failure: OnFailure | None = None
+) -> dict[str, Done]:
+    """Do the work for each step, given what it gave for the step's parents.
+
+    Without `on_failure`, the first error is raised. With it, the other steps still run, except
+    those that are made from one that failed.
+    """
+    done: dict[str, Done] = {}
+    for number, (label, step) in enumerate(steps.items(), 1):
+        try:
+            if isinstance(step, VdrfreezeError):
+                raise step
+            if on_failure:
+                step.ws.reporter.note(f"system {number} of {len(steps)}: {label}")
+            if lacking := [parent for parent in step.parents if parent not in done]:
+                raise Unavailable(f"it is made from {lacking[0]}, which failed")
+            try:
+                step.ws.fetch(step.system.required_files())
+                done[label] = work(step, [done[parent] for parent in step.parents])
+            finally:
+                step.ws.machine.loaded.clear()  # one model in memory at a time
+        except Exception as error:
+            if on_failure is None:
+                raise
+            on_failure(label, error)
+    return done

@@ -1,0 +1,1 @@
+"""What a command works with: the store, the sources of files, the machine, and any cluster."""
