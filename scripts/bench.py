@@ -20,17 +20,17 @@ from support.builders import SHARED
 from support.colpali import engine
 from vdrfreeze import parallel
 from vdrfreeze.benchmarks import layouts, protocol_task, provided_text
-from vdrfreeze.encoders.imaging import grid_positions
+from vdrfreeze.content.text import task_languages
 from vdrfreeze.formats import index, vectors
 from vdrfreeze.formats.base import Pin, Source
 from vdrfreeze.formats.benchmark import TaskSpec
 from vdrfreeze.formats.protocol import STANDARD
-from vdrfreeze.pipeline.text import task_languages
+from vdrfreeze.models.packages.imaging import grid_positions
 from vdrfreeze.progress import Reporter
 from vdrfreeze.retrieval import compress, fixed, kernels
 from vdrfreeze.retrieval.bm25 import index as bm25_index
-from vdrfreeze.runtime.graph import CPU
 from vdrfreeze.systems import bm25
+from vdrfreeze.workspace.runtime.graph import CPU
 
 # 128 queries and 128 pages fill one of colpali-engine's batches.
 QUERIES = 128

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from vdrfreeze.cli.command import Services
 from vdrfreeze.formats.base import Source
 from vdrfreeze.formats.settings import parse_settings
-from vdrfreeze.pipeline.snapshots.snapshot import of_sources
+from vdrfreeze.workspace.snapshot import of_sources
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "export"))
 
@@ -23,16 +23,17 @@ import transformers
 from huggingface_hub import snapshot_download
 from safetensors.torch import save_file
 
-from vdrfreeze.encoders import checking, families
-from vdrfreeze.encoders.base import Package, PageInput
-from vdrfreeze.encoders.recipes import Recipe
 from vdrfreeze.formats.encoder import with_settings
 from vdrfreeze.formats.page_text import PageText
 from vdrfreeze.formats.vectors import Embedding
-from vdrfreeze.onnx_export import parity, tracing, vision, visual_model
-from vdrfreeze.onnx_export.checkpoint import Checkpoint
-from vdrfreeze.onnx_export.reference import Retriever
-from vdrfreeze.runtime.graph import CPU
+from vdrfreeze.models import checking
+from vdrfreeze.models.export import parity, tracing, vision, visual_model
+from vdrfreeze.models.export.checkpoint import Checkpoint
+from vdrfreeze.models.export.reference import Retriever
+from vdrfreeze.models.packages import families
+from vdrfreeze.models.recipes import Recipe
+from vdrfreeze.models.running import Package, PageInput
+from vdrfreeze.workspace.runtime.graph import CPU
 
 ROUNDS = 3
 PAGE = checking.probe_pages("pixels")[0]
@@ -105,7 +106,7 @@ def bench_smolvlm(folder):
 
 
 def bench_colbert(folder):
-    from vdrfreeze.onnx_export.text_model import TextModel
+    from vdrfreeze.models.export.text_model import TextModel
 
     checkpoint = download("colbert-ir/colbertv2.0", folder)
     exported = TextModel(checkpoint, "colbert")

@@ -25,12 +25,11 @@ from vdrfreeze import paths
 from vdrfreeze.formats import index
 from vdrfreeze.formats.ranking import TOP
 from vdrfreeze.formats.vectors import Embedding
-from vdrfreeze.pipeline import exhaustive_search, indexing
-from vdrfreeze.pipeline.embed import result_vectors
 from vdrfreeze.progress import Reporter
-from vdrfreeze.retrieval import fixed
-from vdrfreeze.store.home import Store, open_for_reading
+from vdrfreeze.results import result_vectors
+from vdrfreeze.retrieval import exhaustive_search, fixed, indexing
 from vdrfreeze.verifier import signed_result
+from vdrfreeze.workspace.store.home import Store, open_for_reading
 
 ROUNDS = 3
 REAL_QUERIES = 100

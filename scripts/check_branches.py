@@ -10,7 +10,7 @@ from pathlib import Path
 
 import coverage
 
-FOLDERS = ("vdrfreeze/verifier", "vdrfreeze/store")
+FOLDERS = ("vdrfreeze/verifier", "vdrfreeze/workspace/store")
 MIN_SHARE = 0.95
 
 measured = coverage.Coverage()

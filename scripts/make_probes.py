@@ -1,12 +1,12 @@
 """Store the built-in encoders' probe vectors. The probe pages beside them never change."""
 
 from vdrfreeze.cli.command import Services
-from vdrfreeze.encoders import checking, families
-from vdrfreeze.encoders.base import Package
 from vdrfreeze.formats import vectors
-from vdrfreeze.models import finding
+from vdrfreeze.models import checking, finding
+from vdrfreeze.models.packages import families
+from vdrfreeze.models.running import Package
 from vdrfreeze.retrieval import fixed
-from vdrfreeze.runtime.graph import CPU
+from vdrfreeze.workspace.runtime.graph import CPU
 
 ws = Services().open()
 for name in ("ocr-minilm", "text-minilm", "dense-minilm"):

@@ -92,7 +92,7 @@ def time_lookup():
     """Print the time of one lookup among 350,000 random perceptual hashes."""
     rows = np.random.default_rng(0).integers(0, 256, (350_000, 32), np.uint8)
     hashes = [row.tobytes() for row in rows]
-    lookup = phash.Lookup(hashes)
+    lookup = phash.PageLookup(hashes)
     timings = timeit.repeat(lambda: lookup.nearest(hashes[7], 64, 6), number=100, repeat=5)
     seconds = min(timings) / 100
     print(f"a lookup among 350,000 fingerprints: {seconds * 1e3:.2f} ms")

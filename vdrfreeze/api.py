@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
+from vdrfreeze.benchmarks.prepare import EvalOptions
 from vdrfreeze.choices import KERNELS, TEXT_MODES, TextMode
 from vdrfreeze.cli.progress import TerminalReporter
 from vdrfreeze.errors import BadInput
@@ -20,7 +21,6 @@ from vdrfreeze.formats.protocol import ImageRules
 from vdrfreeze.leakage import blocklist
 from vdrfreeze.metrics import derived
 from vdrfreeze.pages import images
-from vdrfreeze.pipeline.data.prepare import EvalOptions
 from vdrfreeze.progress import Reporter
 from vdrfreeze.verify_options import VerifyOptions
 from vdrfreeze.workflows import evaluate as evaluation
@@ -28,7 +28,7 @@ from vdrfreeze.workflows import experiment_file, plan
 from vdrfreeze.workflows import load as loading
 from vdrfreeze.workflows.compress_vectors import compress_vectors
 from vdrfreeze.workflows.show import ShowOptions
-from vdrfreeze.workflows.verify.verify import start, verify_all
+from vdrfreeze.workflows.verify import start, verify_all
 from vdrfreeze.workspace.machine import Machine
 from vdrfreeze.workspace.workspace import Permissions, Workspace
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 
-class Difference(NamedTuple):
+class ValueChange(NamedTuple):
     """Two unequal values, and the keys that lead to them. A value that is absent is None."""
 
     path: tuple[Any, ...]
@@ -14,7 +14,7 @@ class Difference(NamedTuple):
     b: Any
 
 
-def between(a: object, b: object, into_lists: bool = True) -> Iterator[Difference]:
+def between(a: object, b: object, into_lists: bool = True) -> Iterator[ValueChange]:
     """Compare two values member by member. Without `into_lists`, a list counts as one value."""
     if a == b:
         return
@@ -22,7 +22,7 @@ def between(a: object, b: object, into_lists: bool = True) -> Iterator[Differenc
     if into_lists and isinstance(a, list) and isinstance(b, list):
         a, b = dict(enumerate(a)), dict(enumerate(b))
     if not isinstance(a, dict) or not isinstance(b, dict):
-        yield Difference((), a, b)
+        yield ValueChange((), a, b)
         return
     for key in a | b:
         for inner in between(a.get(key), b.get(key), into_lists):

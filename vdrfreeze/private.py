@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+KEY_VARIABLE = "VDRFREEZE_SIGNING_KEY"
+PASSPHRASE_VARIABLE = "VDRFREEZE_PASSPHRASE"
 HIDDEN = "..."
 SECRETS = re.compile(
     r"(?<=://)[^/\s]*(?=@)"  # a URL's user and password

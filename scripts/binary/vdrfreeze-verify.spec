@@ -4,12 +4,12 @@ from PyInstaller.utils import hooks
 a = Analysis(
     ["verify_entry.py"],
     datas=hooks.collect_data_files(
-        "vdrfreeze", includes=["catalog/**", "report/*.css", "workflows/verify/*.toml"], excludes=["**/*.py", "**/*.pyc"]
+        "vdrfreeze", includes=["catalog/**", "report/*.css", "verifier/*.toml"], excludes=["**/*.py", "**/*.pyc"]
     ),
     excludes=[
         # Without `reproduce`, verify says that the deeper levels and bundles need the full program.
         *("vdrfreeze.reproduce", "vdrfreeze.workflows.bundles", "vdrfreeze.workflows.report"),
-        *("vdrfreeze.api", "vdrfreeze.pipeline", "vdrfreeze.sources", "vdrfreeze.store"),
+        *("vdrfreeze.api", "vdrfreeze.workspace", "vdrfreeze.results", "vdrfreeze.benchmarks"),
         *("readline", "setuptools", "tkinter"),
     ],
 )

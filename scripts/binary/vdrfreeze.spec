@@ -6,13 +6,13 @@ from PyInstaller.utils import hooks
 
 datas = hooks.collect_data_files("vdrfreeze") + hooks.collect_data_files("rapidocr")
 # Another interpreter runs this script, so it is needed as a file.
-datas += hooks.collect_data_files("vdrfreeze.pipeline.models", include_py_files=True, includes=["script/worker.py"])
+datas += hooks.collect_data_files("vdrfreeze.models.libraries", include_py_files=True, includes=["script/worker.py"])
 for distribution in metadata.distributions():  # for their versions and their licence texts
     if not re.match("pyinstaller|altgraph|setuptools", distribution.name):
         datas += hooks.copy_metadata(distribution.name)
 
 # These serve extras that the binary does not hold. `cluster.connect` stays, to say so.
-NEEDS_AN_EXTRA = re.compile(r"vdrfreeze\.(onnx_export|pipeline\.cluster\.(dispatch|driver|worker)|pipeline\.models\.script)")
+NEEDS_AN_EXTRA = re.compile(r"vdrfreeze\.(models\.export|workspace\.cluster\.(driver|worker)|models\.libraries\.script)")
 
 a = Analysis(
     ["entry.py"],

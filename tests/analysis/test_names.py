@@ -42,7 +42,7 @@ def test_a_name_that_is_not_short_text_is_refused(evaluation, name):
 
 
 def test_metric_chooses_the_columns_and_a_wrong_one_is_refused_before_any_work(evaluation):
-    assert "no metric ndcg@7" in run(*evaluation, "--metric", "ndcg@101", code=2).err
+    assert "no metric ndcg@101" in run(*evaluation, "--metric", "ndcg@101", code=2).err
     assert not Path("manifests").exists()
     shown = run(*evaluation, "--metric", "MRR@5", "--metric", "hit@1").out
     assert shown.split()[:4] == ["index", "MRR@5", "hit@1", "overlap@10"]

@@ -101,7 +101,7 @@ def test_hostile_text_runs_nothing_in_a_browser_and_fits_a_phone(browser, hostil
 
 @given(st.lists(st.tuples(st.integers(0, 300), st.integers(0, 200)), max_size=12))
 def test_no_name_in_a_plot_covers_another_or_leaves_it(dots):
-    labels = placement.Labels(dots, placement.Box(0, 0, 300, 200))
+    labels = placement.Labels(dots, placement.LabelBox(0, 0, 300, 200))
     boxes = [box for dot in dots if (box := labels.place("hac:k=32", dot))]
     for number, (left, top, right, bottom) in enumerate(boxes):
         assert 0 <= left < right <= 300 and 0 <= top < bottom <= 200

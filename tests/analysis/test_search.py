@@ -8,7 +8,7 @@ from PIL import Image
 
 from support import builders, results, texts, toy
 from support.command import ask, run, run_in_terminal
-from vdrfreeze.workflows.search import snippet
+from vdrfreeze.workflows import search
 
 PAGES = {"a": "red barn red door", "b": "blue sky", "c": "a barn owl", "d": "green hill, red sky"}
 QUERIES = {"q1": "red barn", "q2": "blue sky"}
@@ -104,6 +104,6 @@ def test_a_folder_is_encoded_only_by_its_first_search(encoder):
     ],
 )
 def test_a_snippet_is_the_short_passage_with_the_most_terms(text, query, wanted):
-    passage = snippet.best(text, query)
+    passage = search.snippet(text, query)
     assert wanted in passage
-    assert len(passage) <= snippet.CHARACTERS + 8
+    assert len(passage) <= search.CHARACTERS + 8

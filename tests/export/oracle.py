@@ -7,9 +7,9 @@ import torch
 import transformers as hf
 from PIL import Image
 
-from vdrfreeze.encoders import families
-from vdrfreeze.encoders.base import Package
-from vdrfreeze.runtime.graph import CPU
+from vdrfreeze.models.packages import families
+from vdrfreeze.models.running import Package
+from vdrfreeze.workspace.runtime.graph import CPU
 
 SIZES = [(120, 170), (333, 61), (40, 40), (9, 700)]
 QUERIES = ["tea", "Wie hoch war der Umsatz im Jahr 2023, und wer hat ihn geprüft?"]

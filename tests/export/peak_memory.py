@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vdrfreeze.runtime.graph import CPU, Graph
+from vdrfreeze.workspace.runtime.graph import CPU, Graph
 
 
 def measure(path, tokens):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from vdrfreeze.errors import BadInput
-from vdrfreeze.onnx_export import weights
+from vdrfreeze.models.export import weights
 
 
 @pytest.mark.parametrize("alpha", [{}, {"lora_alpha": None}, {"lora_alpha": "8"}])

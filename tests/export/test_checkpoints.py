@@ -15,7 +15,7 @@ from sentence_transformers.multi_vector_encoder.modules import MultiVectorMask
 
 from support.colpali import engine
 from support.command import ask, run
-from vdrfreeze.encoders import recipes
+from vdrfreeze.models import recipes
 
 TEMPLATE = (
     "{% for message in messages %}<|im_start|>{{ message.role }}: {% for part in message.content %}"

@@ -21,7 +21,7 @@ from sentence_transformers.multi_vector_encoder.modules import MultiVectorMask
 
 from support import builders, results, texts
 from support.command import ask, run
-from vdrfreeze.pipeline.models import process
+from vdrfreeze.models.libraries import process
 
 TEXTS = {"a": "red barn in a field", "b": "blue sky", "c": "a green hill, far away"}
 QUERIES = {"q1": "barn", "q2": "which hill is green"}

@@ -5,8 +5,8 @@ import inspect
 import mteb
 import pytest
 
-from vdrfreeze.encoders import recipes
 from vdrfreeze.errors import BadInput
+from vdrfreeze.models import recipes
 
 
 def arguments_of(meta):

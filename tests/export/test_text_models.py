@@ -17,12 +17,12 @@ from sentence_transformers.sentence_transformer.modules import Pooling
 
 from support import builders, results, texts
 from support.command import ask, run
-from vdrfreeze.encoders import families
-from vdrfreeze.encoders.base import Package, PageInput
-from vdrfreeze.encoders.cross_encoder import CrossEncoder
 from vdrfreeze.formats.page_text import PageText
 from vdrfreeze.formats.task import Word
-from vdrfreeze.runtime.graph import CPU
+from vdrfreeze.models.packages import families
+from vdrfreeze.models.packages.cross_encoder import CrossEncoder
+from vdrfreeze.models.running import Package, PageInput
+from vdrfreeze.workspace.runtime.graph import CPU
 
 MARKERS = ["[PAD]", "[unused0]", "[unused1]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 LETTERS = string.ascii_lowercase + string.digits

@@ -18,8 +18,8 @@ from safetensors.torch import load_file, save_file
 from support import builders
 from support.command import ask, run
 from vdrfreeze.formats.encoder import QuerySettings
-from vdrfreeze.onnx_export import vision
-from vdrfreeze.onnx_export.architectures import ARCHITECTURES
+from vdrfreeze.models.export import vision
+from vdrfreeze.models.export.architectures import ARCHITECTURES
 
 EVALUATED = ("siglip", "colqwen2.5")  # one of each kind, since an evaluation takes seconds
 SAME_PROCESSOR = ("colidefics3", "colpali-hf", "colqwen2-hf")

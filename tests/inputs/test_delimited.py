@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from vdrfreeze.benchmarks.tables import delimited
 from vdrfreeze.errors import BadInput
-from vdrfreeze.tables import delimited
 
 HOST_LIMIT = 1000
 
@@ -30,7 +30,7 @@ def parse(text):
 def test_importing_the_reader_leaves_the_limit_alone():
     program = (
         f"import csv; csv.field_size_limit({HOST_LIMIT}); "
-        "import vdrfreeze.tables.delimited; print(csv.field_size_limit())"
+        "import vdrfreeze.benchmarks.tables.delimited; print(csv.field_size_limit())"
     )
     assert int(subprocess.check_output([sys.executable, "-c", program])) == HOST_LIMIT
 

@@ -11,7 +11,7 @@ from support import builders, results
 from support.command import ask, run
 from support.hub import Hub
 from support.proxies import Proxy, company_certificate
-from vdrfreeze.sources import network, web
+from vdrfreeze.workspace.sources import network, web
 
 TASK, REPOSITORY = "jinavdr/docvqa", "jinaai/docvqa"
 SHARD = "data/test-00000-of-00001.parquet"

@@ -14,7 +14,7 @@ from odf.text import P
 from support import builders, results, toy
 from support.command import ask, run
 from vdrfreeze import limits
-from vdrfreeze.tables import reader, text_file
+from vdrfreeze.benchmarks.tables import reader, text_file
 
 BENCHMARK = {
     "corpus.jsonl": '{"_id": "d1"}\n{"_id": "d2"}\n{"_id": "d3"}\n',

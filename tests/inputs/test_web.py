@@ -6,7 +6,7 @@ import pytest
 from support.command import run
 from vdrfreeze.errors import Unavailable
 from vdrfreeze.progress import Reporter
-from vdrfreeze.sources import web
+from vdrfreeze.workspace.sources import web
 
 
 def test_an_error_with_no_message_is_named_by_its_class(monkeypatch, hub):

@@ -12,11 +12,11 @@ from support import builders, toy
 from support.command import ask, run
 from support.copies import COPIES, saved
 from support.results import Forger, counts, expected_metrics, lines, metrics
+from vdrfreeze.content.page_job import RenderRequest
+from vdrfreeze.leakage import scan
 from vdrfreeze.leakage.matching import Matcher
-from vdrfreeze.pages.worker import Worker
-from vdrfreeze.pipeline.render.page_job import RenderRequest
-from vdrfreeze.store import cache
-from vdrfreeze.workflows.leaks import scan
+from vdrfreeze.pages.worker import PdfWorker
+from vdrfreeze.workspace.store import cache
 
 DEMO = builders.DEMO / "documents"
 ASKED = "How many passengers did the ferries carry in 2024?"
@@ -182,7 +182,9 @@ def test_fingerprints_follow_a_new_revision_of_the_rendering(new_home, monkeypat
     before = perceptual_hashes()
     monkeypatch.setitem(cache.REVISIONS, "draw", cache.REVISIONS["draw"] + 1)
     monkeypatch.setattr(RenderRequest, "apply_degradation", lambda _, image: image.rotate(90))
-    monkeypatch.setattr(Worker, "call", lambda _, seconds, function: function())  # in this process
+    monkeypatch.setattr(
+        PdfWorker, "call", lambda _, seconds, function: function()
+    )  # in this process
     after = perceptual_hashes()
     assert after != before
     new_home()

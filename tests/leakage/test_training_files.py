@@ -129,7 +129,7 @@ def test_a_crowded_lookup_gives_what_comparing_with_each_sketch_gives():
     texts = [f"what is the life of the {' '.join(draw.choices(words, k=5))}" for _ in range(300)]
     sketches = [minhash.sketch(minhash.normalise(text)) for text in texts]
     known = np.frombuffer(b"".join(sketches[:250]), "<u2").reshape(250, 32, 4)
-    lookup = minhash.Lookup(sketches[:250])
+    lookup = minhash.QueryLookup(sketches[:250])
     for sketch in sketches[250:]:
         agrees = known == np.frombuffer(sketch, "<u2").reshape(32, 4)
         sharing = [(n, one.mean()) for n, one in enumerate(agrees) if one.all(axis=1).any()]

@@ -37,7 +37,7 @@ def test_vdrfreeze_verify_needs_only_what_its_binary_holds():
     project = tomllib.loads((builders.ROOT / "pyproject.toml").read_text())
     indirect = ("attrs", "cffi", "typing_extensions")  # which those libraries load, if installed
     held = {*project["dependency-groups"]["verify-binary"], *indirect}
-    left_out = [f"vdrfreeze.{name}" for name in ("reproduce", "pipeline", "sources", "store")]
+    left_out = [f"vdrfreeze.{name}" for name in ("reproduce", "workspace", "results", "benchmarks")]
     Path("policy.toml").write_text("allow_unpinned = true\n[[floors]]\nat_least = 0.9\n")
     flags = ["--policy=policy.toml", "--summary=summary.md", "--junit=junit.xml"]
 
@@ -64,5 +64,5 @@ def test_the_wheel_holds_every_data_file():
             packaged.update(marker.parent.glob(f"*/{pattern}"))  # found as namespace packages
     code = (".py", ".pyc", ".c", ".h", ".so", ".pyd")
     data = {path for path in PACKAGE.rglob("*") if path.is_file() and path.suffix not in code}
-    assert PACKAGE / "workflows/verify/fields.toml" in data
+    assert PACKAGE / "verifier/fields.toml" in data
     assert data - packaged == set()

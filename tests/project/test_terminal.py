@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from support import builders, toy
 from support.command import run, run_in_terminal
-from vdrfreeze.cli import wrapping
+from vdrfreeze.cli import terminal
 
 REPOSITORY_PATH = re.compile(r"(?<![\w/])(docs|scripts|tests|examples)/\w|justfile|pyproject")
 
@@ -22,7 +22,7 @@ def too_long(output):
 @given(st.lists(st.text("ab/", min_size=1, max_size=30), min_size=1), st.integers(0, 9))
 def test_wrapping_keeps_every_word_whole_and_fills_no_line_past_the_width(words, hang):
     line = " ".join(words)
-    found = wrapping.lines(line, 40, hang, [])
+    found = terminal.wrapped_lines(line, 40, hang, [])
     wrapped = [" " * indent + line[start:end] for indent, (start, end) in found]
     assert " ".join(wrapped).split() == words
     assert max(map(len, wrapped)) <= 40

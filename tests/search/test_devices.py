@@ -10,12 +10,12 @@ import vdrfreeze
 from support import builders, results
 from support.command import ask, run
 from support.gpu import needs_gpu, needs_no_gpu
-from vdrfreeze.encoders.running import Runner
 from vdrfreeze.errors import Unavailable
+from vdrfreeze.models.running import Runner
 from vdrfreeze.progress import Reporter
 from vdrfreeze.retrieval import kernels, on_device
-from vdrfreeze.runtime import devices, memory
-from vdrfreeze.runtime.graph import CPU, Device, Graph, OutOfMemory
+from vdrfreeze.workspace.runtime import devices, memory
+from vdrfreeze.workspace.runtime.graph import CPU, Device, Graph, OutOfMemory
 
 GPU = Device(0, "a stand-in")
 
@@ -31,7 +31,7 @@ def test_cuda_without_a_gpu_exits_3_and_auto_records_the_cpu(encoder):
 @needs_no_gpu
 def test_onnxruntimes_silent_fallback_is_caught(encoder, monkeypatch):
     """The driver claims a GPU, and the real onnxruntime then fails to start on it."""
-    monkeypatch.setattr(devices, "driver", lambda: devices.Driver("12.4", ["Tesla T4"]))
+    monkeypatch.setattr(devices, "driver", lambda: devices.GpuDriver("12.4", ["Tesla T4"]))
     command = ["eval", builders.documents(), "--encoder", encoder, "--json"]
     assert "CUDA" in run(*command, "--device", "cuda", code=3).err
     assert "cuda:0 is Tesla T4" in run(*command, "--device", "cuda:1", code=3).err
@@ -52,7 +52,7 @@ def test_the_probe_needs_a_kernel_of_onnxruntimes_own(monkeypatch):
             raise Unavailable("probe.onnx failed: CUDA error cudaErrorNoKernelImageForDevice")
         return Graph(path, CPU)
 
-    monkeypatch.setattr(devices, "driver", lambda: devices.Driver("13.0", ["B200"]))
+    monkeypatch.setattr(devices, "driver", lambda: devices.GpuDriver("13.0", ["B200"]))
     monkeypatch.setattr(devices, "Graph", graph)
     assert "no code for this generation of GPU" in run("doctor", code=3).out
     assert devices.choose("auto", Reporter()) == CPU

@@ -13,15 +13,22 @@ from support import builders
 from support.command import ask
 from vdrfreeze.formats import index, vectors
 from vdrfreeze.formats.vectors import Embedding
-from vdrfreeze.pipeline import exhaustive_search, filter_cost, indexing
-from vdrfreeze.pipeline.score_jobs import BoundJob, ScoreJob
 from vdrfreeze.progress import Reporter
-from vdrfreeze.retrieval import compress, fixed, kernels, maxsim, native
-from vdrfreeze.store import vector_store
-from vdrfreeze.store.home import Store
-from vdrfreeze.store.refs import RefTable
+from vdrfreeze.retrieval import (
+    compress,
+    exhaustive_search,
+    fixed,
+    indexing,
+    kernels,
+    maxsim,
+    native,
+)
+from vdrfreeze.retrieval.exhaustive_search import BoundJob, ScoreJob
 from vdrfreeze.workspace import jobs
 from vdrfreeze.workspace.machine import Machine
+from vdrfreeze.workspace.store import vector_store
+from vdrfreeze.workspace.store.home import Store
+from vdrfreeze.workspace.store.refs import RefTable
 from vdrfreeze.workspace.workspace import Permissions, Workspace
 
 pytestmark = pytest.mark.skipif(
@@ -38,7 +45,9 @@ def store():
 @pytest.fixture
 def always(monkeypatch):
     """Filter whatever it costs."""
-    monkeypatch.setattr(filter_cost, "pays", lambda one, *rest: kernels.of(one.machine).filter)
+    monkeypatch.setattr(
+        exhaustive_search, "pays", lambda one, *rest: kernels.of(one.machine).filter
+    )
 
 
 def saved(store, items):
@@ -133,7 +142,9 @@ def test_it_steps_aside_where_it_does_not_pay(
 
     scored = []
     monkeypatch.setattr(Workspace, "map", counted)
-    monkeypatch.setattr(filter_cost, "SEARCH_PRODUCTS", 0)  # which so small a search never earns
+    monkeypatch.setattr(
+        exhaustive_search, "SEARCH_PRODUCTS", 0
+    )  # which so small a search never earns
     entries = RefTable.of(saved(store, items(pages, 32)))
     pool = exhaustive_search.Pool(index.IndexSpec("full"), entries, np.arange(pages), None, 20)
     progress = []

@@ -21,9 +21,9 @@ from vdrfreeze.errors import CheckFailed
 from vdrfreeze.formats import vectors
 from vdrfreeze.progress import Reporter
 from vdrfreeze.retrieval import fixed, kernels, maxsim, native, on_device, positions, ward
-from vdrfreeze.runtime import devices
-from vdrfreeze.runtime.graph import CPU, Graph, OutOfMemory
-from vdrfreeze.store import vector_store
+from vdrfreeze.workspace.runtime import devices
+from vdrfreeze.workspace.runtime.graph import CPU, Graph, OutOfMemory
+from vdrfreeze.workspace.store import vector_store
 
 needs_native = pytest.mark.skipif(not native.fastest(), reason="the native kernel was not built")
 each_native = pytest.mark.parametrize(

@@ -11,14 +11,15 @@ from hypothesis import strategies as st
 from support import builders
 from support.command import ask, run
 from vdrfreeze import digests, limits
+from vdrfreeze.benchmarks.tables import sheet
 from vdrfreeze.formats.manifest import FILE_NAME
-from vdrfreeze.pipeline import manifest_size, search
-from vdrfreeze.pipeline.embed import precomputed, result_vectors
-from vdrfreeze.store import refs, vector_store
-from vdrfreeze.store.refs import RefTable, VectorRef
-from vdrfreeze.store.vector_store import VectorStore
+from vdrfreeze.results import publish, result_vectors
+from vdrfreeze.retrieval import search
+from vdrfreeze.systems import imported_vectors
 from vdrfreeze.systems.late_interaction import LateInteraction
-from vdrfreeze.tables import sheet
+from vdrfreeze.workspace.store import refs, vector_store
+from vdrfreeze.workspace.store.refs import RefTable, VectorRef
+from vdrfreeze.workspace.store.vector_store import VectorStore
 
 LANGUAGES = ("english", "french", "german")
 
@@ -68,12 +69,12 @@ def test_the_languages_of_a_domain_share_one_pass_over_its_pages(new_home, monke
 
 
 def test_a_result_that_could_be_too_large_to_verify_is_refused_before_the_work(monkeypatch):
-    def noted(*arguments, honest=manifest_size.upper_bound):
+    def noted(*arguments, honest=publish.upper_bound):
         bounds.append(honest(*arguments))
         return bounds[-1]
 
     bounds = []
-    monkeypatch.setattr(manifest_size, "upper_bound", noted)
+    monkeypatch.setattr(publish, "upper_bound", noted)
     command = [*three_languages(queries=60), "--index=full:d=4/6/8"]
     size = (Path(ask(*command)["path"]) / FILE_NAME).stat().st_size
     assert size < bounds[0] < 2.5 * size
@@ -100,7 +101,7 @@ def test_a_sweep_holds_the_entries_of_one_stage_at_a_time(new_home, monkeypatch)
     monkeypatch.setattr(search, "ENTRIES_PER_STAGE", 12)
     monkeypatch.setattr(search.Search, "__init__", watched)
     monkeypatch.setattr(sheet, "UNPACKED_RECORDS", 5)
-    for module in (refs, search, vector_store, precomputed, result_vectors):
+    for module in (refs, search, vector_store, imported_vectors, result_vectors):
         monkeypatch.setattr(module, "REFS_AT_ONCE", 5)
     staged = ask(*command)
     assert staged["result_id"] == whole["result_id"]

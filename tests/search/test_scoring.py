@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 from support import builders
 from support.command import ask, run
 from support.one_query import ranking
-from vdrfreeze.pipeline import ranking_rules
-from vdrfreeze.retrieval import fixed, top
+from vdrfreeze.retrieval import fixed, ranking_rules, top
 
 
 def test_padding_never_wins_the_maximum():

@@ -17,7 +17,7 @@ import zstandard
 from support import builders
 from support.command import ask, run
 from vdrfreeze.errors import BadInput, Unavailable
-from vdrfreeze.store import archive
+from vdrfreeze.workspace.store import archive
 
 BUNDLE = Path("out/b.tar.zst")
 

@@ -82,7 +82,7 @@ def test_a_result_travels_with_all_that_verifies_it(result, cross_the_gap):
 def test_the_same_content_gives_the_same_bytes(result, new_home, monkeypatch):
     run("pack", "bench", "made", "--vectors", "--out", "first")
     new_home()
-    monkeypatch.setattr("vdrfreeze.store.vector_store.SHARD_SECONDS", 0)
+    monkeypatch.setattr("vdrfreeze.workspace.store.vector_store.SHARD_SECONDS", 0)
     monkeypatch.setattr("vdrfreeze.parallel.cores", lambda: 5)
     run("eval", builders.documents("elsewhere/bench"), "--encoder", "toy")
     run("pack", "made", "elsewhere/bench", "--vectors", "--out", "second")

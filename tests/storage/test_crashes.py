@@ -18,7 +18,7 @@ import pytest
 from support import builders
 from support.command import PROGRAM, ask, run, run_forked
 from vdrfreeze import files
-from vdrfreeze.store.cache import StepCache
+from vdrfreeze.workspace.store.cache import StepCache
 
 KILLS = int(os.environ.get("VDRFREEZE_KILLS", 9))
 EVAL = ["eval", "lockfiles/acme.lock.json", "--encoder", "toy", "--index=hac:d=8", "--key=key"]

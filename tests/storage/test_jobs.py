@@ -7,14 +7,14 @@ from collections import Counter
 
 from support import builders, toy
 from support.command import ask
+from vdrfreeze.content.page_job import RenderJob
 from vdrfreeze.formats.vectors import Embedding
 from vdrfreeze.models.encoding import EncodePages, EncodeQueries
-from vdrfreeze.pipeline.indexing import CompressJob
-from vdrfreeze.pipeline.render.page_job import RenderJob
-from vdrfreeze.pipeline.rescoring import RescoreJob
-from vdrfreeze.pipeline.score_jobs import ScoreJob
-from vdrfreeze.store import vector_store
+from vdrfreeze.retrieval.exhaustive_search import ScoreJob
+from vdrfreeze.retrieval.indexing import CompressJob
+from vdrfreeze.retrieval.search import RescoreJob
 from vdrfreeze.workspace import jobs
+from vdrfreeze.workspace.store import vector_store
 from vdrfreeze.workspace.workspace import Workspace
 
 

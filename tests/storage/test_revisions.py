@@ -13,9 +13,8 @@ from support.command import ask
 from vdrfreeze import version
 from vdrfreeze.formats import index, vectors
 from vdrfreeze.formats.vectors import Embedding
-from vdrfreeze.pipeline import ranking_rules
-from vdrfreeze.retrieval import compress, fixed, maxsim, top
-from vdrfreeze.store import cache
+from vdrfreeze.retrieval import compress, fixed, maxsim, ranking_rules, top
+from vdrfreeze.workspace.store import cache
 
 SAMPLES = builders.SAMPLES / "1"
 

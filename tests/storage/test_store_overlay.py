@@ -12,9 +12,9 @@ from support import builders
 from support.command import ask, run, run_apart
 from vdrfreeze.formats.vectors import Embedding
 from vdrfreeze.progress import Reporter
-from vdrfreeze.store import archive
-from vdrfreeze.store.home import Store, open_for_reading
 from vdrfreeze.workflows.bundles.unpack import unpack
+from vdrfreeze.workspace.store import archive
+from vdrfreeze.workspace.store.home import Store, open_for_reading
 
 ITEM = Embedding(np.array([[32767, 0]], np.int16))
 

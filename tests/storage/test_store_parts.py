@@ -23,9 +23,9 @@ from vdrfreeze.formats.manifest import History
 from vdrfreeze.formats.vectors import SHARD_METADATA, Embedding
 from vdrfreeze.progress import Reporter
 from vdrfreeze.retrieval import fixed
-from vdrfreeze.store import history, leases, vector_store
-from vdrfreeze.store.home import Store
-from vdrfreeze.store.vector_store import BY_CONTENT
+from vdrfreeze.workspace.store import history, leases, vector_store
+from vdrfreeze.workspace.store.home import Store
+from vdrfreeze.workspace.store.vector_store import BY_CONTENT
 
 ROOT = Path("store")
 ABSENT = "0" * 64

@@ -8,7 +8,7 @@ from msgspec import inspect
 from vdrfreeze.formats.answers import Answers
 from vdrfreeze.formats.leakage import Audit
 from vdrfreeze.formats.manifest import Manifest
-from vdrfreeze.workflows.verify import stated
+from vdrfreeze.verifier import stated
 
 SCHEMAS = {"retrieval": Manifest, "answers": Answers, "leakage": Audit}
 field_groups = cache(stated.field_groups)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from vdrfreeze.runtime import devices
+from vdrfreeze.workspace.runtime import devices
 
 HAS_GPU = devices.driver() is not None
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="this machine has no NVIDIA GPU")

@@ -1,9 +1,9 @@
 """A stand-in for OCR's models."""
 
 from support import toy
+from vdrfreeze.content.text import ocr
 from vdrfreeze.formats.page_text import PageText
 from vdrfreeze.formats.task import Word
-from vdrfreeze.pipeline.text import ocr
 
 
 def use_ocr(monkeypatch, readings, moved=()):

@@ -9,8 +9,7 @@ from PIL import Image
 
 from support import builders
 from support.command import ask
-from vdrfreeze.benchmarks import layouts
-from vdrfreeze.pipeline.data import resolve
+from vdrfreeze.benchmarks import layouts, resolve
 
 HEAD = "query,document,pages\n"
 

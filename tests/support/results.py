@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 import pytrec_eval
 
-from vdrfreeze.attest import keyring, signing
 from vdrfreeze.formats import manifest, ranking
 from vdrfreeze.formats.protocol import STANDARD
 from vdrfreeze.metrics import means
+from vdrfreeze.results import keyring, signing
 
 CUTOFFS = (1, 3, 5, 10, 20, 100)
 TREC_NAMES = {

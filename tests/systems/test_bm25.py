@@ -51,7 +51,7 @@ phrases = st.lists(st.sampled_from(PIECES), max_size=20).map("".join)
 def test_scores_and_size_are_those_of_bm25s(pages, query):
     pages = [f"oak {page}" for page in pages]
     model, score = peer(pages)
-    ours = index.Index(pages, terms.ByMtebRule("english"), 1.5, 0.75)
+    ours = index.InvertedIndex(pages, terms.ByMtebRule("english"), 1.5, 0.75)
     assert ours.scores(query) / index.SCALE == pytest.approx(score(query), abs=1e-5)
     assert ours.size == model.scores["data"].nbytes + model.scores["indices"].nbytes
 
@@ -60,7 +60,7 @@ def test_a_pool_of_several_blocks_and_a_count_past_a_byte():
     pages = [texts.text_of(number % 40) for number in range(2 * 2**index.PAGE_BITS + 5)]
     pages[-3] = "fox " * 70_000
     found = (
-        index.Index(pages, terms.ByMtebRule("english"), 1.5, 0.75).scores("fox red fox")
+        index.InvertedIndex(pages, terms.ByMtebRule("english"), 1.5, 0.75).scores("fox red fox")
         / index.SCALE
     )
     assert found == pytest.approx(peer(pages)[1]("fox red fox"), abs=1e-5)
@@ -68,7 +68,7 @@ def test_a_pool_of_several_blocks_and_a_count_past_a_byte():
 
 def test_a_score_is_the_sum_of_rounded_weights():
     # Each page has the mean length, so a weight is ln((3 + 1) / (df + 1/2)) / 2.5.
-    found = index.Index(["red barn", "red hill", "blue sky"], terms.ByScript({}), 1.5, 0.75)
+    found = index.InvertedIndex(["red barn", "red hill", "blue sky"], terms.ByScript({}), 1.5, 0.75)
     red, barn = 188_001_452, 392_331_701  # ln(8/5) / 2.5 and ln(8/3) / 2.5, in billionths
     assert found.scores("red barn").tolist() == [red + barn, red, 0]
 

@@ -12,11 +12,12 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 from support import builders, toy
 from support.command import ask, run
-from vdrfreeze.encoders import checking, families
-from vdrfreeze.encoders.base import Package
 from vdrfreeze.formats import vectors
+from vdrfreeze.models import checking
+from vdrfreeze.models.packages import families
+from vdrfreeze.models.running import Package
 from vdrfreeze.retrieval import fixed
-from vdrfreeze.runtime.graph import CPU
+from vdrfreeze.workspace.runtime.graph import CPU
 
 ZERO = "zero = Constant<value_float = 0.0>()\n"
 FLAT = "flat = Flatten(pixel_values)\n"

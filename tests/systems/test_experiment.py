@@ -8,7 +8,7 @@ import pytest
 
 from support import builders, toy
 from support.command import ask, run
-from vdrfreeze.pipeline import provenance
+from vdrfreeze.results import publish
 
 HEAD = 'version = 1\nbenchmarks = ["./bench"]\n'
 SYSTEMS = """
@@ -145,7 +145,7 @@ def test_a_stated_command_has_no_secrets():
         "--judge=hf_" + "a" * 34,
         f"--out={Path.home()}/results",
     ]
-    assert list(provenance.without_secrets(given)) == [
+    assert list(publish.without_secrets(given)) == [
         "--key=...",
         "--ray",
         "...",

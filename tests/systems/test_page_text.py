@@ -16,8 +16,8 @@ from support import builders, lies, texts, toy
 from support.command import ask, run
 from support.ocr import use_ocr
 from support.results import Forger, findings, lines, metrics
+from vdrfreeze.content.text.stage import TextStage
 from vdrfreeze.formats.page_text import PageText
-from vdrfreeze.pipeline.text.stage import TextStage
 
 PAGES = {f"p{key}": texts.text_of(key) for key in range(8)}
 QUERIES = {"q0": "red barn", "q1": "blue sky", "q2": "green hill"}

@@ -13,8 +13,8 @@ import pytest
 from support import builders, texts
 from support.command import ask, run
 from support.results import lines, metrics
+from vdrfreeze.content.text import layer
 from vdrfreeze.formats.task import Word
-from vdrfreeze.pipeline.text import judging
 
 WARRANTY = (
     "The warranty on the pump lasts two years from the day of delivery. Replace the seal and the "
@@ -135,7 +135,7 @@ def test_a_stamp_does_not_hide_dense_chinese():
 )
 def test_garbled_text_is_known_in_other_scripts(text, is_garbled):
     words = [Word(word, 0, 0) for word in text.replace("<br>", " ").split()]
-    assert judging.is_garbled(words) == is_garbled
+    assert layer.is_garbled(words) == is_garbled
 
 
 def test_a_caption_under_a_photograph_does_not_pay_for_ocr():

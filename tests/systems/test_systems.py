@@ -24,7 +24,7 @@ from support.results import expected_metrics, lines, metrics
 from vdrfreeze import version
 from vdrfreeze.choices import DEPTHS
 from vdrfreeze.formats.system import SYSTEM_KINDS
-from vdrfreeze.pipeline.seal import ResultWriter
+from vdrfreeze.results.seal import ResultWriter
 from vdrfreeze.workspace.workspace import Workspace
 
 QUERIES = {"q1": "red barn", "q2": "blue sky", "q3": "green hill"}

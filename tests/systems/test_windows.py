@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from support import builders, library, results, texts
 from support.command import ask, run
-from vdrfreeze.encoders.windows import Tokenized
+from vdrfreeze.models.windows import Tokenized
 
 # The stand-in reads 64 words. The answer is in the last 50 of 150.
 PAGES = {"long": "sky " * 100 + "barn " * 50, "short": "barn hill"}

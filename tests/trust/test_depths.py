@@ -14,10 +14,10 @@ from support.results import Forger
 from support.toy import Mine
 from vdrfreeze import version
 from vdrfreeze.choices import DEPTHS
-from vdrfreeze.encoders.siglip import SiglipEncoder
-from vdrfreeze.pipeline import exhaustive_search
+from vdrfreeze.models.packages.siglip import SiglipEncoder
 from vdrfreeze.reproduce.encoder import bound
-from vdrfreeze.reproduce.encoder.sample import Sample
+from vdrfreeze.reproduce.encoder.sample import PageSample
+from vdrfreeze.retrieval import exhaustive_search
 
 
 def evaluate(encoder, *options):
@@ -166,6 +166,6 @@ def test_an_external_encoder_is_checked_through_python():
 
 @pytest.mark.parametrize(("drawn", "total"), [(32, 33), (32, 84), (300, 19252), (1, 50), (9, 9)])
 def test_what_a_sample_could_miss_is_hypergeometric(drawn, total):
-    false = bound.pages_taken_out(Sample(set(), ["page"] * drawn, total - drawn))
+    false = bound.pages_taken_out(PageSample(set(), ["page"] * drawn, total - drawn))
     assert hypergeom.cdf(0, total, false + 1, drawn) <= 0.05
     assert hypergeom.cdf(0, total, false, drawn) > 0.05

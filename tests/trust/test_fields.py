@@ -8,7 +8,7 @@ import pytest
 from support import builders, fields
 from vdrfreeze.formats.manifest import Manifest
 from vdrfreeze.verifier import kinds
-from vdrfreeze.workflows.verify.stated import field_groups
+from vdrfreeze.verifier.stated import field_groups
 
 
 def unlisted(kind, schema):
@@ -21,7 +21,7 @@ def test_every_kind_of_result_is_walked():
 
 @pytest.mark.parametrize("kind", fields.SCHEMAS)
 def test_every_field_has_exactly_one_row(kind):
-    advice = "give each of these one row in vdrfreeze/workflows/verify/fields.toml"
+    advice = "give each of these one row in vdrfreeze/verifier/fields.toml"
     assert unlisted(kind, fields.SCHEMAS[kind]) == [], advice
 
 

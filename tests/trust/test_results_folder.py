@@ -18,7 +18,7 @@ from support.results import Forger
 from vdrfreeze import files, locks
 from vdrfreeze.benchmarks import embeddings
 from vdrfreeze.formats.manifest import FILE_NAME
-from vdrfreeze.pipeline import result_folder
+from vdrfreeze.results import seal
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded, use of fork")
 PAGES_FILE = Path("bench-vectors/pages.parquet")
@@ -130,7 +130,7 @@ def test_a_cosigned_result_is_kept_with_its_signatures_and_vectors(command):
 def test_a_wait_for_another_hosts_lock_is_announced(command, monkeypatch):
     builders.write("r", {".signing.lock": "1\nanother-host\n"})
     monkeypatch.setattr(locks, "QUIET_SECONDS", 0)
-    monkeypatch.setattr(result_folder, "LOCK_WAIT_SECONDS", 0)
+    monkeypatch.setattr(seal, "LOCK_WAIT_SECONDS", 0)
     assert "perhaps on another host" in " ".join(run(*command, code=3).err.split())
     Path("r/.signing.lock").unlink()
     assert "waiting" not in run(*command).err
@@ -224,7 +224,7 @@ def test_a_process_that_is_killed_with_the_lock_does_not_block_the_next(
     process = run_forked(*arguments, "--key=bob", before=prepare)
     process.join()
     assert process.exitcode == -signal.SIGKILL
-    monkeypatch.setattr(result_folder, "LOCK_WAIT_SECONDS", 5)
+    monkeypatch.setattr(seal, "LOCK_WAIT_SECONDS", 5)
     run(*arguments, "--key=cat")
     assert signers("r") == ["ann", "cat"]
     assert contents("r").keys() == clean

@@ -11,9 +11,9 @@ from support import builders, lies, results, texts
 from support.command import ask, run
 from support.gates import gate
 from support.results import Forger
+from vdrfreeze.content.text.stage import TextStage
 from vdrfreeze.formats import manifest
 from vdrfreeze.models.encoding import EncoderSource
-from vdrfreeze.pipeline.text.stage import TextStage
 
 pytestmark = pytest.mark.usefixtures("key")
 SIGNING = ["--key=key", "--out=result"]

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from vdrfreeze import limits
 from vdrfreeze.benchmarks import arrays
+from vdrfreeze.benchmarks.tables import text_file
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import vectors
 from vdrfreeze.formats.vectors import Embedding
 from vdrfreeze.pages.containers import open_parquet
-from vdrfreeze.tables import text_file
 
 SUFFIXES = (".parquet", *arrays.SUFFIXES)
 ADVICE = arrays.ADVICE

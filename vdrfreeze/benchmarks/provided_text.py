@@ -8,11 +8,11 @@ from collections.abc import Hashable, Iterator
 
 from vdrfreeze.benchmarks.layouts import beir, column_names, page_text, paired
 from vdrfreeze.benchmarks.layouts.ledger import encoding_of
+from vdrfreeze.benchmarks.tables import cells, reader
+from vdrfreeze.benchmarks.tables.headers import Columns
+from vdrfreeze.benchmarks.tables.reader import PathOf, TableRow
 from vdrfreeze.formats.task import Page, Task
 from vdrfreeze.pages.images import SUFFIXES
-from vdrfreeze.tables import cells, reader
-from vdrfreeze.tables.headers import Columns
-from vdrfreeze.tables.reader import PathOf, Row
 
 
 def read(task: Task, path_of: PathOf) -> Iterator[tuple[Hashable, str]]:
@@ -45,11 +45,11 @@ def key(task: Task, page: Page) -> Hashable:
     return page.id
 
 
-def _text(row: Row, body: tuple[str, ...]) -> str:
+def _text(row: TableRow, body: tuple[str, ...]) -> str:
     """Return a row's title and body, each on a line of its own, as MTEB joins them."""
     bodies = (_stripped(row, name) for name in body)
     return "\n".join(filter(None, [_stripped(row, "title"), next(filter(None, bodies), "")]))
 
 
-def _stripped(row: Row, name: str) -> str:
+def _stripped(row: TableRow, name: str) -> str:
     return (cells.text(row, f"text:{name}") or "").strip()

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from vdrfreeze.benchmarks.layouts.beir import QRELS
+from vdrfreeze.benchmarks.tables import cells, delimited, names, reader, text_file, workbook
+from vdrfreeze.benchmarks.tables.headers import Columns
 from vdrfreeze.catalog.mteb import mteb_tasks
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.task import Task
-from vdrfreeze.tables import cells, delimited, names, reader, text_file, workbook
-from vdrfreeze.tables.headers import Columns
 
 # A page id may hold spaces, as file names do, so the other fields are taken from both ends.
 SPACED_LINE = re.compile(r"\s*(\S+)\s+\S+\s+(.+?)\s+(\d+(?:\.0+)?)\s+(\S+)\s+\S+\s*")
@@ -31,7 +31,7 @@ ADVICE = (
 )
 
 
-class Hit(NamedTuple):
+class RunLine(NamedTuple):
     """One page that a run gives for a query, with a score, a rank, or both."""
 
     query: str
@@ -46,7 +46,7 @@ def escape_id(name: str) -> str:
     return "".join(c if c.isprintable() and c not in " %" else quote(c) for c in name)
 
 
-def read(path: Path, pin: Pin, task: Task) -> tuple[Iterator[Hit], list[workbook.Case]]:
+def read(path: Path, pin: Pin, task: Task) -> tuple[Iterator[RunLine], list[workbook.Case]]:
     """Return a run's hits in the file's order, and its cases of `reader.FINDINGS`.
 
     Raises BadInput for a line or a value that does not fit the file's form.
@@ -64,7 +64,7 @@ def read(path: Path, pin: Pin, task: Task) -> tuple[Iterator[Hit], list[workbook
 
 def _text_hits(
     content: str, name: str, task: Task, cases: list[workbook.Case]
-) -> Iterator[Hit] | None:
+) -> Iterator[RunLine] | None:
     """Return the hits in lines or in JSON keyed by query, or None if the text is a table.
 
     Lines that start with # are comments, and are added to `cases`.
@@ -93,7 +93,7 @@ def _is_trec(line: str) -> bool:
     return len(line) <= MAX_LINE_CHARACTERS and SPACED_LINE.fullmatch(line) is not None
 
 
-def _trec_hits(lines: list[tuple[int, str]], name: str, pages: set[str]) -> Iterator[Hit]:
+def _trec_hits(lines: list[tuple[int, str]], name: str, pages: set[str]) -> Iterator[RunLine]:
     """Read lines of "query Q0 page rank score tag". As in trec_eval, more fields may follow.
 
     The pool's `pages` settle whether a longer line has more fields, or a page id with spaces.
@@ -107,14 +107,14 @@ def _trec_hits(lines: list[tuple[int, str]], name: str, pages: set[str]) -> Iter
             readings.insert(len(readings) if is_extra else 0, spaced.groups())
         for query, page, rank, score in readings:
             if (value := _number(score)) is not None:
-                yield Hit(query, page, value, _number(rank), f"line {number}")
+                yield RunLine(query, page, value, _number(rank), f"line {number}")
                 break
         else:
             if number != lines[0][0] or not HEADER_LINE.fullmatch(line[:200]):
                 raise BadInput(f"{name}, line {number} is not a ranked page", ADVICE, [line[:200]])
 
 
-def _three_column_hits(lines: list[tuple[int, str]], name: str) -> Iterator[Hit]:
+def _three_column_hits(lines: list[tuple[int, str]], name: str) -> Iterator[RunLine]:
     """Read MS MARCO's lines of "query page rank". Numbers with fractions are scores instead."""
     hits = []
     by_query = defaultdict(list)
@@ -124,7 +124,7 @@ def _three_column_hits(lines: list[tuple[int, str]], name: str) -> Iterator[Hit]
         if len(fields) != 3 or value is None:
             advice = "Each line of an MS MARCO run is: query, page and rank, with tabs between."
             raise BadInput(f"{name}, line {number} is not a ranked page", advice, [line[:200]])
-        hits.append(Hit(fields[0], fields[1], None, value, f"line {number}"))
+        hits.append(RunLine(fields[0], fields[1], None, value, f"line {number}"))
         by_query[fields[0]].append(value)
     if not all(value.is_integer() for values in by_query.values() for value in values):
         return (hit._replace(score=hit.rank, rank=None) for hit in hits)
@@ -190,13 +190,15 @@ def _mteb_part(document: _Object, name: str, task: Task) -> _Object:
     )
 
 
-def _json_hits(by_query: _Object, name: str) -> Iterator[Hit]:
+def _json_hits(by_query: _Object, name: str) -> Iterator[RunLine]:
     """Read {query: {page: score}}, as BEIR, ranx and MTEB write it, or {query: [page, ...]}."""
     advice = 'Write the run as {"query": {"page": score}}, with a number for each score.'
     for number, (query, ranked) in enumerate(by_query.pairs, 1):
         origin = f"entry {number}"
         if isinstance(ranked, list) and all(type(page) in (str, int) for page in ranked):
-            yield from (Hit(query, str(page), None, n, origin) for n, page in enumerate(ranked, 1))
+            yield from (
+                RunLine(query, str(page), None, n, origin) for n, page in enumerate(ranked, 1)
+            )
             continue
         if not isinstance(ranked, _Object):
             raise BadInput(f"{name}: {query} has no scores by page", advice)
@@ -206,10 +208,10 @@ def _json_hits(by_query: _Object, name: str) -> Iterator[Hit]:
                 raise BadInput(
                     f"{name}, query {query}: the score of {page} is not a number", advice
                 )
-            yield Hit(query, page, value, None, origin)
+            yield RunLine(query, page, value, None, origin)
 
 
-def _table_hits(rows: list[reader.Row], name: str, task: Task) -> Iterator[Hit]:
+def _table_hits(rows: list[reader.TableRow], name: str, task: Task) -> Iterator[RunLine]:
     """Read the rows of a table. A comma in a score is a decimal one, unless all are like 1,234.
 
     Ids match as loosely as in qrels, since a spreadsheet turns 007 into 7.
@@ -235,7 +237,7 @@ def _table_hits(rows: list[reader.Row], name: str, task: Task) -> Iterator[Hit]:
             raise BadInput(problem, "Write it plainly, as in -1234.5, or delete the row.")
         typed = {key: cells.identifier(row, key) for key in known}
         query, page = (known[key].find(typed[key], row.origin) or typed[key] for key in known)
-        yield Hit(query, page, score, rank, f"{row.unit} {row.number}")
+        yield RunLine(query, page, score, rank, f"{row.unit} {row.number}")
 
 
 def _number(text: str) -> float | None:

@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from vdrfreeze import text
 from vdrfreeze.benchmarks.layouts.beir import GRADE, QRELS
+from vdrfreeze.benchmarks.tables import cells, names, reader, workbook
+from vdrfreeze.benchmarks.tables.headers import Columns
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.findings import Finding, Findings
 from vdrfreeze.formats.scenes import Degradation
 from vdrfreeze.formats.task import Query, Task
-from vdrfreeze.tables import cells, names, reader, workbook
-from vdrfreeze.tables.headers import Columns
 
 CORRECTIONS = Columns({**QRELS, **GRADE}, {"task": ("task",)})
 FINDINGS = {
@@ -80,7 +80,7 @@ def rows_for(
     columns: Columns,
     is_only_task: bool,
     findings: Findings,
-) -> Iterator[tuple[reader.Row, str, str]]:
+) -> Iterator[tuple[reader.TableRow, str, str]]:
     """Yield this task's rows of a table of judgments, each with its query id and page id.
 
     What a workbook hides or leaves unread is added to `findings`.
@@ -100,7 +100,7 @@ def rows_for(
     known_queries = names.Names((query.id for query in queries), names.IDS)
     known_pages = names.Names(page_ids, names.IDS)
 
-    def find(row: reader.Row, column: str, known: names.Names, noun: str) -> str:
+    def find(row: reader.TableRow, column: str, known: names.Names, noun: str) -> str:
         typed = cells.identifier(row, column)
         # Our own CSV puts a ' before a cell that a spreadsheet would take for a formula.
         for spelling in (typed, typed.removeprefix("'")):

@@ -8,14 +8,14 @@ from msgspec.structs import replace
 from vdrfreeze import private
 from vdrfreeze.benchmarks import variants
 from vdrfreeze.benchmarks.layouts.beir import QRELS
+from vdrfreeze.benchmarks.tables import cells, workbook
+from vdrfreeze.benchmarks.tables.headers import Columns, plain
+from vdrfreeze.benchmarks.tables.reader import TableRow
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import revisions
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.findings import Findings
 from vdrfreeze.formats.task import Query, Task
-from vdrfreeze.tables import cells, workbook
-from vdrfreeze.tables.headers import Columns, plain
-from vdrfreeze.tables.reader import Row
 
 COLUMNS = Columns(
     {**QRELS, "verdict": ("verdict", "evidence", "label")},
@@ -89,7 +89,7 @@ def _apply_verdicts(query: Query, verdicts: dict[str, str]) -> Query:
     return replace(query, grades=grades, ignored=ignored)
 
 
-def _verdict(row: Row) -> str:
+def _verdict(row: TableRow) -> str:
     """Return a row's verdict as a key of FINDINGS, so that "No evidence" becomes "none"."""
     written = (cells.text(row, "verdict") or "").strip()
     if re.fullmatch(

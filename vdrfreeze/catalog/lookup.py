@@ -20,7 +20,7 @@ class Suite(Settings, frozen=True):
     without: list[str] = []
 
 
-class Choice(NamedTuple):
+class ChosenTasks(NamedTuple):
     """A benchmark, and those of its tasks that a name selects."""
 
     benchmark: Benchmark
@@ -45,14 +45,14 @@ def suites() -> dict[str, Suite]:
     return convert(read_toml(FOLDER.parent / "suites.toml"), dict[str, Suite], "suites", ADVICE)
 
 
-def suite_tasks(name: str) -> tuple[list[Choice], list[Group]]:
+def suite_tasks(name: str) -> tuple[list[ChosenTasks], list[Group]]:
     """Return a suite's tasks, and its averages: one for each family, then one over them all."""
     suite = suites()[name]
     choices = []
     for member in suite.members:
         benchmark = entries(member)[member]
         kept = [t for t in benchmark.tasks if not any(is_within(t.name, n) for n in suite.without)]
-        choices.append(Choice(benchmark, kept))
+        choices.append(ChosenTasks(benchmark, kept))
     parts = {choice.benchmark.name: [task.name for task in choice.tasks] for choice in choices}
     groups = [Group(f"{name}/{family}", [part], suite.protocol) for family, part in parts.items()]
     return choices, [*groups, Group(name, list(parts.values()), suite.protocol)]

@@ -2,12 +2,12 @@
 
 import difflib
 
-from vdrfreeze.catalog.lookup import Choice, entries, families, is_within, normalise
+from vdrfreeze.catalog.lookup import ChosenTasks, entries, families, is_within, normalise
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.benchmark import TaskSpec
 
 
-def choose(name: str) -> Choice | None:
+def choose(name: str) -> ChosenTasks | None:
     """Look up FAMILY or FAMILY/TASK. An unknown family gives None; an unknown task, BadInput."""
     entry = normalise(name).partition("/")[0]
     family = entry.partition("@")[0]
@@ -18,10 +18,10 @@ def choose(name: str) -> Choice | None:
     if not tasks:
         known = [task.name for task in benchmark.tasks] + [group.name for group in benchmark.groups]
         raise BadInput(f"{entry} has no task {name}", suggest(name, known, f"list {entry}"))
-    return Choice(benchmark, tasks)
+    return ChosenTasks(benchmark, tasks)
 
 
-def copy_for(protocol: str, task: TaskSpec) -> Choice | None:
+def copy_for(protocol: str, task: TaskSpec) -> ChosenTasks | None:
     """Return the copy of a task's data that a protocol's own evaluator uses, if it has one."""
     family, _, path = task.name.partition("/")
     copy = choose(f"{family}@{protocol}")
@@ -29,7 +29,7 @@ def copy_for(protocol: str, task: TaskSpec) -> Choice | None:
         return None
     name = f"{copy.benchmark.name}/{path}"
     tasks = [t for t in copy.tasks if is_within(t.name, name) or is_within(name, t.name)]
-    return Choice(copy.benchmark, tasks)
+    return ChosenTasks(copy.benchmark, tasks)
 
 
 def suggest(name: str, known: list[str], command: str) -> str:

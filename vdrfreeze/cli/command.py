@@ -53,7 +53,7 @@ class Services(NamedTuple):
         ws = self._replace(device="cpu").open() if self.ray else self.open()
         with ExitStack() as stack:
             if self.ray and not self.is_dry:
-                from vdrfreeze.pipeline.cluster import connect
+                from vdrfreeze.workspace.cluster import connect
 
                 ws.cluster = stack.enter_context(
                     connect.connected(ws.machine, self.ray, self.device)

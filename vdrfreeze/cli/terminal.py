@@ -1,21 +1,22 @@
 """The only code that prints. Whatever came from a file stays text: no escapes and no markup."""
 
 import json
+import os
 import re
 import shlex
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from vdrfreeze.cli import wrapping
 from vdrfreeze.errors import MAX_EVIDENCE, VdrfreezeError
 from vdrfreeze.formats.manifest import Check
 from vdrfreeze.text import visible
@@ -26,6 +27,8 @@ LABEL_WIDTH = 9
 INDEX_SPEC = re.compile(r"\b[a-z]+:(\w+=[\w.]+,)+\w+=[\w.]+$")
 
 Styled = str | tuple[str, str]  # text, or text and its style
+Span = tuple[int, int]  # where some characters start and end
+QUOTED_COMMAND = "`[^`]+`"
 
 
 class Verbatim(NamedTuple):
@@ -60,7 +63,7 @@ def show(*pieces: Styled, stderr: bool = False, hang: int = 0) -> None:
         for number, piece in enumerate(pieces)
         if isinstance(piece, Verbatim)
     ]
-    for indent, (start, end) in wrapping.lines(line.plain, out.width, hang, whole):
+    for indent, (start, end) in wrapped_lines(line.plain, out.width, hang, whole):
         out.print(Text(" " * indent) + line[start:end], soft_wrap=True)
 
 
@@ -157,3 +160,38 @@ def show_error(error: VdrfreezeError) -> None:
     show_message("error", "bold red", first)
     for line in rest:
         show(line, stderr=True, hang=4 if line.startswith(" ") else 0)
+
+
+def wrapped_lines(
+    words: str, width: int, hang: int, whole: Sequence[Span]
+) -> Iterator[tuple[int, Span]]:
+    """Yield the indent and the characters of each line. Later lines are indented by `hang`.
+
+    Nothing within `whole` is broken. What is too long for a line is left for the terminal to
+    fold, which keeps it in one piece when it is copied.
+    """
+    indent = start = end = 0
+    for first, last in _unbreakable(words, whole):
+        has_words = end > start + hang - indent  # more than a label
+        size = cell_len(words[first:last])
+        overflows = indent + cell_len(words[start:last]) > width
+        if overflows and words[start:end].strip() and (has_words or size <= width):
+            yield indent, (start, end)
+            indent = min(hang, width - size) if size <= width else hang
+            start = first
+        end = last
+    yield indent, (start, end)
+
+
+def _unbreakable(words: str, whole: Sequence[Span]) -> Iterator[Span]:
+    """Yield each word. A command in backticks is one word, and so is a path that the user typed."""
+    typed = [re.escape(arg) for arg in sys.argv[1:] if " " in arg and _is_path(arg)]
+    kept = re.finditer("|".join([QUOTED_COMMAND, *typed]), words)
+    glued = words
+    for first, last in (*whole, *(match.span() for match in kept)):
+        glued = glued[:first] + "_" * (last - first) + glued[last:]
+    return (match.span() for match in re.finditer("[^ ]+", glued))
+
+
+def _is_path(argument: str) -> bool:
+    return os.sep in argument or os.path.exists(argument)  # noqa: PTH110 - it may be too long

@@ -20,7 +20,7 @@ class QuestionScore(Record, frozen=True):
     values: Metrics
 
 
-class Tally(Record, frozen=True):
+class AnswerTally(Record, frozen=True):
     """The number of questions with a reference, and of those with and without a prediction."""
 
     expected: Count
@@ -32,7 +32,7 @@ class ScorerResult(Record, frozen=True):
     """The metrics of one task under one scorer."""
 
     scorer: str
-    counts: Tally
+    counts: AnswerTally
     metrics: Metrics
     facets: dict[str, dict[str, Slice]]
     marks: Digest  # names the result's file that has each question's score
@@ -42,7 +42,7 @@ class AnsweredTask(Record, frozen=True):
     """One task: the files of its questions and predictions, and each scorer's metrics."""
 
     name: str
-    counts: Tally
+    counts: AnswerTally
     official: ReportedCounts | None
     findings: list[Finding]
     results: list[ScorerResult]
@@ -62,7 +62,7 @@ class Declared(Record, frozen=True):
     judge: str | None = None
 
 
-class Mean(Record, frozen=True):
+class AnswerMean(Record, frozen=True):
     """An average over tasks."""
 
     tasks: list[str]
@@ -76,7 +76,7 @@ class Answers(Record, frozen=True, kw_only=True):
     result_id: str = ""
     declared: Declared
     retrieval: str | None  # the id of the result whose pages the generator was given
-    summary: dict[str, Mean]
+    summary: dict[str, AnswerMean]
     tasks: list[AnsweredTask]
     run: RunMetadata
 

@@ -14,23 +14,23 @@ INDEX_NAME = "bundle.json"
 NO_DATA_VERSION: Literal[2] = 2
 
 
-class Entry(Record, frozen=True):
+class BundleEntry(Record, frozen=True):
     """A lockfile, an encoder.toml or a result's envelope, with the name that its maker gave it."""
 
     name: str
     blob: Digest
 
 
-class Index(Record, frozen=True, kw_only=True):
+class BundleIndex(Record, frozen=True, kw_only=True):
     """Lists a bundle's blobs, and says which of them have a role of their own."""
 
     format: Literal["vdrfreeze-bundle"] = "vdrfreeze-bundle"
     version: Literal[1, 2] = 1
     blobs: dict[Digest, Count]  # the size of each
     left_out: dict[Digest, Count] = {}  # those that an earlier bundle carried
-    lockfiles: list[Entry] = []
-    encoders: list[Entry] = []
-    results: list[Entry] = []  # envelopes, whose subjects are among the blobs
+    lockfiles: list[BundleEntry] = []
+    encoders: list[BundleEntry] = []
+    results: list[BundleEntry] = []  # envelopes, whose subjects are among the blobs
     shards: list[Digest] = []
     pages: dict[Digest, Digest] = {}  # pixel hash -> blob
 
@@ -45,11 +45,11 @@ def bundle_id(encoded_index: bytes) -> str:
     return f"sha256:{digests.of_bytes(encoded_index)}"
 
 
-def decode(data: bytes, name: object) -> Index:
+def decode(data: bytes, name: object) -> BundleIndex:
     """Parse the index of the bundle called `name`. Raises CheckFailed or BadInput."""
     try:
         document = msgspec.json.decode(data)
     except (ValueError, RecursionError) as error:
         raise CheckFailed(f"the index of {name} is damaged: {error}", "Copy it again.") from error
     require_version(document, NO_DATA_VERSION, name)
-    return convert(document, Index, f"the index of {name}", "Pack it again.")
+    return convert(document, BundleIndex, f"the index of {name}", "Pack it again.")

@@ -40,7 +40,7 @@ class TaskFingerprints(Record, frozen=True):
     pages: list[PageFingerprint]
 
 
-class Blocklist(Record, frozen=True, kw_only=True):
+class BlocklistFile(Record, frozen=True, kw_only=True):
     """The fingerprints of some tasks, against which a training set can be scanned."""
 
     format: Literal["vdrfreeze-blocklist"] = "vdrfreeze-blocklist"
@@ -55,7 +55,7 @@ def require_free(path: Path, force: bool) -> None:
 
 def write(path: Path, tasks: list[TaskFingerprints]) -> None:
     """Write these tasks' fingerprints as a blocklist."""
-    file.write(path, msgspec.json.encode(Blocklist(tasks=tasks)) + b"\n")
+    file.write(path, msgspec.json.encode(BlocklistFile(tasks=tasks)) + b"\n")
 
 
 def _is_blocklist(path: Path) -> bool:
@@ -66,7 +66,7 @@ def _is_blocklist(path: Path) -> bool:
     return True
 
 
-def read(path: Path) -> Blocklist:
+def read(path: Path) -> BlocklistFile:
     """Read a blocklist. Raises BadInput if it is damaged, or is from a later release."""
     advice = "Make it again with `vdrfreeze leakage blocklist`."
     data = limits.read_file(path, limits.TABLE_BYTES).removeprefix(b"\xef\xbb\xbf")
@@ -75,4 +75,4 @@ def read(path: Path) -> Blocklist:
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{path} is not a blocklist: {error}", advice) from error
     require_version(document, 1, path)
-    return convert(document, Blocklist, f"{path} is not a valid blocklist", advice)
+    return convert(document, BlocklistFile, f"{path} is not a valid blocklist", advice)

@@ -54,7 +54,7 @@ class Matcher:
 
         sketches = {digest: same[0][1].sketch for digest, same in self._queries.items()}
         self._query_digests = list(sketches)
-        self._sketches = minhash.Lookup(list(sketches.values()))
+        self._sketches = minhash.QueryLookup(list(sketches.values()))
 
         hashes = {
             page.pixels: page.phash
@@ -63,7 +63,7 @@ class Matcher:
             if page.pixels and page.phash
         }
         self._page_digests = list(hashes)
-        self._hashes = phash.Lookup(list(hashes.values()))
+        self._hashes = phash.PageLookup(list(hashes.values()))
         self._test_page = lru_cache(MAX_CACHED_PAGES)(self._load_test_page)
 
     def match_name(self, name: str) -> list[Match]:

@@ -84,7 +84,7 @@ def plain_name(name: str) -> str | None:
     return None if re.fullmatch(r"\d{0,5}", stem) else stem
 
 
-class Lookup:
+class QueryLookup:
     """Finds the sketches that share a whole band with a given one.
 
     Usually these are few, and no others are read. Questions from one template nearly all share a

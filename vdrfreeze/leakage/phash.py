@@ -37,7 +37,7 @@ def hash_page(grey: Image.Image) -> bytes | None:
     return np.packbits(spectrum > np.median(spectrum)).tobytes()
 
 
-class Lookup:
+class PageLookup:
     """Finds the hashes nearest to a given one, by its Hamming distance to each of them."""
 
     def __init__(self, hashes: Sequence[bytes]) -> None:

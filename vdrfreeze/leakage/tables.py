@@ -18,10 +18,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from vdrfreeze import limits
+from vdrfreeze.benchmarks.tables import delimited, sheet, text_file
+from vdrfreeze.benchmarks.tables.headers import plain
 from vdrfreeze.errors import BadInput
 from vdrfreeze.pages import containers
-from vdrfreeze.tables import delimited, sheet, text_file
-from vdrfreeze.tables.headers import plain
 
 TEXT_SUFFIXES = (".jsonl", ".json", ".csv", ".tsv")
 SUFFIXES = (".parquet", *TEXT_SUFFIXES, *(f"{suffix}.gz" for suffix in TEXT_SUFFIXES))

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from PIL import Image
 
 from vdrfreeze import digests, limits, text
+from vdrfreeze.benchmarks.tables.headers import plain
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import RenderSettings
@@ -21,7 +22,6 @@ from vdrfreeze.formats.protocol import ImageRules
 from vdrfreeze.formats.task import Location
 from vdrfreeze.leakage import chat, tables
 from vdrfreeze.pages import images, pdf
-from vdrfreeze.tables.headers import plain
 
 DOCUMENTS = (".pdf", *images.SUFFIXES)
 # What a column holds is told by its plain name, at any depth of a record.
@@ -52,7 +52,7 @@ class TrainingPage(NamedTuple):
         return f"{digest}#{self.number}"
 
 
-class Row(NamedTuple):
+class TrainingRow(NamedTuple):
     """Holds all that one training example could share with a benchmark."""
 
     place: str  # where a person finds it, such as "train.jsonl, row 3"
@@ -112,7 +112,7 @@ class TrainingSet:
                     in_tables.update(row.refers_to)
         return {pin: self._count_rows(pin) for pin in self.paths if pin.path not in in_tables}
 
-    def rows_of(self, pin: Pin, load: bool = True) -> Iterator[Row]:
+    def rows_of(self, pin: Pin, load: bool = True) -> Iterator[TrainingRow]:
         """Yield one file's rows in order. Without `load`, images that a table names are not read.
 
         Raises BadInput, after its last row, if a table has neither a query nor an image.
@@ -123,10 +123,10 @@ class TrainingSet:
             for number in range(self.parts[pin]):
                 name = f"{pin.path}#page={number + 1}"
                 page = TrainingPage(name, number=number, pdf=pin)
-                yield Row(name, names=[name], queries=[], pages=[page], refers_to=[])
+                yield TrainingRow(name, names=[name], queries=[], pages=[page], refers_to=[])
         else:
             pages = _frames(pin.path, limits.read_file(self.paths[pin], limits.DOCUMENT_BYTES))
-            yield Row(pin.path, names=[pin.path], queries=[], pages=pages, refers_to=[])
+            yield TrainingRow(pin.path, names=[pin.path], queries=[], pages=pages, refers_to=[])
 
     @contextmanager
     def decoder(self) -> Iterator[Callable[[TrainingPage], Image.Image]]:
@@ -169,12 +169,14 @@ class TrainingSet:
                 return document.pages
         return 1
 
-    def _table_rows(self, table: Pin, load: bool) -> Iterator[Row]:
+    def _table_rows(self, table: Pin, load: bool) -> Iterator[TrainingRow]:
         columns: dict[str, None] = {}  # in the order of their first appearance
         has_pages = False
         has_queries = False
         for number, record in enumerate(tables.records(self.paths[table], table.path, self.knows)):
-            row = Row(f"{table.path}, row {number}", names=[], queries=[], pages=[], refers_to=[])
+            row = TrainingRow(
+                f"{table.path}, row {number}", names=[], queries=[], pages=[], refers_to=[]
+            )
             prompts = []
             for column, value in _leaves("", record, limits.NESTING):
                 columns.setdefault(column)
@@ -197,7 +199,7 @@ class TrainingSet:
                 [f"found {', '.join(list(columns)[:30])}"],
             )
 
-    def _add_value(self, row: Row, column: str, value: Any, table: Pin, load: bool) -> None:
+    def _add_value(self, row: TrainingRow, column: str, value: Any, table: Pin, load: bool) -> None:
         """Add one of a record's values to `row` as an image, a query or a name, if it is one."""
         if isinstance(value, bytes):
             row.pages.extend(_frames(row.place, value))

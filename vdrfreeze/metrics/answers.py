@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from math import fsum
 
-from vdrfreeze.formats.answers import AnsweredTask, QuestionScore, ScorerResult, Tally
+from vdrfreeze.formats.answers import AnsweredTask, AnswerTally, QuestionScore, ScorerResult
 from vdrfreeze.formats.manifest import Metrics, Slice
 
 
@@ -51,7 +51,7 @@ def over_questions(scorer: str, scores: Sequence[QuestionScore], digest: str) ->
         for facet, values in sorted(slices.items())
     }
     missing = sum(score.missing for score in scores)
-    counts = Tally(len(scores), len(scores) - missing, missing)
+    counts = AnswerTally(len(scores), len(scores) - missing, missing)
     return ScorerResult(scorer, counts, figures(scores), facets, digest)
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
 from vdrfreeze.choices import TextMode
-from vdrfreeze.encoders.running import Runner
 from vdrfreeze.errors import BadInput, CheckFailed
 from vdrfreeze.formats import index
 from vdrfreeze.formats.base import Pin, Source
@@ -15,12 +14,13 @@ from vdrfreeze.formats.manifest import Check, Manifest
 from vdrfreeze.formats.settings import Changes
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.formats.task import Task
-from vdrfreeze.pipeline.embed.cut_pages import Cutting
-from vdrfreeze.pipeline.snapshots.snapshot import Snapshot
-from vdrfreeze.sources.listing import FileRequest
-from vdrfreeze.store.cache import CacheKeys
-from vdrfreeze.store.home import Store
+from vdrfreeze.models.cut_pages import Cutting
+from vdrfreeze.models.running import Runner
 from vdrfreeze.workspace.machine import Machine
+from vdrfreeze.workspace.snapshot import Snapshot
+from vdrfreeze.workspace.sources.listing import FileRequest
+from vdrfreeze.workspace.store.cache import CacheKeys
+from vdrfreeze.workspace.store.home import Store
 from vdrfreeze.workspace.workspace import Workspace
 
 Unit = Literal["page", "query"]

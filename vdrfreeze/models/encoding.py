@@ -9,7 +9,11 @@ from typing import NamedTuple, Self
 
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.choices import TextMode
-from vdrfreeze.encoders.base import PageInput
+from vdrfreeze.content import page_job
+from vdrfreeze.content.page_job import RenderInfo, RenderRequest
+from vdrfreeze.content.renderer import PageRenderer
+from vdrfreeze.content.text.stage import TextStage
+from vdrfreeze.content.text.stored import TaskText, TextRef
 from vdrfreeze.errors import CheckFailed
 from vdrfreeze.formats import vectors
 from vdrfreeze.formats.benchmark import data_id
@@ -19,22 +23,17 @@ from vdrfreeze.formats.page_text import NO_TEXT
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.formats.task import Task
 from vdrfreeze.formats.vectors import Embedding
+from vdrfreeze.models import cut_pages, forecast
 from vdrfreeze.models.base import PIXELS, Loader, Model, Part, Unit
-from vdrfreeze.pipeline import forecast
-from vdrfreeze.pipeline.embed import cut_pages
-from vdrfreeze.pipeline.embed.source import TaskEmbeddings, empty_findings, require_pixels
-from vdrfreeze.pipeline.forecast import Forecast, Workload
-from vdrfreeze.pipeline.render import page_content, page_job
-from vdrfreeze.pipeline.render.page_job import RenderInfo, RenderRequest
-from vdrfreeze.pipeline.render.renderer import PageRenderer
-from vdrfreeze.pipeline.text.stage import TextStage
-from vdrfreeze.pipeline.text.stored import TaskText, TextRef
+from vdrfreeze.models.forecast import Forecast, Workload
+from vdrfreeze.models.running import PageInput
+from vdrfreeze.models.source import TaskEmbeddings, empty_findings, require_pixels
 from vdrfreeze.retrieval import fixed
-from vdrfreeze.sources.listing import FileRequest
-from vdrfreeze.store.home import Store
-from vdrfreeze.store.refs import VectorRef
 from vdrfreeze.workspace.jobs import Job
 from vdrfreeze.workspace.machine import Machine
+from vdrfreeze.workspace.sources.listing import FileRequest
+from vdrfreeze.workspace.store.home import Store
+from vdrfreeze.workspace.store.refs import VectorRef
 from vdrfreeze.workspace.workspace import Workspace
 
 RenderedPage = tuple[RenderRequest, RenderInfo]
@@ -154,7 +153,7 @@ class EncoderSource:
         if cutting is None:
             return []
         pages = zip(task.pages, text.refs, strict=True)
-        readings = [cut_pages.Reading(page.id, ref) for page, ref in pages]
+        readings = [cut_pages.GivenPage(page.id, ref) for page, ref in pages]
         return cut_pages.findings(self._ws, cutting, readings)
 
     def _embed(self, tasks: Sequence[ProtocolTask]) -> list[TaskEmbeddings]:
@@ -239,8 +238,8 @@ class EncodePages(Job[PageParts, Embedding]):
         rendered = [page.rendered for page in items if page.rendered]
         requests = [request for request, _ in rendered]
         if "words" in self.reads:
-            return runner.pages(words.copy for words in page_content.text_layers(store, requests))
-        images = page_content.image_loaders(store, requests, dict(rendered))
+            return runner.pages(words.copy for words in page_job.text_layers(store, requests))
+        images = page_job.image_loaders(store, requests, dict(rendered))
         if self.reads == PIXELS:
             return runner.pages(images)
         return runner.pages(
@@ -291,7 +290,7 @@ def page_parts(
 
 
 def _loader(
-    store: Store, page: PageParts, image: page_content.ImageLoader | None
+    store: Store, page: PageParts, image: page_job.ImageLoader | None
 ) -> Callable[[], PageInput]:
     return lambda: PageInput(
         page.id, page.text.load(store) if page.text else NO_TEXT, image() if image else None

@@ -9,10 +9,10 @@ from vdrfreeze.formats.benchmark import SourcedPin
 from vdrfreeze.formats.settings import Changes
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.models.base import Model, ModelFiles, require_use
-from vdrfreeze.pipeline.embed.onnx_package import PackageModel
-from vdrfreeze.pipeline.embed.python_object import ObjectModel
-from vdrfreeze.pipeline.models.library_model import LibraryModel
-from vdrfreeze.store.home import Store
+from vdrfreeze.models.libraries.library_model import LibraryModel
+from vdrfreeze.models.packages.package import PackageModel
+from vdrfreeze.models.python_object import ObjectModel
+from vdrfreeze.workspace.store.home import Store
 from vdrfreeze.workspace.workspace import Workspace
 
 # By `SystemKind.model`. A name goes to the first that takes it, and a package takes any.

@@ -26,7 +26,7 @@ SLOW_ADVICE = (
 )
 
 
-class Facts(NamedTuple):
+class PdfFacts(NamedTuple):
     """What opening a PDF shows."""
 
     pages: int
@@ -48,7 +48,7 @@ class Pdf:
     def __init__(self, path: Path, location: Location) -> None:
         self._file = (path.absolute(), location)
         self._name = containers.describe(location)
-        self._worker = worker.Worker.hire()
+        self._worker = worker.PdfWorker.hire()
         try:
             self.facts = self._call(self._name, 0, _facts)
         except BadInput:
@@ -98,7 +98,7 @@ class Pdf:
 
 def mupdf_version() -> str:
     """Return the version of the MuPDF library that draws the pages."""
-    hired = worker.Worker.hire()
+    hired = worker.PdfWorker.hire()
     version = hired.call(0, _version)
     hired.release()
     return version
@@ -124,8 +124,8 @@ def _with_document(file: tuple[Path, Location], work: Callable[["Document"], Out
     return work(_open(*file))
 
 
-def _facts(document: "Document") -> Facts:
-    return Facts(*document.facts())
+def _facts(document: "Document") -> PdfFacts:
+    return PdfFacts(*document.facts())
 
 
 def _render(

@@ -22,7 +22,7 @@ from vdrfreeze import parallel
 Outcome = TypeVar("Outcome")
 
 _IN_PROCESS = threading.Lock()
-_IDLE: deque["Worker"] = deque()  # starting one takes as long as rendering twenty pages
+_IDLE: deque["PdfWorker"] = deque()  # starting one takes as long as rendering twenty pages
 if sys.platform != "win32":
     os.register_at_fork(after_in_child=_IDLE.clear)
 
@@ -35,14 +35,14 @@ class Died(Exception):
     """A call's process crashed, or was killed."""
 
 
-class Worker:
+class PdfWorker:
     """Makes one call at a time. Its process starts when needed, and again if it has ended."""
 
     def __init__(self) -> None:
         self._process: parallel.WorkerProcess | None = None
 
     @classmethod
-    def hire(cls) -> "Worker":
+    def hire(cls) -> "PdfWorker":
         """Return an idle worker, or else a new one."""
         try:
             return _IDLE.pop()
@@ -99,7 +99,7 @@ def starting_early() -> Iterator[None]:
     """Start a worker and have it load MuPDF while the block runs, for a command that is brief."""
 
     def start() -> None:
-        worker = Worker.hire()
+        worker = PdfWorker.hire()
         with suppress(Died):  # the first real call starts another, or reports it
             worker.call(0, _load_mupdf)
         worker.release()
@@ -116,7 +116,7 @@ def _load_mupdf() -> None:
 def stop_idle(keep: int) -> None:
     """End the idle workers, apart from this many, so that their memory is free again."""
     while len(_IDLE) > keep:
-        Worker.hire().stop()
+        PdfWorker.hire().stop()
 
 
 def _serve(requests: Connection, replies: Connection) -> None:

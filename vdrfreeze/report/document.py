@@ -48,7 +48,7 @@ class Table(NamedTuple):
     is_shaded: bool = False  # the higher one of `numbers` is in its column, the darker its cell
 
 
-class Facts(NamedTuple):
+class FactList(NamedTuple):
     """Holds values by their names."""
 
     values: Mapping[str, str]
@@ -78,7 +78,7 @@ class Section(NamedTuple):
     notes: Sequence[str]
 
 
-Block = Heading | Paragraph | Table | Facts | Fold | Figure
+Block = Heading | Paragraph | Table | FactList | Fold | Figure
 
 
 def escape(words: str) -> str:
@@ -129,7 +129,7 @@ def _html_block(block: Block) -> str:
         case Figure(markup, caption):
             below = f'<figcaption class="quiet">{escape(caption)}</figcaption>' if caption else ""
             return f"<figure>{markup}{below}</figure>"
-        case Facts(values):
+        case FactList(values):
             items = (f"<dt>{escape(k)}</dt><dd>{escape(v)}</dd>\n" for k, v in values.items())
             return f"<dl>{''.join(items)}</dl>"
         case Fold(title, blocks, is_open, is_printed):
@@ -191,7 +191,7 @@ def _markdown_block(block: Block) -> str:
             return f"**{_escape_markdown(words)}**"
         case Paragraph(words, _):
             return BLOCK_SYNTAX.sub(r"\\", _escape_markdown(words).lstrip())
-        case Facts(values):
+        case FactList(values):
             items = (_escape_markdown(f"{name}: {value}") for name, value in values.items())
             return "\n".join(f"- {item}" for item in items)
         case Fold(title, blocks):

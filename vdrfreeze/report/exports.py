@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from vdrfreeze import files, text
-from vdrfreeze.attest import envelope
 from vdrfreeze.benchmarks import runs
 from vdrfreeze.catalog import identity
 from vdrfreeze.formats.json_files import pretty_json
 from vdrfreeze.formats.manifest import Manifest, Score, TaskResult
 from vdrfreeze.results.result import Scored
+from vdrfreeze.verifier import envelope
 
 SIGSTORE_MEDIA_TYPE = "application/vnd.dev.sigstore"
 File = tuple[str, bytes]  # a relative path, and the content

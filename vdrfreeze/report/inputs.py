@@ -10,7 +10,7 @@ from msgspec import structs
 from vdrfreeze import differences
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.manifest import Manifest, Score, TaskResult
-from vdrfreeze.report import text_modes
+from vdrfreeze.verifier import text_modes
 
 INCOMPARABLE = ("data", "protocol")  # the kinds of change that make scores incomparable
 READING = ("columns", "first_page", "judge_by", "encoding", "languages")  # of a task's settings

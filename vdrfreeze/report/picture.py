@@ -13,7 +13,7 @@ from PIL import Image
 
 from vdrfreeze import text
 from vdrfreeze.formats.vectors import Floats
-from vdrfreeze.report.heat import Heat
+from vdrfreeze.retrieval.heat import Heat
 
 ZOOM = 1.5  # pixels for each point
 # In points:
@@ -38,7 +38,7 @@ WHITE = (1, 1, 1)
 Canvas = Any  # a PyMuPDF page
 
 
-class Shown(NamedTuple):
+class HeatPanel(NamedTuple):
     """One heat map to draw."""
 
     page: Image.Image
@@ -46,7 +46,7 @@ class Shown(NamedTuple):
     caption: str
 
 
-def draw(title: str, shown: Sequence[Shown], tokens: Sequence[str]) -> bytes:
+def draw(title: str, shown: Sequence[HeatPanel], tokens: Sequence[str]) -> bytes:
     """Return a PNG with these heat maps side by side, and then any maps of clusters.
 
     All heat maps share one scale, so that a loss shows. It runs from the first one's median

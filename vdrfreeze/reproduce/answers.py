@@ -1,12 +1,11 @@
 """The `inputs` depth for scored predictions: each score follows from the pinned files."""
 
-from vdrfreeze.answers import scorers
-from vdrfreeze.benchmarks import references
+from vdrfreeze.answers import grade, references, scorers
+from vdrfreeze.benchmarks import reload
 from vdrfreeze.formats.answers import Answers, QuestionScore
-from vdrfreeze.pipeline import grade, result_files
-from vdrfreeze.pipeline.data import reload
 from vdrfreeze.reproduce import findings
 from vdrfreeze.reproduce.context import ReproduceContext
+from vdrfreeze.results import result_files
 from vdrfreeze.verifier.mismatch import compare, require_none
 
 

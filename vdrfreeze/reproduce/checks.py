@@ -7,7 +7,7 @@ from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.errors import CheckFailed
 from vdrfreeze.formats.ranking import Ranking
 from vdrfreeze.formats.system import KindName
-from vdrfreeze.reproduce import answers, bm25, derived, fusion, inputs, rerank, scores
+from vdrfreeze.reproduce import answers, bm25, derived, inputs, rerank, scores
 from vdrfreeze.reproduce.context import ReproduceContext
 from vdrfreeze.reproduce.encoder import bound
 from vdrfreeze.reproduce.encoder import check as encoder
@@ -28,7 +28,7 @@ DEEP_CHECKS: dict[kinds.ResultKind, Checks] = {
 # Those of a retrieval result whose system does not rank by MaxSim. One with no row is run again.
 BY_SYSTEM: dict[KindName, Checks] = {
     "bm25": {"scores": bm25.scores, "encoder": bm25.encoder},
-    "fusion": {"scores": fusion.scores, "encoder": fusion.encoder},
+    "fusion": {"scores": derived.fusion_scores, "encoder": derived.fusion_encoder},
     "rerank": {"scores": rerank.scores, "encoder": rerank.encoder},
     "visual-rerank": {"scores": rerank.scores, "encoder": rerank.encoder},
 }

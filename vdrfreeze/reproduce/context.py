@@ -10,26 +10,26 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
+from vdrfreeze.benchmarks import reload
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.catalog.lookup import is_within
+from vdrfreeze.content.page_job import RenderRequest
+from vdrfreeze.content.renderer import PageRenderer
 from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats import revisions
 from vdrfreeze.formats.manifest import Manifest, Score, TaskResult
 from vdrfreeze.formats.ranking import PoolPage, Ranking
 from vdrfreeze.formats.verdict import EncoderSample
+from vdrfreeze.models.source import TaskEmbeddings
 from vdrfreeze.pages.pdf import SECONDS_VARIABLE, TooSlow
-from vdrfreeze.pipeline.data import reload
-from vdrfreeze.pipeline.embed import result_vectors
-from vdrfreeze.pipeline.embed.source import TaskEmbeddings
-from vdrfreeze.pipeline.ranking_rules import Rankings
-from vdrfreeze.pipeline.render.page_job import RenderRequest
-from vdrfreeze.pipeline.render.renderer import PageRenderer
 from vdrfreeze.reproduce.lacking import Lacking
-from vdrfreeze.store.home import Store
+from vdrfreeze.results import result_vectors
+from vdrfreeze.retrieval.ranking_rules import Rankings
 from vdrfreeze.verifier import kinds
-from vdrfreeze.verifier.policy.found import Found, ScoreKey
+from vdrfreeze.verifier.policy.found import Proved, ScoreKey
 from vdrfreeze.verifier.signed_result import SignedResult
 from vdrfreeze.verify_options import VerifyOptions, as_number
+from vdrfreeze.workspace.store.home import Store
 from vdrfreeze.workspace.workspace import Workspace
 
 
@@ -59,7 +59,7 @@ class ReproduceContext:
         self.seed = secrets.randbelow(2**32) if options.seed is None else options.seed
         self.matches_copies = False  # `inputs` found each task to be what --from describes
         self.sample: EncoderSample | None = None  # what `encoder` showed, if it passed
-        self.found: dict[ScoreKey, Found] = {}  # what it found of each score
+        self.found: dict[ScoreKey, Proved] = {}  # what it found of each score
         self.fresh_rankings: dict[str, list[Ranking]] = {}  # its first index's, by `TaskCheck`
         run = kinds.of(result).manifest(result).run
         self.lacking = Lacking(run.revision if run else revisions.CURRENT)

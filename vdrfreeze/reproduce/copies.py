@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from vdrfreeze.benchmarks import lock, reload, resolve
 from vdrfreeze.benchmarks.layouts import locate
 from vdrfreeze.catalog import identity
 from vdrfreeze.errors import BadInput
@@ -20,16 +21,15 @@ from vdrfreeze.formats.benchmark import READING, Benchmark, TaskSpec
 from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.manifest import Manifest, TaskResult
 from vdrfreeze.formats.revisions import Correction
-from vdrfreeze.pipeline.data import leftovers, reload, resolve
-from vdrfreeze.sources import folders
-from vdrfreeze.sources.listing import FINDINGS
 from vdrfreeze.verifier import structure
 from vdrfreeze.verifier.mismatch import compare
+from vdrfreeze.workspace.sources import folders
+from vdrfreeze.workspace.sources.listing import FINDINGS
 
 SETTINGS = ("layout", "where", "facets", *READING, "official", "reported")
 
 
-class Comparison(NamedTuple):
+class CopyComparison(NamedTuple):
     """How a task differs from the auditor's copy of it."""
 
     mismatches: list[str]
@@ -44,22 +44,22 @@ class _Described(NamedTuple):
     has_toml: bool
 
 
-def compare_task(manifest: Manifest, task: TaskResult, copies: Sequence[Path]) -> Comparison:
+def compare_task(manifest: Manifest, task: TaskResult, copies: Sequence[Path]) -> CopyComparison:
     """Compare an original task with the folder that has its name or holds one of its files."""
     if task.spec.source.hub and identity.entry_for(task):
-        return Comparison([], False)  # the catalog describes it, and a lockfile pins its files
+        return CopyComparison([], False)  # the catalog describes it, and a lockfile pins its files
     described = list(_described_tasks(task, copies))
     by_name = [one for one in described if one.spec.name == task.spec.name]
     candidates = [one for one in by_name if one.has_toml]
     candidates = candidates or [one for one in described if one in by_name or _overlaps(one, task)]
     comparisons = [_compare(manifest, task, one) for one in candidates]
-    return min(comparisons, key=lambda one: len(one.mismatches), default=Comparison([], False))
+    return min(comparisons, key=lambda one: len(one.mismatches), default=CopyComparison([], False))
 
 
 def _described_tasks(task: TaskResult, copies: Sequence[Path]) -> Iterator[_Described]:
     for root in filter(Path.is_dir, reload.copy_roots(task.spec.source, copies)):
         with suppress(BadInput):  # it holds no benchmark; it may be the encoder's folder
-            has_toml = (root / leftovers.DESCRIPTION).is_file()
+            has_toml = (root / resolve.DESCRIPTION).is_file()
             for benchmark in resolve.describe_folder(root):
                 yield from (_Described(spec, benchmark, has_toml) for spec in benchmark.tasks)
 
@@ -70,15 +70,15 @@ def _overlaps(described: _Described, task: TaskResult) -> bool:
     return folder is not None and any(folders.file_in(Path(folder), p.path).is_file() for p in pins)
 
 
-def _compare(manifest: Manifest, task: TaskResult, described: _Described) -> Comparison:
+def _compare(manifest: Manifest, task: TaskResult, described: _Described) -> CopyComparison:
     spec = described.spec
     is_remote = task.spec.source.hub or task.spec.source.url
     if is_remote and not described.has_toml:
         # A copy of a repository cannot tell which of its configs is meant, but it has all files.
         guided = replace(task.spec, source=spec.source, sources={}, files={})
         with suppress(BadInput):
-            return Comparison(list(_file_mismatches(task, guided)), False)
-        return Comparison([], False)
+            return CopyComparison(list(_file_mismatches(task, guided)), False)
+        return CopyComparison([], False)
 
     found = [
         line
@@ -97,7 +97,9 @@ def _compare(manifest: Manifest, task: TaskResult, described: _Described) -> Com
             f"{spec.source} has no benchmark.toml; if the signer used one, review and add it"
         )
     is_local = all(spec.source_of(role).folder for role in locate.ROLES[spec.layout])
-    return Comparison(found, is_local and not concerned, _unnamed_files(manifest, spec), concerned)
+    return CopyComparison(
+        found, is_local and not concerned, _unnamed_files(manifest, spec), concerned
+    )
 
 
 def _files_differ(task: TaskResult, spec: TaskSpec) -> list[str]:
@@ -125,7 +127,7 @@ def _unnamed_files(manifest: Manifest, spec: TaskSpec) -> list[Finding]:
     named = {pin.path for task in manifest.tasks for role in task.files.values() for pin in role}
     signed = (finding for task in manifest.tasks for finding in task.findings)
     named.update(path for one in signed if one.kind in FINDINGS for path in one.examples)
-    return leftovers.findings(folders.listing(spec.source, Path(spec.source.folder)), named)
+    return lock.leftover_findings(folders.listing(spec.source, Path(spec.source.folder)), named)
 
 
 def _file_mismatches(task: TaskResult, spec: TaskSpec) -> Iterator[str]:

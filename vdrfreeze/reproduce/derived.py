@@ -2,10 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
+import msgspec
+
 from vdrfreeze.errors import BadInput, CheckFailed, RendererDrift, VdrfreezeError
-from vdrfreeze.pipeline.ranking_rules import Rankings
+from vdrfreeze.metrics.fusion import Fusion
 from vdrfreeze.reproduce.context import ReproduceContext, TaskCheck
 from vdrfreeze.reproduce.encoder import bound
+from vdrfreeze.retrieval import ranking_rules
+from vdrfreeze.retrieval.ranking_rules import Rankings
 from vdrfreeze.verifier import parents
 from vdrfreeze.verifier.levels import DeepCheck
 from vdrfreeze.verifier.policy.found import Sizes
@@ -69,3 +73,22 @@ def _severity(error: VdrfreezeError) -> int:
     if isinstance(error, CheckFailed | BadInput):
         return 2
     return 0 if isinstance(error, RendererDrift) else 1
+
+
+def fusion_scores(context: ReproduceContext) -> str:
+    """Say what the parents' checks have shown."""
+    return "each parent's sizes and rankings follow from its stored vectors or text"
+
+
+def fusion_encoder(context: ReproduceContext) -> str:
+    """Fuse the parents' fresh rankings, and measure the fusion again."""
+    fresh = [_fuse_fresh_rankings(context, one) for one in context.checks]
+    return f"each parent passed; {conclude(context, fresh)}"
+
+
+def _fuse_fresh_rankings(context: ReproduceContext, one: TaskCheck) -> Rankings:
+    fusion = msgspec.convert(context.manifest.system.settings, Fusion)
+    by_parent = [parent.fresh_rankings[str(one)] for parent in context.parents]
+    by_query = zip(one.task.queries, *by_parent, strict=True)
+    fused = {query.id: fusion.scores(rankings) for query, *rankings in by_query}
+    return ranking_rules.rank_scores(one.task, fused)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 
 from vdrfreeze.formats.findings import Finding
-from vdrfreeze.sources import listing
+from vdrfreeze.workspace.sources import listing
 
 
 def mismatches(

@@ -7,20 +7,19 @@ import numpy as np
 from vdrfreeze import version
 from vdrfreeze.benchmarks import variants
 from vdrfreeze.benchmarks.layouts import locate
+from vdrfreeze.content import bundled_pages, renderer
+from vdrfreeze.content.page_job import RenderRequest
+from vdrfreeze.content.text import stored
 from vdrfreeze.errors import CheckFailed, RendererDrift
 from vdrfreeze.formats.manifest import Score
 from vdrfreeze.formats.ranking import Judgment, PoolPage, Ranking
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.formats.task import count
-from vdrfreeze.pipeline import import_checks
-from vdrfreeze.pipeline.embed import cut_pages, precomputed, source
-from vdrfreeze.pipeline.render import bundled_pages, renderer
-from vdrfreeze.pipeline.render.page_job import RenderRequest
-from vdrfreeze.pipeline.text import stored
-from vdrfreeze.report import text_modes
+from vdrfreeze.models import cut_pages, source
 from vdrfreeze.reproduce import copies, drift, findings
 from vdrfreeze.reproduce.context import ReproduceContext, TaskCheck
-from vdrfreeze.systems import run_file
+from vdrfreeze.systems import import_checks, imported_vectors, run_file
+from vdrfreeze.verifier import text_modes
 from vdrfreeze.verifier.mismatch import compare, require_none
 
 NOT_AS_SIGNED = "the result does not follow from its files"
@@ -118,7 +117,7 @@ def _reading(context: ReproduceContext, one: TaskCheck) -> Iterator[str]:
     # Rendering and the `scores` depth check their own findings. Nothing can check those
     # that need an imported file.
     from_the_run = set(source.FINDINGS) if traits.has_vectors else set(run_file.FINDINGS)
-    from_the_run.update(renderer.FINDINGS if traits.renders else precomputed.FINDINGS)
+    from_the_run.update(renderer.FINDINGS if traits.renders else imported_vectors.FINDINGS)
     had_a_run = not base.variant
     found = list(base.findings)
     if traits.is_imported and had_a_run and not traits.is_derived:
@@ -129,7 +128,7 @@ def _reading(context: ReproduceContext, one: TaskCheck) -> Iterator[str]:
         else:
             from_the_run.update(import_checks.RANKING_FINDINGS)
     if traits.reads_text:
-        from_the_run -= {*run_file.FINDINGS, *precomputed.FINDINGS} - set(source.FINDINGS)
+        from_the_run -= {*run_file.FINDINGS, *imported_vectors.FINDINGS} - set(source.FINDINGS)
         from_the_run.update(stored.FINDINGS)
     if traits.is_derived:  # it has only those on the pages that it read itself
         from_the_run &= {*renderer.FINDINGS, *stored.FINDINGS}

@@ -8,17 +8,16 @@ from typing import NamedTuple
 
 import msgspec
 
-from vdrfreeze.encoders.cross_encoder import TOLERANCES
 from vdrfreeze.errors import CheckFailed, RendererDrift
 from vdrfreeze.metrics.reranking import Reranking
-from vdrfreeze.models import finding
+from vdrfreeze.models import finding, pairs
 from vdrfreeze.models.base import PIXELS, Model
-from vdrfreeze.pipeline.models import pairs
-from vdrfreeze.pipeline.models.pairs import Content, Pixels
-from vdrfreeze.pipeline.ranking_rules import Rankings
+from vdrfreeze.models.packages.cross_encoder import TOLERANCES
+from vdrfreeze.models.pairs import Content, Pixels
 from vdrfreeze.reproduce import derived, drift
 from vdrfreeze.reproduce.context import ReproduceContext
-from vdrfreeze.reproduce.encoder import bound, cut, effect, sample, text
+from vdrfreeze.reproduce.encoder import bound, effect, sample, text
+from vdrfreeze.retrieval.ranking_rules import Rankings
 from vdrfreeze.systems import rerank
 
 BFLOAT16_TOLERANCE = 0.25  # four steps of a logit between 8 and 16
@@ -95,7 +94,9 @@ def _rescore(context: ReproduceContext, model: Model, number: int) -> Rescored:
         for page, score in zip(as_signed[row], ranking.scores, strict=False)
     }
     reranked = list(as_signed.values())
-    cut.require_as_signed(context, one, lambda own: rerank.cut_findings(*scoring, own, reranked))
+    text.require_cut_as_signed(
+        context, one, lambda own: rerank.cut_findings(*scoring, own, reranked)
+    )
     misread_ids = {task.pages[row].id for row in misread}
     exact = sum(not off and page not in misread_ids for (_, page), off in differences.items())
     read_anew = [misread.get(row, content) for row, content in enumerate(read)]

@@ -6,15 +6,16 @@ from vdrfreeze.errors import CheckFailed
 from vdrfreeze.formats import index
 from vdrfreeze.formats.manifest import Score
 from vdrfreeze.formats.ranking import Ranking
-from vdrfreeze.pipeline import import_checks, indexing
-from vdrfreeze.pipeline.embed import result_vectors, source
-from vdrfreeze.pipeline.embed.source import TaskEmbeddings
-from vdrfreeze.pipeline.ranking_rules import Rankings
-from vdrfreeze.pipeline.search import Search, scoring_stage, stages
+from vdrfreeze.models import source
+from vdrfreeze.models.source import TaskEmbeddings
 from vdrfreeze.reproduce import findings
 from vdrfreeze.reproduce.context import ReproduceContext, TaskCheck
 from vdrfreeze.reproduce.encoder import text
-from vdrfreeze.retrieval import kernels
+from vdrfreeze.results import result_vectors
+from vdrfreeze.retrieval import indexing, kernels
+from vdrfreeze.retrieval.ranking_rules import Rankings
+from vdrfreeze.retrieval.search import Search, scoring_stage, stages
+from vdrfreeze.systems import import_checks
 from vdrfreeze.verifier.mismatch import compare, require_none
 from vdrfreeze.verifier.signed_result import SignedResult
 

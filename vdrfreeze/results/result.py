@@ -9,20 +9,20 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from vdrfreeze.benchmarks import reload
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
+from vdrfreeze.content.text.stage import TextStage
+from vdrfreeze.content.text.stored import TaskText
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import index
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.manifest import Manifest, Metrics, Score, TaskResult
 from vdrfreeze.formats.ranking import Judgment, Ranking
-from vdrfreeze.pipeline.data import reload
-from vdrfreeze.pipeline.embed import result_vectors
-from vdrfreeze.pipeline.embed.source import TaskEmbeddings
-from vdrfreeze.pipeline.text.stage import TextStage
-from vdrfreeze.pipeline.text.stored import TaskText
-from vdrfreeze.store.home import Store
+from vdrfreeze.models.source import TaskEmbeddings
+from vdrfreeze.results import result_vectors
 from vdrfreeze.verifier import measuring, parents, retrieval, signed_result
 from vdrfreeze.verifier.signed_result import SignedResult
+from vdrfreeze.workspace.store.home import Store
 from vdrfreeze.workspace.workspace import Workspace
 
 OVERLAP_CUTOFF = 10

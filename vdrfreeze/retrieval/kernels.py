@@ -19,8 +19,8 @@ from vdrfreeze.progress import Reporter
 from vdrfreeze.retrieval import fixed, maxsim, native, positions, ward
 from vdrfreeze.retrieval.native import PairScorer, Scorer
 from vdrfreeze.retrieval.on_device import FLOAT64, INT8, Arithmetic, DeviceScorer
-from vdrfreeze.runtime.graph import CPU, Device
 from vdrfreeze.workspace.machine import Machine
+from vdrfreeze.workspace.runtime.graph import CPU, Device
 
 USE_REFERENCE = "--kernel numpy gives the same results, more slowly."
 CPU_TAKES_OVER = "so the CPU scores the pages, with the same results"

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vdrfreeze import runtime
 from vdrfreeze.formats.vectors import Block, Fixed, Integers
 from vdrfreeze.retrieval import maxsim
-from vdrfreeze.runtime.graph import Device, Graph, OutOfMemory
+from vdrfreeze.workspace import runtime
+from vdrfreeze.workspace.runtime.graph import Device, Graph, OutOfMemory
 
 QUERY_VECTORS = 2048
 PAGE_VECTORS = 32_768  # with the above, 512 MiB of products
@@ -63,7 +63,7 @@ FLOAT64 = Arithmetic("maxsim.onnx", lambda p: {"pages": p}, lambda q: {"queries"
 INT8 = Arithmetic("maxsim_int8.onnx", _page_halves, _query_halves, 128)
 
 
-class _Span(NamedTuple):
+class _Part(NamedTuple):
     """Some of the queries, on the device."""
 
     rows: slice
@@ -91,7 +91,7 @@ class DeviceScorer:
         ]
         return partial(self._scores, queries.items, spans)
 
-    def _span(self, queries: Block, start: int, stop: int) -> _Span:
+    def _span(self, queries: Block, start: int, stop: int) -> _Part:
         part = queries.cut(start, stop)
         padding = ((0, -len(part.vectors) % ALIGNMENT), (0, 0))
         # owners[v, q] is 1 if vector v belongs to query q, so a product with it sums by query.
@@ -100,9 +100,9 @@ class DeviceScorer:
         feeds["owners"] = np.pad(owners, padding)
         sums = part.vectors.sum(axis=1, dtype=np.int64) @ owners
         left_out = self._arithmetic.left_out * sums[:, None]
-        return _Span(slice(start, stop), self._uploaded(feeds), left_out)
+        return _Part(slice(start, stop), self._uploaded(feeds), left_out)
 
-    def _scores(self, queries: int, spans: list[_Span], pages: Block) -> Integers:
+    def _scores(self, queries: int, spans: list[_Part], pages: Block) -> Integers:
         """Score a block, halving the batch size whenever the device runs out of memory."""
         while True:
             try:
@@ -112,7 +112,7 @@ class DeviceScorer:
                     raise
                 self.page_vectors = max(1, self.page_vectors // 2)
 
-    def _score_in_batches(self, queries: int, spans: list[_Span], pages: Block) -> Integers:
+    def _score_in_batches(self, queries: int, spans: list[_Part], pages: Block) -> Integers:
         result = np.full((queries, pages.items), maxsim.NO_VECTORS, dtype=np.int64)
         lengths = np.diff(pages.offsets)
         for batch in _batches_by_length(lengths, self.page_vectors):

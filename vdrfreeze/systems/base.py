@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
+from vdrfreeze.benchmarks.prepare import EvalOptions
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.choices import TextMode
+from vdrfreeze.content.text.stored import TaskText
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.manifest import Costs, Manifest
@@ -14,15 +16,13 @@ from vdrfreeze.formats.ranking import PoolPage, Ranking, TextRecord
 from vdrfreeze.formats.system import SystemRecord, system_id
 from vdrfreeze.formats.task import Page
 from vdrfreeze.models import finding
-from vdrfreeze.pipeline.data.prepare import EvalOptions
-from vdrfreeze.pipeline.forecast import Forecast, Workload
-from vdrfreeze.pipeline.ranking_rules import Rankings
-from vdrfreeze.pipeline.text.stored import TaskText
-from vdrfreeze.report.heat import Heat
+from vdrfreeze.models.forecast import Forecast, Workload
 from vdrfreeze.results.result import Result, Scored
-from vdrfreeze.sources.listing import FileRequest
+from vdrfreeze.retrieval.heat import Heat
+from vdrfreeze.retrieval.ranking_rules import Rankings
 from vdrfreeze.systems.spec import SystemSpec
 from vdrfreeze.verifier.parents import described
+from vdrfreeze.workspace.sources.listing import FileRequest
 from vdrfreeze.workspace.workspace import Workspace
 
 FULL = "full"  # the label of an index that is not compressed

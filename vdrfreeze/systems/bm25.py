@@ -11,8 +11,12 @@ import msgspec
 import numpy as np
 
 from vdrfreeze import canonical
+from vdrfreeze.benchmarks.prepare import EvalOptions
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.choices import TextMode
+from vdrfreeze.content.text import task_languages
+from vdrfreeze.content.text.stage import TextStage
+from vdrfreeze.content.text.stored import TaskText
 from vdrfreeze.errors import BadInput, CheckFailed
 from vdrfreeze.formats.base import Settings, convert
 from vdrfreeze.formats.manifest import Costs, Manifest, Score
@@ -23,19 +27,14 @@ from vdrfreeze.formats.task import Task
 from vdrfreeze.formats.vectors import Integers
 from vdrfreeze.languages import detect, known
 from vdrfreeze.languages.detect import ByScript
-from vdrfreeze.pipeline import ranking_rules
-from vdrfreeze.pipeline.data.prepare import EvalOptions
-from vdrfreeze.pipeline.forecast import Forecast, Workload
-from vdrfreeze.pipeline.ranking_rules import Rankings
-from vdrfreeze.pipeline.text import task_languages
-from vdrfreeze.pipeline.text.stage import TextStage
-from vdrfreeze.pipeline.text.stored import TaskText
+from vdrfreeze.models.forecast import Forecast, Workload
 from vdrfreeze.progress import Advance
-from vdrfreeze.report import heat
 from vdrfreeze.results.result import Result, Scored
+from vdrfreeze.retrieval import heat, ranking_rules
 from vdrfreeze.retrieval.bm25 import terms
-from vdrfreeze.retrieval.bm25.index import SCALE, Fields, Index
+from vdrfreeze.retrieval.bm25.index import SCALE, Fields, InvertedIndex
 from vdrfreeze.retrieval.bm25.terms import Vocabulary
+from vdrfreeze.retrieval.ranking_rules import Rankings
 from vdrfreeze.systems.base import (
     FULL,
     Answer,
@@ -112,7 +111,9 @@ class Bm25Settings(Settings, frozen=True):
     ) -> Fields:
         """Index a task's pages. `texts` gives their texts, once for each field."""
         vocabularies = self.vocabularies(task, languages)
-        indexes = [Index(texts(), vocabulary, self.k1, self.b) for vocabulary in vocabularies]
+        indexes = [
+            InvertedIndex(texts(), vocabulary, self.k1, self.b) for vocabulary in vocabularies
+        ]
         return Fields(indexes, ranks_unmatched=languages is None)
 
     def note(self, task: Task, languages: ByScript | None) -> str:
@@ -295,7 +296,7 @@ def _trace(
     is_match = np.array([[vocabulary[token] in own for own in numbers] for token in tokens])
     positions = [(word.x, word.y) for word in words]
     matches = [
-        heat.Match(float(found.any()), positions[found.argmax()] if found.any() else None, 1)
+        heat.TokenMatch(float(found.any()), positions[found.argmax()] if found.any() else None, 1)
         for found in is_match
     ]
     cosines = np.where(is_match.any(axis=0), 1.0, 0.0)

@@ -12,9 +12,9 @@ from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import convert
 from vdrfreeze.formats.manifest import Manifest
 from vdrfreeze.metrics.fusion import UNIT, Fusion
-from vdrfreeze.pipeline import ranking_rules
 from vdrfreeze.progress import counted
 from vdrfreeze.results.result import Result
+from vdrfreeze.retrieval import ranking_rules
 from vdrfreeze.systems.base import (
     FULL,
     Description,

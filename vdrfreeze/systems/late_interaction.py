@@ -10,7 +10,9 @@ from typing import Self
 
 from msgspec.structs import replace
 
+from vdrfreeze.benchmarks.prepare import EvalOptions
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
+from vdrfreeze.content.text.stored import TaskText
 from vdrfreeze.errors import BadInput, CheckFailed
 from vdrfreeze.formats import index
 from vdrfreeze.formats.index import IndexSpec
@@ -18,29 +20,18 @@ from vdrfreeze.formats.manifest import Manifest
 from vdrfreeze.formats.ranking import PoolPage
 from vdrfreeze.models import finding
 from vdrfreeze.models.encoding import EncoderSource
-from vdrfreeze.pipeline import import_checks, indexing
-from vdrfreeze.pipeline.data.prepare import EvalOptions
-from vdrfreeze.pipeline.embed import result_vectors
-from vdrfreeze.pipeline.embed.precomputed import PrecomputedSource
-from vdrfreeze.pipeline.embed.source import EmbeddingSource, TaskEmbeddings
-from vdrfreeze.pipeline.forecast import Forecast, Workload
-from vdrfreeze.pipeline.search import Search, scoring_stage, stages
-from vdrfreeze.pipeline.text.stored import TaskText
-from vdrfreeze.report import heat
+from vdrfreeze.models.forecast import Forecast, Workload
+from vdrfreeze.models.source import EmbeddingSource, TaskEmbeddings
+from vdrfreeze.results import result_vectors
 from vdrfreeze.results.result import Result, Scored
-from vdrfreeze.retrieval import kernels, serving
-from vdrfreeze.sources.listing import FileRequest
-from vdrfreeze.store.refs import RefTable
-from vdrfreeze.systems.base import (
-    Answer,
-    Description,
-    IndexFacts,
-    Parents,
-    Run,
-    System,
-    text_mode,
-)
+from vdrfreeze.retrieval import heat, indexing, kernels, serving
+from vdrfreeze.retrieval.search import Search, scoring_stage, stages
+from vdrfreeze.systems import import_checks
+from vdrfreeze.systems.base import Answer, Description, IndexFacts, Parents, Run, System, text_mode
+from vdrfreeze.systems.imported_vectors import PrecomputedSource
 from vdrfreeze.systems.spec import SystemSpec
+from vdrfreeze.workspace.sources.listing import FileRequest
+from vdrfreeze.workspace.store.refs import RefTable
 from vdrfreeze.workspace.workspace import Workspace
 
 

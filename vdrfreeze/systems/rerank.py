@@ -7,28 +7,25 @@ from typing import Self
 from msgspec.structs import replace
 
 from vdrfreeze import limits
+from vdrfreeze.benchmarks.prepare import EvalOptions
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.choices import TextMode
+from vdrfreeze.content.renderer import PageRenderer
+from vdrfreeze.content.text.stage import TextStage
+from vdrfreeze.content.text.stored import TaskText
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import convert
 from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.manifest import Manifest
 from vdrfreeze.formats.ranking import TOP, PoolPage, Ranking
 from vdrfreeze.metrics.reranking import Reranking
-from vdrfreeze.models import finding
+from vdrfreeze.models import cut_pages, finding, pairs
 from vdrfreeze.models.base import PIXELS, Model
-from vdrfreeze.pipeline import ranking_rules
-from vdrfreeze.pipeline.data.prepare import EvalOptions
-from vdrfreeze.pipeline.embed import cut_pages
-from vdrfreeze.pipeline.forecast import Forecast, Workload
-from vdrfreeze.pipeline.models import pairs
-from vdrfreeze.pipeline.models.pairs import Content, Pair, Pixels
-from vdrfreeze.pipeline.ranking_rules import Rankings
-from vdrfreeze.pipeline.render.renderer import PageRenderer
-from vdrfreeze.pipeline.text.stage import TextStage
-from vdrfreeze.pipeline.text.stored import TaskText
+from vdrfreeze.models.forecast import Forecast, Workload
+from vdrfreeze.models.pairs import Content, Pair, Pixels
 from vdrfreeze.results.result import Result
-from vdrfreeze.sources.listing import FileRequest
+from vdrfreeze.retrieval import ranking_rules
+from vdrfreeze.retrieval.ranking_rules import Rankings
 from vdrfreeze.systems.base import (
     FULL,
     Description,
@@ -40,6 +37,7 @@ from vdrfreeze.systems.base import (
     text_mode,
 )
 from vdrfreeze.systems.spec import SystemSpec
+from vdrfreeze.workspace.sources.listing import FileRequest
 from vdrfreeze.workspace.workspace import Workspace
 
 DEFAULT_TOP = 20
@@ -169,7 +167,7 @@ def cut_findings(
         return []
     refs = {page.id: ref for page, ref in zip(task.pages, text.refs, strict=True)}
     readings = [
-        cut_pages.Reading(page, refs[page], query.text)
+        cut_pages.GivenPage(page, refs[page], query.text)
         for query, pages in zip(task.queries, reranked, strict=True)
         for page in pages
         if page in refs

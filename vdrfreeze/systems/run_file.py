@@ -11,7 +11,9 @@ from unicodedata import normalize
 from vdrfreeze import files
 from vdrfreeze.benchmarks import runs
 from vdrfreeze.benchmarks.foreign_ids import ForeignIds
+from vdrfreeze.benchmarks.prepare import EvalOptions
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
+from vdrfreeze.benchmarks.tables import reader
 from vdrfreeze.catalog.mteb import mteb_tasks
 from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.base import Pin
@@ -20,12 +22,11 @@ from vdrfreeze.formats.index import IMPORTED
 from vdrfreeze.formats.manifest import Manifest
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.formats.task import Task
-from vdrfreeze.pipeline import import_checks, ranking_rules
-from vdrfreeze.pipeline.data.prepare import EvalOptions
 from vdrfreeze.results.result import Result
+from vdrfreeze.retrieval import ranking_rules
+from vdrfreeze.systems import import_checks
 from vdrfreeze.systems.base import Description, Parents, Run, System, bare_pool
 from vdrfreeze.systems.spec import SystemSpec
-from vdrfreeze.tables import reader
 from vdrfreeze.workspace.workspace import Workspace
 
 FINDINGS = {
@@ -42,7 +43,7 @@ FINDINGS = {
 SUFFIXES = (".trec", ".trec.gz", ".run", ".run.gz", ".json", ".json.gz", "_predictions.json")
 
 Scores = dict[str, dict[str, float]]  # by query id, and then by page id
-Hits = dict[str, dict[str, runs.Hit]]  # likewise
+Hits = dict[str, dict[str, runs.RunLine]]  # likewise
 
 
 class RunFile(System):
@@ -139,7 +140,7 @@ class RunFile(System):
         return next((name for name in names if (self._path / name).is_file()), names[0])
 
     def _group(
-        self, hits: Iterable[runs.Hit], path: Path, foreign: ForeignIds, findings: Findings
+        self, hits: Iterable[runs.RunLine], path: Path, foreign: ForeignIds, findings: Findings
     ) -> Hits:
         """Key hits by query and page. A repeated page is BadInput, unless they are chunks."""
         by_query: Hits = defaultdict(dict)
@@ -159,12 +160,12 @@ class RunFile(System):
         return by_query
 
 
-def _score(hit: runs.Hit) -> float:
+def _score(hit: runs.RunLine) -> float:
     """Return a hit's score. Without one, it is 1 / (1 + rank), which no protocol clamps."""
     return hit.score if hit.score is not None else 1 / (1 + max(0, hit.rank or 0))
 
 
-def _with_own_ids(hits: Iterable[runs.Hit], task: Task) -> Iterator[runs.Hit]:
+def _with_own_ids(hits: Iterable[runs.RunLine], task: Task) -> Iterator[runs.RunLine]:
     """Turn ids that are escaped as `export --format trec` writes them back into the task's own.
 
     An accent in a file's name may also be written apart from its letter, as macOS does.
@@ -221,7 +222,7 @@ def _compare_ids(
         )
     findings.add("unranked-queries", *(f"query {name}" for name in queries if name not in hits))
 
-    def example(given: str, hit: runs.Hit) -> str:
+    def example(given: str, hit: runs.RunLine) -> str:
         name = foreign.name(given)
         return name if name == given else f"{name} ({hit.origin})"
 

@@ -10,8 +10,9 @@ from vdrfreeze.verifier import kinds
 from vdrfreeze.verifier.signed_result import SignedResult
 
 if TYPE_CHECKING:  # without a policy, `verify` does not load its rules
-    from vdrfreeze.verifier.policy.found import Found, ScoreKey
-    from vdrfreeze.verifier.policy.gate import Gate, Rule
+    from vdrfreeze.verifier.policy.found import Proved, ScoreKey
+    from vdrfreeze.verifier.policy.gate import Gate
+    from vdrfreeze.verifier.policy.scores import Rule
 
 DeepCheck = Callable[[], str]  # it says what it showed, or raises
 
@@ -48,7 +49,7 @@ def apply_policy(
     result: SignedResult,
     reached: Collection[str],
     deep_rules: Iterable["Rule"],
-    found: Mapping["ScoreKey", "Found"],
+    found: Mapping["ScoreKey", "Proved"],
 ) -> tuple[Level, list[Check]]:
     """Return the policy's level and its rules. It passes only if its depth was `reached`."""
     rules = [Check(f"depth = {gate.depth}", "passed")]

@@ -9,12 +9,12 @@ import msgspec
 from msgspec.structs import replace
 
 from vdrfreeze import digests, limits
-from vdrfreeze.attest import envelope, keys, statement
 from vdrfreeze.errors import BadInput, CheckFailed, Unavailable
 from vdrfreeze.formats import manifest
 from vdrfreeze.formats.base import require_version
 from vdrfreeze.formats.manifest import Manifest
 from vdrfreeze.formats.system import SYSTEM_KINDS
+from vdrfreeze.verifier import envelope, keys, statement
 
 CONVERTED = "has had its line ends converted to CRLF"
 RESTORE_LINE_ENDS = (

@@ -7,17 +7,17 @@ from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
+from vdrfreeze.benchmarks import sensitive
 from vdrfreeze.catalog import identity
 from vdrfreeze.errors import BadInput, VdrfreezeError
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.manifest import TaskResult
 from vdrfreeze.metrics import derived
-from vdrfreeze.pipeline.data import sensitive
 from vdrfreeze.report import comparison, inputs
 from vdrfreeze.report.comparison import Damage, Difference, Move
 from vdrfreeze.results.result import Outcome, Result, Scored
-from vdrfreeze.store.home import Store
 from vdrfreeze.verifier import signed_result
+from vdrfreeze.workspace.store.home import Store
 from vdrfreeze.workspace.workspace import Workspace
 
 MAX_MOVES = 20

@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import index, vectors
 from vdrfreeze.formats.vectors import Embedding
-from vdrfreeze.pipeline import indexing
 from vdrfreeze.progress import Reporter
-from vdrfreeze.retrieval import compress, fixed, kernels, serving
-from vdrfreeze.runtime.graph import CPU
+from vdrfreeze.retrieval import compress, fixed, indexing, kernels, serving
+from vdrfreeze.workspace.runtime.graph import CPU
 
 ADVICE = (
     "Give one item's vectors, of the shape (tokens, width), and any positions as (tokens, 2) "

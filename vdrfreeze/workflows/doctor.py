@@ -10,8 +10,8 @@ from vdrfreeze.errors import VdrfreezeError
 from vdrfreeze.formats.base import Record
 from vdrfreeze.progress import Reporter
 from vdrfreeze.retrieval import kernels, native
-from vdrfreeze.runtime import devices
-from vdrfreeze.runtime.graph import CPU, Device
+from vdrfreeze.workspace.runtime import devices
+from vdrfreeze.workspace.runtime.graph import CPU, Device
 
 MIN_CUDA = 13
 NO_KERNEL = re.compile("NoKernelImage|no kernel image")

@@ -4,17 +4,18 @@ from collections import defaultdict
 from contextlib import suppress
 
 from vdrfreeze import paths
+from vdrfreeze.benchmarks import resolve, unlabelled
+from vdrfreeze.benchmarks.lock import LockOptions, Planner
+from vdrfreeze.benchmarks.prepare import EvalOptions, prepare_tasks
 from vdrfreeze.errors import VdrfreezeError
 from vdrfreeze.formats.base import Record
-from vdrfreeze.pipeline import forecast, manifest_size
-from vdrfreeze.pipeline.data import resolve, unlabelled_folder
-from vdrfreeze.pipeline.data.plan import LockOptions, Planner
-from vdrfreeze.pipeline.data.prepare import EvalOptions, prepare_tasks
-from vdrfreeze.pipeline.forecast import Forecast, Workload
-from vdrfreeze.sources.dry_fetcher import DryFetcher, NotDownloaded
+from vdrfreeze.models import forecast
+from vdrfreeze.models.forecast import Forecast, Workload
+from vdrfreeze.results import publish
 from vdrfreeze.workflows import steps, survey
 from vdrfreeze.workflows.plan import Plan
 from vdrfreeze.workflows.steps import Step
+from vdrfreeze.workspace.sources.dry_fetcher import DryFetcher, NotDownloaded
 from vdrfreeze.workspace.workspace import Workspace
 
 
@@ -63,7 +64,7 @@ def foresee(ws: Workspace, plan: Plan) -> DryRun:
 
 def _workload(fetcher: DryFetcher, options: EvalOptions) -> tuple[Workload, list[str]]:
     """Read the tasks if all their files are here, and else take their pinned or official counts."""
-    if unjudged := unlabelled_folder.with_queries(fetcher, options.benches):
+    if unjudged := unlabelled.with_queries(fetcher, options.benches):
         return Workload([survey.as_ranked(unjudged, options)]), []
     with suppress(NotDownloaded):
         return Workload(prepare_tasks(fetcher, options).tasks), []
@@ -88,7 +89,7 @@ def _forecast(step: Step | VdrfreezeError, workload: Workload) -> Forecast | Non
     with suppress(NotDownloaded):
         if isinstance(step, VdrfreezeError):
             raise step
-        manifest_size.require_verifiable(workload.tasks, len(step.system.indexes))
+        publish.require_verifiable(workload.tasks, len(step.system.indexes))
         try:
             step.ws.fetch(step.system.required_files())
         except NotDownloaded:

@@ -11,7 +11,8 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from vdrfreeze import canonical, parallel
-from vdrfreeze.attest import keyring
+from vdrfreeze.benchmarks import unlabelled
+from vdrfreeze.benchmarks.prepare import PreparedTasks, prepare_tasks
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.catalog import identity
 from vdrfreeze.formats.base import Source
@@ -31,14 +32,10 @@ from vdrfreeze.formats.manifest import (
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.formats.task import Task, count
 from vdrfreeze.metrics import derived, means, ties
-from vdrfreeze.pipeline import manifest_size, publish
-from vdrfreeze.pipeline.data import unlabelled_folder
-from vdrfreeze.pipeline.data.prepare import PreparedTasks, prepare_tasks
-from vdrfreeze.pipeline.seal import ResultWriter
 from vdrfreeze.report import columns
+from vdrfreeze.results import keyring, publish
 from vdrfreeze.results.result import Result, Scored
-from vdrfreeze.store import history
-from vdrfreeze.store.home import Store
+from vdrfreeze.results.seal import ResultWriter
 from vdrfreeze.systems.base import Run
 from vdrfreeze.verifier import kinds, signed_result
 from vdrfreeze.verifier.parents import source, total_size
@@ -46,12 +43,14 @@ from vdrfreeze.workflows import steps, survey
 from vdrfreeze.workflows.plan import Plan
 from vdrfreeze.workflows.steps import OnFailure, Step, Steps
 from vdrfreeze.workflows.survey import Survey
+from vdrfreeze.workspace.store import history
+from vdrfreeze.workspace.store.home import Store
 from vdrfreeze.workspace.workspace import Workspace
 
 LINES_AT_ONCE = 8192
 
 
-class Outcome(NamedTuple):
+class Evaluated(NamedTuple):
     """What came of a plan: its signed results or, for a folder with no judgments, a survey."""
 
     results: list[Result]
@@ -71,17 +70,17 @@ class Outcome(NamedTuple):
 
 def evaluate(
     ws: Workspace, plan: Plan, key: Path | None, on_failure: OnFailure | None = None
-) -> Outcome:
+) -> Evaluated:
     """Score a plan's systems on its tasks, and sign each result with `key`."""
-    if unjudged := unlabelled_folder.with_queries(ws.fetcher, plan.tasks.benches):
-        return Outcome([], survey=survey.survey(ws, plan, unjudged, on_failure))
+    if unjudged := unlabelled.with_queries(ws.fetcher, plan.tasks.benches):
+        return Evaluated([], survey=survey.survey(ws, plan, unjudged, on_failure))
     planned = steps.of_plan(ws, plan)
     signer = keyring.signer(key, ws.reporter)
     # Where one failure stops all, one message names every file that is missing.
     together = [] if on_failure else steps.runnable(planned)
     files = [file for step in together for file in step.system.required_files()]
     prepared = prepare_tasks(ws.fetcher, plan.tasks, files)
-    return Outcome(list(score(ws, planned, prepared, signer, on_failure).values()), signer)
+    return Evaluated(list(score(ws, planned, prepared, signer, on_failure).values()), signer)
 
 
 def score(
@@ -94,7 +93,7 @@ def score(
     """Have each system rank the tasks, and return its signed result by its label."""
     publish.require_distinct_names(prepared.groups, [task.base for task in prepared.tasks])
     for step in steps.runnable(planned):
-        manifest_size.require_verifiable(prepared.tasks, len(step.system.indexes))
+        publish.require_verifiable(prepared.tasks, len(step.system.indexes))
     steps.require_room(ws, planned, prepared.tasks)
     return steps.in_order(planned, partial(_result, prepared, signer), on_failure)
 
@@ -127,7 +126,7 @@ def _result(
         writer.add("leakage", canonical.encode(audit) + b"\n")
     if parents:
         carried = sum((parent.path / FILE_NAME).stat().st_size for parent in parents)
-        manifest_size.require_verifiable(prepared.tasks, len(system.indexes), carried)
+        publish.require_verifiable(prepared.tasks, len(system.indexes), carried)
     for parent in parents:
         writer.carry(parent.signed)
 

@@ -9,7 +9,8 @@ import msgspec
 from msgspec.structs import replace
 
 from vdrfreeze import files, limits, paths
-from vdrfreeze.benchmarks import variants
+from vdrfreeze.benchmarks import hub_dataset, resolve, variants
+from vdrfreeze.benchmarks.prepare import EvalOptions
 from vdrfreeze.catalog import lookup, search
 from vdrfreeze.choices import TextMode
 from vdrfreeze.errors import BadInput, Unavailable
@@ -17,14 +18,12 @@ from vdrfreeze.formats import index, lockfile, scenes
 from vdrfreeze.formats.base import Settings, convert, read_toml, require_version
 from vdrfreeze.formats.benchmark import Bench
 from vdrfreeze.models import finding
-from vdrfreeze.pipeline import seal
-from vdrfreeze.pipeline.data import hub_dataset, resolve
-from vdrfreeze.pipeline.data.prepare import EvalOptions
 from vdrfreeze.progress import Reporter
+from vdrfreeze.results import seal
 from vdrfreeze.systems import kinds
 from vdrfreeze.systems.spec import SystemSpec
+from vdrfreeze.verifier.policy import policy_file
 from vdrfreeze.workflows.plan import Member, Mistakes, Plan, as_given
-from vdrfreeze.workflows.verify import policy_file
 
 ADVICE = "`vdrfreeze run --help` shows an experiment."
 

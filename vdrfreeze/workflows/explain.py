@@ -9,19 +9,18 @@ from typing import NamedTuple
 from PIL import Image
 
 from vdrfreeze import files
+from vdrfreeze.benchmarks import sensitive
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.catalog import identity
+from vdrfreeze.content.renderer import PageRenderer
 from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats import index
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.task import Query
 from vdrfreeze.models.finding import query_tokens
 from vdrfreeze.outputs.file import OutputFile
-from vdrfreeze.pipeline.data import sensitive
-from vdrfreeze.pipeline.render.renderer import PageRenderer
-from vdrfreeze.report import heat
 from vdrfreeze.results.result import Result
-from vdrfreeze.retrieval import kernels
+from vdrfreeze.retrieval import heat, kernels
 from vdrfreeze.workspace.workspace import Workspace
 
 # The kinds of finding whose cases are queries that a task does not have
@@ -52,7 +51,7 @@ class Panel(Record, frozen=True):
     rank: int | None  # None: the result does not rank the page under this index
     score: float  # the sum of the matches' cosines
     hottest: tuple[float, float]  # x and y, from 0 to 1 across the page
-    matches: list[heat.Match]  # one for each of the query's tokens
+    matches: list[heat.TokenMatch]  # one for each of the query's tokens
 
     @property
     def caption(self) -> str:
@@ -140,7 +139,7 @@ def explain(ws: Workspace, path: Path, options: ExplainOptions) -> Explained:
         spec = index.parse(name)[0]
         measured = heat.measure(page_vectors, query_vectors, spec, kernels.of(ws.machine))
         panel = _panel(measured, page, rankings.get(name, []))
-        shown.append(picture.Shown(image_of(row), measured, label + panel.caption))
+        shown.append(picture.HeatPanel(image_of(row), measured, label + panel.caption))
         return panel
 
     panels = [add_panel(page_id, name) for name in names]

@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from vdrfreeze import extras, version
-from vdrfreeze.encoders import recipes
 from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.base import Record, Source
 from vdrfreeze.formats.encoder import EncoderSpec
 from vdrfreeze.formats.manifest import Check
 from vdrfreeze.formats.model_pin import BASE, MODEL
 from vdrfreeze.formats.settings import parse_settings
+from vdrfreeze.models import recipes
 from vdrfreeze.outputs import folder
-from vdrfreeze.pipeline.snapshots import snapshot
-from vdrfreeze.pipeline.snapshots.snapshot import Snapshot
-from vdrfreeze.sources.fetcher import Fetcher
+from vdrfreeze.workspace import snapshot
+from vdrfreeze.workspace.snapshot import Snapshot
+from vdrfreeze.workspace.sources.fetcher import Fetcher
 
 # A checkpoint's files lie in its folder, or in one of the folders of sentence-transformers' layout.
 SETTINGS_FILE = re.compile(
@@ -69,7 +69,7 @@ def export(fetcher: Fetcher, options: CheckpointOptions, out: Path) -> Exported:
     if missing := extras.missing("export"):
         advice = "Install the extra: `uv sync --extra export` or pip install 'vdrfreeze[export]'."
         raise Unavailable(f"exporting needs {', '.join(missing)}", advice)
-    from vdrfreeze.onnx_export import checkpoint
+    from vdrfreeze.models.export import checkpoint
 
     files = _snapshot(fetcher, options)
 
@@ -86,7 +86,7 @@ def export(fetcher: Fetcher, options: CheckpointOptions, out: Path) -> Exported:
     checkpoint.require_exportable(unweighted := located(SETTINGS_FILE))
     recipe = checkpoint.recipe_of(unweighted, options.attention)
     whole = located(re.compile(f"{SETTINGS_FILE.pattern}|{WEIGHTS_FILE.pattern}"))
-    from vdrfreeze.onnx_export import package
+    from vdrfreeze.models.export import package
 
     request = package.Request(recipe, options.float16, parse_settings(options.settings))
     with folder.draft_in(out.resolve().parent) as unfinished:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from vdrfreeze.benchmarks import lock, resolve
+from vdrfreeze.benchmarks.lock import LockOptions, Planner
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.benchmark import Bench
-from vdrfreeze.pipeline.data import lock, resolve
-from vdrfreeze.pipeline.data.plan import LockOptions, Planner
-from vdrfreeze.sources.fetcher import Fetcher
 from vdrfreeze.workflows.inspect import TaskFacts
+from vdrfreeze.workspace.sources.fetcher import Fetcher
 
 
 class FetchOptions(NamedTuple):

@@ -6,19 +6,19 @@ from itertools import filterfalse
 
 from msgspec.structs import replace
 
+from vdrfreeze.benchmarks import resolve, unlabelled
 from vdrfreeze.catalog import identity
+from vdrfreeze.content.page_job import RenderRequest
+from vdrfreeze.content.renderer import PageRenderer
+from vdrfreeze.content.text import language_files, pp_ocr, tesseract
+from vdrfreeze.content.text.stage import needs_of
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.benchmark import Bench, Counts, Group
 from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.manifest import TaskCounts
 from vdrfreeze.formats.task import Task
-from vdrfreeze.pipeline import publish
-from vdrfreeze.pipeline.data import resolve, unlabelled_folder
-from vdrfreeze.pipeline.render.page_job import RenderRequest
-from vdrfreeze.pipeline.render.renderer import PageRenderer
-from vdrfreeze.pipeline.text import language_files, pp_ocr, tesseract
-from vdrfreeze.pipeline.text.stage import needs_of
+from vdrfreeze.results import publish
 from vdrfreeze.workspace.workspace import Workspace
 
 
@@ -69,7 +69,7 @@ def inspect(ws: Workspace, benches: Sequence[Bench]) -> Facts:
     A task's pages are left alone unless all of them have images.
     """
     resolved, groups = resolve.select(benches, (), ws.fetcher)
-    tasks = unlabelled_folder.fetch_tasks(ws.fetcher, resolved)
+    tasks = unlabelled.fetch_tasks(ws.fetcher, resolved)
     with_images = [task for task in tasks if all(page.location for page in task.pages)]
     renderer = PageRenderer(ws)
     renderer.render(RenderRequest.of(page, task) for task in with_images for page in task.pages)

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from vdrfreeze.benchmarks import resolve
 from vdrfreeze.catalog import identity, lookup
 from vdrfreeze.formats.base import Pin, Record
 from vdrfreeze.formats.benchmark import Bench, TaskSpec
 from vdrfreeze.formats.manifest import TaskCounts
-from vdrfreeze.pipeline.data import resolve
 from vdrfreeze.workflows.inspect import Facts, TaskFacts, group_totals
 
 

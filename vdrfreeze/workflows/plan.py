@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from vdrfreeze import files
+from vdrfreeze.benchmarks.prepare import EvalOptions
 from vdrfreeze.choices import TEXT_MODES, TextMode
-from vdrfreeze.encoders import families
 from vdrfreeze.errors import BadInput, VdrfreezeError
 from vdrfreeze.formats.base import convert
 from vdrfreeze.formats.settings import parse_settings
-from vdrfreeze.pipeline import seal
-from vdrfreeze.pipeline.data.prepare import EvalOptions
+from vdrfreeze.models.packages import families
+from vdrfreeze.results import seal
 from vdrfreeze.systems import kinds
 from vdrfreeze.systems.spec import SystemSpec
 

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from vdrfreeze import version
+from vdrfreeze.benchmarks import prepare, resolve, unlabelled
+from vdrfreeze.content.page_job import RenderRequest
+from vdrfreeze.content.renderer import PageRenderer
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.benchmark import Bench, RenderSettings
 from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.task import Task
-from vdrfreeze.pipeline.data import prepare, resolve, unlabelled_folder
-from vdrfreeze.pipeline.render.page_job import RenderRequest
-from vdrfreeze.pipeline.render.renderer import PageRenderer
 from vdrfreeze.workspace.workspace import Workspace
 
 
@@ -45,7 +45,7 @@ def render(ws: Workspace, benches: Sequence[Bench], dpi: int | None) -> Rendered
 
     resolved, _ = resolve.select(benches, (), ws.fetcher)
     resolve.require_retrieval(resolved)
-    read = unlabelled_folder.fetch_tasks(ws.fetcher, resolved)
+    read = unlabelled.fetch_tasks(ws.fetcher, resolved)
     tasks = [prepare.at_dpi(task, dpi) for task in read]
     renderer = PageRenderer(ws)
     renderer.render(RenderRequest.of(page, task) for task in tasks for page in task.pages)

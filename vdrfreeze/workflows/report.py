@@ -4,27 +4,25 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from vdrfreeze.attest import statement
+from vdrfreeze.benchmarks import sensitive
 from vdrfreeze.choices import DEPTHS
+from vdrfreeze.content.renderer import thumbnails
+from vdrfreeze.content.text.stage import TextStage
 from vdrfreeze.errors import BadInput, CheckFailed, VdrfreezeError
 from vdrfreeze.formats.manifest import PREDICATE_TYPE
 from vdrfreeze.formats.verdict import Verdict
 from vdrfreeze.outputs.file import OutputFile
 from vdrfreeze.outputs.marks import Syntax
-from vdrfreeze.pipeline.data import sensitive
-from vdrfreeze.pipeline.render.thumbnails import thumbnails
-from vdrfreeze.pipeline.text.stage import TextStage
 from vdrfreeze.progress import Reporter, counted
 from vdrfreeze.report import document
 from vdrfreeze.report.leaderboard import tables
 from vdrfreeze.report.leaderboard.tables import Standing
 from vdrfreeze.report.page import page, provenance, queries
 from vdrfreeze.report.page.provenance import Checked
-from vdrfreeze.verifier import signed_result
+from vdrfreeze.verifier import signed_result, statement
+from vdrfreeze.verifier.verification import Verification
 from vdrfreeze.verify_options import VerifyOptions
-from vdrfreeze.workflows import show
-from vdrfreeze.workflows.verify import verify
-from vdrfreeze.workflows.verify.verification import Verification
+from vdrfreeze.workflows import show, verify
 from vdrfreeze.workspace.workspace import Workspace
 
 SYNTAXES: dict[str, Syntax] = {".md": "markdown", ".markdown": "markdown", ".tex": "latex"}
@@ -153,7 +151,7 @@ def _content(
     withheld: Collection[str],
     copies: Sequence[Path],
     is_html: bool,
-) -> queries.Content:
+) -> queries.ReportContent:
     """Read a table's queries and pages from the benchmark, since a result holds no content."""
     group = standing.board.group
     listed = queries.to_list(standing) if is_html else []
@@ -181,4 +179,4 @@ def _content(
         if page_ids := page_ids - {page.id for page in bare}:
             found = thumbnails(ws, task, page_ids, side)
             images |= {(place, page_id): image for page_id, image in found.items()}
-    return queries.Content(listed, texts, images, passages, notes)
+    return queries.ReportContent(listed, texts, images, passages, notes)

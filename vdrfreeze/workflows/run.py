@@ -6,26 +6,26 @@ from vdrfreeze import files
 from vdrfreeze.errors import VdrfreezeError
 from vdrfreeze.formats.manifest import FILE_NAME
 from vdrfreeze.formats.verdict import Verdict
-from vdrfreeze.pipeline import result_folder
 from vdrfreeze.private import HIDDEN
-from vdrfreeze.store.home import Store
+from vdrfreeze.results import seal
 from vdrfreeze.verifier import signed_result
+from vdrfreeze.verifier.policy import policy_file
 from vdrfreeze.verify_options import VerifyOptions
-from vdrfreeze.workflows import experiment_file
-from vdrfreeze.workflows.evaluate import Outcome
+from vdrfreeze.workflows import experiment_file, verify
+from vdrfreeze.workflows.evaluate import Evaluated
 from vdrfreeze.workflows.plan import Plan
-from vdrfreeze.workflows.verify import policy_file, verify
+from vdrfreeze.workspace.store.home import Store
 from vdrfreeze.workspace.workspace import Workspace
 
 
-def apply_policy(ws: Workspace, policy: Path, outcome: Outcome) -> list[Verdict]:
+def apply_policy(ws: Workspace, policy: Path, outcome: Evaluated) -> list[Verdict]:
     """Verify each result under a policy. If that names no keys, it trusts the one that signed."""
     own_keys = [outcome.signer.key.public_key()] if outcome.signer else []
     verification = verify.start(VerifyOptions(policy=policy), lambda: ws, own_keys)
     return [verification.verify(result.path)[0] for result in outcome.results]
 
 
-def withdraw_leftovers(store: Store, experiment: Path, plan: Plan, outcome: Outcome) -> None:
+def withdraw_leftovers(store: Store, experiment: Path, plan: Plan, outcome: Evaluated) -> None:
     """Set aside earlier results of systems that failed or were removed, but never a baseline."""
     baseline = plan.policy and policy_file.baseline_folder(plan.policy)
     spared = [baseline, *(result.path for result in outcome.results)]
@@ -34,7 +34,7 @@ def withdraw_leftovers(store: Store, experiment: Path, plan: Plan, outcome: Outc
     for envelope in sorted(out.glob(f"[!.]*/{FILE_NAME}")):
         folder = envelope.parent
         if folder.resolve() not in resolved and _was_left_by(experiment, folder):
-            aside = result_folder.withdraw(store, folder)
+            aside = seal.withdraw(store, folder)
             store.reporter.note(
                 f"{folder.name} has failed or left the experiment, so its earlier result is not "
                 f"ranked, and is kept in {aside}"

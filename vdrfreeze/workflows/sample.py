@@ -11,20 +11,20 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from vdrfreeze import canonical, files
+from vdrfreeze.benchmarks import lock, resolve, sensitive
+from vdrfreeze.benchmarks.lock import LockOptions
+from vdrfreeze.benchmarks.resolve import ResolvedTask
+from vdrfreeze.content.page_job import RenderRequest, in_reading_order
+from vdrfreeze.content.renderer import PageRenderer
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.benchmark import Bench
 from vdrfreeze.formats.task import Page, Query, Task
 from vdrfreeze.outputs.folder import OutputFolder, require_new
-from vdrfreeze.pipeline.data import lock, resolve, sensitive
-from vdrfreeze.pipeline.data.plan import LockOptions
-from vdrfreeze.pipeline.data.resolve import ResolvedTask
-from vdrfreeze.pipeline.render.page_job import RenderRequest, in_reading_order
-from vdrfreeze.pipeline.render.renderer import PageRenderer
 from vdrfreeze.progress import counted
 from vdrfreeze.report.exports import File
-from vdrfreeze.sources.fetcher import Fetcher
-from vdrfreeze.workflows.export.page_images import as_png
+from vdrfreeze.workflows.export.top_pages import as_png
+from vdrfreeze.workspace.sources.fetcher import Fetcher
 from vdrfreeze.workspace.workspace import Workspace
 
 SHEET = "samples.jsonl"

@@ -6,19 +6,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from vdrfreeze import paths
-from vdrfreeze.attest import keys
 from vdrfreeze.errors import BadInput, CheckFailed, Unavailable, VdrfreezeError
 from vdrfreeze.formats.manifest import FILE_NAME, PREDICATE_TYPE
 from vdrfreeze.progress import Reporter, counted
 from vdrfreeze.report.leaderboard import board, choice, entries, names
-from vdrfreeze.report.leaderboard.entries import Entry, Group
+from vdrfreeze.report.leaderboard.entries import Contender, Contenders
 from vdrfreeze.report.leaderboard.tables import Standing
 from vdrfreeze.report.published import layout
 from vdrfreeze.report.published.rankings import Beside
 from vdrfreeze.results.result import Result
-from vdrfreeze.verifier import signed_result
+from vdrfreeze.verifier import keys, signed_result
+from vdrfreeze.verifier.keys import trusted_keys
 from vdrfreeze.workflows import published
-from vdrfreeze.workflows.verify.trusted_keys import trusted_keys
 
 FOLDER_DEPTH = 3  # how far below a folder its results are looked for
 NO_PUBLISHED = Beside([], [])
@@ -200,12 +199,12 @@ def about(folder: Path, error: VdrfreezeError) -> VdrfreezeError:
     return type(error)(problem, error.advice, error.evidence)
 
 
-def _baseline(group: Group, wanted: str | None) -> Entry | None:
+def _baseline(group: Contenders, wanted: str | None) -> Contender | None:
     """Find the entry that --baseline means. Of a result's indexes, the first is the default."""
     if wanted is None:
         return None
 
-    def spellings(entry: Entry) -> list[list[str]]:
+    def spellings(entry: Contender) -> list[list[str]]:
         """List what an entry may be called, the surest spellings first."""
         result = entry.result
         folder = result.path

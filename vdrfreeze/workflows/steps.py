@@ -7,12 +7,13 @@ from typing import NamedTuple, TypeVar
 
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.errors import BadInput, Unavailable, VdrfreezeError
-from vdrfreeze.pipeline import forecast, seal
-from vdrfreeze.pipeline.forecast import Workload
-from vdrfreeze.sources.dry_fetcher import NotDownloaded
+from vdrfreeze.models import forecast
+from vdrfreeze.models.forecast import Workload
+from vdrfreeze.results import seal
 from vdrfreeze.systems import kinds
 from vdrfreeze.systems.base import System
 from vdrfreeze.workflows.plan import Mistakes, Plan
+from vdrfreeze.workspace.sources.dry_fetcher import NotDownloaded
 from vdrfreeze.workspace.workspace import Workspace
 
 Done = TypeVar("Done")

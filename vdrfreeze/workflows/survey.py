@@ -12,7 +12,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from vdrfreeze import files, text
-from vdrfreeze.benchmarks import protocol_task
+from vdrfreeze.benchmarks import prepare, protocol_task, sensitive
+from vdrfreeze.benchmarks.prepare import EvalOptions
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.base import Record
@@ -21,14 +22,12 @@ from vdrfreeze.formats.protocol import STANDARD
 from vdrfreeze.formats.ranking import Ranking
 from vdrfreeze.formats.task import Task
 from vdrfreeze.outputs.folder import OutputFolder, require_new
-from vdrfreeze.pipeline.data import prepare, sensitive
-from vdrfreeze.pipeline.data.prepare import EvalOptions
 from vdrfreeze.report.exports import File
 from vdrfreeze.results.result import overlap
 from vdrfreeze.systems.base import FULL, Run
 from vdrfreeze.systems.spec import SystemSpec
 from vdrfreeze.workflows import steps
-from vdrfreeze.workflows.export.page_images import PageImages
+from vdrfreeze.workflows.export.top_pages import PageImages
 from vdrfreeze.workflows.plan import Plan
 from vdrfreeze.workflows.sample import GITIGNORE
 from vdrfreeze.workflows.steps import OnFailure, Step

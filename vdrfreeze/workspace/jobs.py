@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import ClassVar, Generic, Literal, Protocol, TypeVar
 
 from vdrfreeze import parallel
-from vdrfreeze.store.home import Store
-from vdrfreeze.store.refs import VectorRef
 from vdrfreeze.workspace.machine import Machine
+from vdrfreeze.workspace.store.home import Store
+from vdrfreeze.workspace.store.refs import VectorRef
 
 Item = TypeVar("Item")
 Output = TypeVar("Output")

@@ -5,7 +5,7 @@ from typing import Any
 
 from vdrfreeze import limits, parallel
 from vdrfreeze.progress import Reporter
-from vdrfreeze.runtime import devices
+from vdrfreeze.workspace.runtime import devices
 
 GPU_BATCH = 8  # the inputs that a model is given at once on a GPU
 

@@ -11,13 +11,13 @@ from typing import NamedTuple
 from vdrfreeze import parallel, paths
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.progress import Advance
-from vdrfreeze.runtime.graph import CPU
-from vdrfreeze.sources.dry_fetcher import DryFetcher
-from vdrfreeze.sources.fetcher import Fetcher
-from vdrfreeze.sources.listing import FileRequest
-from vdrfreeze.store.home import Store, open_for_reading
 from vdrfreeze.workspace.jobs import Cluster, Item, Job, Output
 from vdrfreeze.workspace.machine import Machine
+from vdrfreeze.workspace.runtime.graph import CPU
+from vdrfreeze.workspace.sources.dry_fetcher import DryFetcher
+from vdrfreeze.workspace.sources.fetcher import Fetcher
+from vdrfreeze.workspace.sources.listing import FileRequest
+from vdrfreeze.workspace.store.home import Store, open_for_reading
 
 ITEMS_PER_LOOKUP = 500
 

@@ -28,14 +28,14 @@ FORMULA_STYLE = re.compile(
 HEADER_RULE = re.compile(r"[\s|:]*-[\s|:-]*")  # the line under the header of a pipe table
 
 
-class Block(NamedTuple):
+class MarkdownBlock(NamedTuple):
     """Holds one paragraph, display formula or table of a predicted page. A table is HTML."""
 
     kind: Literal["text", "formula", "table"]
     content: str
 
 
-def split_blocks(markdown: str) -> Iterator[Block]:
+def split_blocks(markdown: str) -> Iterator[MarkdownBlock]:
     """Yield a page's blocks in order, without its images and the lines that fence code.
 
     Paragraphs end at blank lines, or at every line break if the page has no blank line. A LaTeX
@@ -48,9 +48,9 @@ def split_blocks(markdown: str) -> Iterator[Block]:
     for match in TABLE_OR_FORMULA.finditer(text):
         yield from _paragraphs(text[end : match.start()], separator)
         if match["formula"]:
-            yield Block("formula", match[0])
+            yield MarkdownBlock("formula", match[0])
         else:
-            yield Block("table", match["html"] or _pipe_table_to_html(match["pipes"] or ""))
+            yield MarkdownBlock("table", match["html"] or _pipe_table_to_html(match["pipes"] or ""))
         end = match.end()
     yield from _paragraphs(text[end:], separator)
 
@@ -69,9 +69,9 @@ def plain_formula(latex: str) -> str:
     return FORMULA_STYLE.sub("", inner).strip(".").lower()
 
 
-def _paragraphs(text: str, separator: str) -> list[Block]:
+def _paragraphs(text: str, separator: str) -> list[MarkdownBlock]:
     stripped = (paragraph.strip() for paragraph in text.split(separator))
-    return [Block("text", paragraph) for paragraph in stripped if paragraph]
+    return [MarkdownBlock("text", paragraph) for paragraph in stripped if paragraph]
 
 
 def _latex_to_unicode(match: re.Match[str]) -> str:

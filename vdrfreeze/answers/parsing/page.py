@@ -7,14 +7,14 @@ from typing import TypeVar
 from rapidfuzz.distance import Levenshtein
 
 from vdrfreeze.answers.parsing import markdown, pairing, teds
-from vdrfreeze.answers.parsing.markdown import Block, plain_formula, plain_text
+from vdrfreeze.answers.parsing.markdown import MarkdownBlock, plain_formula, plain_text
 from vdrfreeze.formats.manifest import Metrics
 from vdrfreeze.formats.task import ReferenceBlock
 
 FORMULA = "equation_isolated"  # OmniDocBench's category for a display formula
 # Captions, footnotes, headers and the like take part in pairing, and are then left out.
 SCORED_KINDS = (FORMULA, "text_block", "title", "code_txt", "code_txt_caption", "reference")
-AnyBlock = TypeVar("AnyBlock", ReferenceBlock, Block)
+AnyBlock = TypeVar("AnyBlock", ReferenceBlock, MarkdownBlock)
 
 
 def grade(references: Sequence[ReferenceBlock], predicted: str) -> Metrics:
@@ -30,7 +30,9 @@ def grade(references: Sequence[ReferenceBlock], predicted: str) -> Metrics:
     return _grade_text(references, blocks) | _grade_tables(references, blocks)
 
 
-def _grade_text(all_references: Sequence[ReferenceBlock], all_blocks: Sequence[Block]) -> Metrics:
+def _grade_text(
+    all_references: Sequence[ReferenceBlock], all_blocks: Sequence[MarkdownBlock]
+) -> Metrics:
     """Pair the blocks other than tables, and measure their text, formulas and reading order."""
     references, reference_texts = _with_plain_texts(all_references, FORMULA)
     blocks, block_texts = _with_plain_texts(all_blocks, "formula")
@@ -70,7 +72,7 @@ def _edit_rate(pairs: Sequence[tuple[str, str]]) -> float:
     return edits / sum(max(len(a), len(b)) for a, b in pairs)
 
 
-def _grade_tables(references: Sequence[ReferenceBlock], blocks: Sequence[Block]) -> Metrics:
+def _grade_tables(references: Sequence[ReferenceBlock], blocks: Sequence[MarkdownBlock]) -> Metrics:
     """Pair the tables one to one, and average their TEDS. A reference left over scores 0."""
     expected = [teds.parse_table(block.content) for block in references if block.kind == "table"]
     if not expected:

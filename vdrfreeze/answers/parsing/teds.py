@@ -28,7 +28,7 @@ class Node:
     children: list["Node"]
 
 
-class Costs(Config):  # type: ignore[misc]
+class EditCosts(Config):  # type: ignore[misc]
     """Tells APTED what each edit costs. Inserting or deleting a node keeps its default of 1."""
 
     def __init__(self, with_text: bool) -> None:
@@ -74,7 +74,9 @@ def similarity(reference: Element, predicted: Element, with_text: bool = True) -
     is_runaway = predicted_size > max(RUNAWAY_ELEMENTS, RUNAWAY_FACTOR * reference_size)
     if not reference_size or not predicted_size or is_runaway:
         return 0.0
-    distance = APTED(_tree(predicted), _tree(reference), Costs(with_text)).compute_edit_distance()
+    distance = APTED(
+        _tree(predicted), _tree(reference), EditCosts(with_text)
+    ).compute_edit_distance()
     return max(0.0, 1 - float(distance) / max(reference_size, predicted_size))
 
 

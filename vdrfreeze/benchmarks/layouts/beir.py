@@ -14,15 +14,15 @@ from msgspec.structs import replace
 from vdrfreeze.benchmarks import foreign_ids
 from vdrfreeze.benchmarks.layouts import page_text, row_images
 from vdrfreeze.benchmarks.layouts.ledger import Ledger
+from vdrfreeze.benchmarks.tables import cells, headerless, names, reader
+from vdrfreeze.benchmarks.tables.headers import Columns
+from vdrfreeze.benchmarks.tables.reader import PathOf, TableRow
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import TaskSpec
 from vdrfreeze.formats.findings import Findings
 from vdrfreeze.formats.task import Location, Page, Query, Task
 from vdrfreeze.pages.images import SUFFIXES
-from vdrfreeze.tables import cells, headerless, names, reader
-from vdrfreeze.tables.headers import Columns
-from vdrfreeze.tables.reader import PathOf, Row
 
 PAGE_ID = ("corpus-id", "page-id", "_id", "id", "doc-id", "document-id")
 CORPUS = {
@@ -73,7 +73,7 @@ def read(
     """
     findings = Ledger(spec, files, path_of, FINDINGS, revision)
     images = row_images.RowImages(findings)
-    corpus: dict[str, Row] = {}
+    corpus: dict[str, TableRow] = {}
     if _are_images(files["corpus"]):
         pages = [_loose_page(pin) for pin in files["corpus"]]
     elif not review and not files["images"]:
@@ -145,15 +145,15 @@ def _report_candidates(
                 findings.add("relevant-not-candidate", f"query {query.id}: page {page}")
 
 
-def _review_fields(page: Row | None, qrel: Row, query: Row) -> dict[str, Any]:
+def _review_fields(page: TableRow | None, qrel: TableRow, query: TableRow) -> dict[str, Any]:
     """Merge what `sample` shows from a query's best page, its qrel and its own row, which wins."""
     page_fields = cells.review(page) if page else {}
     return page_fields | cells.review(qrel) | cells.review(query)
 
 
-def _rows_by_id(rows: Sequence[Row]) -> dict[str, Row]:
+def _rows_by_id(rows: Sequence[TableRow]) -> dict[str, TableRow]:
     """Key rows by their id, or with no id column by their number. A repeated id is BadInput."""
-    found: dict[str, Row] = {}
+    found: dict[str, TableRow] = {}
     for number, row in enumerate(rows):
         name = _row_id(row, number)
         if found.setdefault(name, row) is not row:
@@ -165,8 +165,12 @@ def _rows_by_id(rows: Sequence[Row]) -> dict[str, Row]:
 
 
 def _judgments(
-    qrels: Sequence[Row], queries: set[str], wanted: set[str], pages: set[str], findings: Ledger
-) -> dict[str, dict[str, Row]]:
+    qrels: Sequence[TableRow],
+    queries: set[str],
+    wanted: set[str],
+    pages: set[str],
+    findings: Ledger,
+) -> dict[str, dict[str, TableRow]]:
     """Return the qrels of the `wanted` queries, by query id and then by page id.
 
     A file may also hold the qrels of other `queries`, such as those of every language. Raises
@@ -176,7 +180,7 @@ def _judgments(
     forms = names.IDS if qrels and not reader.is_parquet(qrels[0].file) else ()
     query_names = names.Names(queries, forms)
     page_names = names.Names(pages, forms)
-    judged: dict[str, dict[str, Row]] = defaultdict(dict)
+    judged: dict[str, dict[str, TableRow]] = defaultdict(dict)
     for row in qrels:
         query = query_names.find(cells.identifier(row, "query-id"), row.origin)
         if query is None or query not in wanted:
@@ -200,7 +204,7 @@ def _judgments(
     return dict(judged)
 
 
-def _corpus_pages(corpus: dict[str, Row], images: row_images.RowImages) -> list[Page]:
+def _corpus_pages(corpus: dict[str, TableRow], images: row_images.RowImages) -> list[Page]:
     """Return a page for each corpus row, whose image is in the row or is one of `images`.
 
     With no image column, images are named by the ids, unless none is. A page that has no image
@@ -217,7 +221,7 @@ def _streamed_pages(findings: Ledger, images: row_images.RowImages) -> list[Page
     wanted = columns("corpus", findings.spec, review=False)
     pages: list[Page] = []
 
-    def take(row: Row) -> None:
+    def take(row: TableRow) -> None:
         pages.append(_page(_row_id(row, len(pages)), row, images, is_named_by_id=False))
 
     findings.read("corpus", wanted, page_text.names(findings.spec), take)
@@ -226,13 +230,13 @@ def _streamed_pages(findings: Ledger, images: row_images.RowImages) -> list[Page
     return pages
 
 
-def _page(name: str, row: Row, images: row_images.RowImages, is_named_by_id: bool) -> Page:
+def _page(name: str, row: TableRow, images: row_images.RowImages, is_named_by_id: bool) -> Page:
     location = images.locate(row, name if is_named_by_id else None)
     document = cells.text(row, "document")
     return Page(name, location, document if document != name else None)
 
 
-def _row_id(row: Row, number: int) -> str:
+def _row_id(row: TableRow, number: int) -> str:
     return cells.identifier(row, "id") if "id" in row.cells else str(number)
 
 

@@ -4,9 +4,9 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Mapping
 
+from vdrfreeze.benchmarks.tables import names
+from vdrfreeze.benchmarks.tables.reader import TableRow
 from vdrfreeze.errors import BadInput
-from vdrfreeze.tables import names
-from vdrfreeze.tables.reader import Row
 
 Parts = tuple[str, ...]
 
@@ -29,7 +29,7 @@ class CitedPaths:
             self._by_file_name[parts[-1]].append(name)
             self._by_stem[names.stem(name)].append(name)
 
-    def find(self, cited: str, row: Row) -> str | None:
+    def find(self, cited: str, row: TableRow) -> str | None:
         """Return the name of the file that a row cites, or None if no file fits.
 
         Raises BadInput if several fit equally well.

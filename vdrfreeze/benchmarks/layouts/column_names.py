@@ -1,8 +1,8 @@
 """Applies the setting `columns`, which says what a benchmark's files call our columns."""
 
+from vdrfreeze.benchmarks.tables.headers import Columns, Spellings, plain
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.benchmark import Layout, TaskSpec
-from vdrfreeze.tables.headers import Columns, Spellings, plain
 
 # By layout, then by role: each column's name in the setting, with its key in a row's cells.
 SETTABLE: dict[Layout, dict[str, dict[str, str]]] = {

@@ -5,12 +5,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from vdrfreeze.benchmarks.layouts import beir, column_names, labels, paired, question_table
+from vdrfreeze.benchmarks.tables import reader
+from vdrfreeze.benchmarks.tables.headers import Columns, OtherTable
+from vdrfreeze.benchmarks.tables.reader import Embedded, ReadTable
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import TaskSpec
-from vdrfreeze.tables import reader
-from vdrfreeze.tables.headers import Columns, OtherTable
-from vdrfreeze.tables.reader import Embedded, Table
 
 TABLE_ROLES = ("questions", "rows", "corpus", "queries", "qrels")
 
@@ -52,7 +52,7 @@ def cite_image_files(spec: TaskSpec, rows: Sequence[str]) -> bool:
     return False
 
 
-def _read(role: str, spec: TaskSpec, path: str) -> Table:
+def _read(role: str, spec: TaskSpec, path: str) -> ReadTable:
     file = Path(spec.source_of(role).folder or "", path)
     columns = column_names.apply(spec, role, _columns(role, spec))
     return reader.read(

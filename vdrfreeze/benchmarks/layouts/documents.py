@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from vdrfreeze.benchmarks.layouts import judgments, pool, question_table
 from vdrfreeze.benchmarks.layouts.cited_paths import CitedPaths
 from vdrfreeze.benchmarks.layouts.ledger import Ledger
+from vdrfreeze.benchmarks.tables import cells, names
+from vdrfreeze.benchmarks.tables.reader import PathOf, TableRow
 from vdrfreeze.catalog import defects
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import TaskSpec
 from vdrfreeze.formats.task import Query, Task
 from vdrfreeze.progress import counted
-from vdrfreeze.tables import cells, names
-from vdrfreeze.tables.reader import PathOf, Row
 
 FINDINGS = {
     **judgments.FINDINGS,
@@ -57,7 +57,7 @@ def read(
 
 
 def _report_twins(
-    queries: Sequence[Query], documents: dict[str, pool.Document], ledger: Ledger
+    queries: Sequence[Query], documents: dict[str, pool.PoolDocument], ledger: Ledger
 ) -> None:
     """Name the queries whose evidence is in a document that has the bytes of another."""
     overwritten = defects.of(ledger.spec.source_of("documents")).overwritten
@@ -71,7 +71,7 @@ def _report_twins(
 
 
 def _cited_documents(
-    rows: Sequence[Row], documents: dict[str, pool.Document], ledger: Ledger
+    rows: Sequence[TableRow], documents: dict[str, pool.PoolDocument], ledger: Ledger
 ) -> list[str | None]:
     """Return the name of each row's document, or None for a row that cites none.
 

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from vdrfreeze.benchmarks.layouts.ledger import Ledger
 from vdrfreeze.benchmarks.layouts.question_table import OPTIONAL, Citation
+from vdrfreeze.benchmarks.tables import cells
+from vdrfreeze.benchmarks.tables.reader import TableRow
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.task import Page, Query
 from vdrfreeze.progress import counted
-from vdrfreeze.tables import cells
-from vdrfreeze.tables.reader import Row
 
 FINDINGS = {
     "unanswerable": "unanswerable questions, left out",
@@ -117,7 +117,7 @@ class Judgments:
         self._at_the_other_end[first] += reassuring in numbers
         return [pages[n - first] for n in numbers if n in extent] if numbers else None
 
-    def _grade(self, row: Row) -> int:
+    def _grade(self, row: TableRow) -> int:
         is_graded = row.cells.get("grade", 1) not in (1, "1")
         if is_graded and not self._ledger.corrects("grade-column"):
             return 1
@@ -127,7 +127,7 @@ class Judgments:
             advice = f"{error.advice} If the column is not of relevance, give --column grade=."
             raise BadInput(error.problem, advice) from error
 
-    def _merge(self, query: Query, row: Row) -> None:
+    def _merge(self, query: Query, row: TableRow) -> None:
         """Add a row's pages to those of earlier rows with its id. Their texts must not differ."""
         earlier = self._queries.setdefault(query.id, query)
         if earlier is query:
@@ -147,7 +147,7 @@ class Judgments:
         return replace(query, facets=query.facets | facet)
 
 
-def _is_unanswerable(row: Row) -> bool:
+def _is_unanswerable(row: TableRow) -> bool:
     """Say whether a row says, in any benchmark's way, that its question has no answer."""
 
     def cell_is(key: str, *values: str) -> bool:
@@ -161,7 +161,7 @@ def _is_unanswerable(row: Row) -> bool:
     )
 
 
-def _cites_another_page(row: Row, first_page: int) -> bool:
+def _cites_another_page(row: TableRow, first_page: int) -> bool:
     """Say whether a row about a single image cites anything but its first page."""
     try:
         return cells.page_numbers(row) not in ([], [first_page])
@@ -169,7 +169,7 @@ def _cites_another_page(row: Row, first_page: int) -> bool:
         return True
 
 
-def _no_pages_error(row: Row) -> BadInput:
+def _no_pages_error(row: TableRow) -> BadInput:
     return BadInput(
         f"{row.file.path} has no column for: pages",
         "Add one, or name it with --column pages=NAME. If the questions cite whole documents, "

@@ -7,12 +7,12 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from vdrfreeze.benchmarks.tables import text_file
+from vdrfreeze.benchmarks.tables.reader import PathOf
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Count, Pin, Record
 from vdrfreeze.formats.benchmark import TaskSpec
 from vdrfreeze.formats.task import Page, Query, Question, ReferenceBlock, Task
-from vdrfreeze.tables import text_file
-from vdrfreeze.tables.reader import PathOf
 
 MODALITIES = ("image", "text", "audio")
 DIFFICULTIES = {"zero": 0, "easy": 10, "medium": 100, "hard": 2**53}  # by the largest count

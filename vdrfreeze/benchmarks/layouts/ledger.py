@@ -6,14 +6,14 @@ The layouts read every table through a `Ledger`, and add to it whatever else the
 from collections.abc import Callable, Collection, Iterable, Sequence
 
 from vdrfreeze.benchmarks.layouts import column_names
+from vdrfreeze.benchmarks.tables import cells, reader, text_file
+from vdrfreeze.benchmarks.tables.headers import Columns, OtherTable, plain
+from vdrfreeze.benchmarks.tables.reader import PathOf, ReadTable, TableRow
 from vdrfreeze.formats import revisions
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import TaskSpec
 from vdrfreeze.formats.findings import Findings
 from vdrfreeze.formats.revisions import Correction
-from vdrfreeze.tables import cells, reader, text_file
-from vdrfreeze.tables.headers import Columns, OtherTable, plain
-from vdrfreeze.tables.reader import PathOf, Row, Table
 
 FINDINGS = {
     **reader.FINDINGS,
@@ -48,8 +48,8 @@ class Ledger(Findings):
         role: str,
         columns: Columns,
         used_later: Collection[str] = (),
-        take: Callable[[Row], None] | None = None,
-    ) -> Table:
+        take: Callable[[TableRow], None] | None = None,
+    ) -> ReadTable:
         """Read a role's table as `reader.read` does.
 
         Its other columns are findings, but for those `used_later`.
@@ -82,14 +82,14 @@ class Ledger(Findings):
                 self._unused.add((role, column))
                 self.add("unused-columns", f"{column} ({file})")
 
-    def keeps(self, row: Row) -> bool:
+    def keeps(self, row: TableRow) -> bool:
         """Say whether a row passes the task's `where` filter, and name it if it does not."""
         if cells.passes_filter(row, self.spec):
             return True
         self.add("filtered-rows", row.origin)
         return False
 
-    def require_facets(self, rows: Sequence[Row]) -> None:
+    def require_facets(self, rows: Sequence[TableRow]) -> None:
         """Name each of the task's own facets for which none of its queries' rows has a column."""
         for facet, column in self.spec.facets.items():
             if not any(f"facet:{facet}" in row.cells for row in rows):

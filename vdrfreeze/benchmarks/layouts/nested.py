@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from vdrfreeze.benchmarks.tables.headers import Spellings, match_columns
+from vdrfreeze.benchmarks.tables.reader import TableRow
 from vdrfreeze.errors import BadInput
-from vdrfreeze.tables.headers import Spellings, match_columns
-from vdrfreeze.tables.reader import Row
 
 # What only a nested record calls a column. These are MMDocIR's names.
 NESTED_NAMES = {"query": ("Q",), "answer": ("A",), "pages": ("page_id",)}
@@ -13,7 +13,7 @@ OF_EVIDENCE = ("document", "pages", "grade")  # its own id and text are not the 
 # The key of a cell that holds the name of the column from which a row has its pages.
 PAGES_COLUMN = "pages-column"
 
-OnUnused = Callable[[Row, list[str]], None]
+OnUnused = Callable[[TableRow, list[str]], None]
 
 
 def is_nested(cell: Any) -> bool:
@@ -22,8 +22,8 @@ def is_nested(cell: Any) -> bool:
 
 
 def flatten(
-    row: Row, key: str, spellings: Spellings, on_unused: OnUnused = lambda row, keys: None
-) -> Iterator[Row]:
+    row: TableRow, key: str, spellings: Spellings, on_unused: OnUnused = lambda row, keys: None
+) -> Iterator[TableRow]:
     """Yield a row for each record in the cell `key`, or else the row as it is.
 
     A record's columns replace those of the outer row, and the rest are inherited. `on_unused` is

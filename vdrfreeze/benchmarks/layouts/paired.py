@@ -8,13 +8,13 @@ from collections.abc import Sequence
 
 from vdrfreeze.benchmarks.layouts import page_text, row_images
 from vdrfreeze.benchmarks.layouts.ledger import Ledger
+from vdrfreeze.benchmarks.tables import cells
+from vdrfreeze.benchmarks.tables.headers import Columns
+from vdrfreeze.benchmarks.tables.reader import PathOf, TableRow
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import TaskSpec
 from vdrfreeze.formats.task import Location, Page, Query, Task
-from vdrfreeze.tables import cells
-from vdrfreeze.tables.headers import Columns
-from vdrfreeze.tables.reader import PathOf, Row
 
 REQUIRED = {"query": ("query", "question"), "image": ("image", "page_image", "image_path")}
 NAME = {"image_filename": ("image_filename", "file_name", "image_id", "id")}
@@ -76,7 +76,7 @@ def read(spec: TaskSpec, files: dict[str, list[Pin]], path_of: PathOf, review: b
     )
 
 
-def _pages(rows: Sequence[Row], ledger: Ledger) -> list[Page]:
+def _pages(rows: Sequence[TableRow], ledger: Ledger) -> list[Page]:
     """Return each row's page. With no column of names, its id is its path or its bytes' hash."""
     images = row_images.RowImages(ledger)
     located = [(row, images.locate(row)) for row in rows]

@@ -33,7 +33,7 @@ FINDINGS = {
 }
 
 
-class Document(NamedTuple):
+class PoolDocument(NamedTuple):
     """One PDF or image."""
 
     path: str  # in the folder, or in its zip
@@ -47,7 +47,7 @@ class _File(NamedTuple):
     size: int
 
 
-def read(ledger: Ledger) -> dict[str, Document]:
+def read(ledger: Ledger) -> dict[str, PoolDocument]:
     """Return the documents, keyed and sorted by their names.
 
     Raises BadInput if two that differ share a name, or else once for all that cannot be read.
@@ -58,7 +58,7 @@ def read(ledger: Ledger) -> dict[str, Document]:
             files.append(file)
         else:
             ledger.add("not-a-document", file.name)
-    documents: dict[str, Document] = {}
+    documents: dict[str, PoolDocument] = {}
     errors: list[BadInput] = []
     distinct = _one_of_each_name(files, ledger)
     names_by_content = defaultdict(list)
@@ -68,7 +68,7 @@ def read(ledger: Ledger) -> dict[str, Document]:
         twins = [other for other in names_by_content[content][:MAX_TWINS] if other != name]
         try:
             pages = _pages(name, location, ledger)
-            documents[name] = Document(location.inner or location.file.path, pages, twins)
+            documents[name] = PoolDocument(location.inner or location.file.path, pages, twins)
         except BadInput as error:
             errors.append(error)
     if errors:

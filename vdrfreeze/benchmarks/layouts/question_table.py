@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from vdrfreeze.benchmarks.layouts import column_names, nested
 from vdrfreeze.benchmarks.layouts.ledger import Ledger
+from vdrfreeze.benchmarks.tables import cells
+from vdrfreeze.benchmarks.tables.headers import Columns, Header, plain
+from vdrfreeze.benchmarks.tables.reader import TableRow
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.benchmark import TaskSpec
-from vdrfreeze.tables import cells
-from vdrfreeze.tables.headers import Columns, Header, plain
-from vdrfreeze.tables.reader import Row
 
 EVIDENCE = ("evidence", "evidences")  # a list of records, each with a document and a page
 DOCUMENT = (
@@ -44,7 +44,7 @@ class Citation(NamedTuple):
     """One row, or one piece of a row's nested evidence."""
 
     number: int  # of its question, from 0
-    row: Row
+    row: TableRow
     first_page: int
 
 
@@ -69,13 +69,13 @@ def read(ledger: Ledger, review: bool) -> list[Citation]:
     usual = columns(spec, review)
     table = ledger.read("questions", usual)
     spellings = column_names.spellings(column_names.apply(spec, "questions", usual))
-    rows_by_file: dict[str, list[Row]] = {file: [] for file in table.headers}
+    rows_by_file: dict[str, list[TableRow]] = {file: [] for file in table.headers}
     for row in table.rows:
         rows_by_file[row.file.path].append(row)
     for file, rows in rows_by_file.items():
         _drop_lookalike_columns(ledger, file, table.headers[file], rows)
 
-    def on_unused(row: Row, keys: list[str]) -> None:
+    def on_unused(row: TableRow, keys: list[str]) -> None:
         ledger.unused("questions", row.file.path, keys)
 
     questions = [
@@ -100,7 +100,7 @@ def read(ledger: Ledger, review: bool) -> list[Citation]:
     return citations
 
 
-def _cited(question: Row, rows: Iterator[Row]) -> Iterator[Row]:
+def _cited(question: TableRow, rows: Iterator[TableRow]) -> Iterator[TableRow]:
     """Yield a question's rows. A list of evidence that stood for its document is not one."""
     for row in rows:
         if row.cells.get("document") is question.cells.get("evidence"):
@@ -112,7 +112,9 @@ def _cited(question: Row, rows: Iterator[Row]) -> Iterator[Row]:
         yield row
 
 
-def _drop_lookalike_columns(ledger: Ledger, file: str, header: Header, rows: list[Row]) -> None:
+def _drop_lookalike_columns(
+    ledger: Ledger, file: str, header: Header, rows: list[TableRow]
+) -> None:
     """Take out of a file's rows, and name as unused, columns that only have the name of ours."""
     found = header.found
     has_evidence = "pages" not in found and any(
@@ -135,7 +137,7 @@ def _drop_lookalike_columns(ledger: Ledger, file: str, header: Header, rows: lis
     ledger.unused("questions", file, (name for name in found.values() if name not in used))
 
 
-def _holds_grades(column: str, rows: list[Row]) -> bool:
+def _holds_grades(column: str, rows: list[TableRow]) -> bool:
     """Say whether a column of grades is filled. One named score may be any other score."""
     filled = [row for row in rows if row.cells.get("grade") is not None]
     if plain(column) != "score":
@@ -146,7 +148,7 @@ def _holds_grades(column: str, rows: list[Row]) -> bool:
         return False
 
 
-def _convention(row: Row, header: Header) -> str | None:
+def _convention(row: TableRow, header: Header) -> str | None:
     """Return the benchmark whose columns a row has, if that counts pages from 0."""
     pages = plain(row.cells.get(nested.PAGES_COLUMN) or header.found.get("pages", ""))
     if pages == "pageid" and nested.PAGES_COLUMN not in row.cells:

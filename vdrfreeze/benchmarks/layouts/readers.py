@@ -8,14 +8,14 @@ from functools import partial
 import msgspec
 
 from vdrfreeze.benchmarks.layouts import beir, column_names, documents, labels, paired
+from vdrfreeze.benchmarks.tables import cells, sheet, text_file
+from vdrfreeze.benchmarks.tables.reader import PathOf
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import revisions
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import Layout, TaskSpec
 from vdrfreeze.formats.findings import Findings
 from vdrfreeze.formats.task import Task
-from vdrfreeze.tables import cells, sheet, text_file
-from vdrfreeze.tables.reader import PathOf
 
 Reader = Callable[[TaskSpec, dict[str, list[Pin]], PathOf, bool], Task]
 FINDINGS = {"repeated-queries": "queries with the text of an earlier one"}

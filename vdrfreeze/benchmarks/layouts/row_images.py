@@ -6,13 +6,13 @@ from itertools import groupby
 from vdrfreeze import digests
 from vdrfreeze.benchmarks.layouts.cited_paths import CitedPaths
 from vdrfreeze.benchmarks.layouts.ledger import Ledger
+from vdrfreeze.benchmarks.tables import cells
+from vdrfreeze.benchmarks.tables.headers import Columns
+from vdrfreeze.benchmarks.tables.reader import Embedded, PathOf, TableRow
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.task import Location
 from vdrfreeze.pages import columnar
 from vdrfreeze.pages.images import SUFFIXES
-from vdrfreeze.tables import cells
-from vdrfreeze.tables.headers import Columns
-from vdrfreeze.tables.reader import Embedded, PathOf, Row
 
 COLUMNS = Columns({"name": ("file_name", "image_id", "id"), "image": ("image",)}, {})
 FINDINGS = {
@@ -30,11 +30,11 @@ class RowImages:
         self._known = CitedPaths({name: name for name in self._images})
         self._unused = dict.fromkeys(self._images)
 
-    def has(self, cited: str, row: Row) -> bool:
+    def has(self, cited: str, row: TableRow) -> bool:
         """Say whether a row's name for an image is that of one of ours."""
         return self._known.find(cited, row) is not None
 
-    def locate(self, row: Row, default: str | None = None) -> Location | None:
+    def locate(self, row: TableRow, default: str | None = None) -> Location | None:
         """Return where a row's image lies: in its cell, or at the path in it, or at `default`.
 
         With no images to choose from, or no path, that is None. Raises BadInput if none fits.
@@ -60,7 +60,7 @@ class RowImages:
         self._ledger.add("unused-images", *sorted(self._unused.keys() - set(in_the_pool)))
 
 
-def path_in(row: Row) -> str | None:
+def path_in(row: TableRow) -> str | None:
     """Return the path in a row's image cell: text, or Hugging Face's object of bytes and path."""
     cell = row.cells.get("image")
     if isinstance(cell, dict) and isinstance(cell.get("path"), str):

@@ -141,11 +141,11 @@ def search(services: Services, target: str, query: str, **flags: Any) -> Printou
 
     gc.set_threshold(50_000)  # a search is mostly imports, which make many objects and no garbage
     with worker.starting_early():
-        from vdrfreeze.cli.views import search_view
-        from vdrfreeze.workflows.search import hits
+        from vdrfreeze.cli.views import comparison_view
+        from vdrfreeze.workflows import search
 
-    found = hits.search(services.open(), target, query, hits.SearchOptions(**flags))
-    return Printout(found, partial(search_view.show, found))
+    found = search.search(services.open(), target, query, search.SearchOptions(**flags))
+    return Printout(found, partial(comparison_view.show_hits, found))
 
 
 @click.command()

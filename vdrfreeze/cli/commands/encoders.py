@@ -27,7 +27,7 @@ def encoder() -> None:
 def built_in() -> Printout:
     """Show the built-in encoders."""
     from vdrfreeze.cli import terminal
-    from vdrfreeze.encoders import families
+    from vdrfreeze.models.packages import families
     from vdrfreeze.systems import bm25
 
     specs = [families.find(name)[0] for name in families.built_in()]
@@ -54,9 +54,9 @@ def check(ws: "Workspace", name: str | None, settings: tuple[str, ...]) -> Print
     vectors that differ from those stored in the package.
     """
     from vdrfreeze.cli import terminal
-    from vdrfreeze.encoders import families
     from vdrfreeze.formats.settings import parse_settings
     from vdrfreeze.models import finding
+    from vdrfreeze.models.packages import families
 
     model = finding.named(ws, name or families.DEFAULT, parse_settings(settings), reranks=None)
     provider = model.runs_on(ws)

@@ -55,12 +55,12 @@ def run(
       fuse = ["bm25", "late"]  # also method and weights
     """
     from vdrfreeze.cli import terminal
-    from vdrfreeze.cli.views import dry_run_view, experiment_view
+    from vdrfreeze.cli.views import result_view
     from vdrfreeze.workflows import dry_run, evaluate, experiment_file, run
 
     plan = experiment_file.read(experiment, ws.reporter, out)
     if ws.is_dry:
-        return dry_run_view.output(dry_run.foresee(ws, plan))
+        return result_view.of_dry_run(dry_run.foresee(ws, plan))
     failures: dict[str, VdrfreezeError] = {}
 
     def go_on(name: str, error: Exception) -> None:
@@ -74,7 +74,7 @@ def run(
     if plan.policy:
         local = services._replace(device="auto") if services.ray else services
         verdicts = run.apply_policy(local.open(is_read_only=True), plan.policy, outcome)
-    return experiment_view.output(outcome, failures, verdicts, metrics)
+    return result_view.of_experiment(outcome, failures, verdicts, metrics)
 
 
 @click.command()
@@ -93,9 +93,9 @@ def rerun(ws: "Workspace", result: Path, copies: tuple[Path, ...]) -> Printout:
     id differs, and says what differs and by how much. Imported vectors and runs need --from.
     """
     from vdrfreeze.cli import terminal
-    from vdrfreeze.workflows.rerun import repeat
+    from vdrfreeze.workflows import rerun
 
-    repeated = repeat.repeat(ws, result, copies)
+    repeated = rerun.rerun(ws, result, copies)
 
     def show() -> None:
         if repeated.same_id:

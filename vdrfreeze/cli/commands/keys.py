@@ -9,6 +9,7 @@ import click
 from vdrfreeze.cli import options
 from vdrfreeze.cli.command import Printout, command
 from vdrfreeze.errors import BadInput
+from vdrfreeze.private import PASSPHRASE_VARIABLE
 
 if TYPE_CHECKING:
     pass
@@ -21,8 +22,8 @@ def sign(result: Path, key: Path | None) -> Printout:
 
     Its files and metrics are checked first. Verify it as deeply as you mean to vouch for it.
     """
-    from vdrfreeze.attest import keyring
     from vdrfreeze.cli import progress, terminal
+    from vdrfreeze.results import keyring
     from vdrfreeze.workflows.sign import countersign
 
     reporter = progress.TerminalReporter()
@@ -47,12 +48,13 @@ def sign(result: Path, key: Path | None) -> Printout:
 )
 def keygen(path: Path, kind: str, encrypt: bool, public_of: Path | None) -> Printout:
     """Write a new private key to PATH, and its public key to PATH.pub."""
-    from vdrfreeze.attest import key_files, keyring, keys
     from vdrfreeze.cli import terminal
+    from vdrfreeze.results import keyring
+    from vdrfreeze.verifier import keys
 
     if public_of:
         keyring.require_new(path)
-        key = key_files.load_public(public_of)
+        key = keys.load_public(public_of)
         keyring.write_public(path, key)
     else:
         key = keyring.generate(path, kind, _new_passphrase() if encrypt else None).public_key()
@@ -72,10 +74,10 @@ def keygen(path: Path, kind: str, encrypt: bool, public_of: Path | None) -> Prin
 
 
 def _new_passphrase() -> str:
-    from vdrfreeze.attest import keyring
+    from vdrfreeze.results import keyring
 
     phrase = keyring.passphrase("A new passphrase: ")
     if not phrase or keyring.passphrase("The same again: ") != phrase:
-        advice = f"Type it, or set {keyring.PASSPHRASE_VARIABLE}."
+        advice = f"Type it, or set {PASSPHRASE_VARIABLE}."
         raise BadInput("the passphrase is empty, or was not repeated", advice)
     return phrase

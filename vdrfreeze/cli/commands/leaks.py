@@ -53,7 +53,7 @@ def scan(ws: "Workspace", **flags: Any) -> Printout:
     BENCH may be a blocklist. It exits 1 on a leak, and 3 if some of the set could not be read.
     """
     from vdrfreeze.cli.views import leak_view
-    from vdrfreeze.workflows.leaks import auditing
+    from vdrfreeze.leakage import auditing
 
     signed = auditing.audit(ws, auditing.AuditOptions(**flags))
     output = leak_view.output(signed)
@@ -85,7 +85,7 @@ def filter_leaks(ws: "Workspace", **flags: Any) -> Printout:
     It exits 3 if some of the set could not be read, and so may still leak.
     """
     from vdrfreeze.cli.views import leak_view
-    from vdrfreeze.workflows.leaks import auditing
+    from vdrfreeze.leakage import auditing
 
     return leak_view.output(auditing.audit(ws, auditing.AuditOptions(**flags)), flags["copy"])
 
@@ -101,8 +101,8 @@ def filter_leaks(ws: "Workspace", **flags: Any) -> Printout:
 def blocklist(ws: "Workspace", out: Path, force: bool, **flags: Any) -> Printout:
     """Write a benchmark's fingerprints, without its content."""
     from vdrfreeze.cli import terminal
+    from vdrfreeze.leakage import fingerprints
     from vdrfreeze.leakage.blocklist import require_free, write
-    from vdrfreeze.workflows.leaks import fingerprints
 
     require_free(out, force)
     tests = fingerprints.load(ws, **flags)

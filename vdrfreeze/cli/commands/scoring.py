@@ -113,14 +113,14 @@ def evaluate(
     A folder whose queries have no judgments gets only sizes, overlaps and a sheet of pages to
     label.
     """
-    from vdrfreeze.cli.views import dry_run_view, result_view
+    from vdrfreeze.cli.views import result_view
     from vdrfreeze.workflows import dry_run, evaluate
 
     plan = _plan(encoders=list(dict.fromkeys(encoders)), **flags)
     if ws.is_dry:
-        return dry_run_view.output(dry_run.foresee(ws, plan))
+        return result_view.of_dry_run(dry_run.foresee(ws, plan))
     outcome = evaluate.evaluate(ws, plan, key)
-    return result_view.output(outcome, metrics, costs=bool(flags["indexes"]))
+    return result_view.of_evaluation(outcome, metrics, costs=bool(flags["indexes"]))
 
 
 @click.command()
@@ -182,12 +182,15 @@ def score(
         flag = next(option.opts[0] for option in score.params if option.name in unfit)
         problem = f"{flag} does not go with {'--run' if run else '--answers'}"
         raise BadInput(problem, "Leave it out.")
+    from vdrfreeze.answers import score_answers
     from vdrfreeze.cli.views import answer_view, result_view
-    from vdrfreeze.workflows import evaluate, score_answers
+    from vdrfreeze.workflows import evaluate
 
     if answers is None:
         metrics = chosen.pop("metrics")
-        return result_view.output(evaluate.evaluate(ws, _plan(run=run, **chosen), key), metrics)
+        return result_view.of_evaluation(
+            evaluate.evaluate(ws, _plan(run=run, **chosen), key), metrics
+        )
     declared = _declared(**{word: chosen.pop(word) for word in DECLARED})
     asked = score_answers.AnswerOptions(predictions=answers, declared=declared, key=key, **chosen)
     return answer_view.output(score_answers.score(ws, asked))
@@ -195,7 +198,7 @@ def score(
 
 def _plan(**flags: Any) -> "Plan":
     """Translate the flags: those that say what to score on, and the others."""
-    from vdrfreeze.pipeline.data.prepare import EvalOptions
+    from vdrfreeze.benchmarks.prepare import EvalOptions
     from vdrfreeze.workflows import plan
 
     of_tasks = {key: flags.pop(key) for key in EvalOptions.__dataclass_fields__ if key in flags}
@@ -210,8 +213,8 @@ def _declared(
     judge: str | None,
 ) -> "Declared":
     """Collect the flags that say how the predictions were made. A prompt may be @FILE."""
+    from vdrfreeze.benchmarks.tables import text_file
     from vdrfreeze.formats.answers import Declared
-    from vdrfreeze.tables import text_file
 
     for setting in decoding:
         if "=" not in setting:

@@ -49,7 +49,7 @@ def check(ws: "Workspace", repair: bool) -> Printout:
 def usage(ws: "Workspace") -> Printout:
     """Show what the store's space is used for."""
     from vdrfreeze.cli import terminal
-    from vdrfreeze.workflows.store.usage import usage
+    from vdrfreeze.workflows.store.space import usage
 
     used = usage(ws.store)
 
@@ -68,7 +68,7 @@ def usage(ws: "Workspace") -> Printout:
 def gc(ws: "Workspace", dry_run: bool) -> Printout:
     """Remove what no lockfile and no result needs."""
     from vdrfreeze.cli import terminal
-    from vdrfreeze.workflows.store.gc import collect
+    from vdrfreeze.workflows.store.space import collect
 
     sizes = collect(ws.store, dry_run)
     amount = f"{counted(len(sizes), 'file')}, {in_bytes(sum(sizes.values()))}"

@@ -84,9 +84,9 @@ def verify(
     """
     from vdrfreeze.cli import terminal
     from vdrfreeze.cli.views import verdict_view
-    from vdrfreeze.workflows.verify import verify
-    from vdrfreeze.workflows.verify.ci_files import CiFiles
-    from vdrfreeze.workflows.verify.verification import unopened
+    from vdrfreeze.verifier.verification import unopened
+    from vdrfreeze.workflows import verify
+    from vdrfreeze.workflows.ci_files import CiFiles
 
     ci_files = CiFiles(summary, junit, force)
     open_ws = cache(partial(services._replace(offline=True).open, is_read_only=True))

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import msgspec
 
+from vdrfreeze.answers.score_answers import Answered
 from vdrfreeze.catalog import identity
 from vdrfreeze.cli import terminal
 from vdrfreeze.cli.command import Printout
 from vdrfreeze.cli.views import data_view
 from vdrfreeze.formats.answers import Answers, ScorerResult
 from vdrfreeze.formats.manifest import Metrics
-from vdrfreeze.workflows.score_answers import Answered
 
 # The table's columns, in this order. --json has a few more metrics.
 SHOWN_METRICS = (

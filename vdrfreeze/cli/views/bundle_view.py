@@ -6,9 +6,9 @@ from vdrfreeze.cli import terminal
 from vdrfreeze.errors import VdrfreezeError
 from vdrfreeze.progress import counted, in_bytes
 from vdrfreeze.verifier import signed_result
+from vdrfreeze.verifier.keys import trusted_keys
 from vdrfreeze.workflows.bundles.pack import Packed
 from vdrfreeze.workflows.bundles.unpack import Unpacked
-from vdrfreeze.workflows.verify.trusted_keys import trusted_keys
 
 MAX_NAMES = 5  # for each kind of file
 

@@ -1,4 +1,4 @@
-"""Prints the outcomes of `compare` and `explain`."""
+"""Prints the outcomes of `compare`, `explain` and `search`."""
 
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
@@ -7,17 +7,21 @@ from typing import TYPE_CHECKING
 from vdrfreeze.catalog import identity
 from vdrfreeze.cli import terminal
 from vdrfreeze.cli.terminal import Styled
+from vdrfreeze.cli.views import data_view
 from vdrfreeze.metrics.derived import metric_title
+from vdrfreeze.progress import counted
 from vdrfreeze.report import inputs
+from vdrfreeze.workflows.search import SearchOutcome
 
 if TYPE_CHECKING:
     from vdrfreeze.report.comparison import Difference, Move
-    from vdrfreeze.report.heat import Match
+    from vdrfreeze.retrieval.heat import TokenMatch
     from vdrfreeze.workflows.compare import Compared
     from vdrfreeze.workflows.explain import Explained
 
 MAX_ROWS = 10
 QUERY_WIDTH = 100
+INDENT = 5
 
 
 def show(compared: "Compared") -> None:
@@ -84,7 +88,7 @@ def show_matches(explained: "Explained") -> None:
     terminal.show_path("Picture", explained.path)
 
 
-def _position(match: "Match") -> str:
+def _position(match: "TokenMatch") -> str:
     position = "{:.2f}, {:.2f}".format(*match.position) if match.position else "context"
     return f"{position} (1 of {match.cluster_size})" if match.cluster_size > 1 else position
 
@@ -112,3 +116,22 @@ def _figures(row: "Difference") -> list[Styled]:
         "{:+.3f} {:+.3f}".format(*row.interval),
         (f"{row.p_corrected:.3f}", style),
     ]
+
+
+def show_hits(found: SearchOutcome) -> None:
+    """Print each hit's rank, page and score, with its snippet below."""
+    searched = f"{counted(found.pages, 'page')} of {found.task}"
+    terminal.show((f"{searched}, by {found.system} with the index {found.index}", "dim"))
+    for rank, hit in enumerate(found.hits, 1):
+        terminal.show()
+        score = (f"  {hit.score:,.4f}", "dim")
+        terminal.show(f"{rank:>3}. ", terminal.Verbatim(hit.page, "bold"), score, hang=INDENT)
+        if hit.snippet:
+            terminal.show(" " * INDENT, hit.snippet, hang=INDENT)
+    if not found.hits:
+        terminal.show("No page matches the query.")
+    if found.findings or found.picture:
+        terminal.show()
+    data_view.show_findings([(found.task, found.findings)], examples=0)
+    if found.picture:
+        terminal.show_path("Picture", found.picture)

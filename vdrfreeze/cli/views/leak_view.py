@@ -10,9 +10,9 @@ from vdrfreeze.cli import terminal
 from vdrfreeze.cli.command import Printout
 from vdrfreeze.errors import Unavailable
 from vdrfreeze.formats.leakage import Audit
+from vdrfreeze.leakage.auditing import SignedAudit
+from vdrfreeze.leakage.pairs import LeakedPair
 from vdrfreeze.progress import counted
-from vdrfreeze.workflows.leaks.auditing import SignedAudit
-from vdrfreeze.workflows.leaks.pairs import Pair
 
 MEANINGS = {
     "id": "shared ids and file names (a hint)",
@@ -56,7 +56,7 @@ def _show_counts(audit: Audit) -> None:
     terminal.show_table(["kind", "", ">training rows", ">test queries"], rows)
 
 
-def _show_examples(pairs: Sequence[Pair]) -> None:
+def _show_examples(pairs: Sequence[LeakedPair]) -> None:
     rows = []
     for kind in MEANINGS:
         same_kind = [pair for pair in pairs if pair.match.kind == kind]

@@ -1,39 +1,61 @@
-"""Shows a new result: one table, the counts, where it lies, and how to verify it."""
+"""Shows what `eval` and `run` did: results, their costs, a survey or a dry run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+
+from msgspec.structs import asdict
 
 from vdrfreeze.catalog import identity
 from vdrfreeze.cli import terminal
 from vdrfreeze.cli.command import Printout
 from vdrfreeze.cli.terminal import Styled
-from vdrfreeze.cli.views import cost_view, data_view, survey_view
+from vdrfreeze.cli.views import data_view, leaderboard_view
+from vdrfreeze.errors import CheckFailed, Unavailable, VdrfreezeError
 from vdrfreeze.formats.manifest import Manifest, MeanScore, Score, TaskResult
+from vdrfreeze.formats.verdict import Verdict
 from vdrfreeze.metrics import derived, query, ties
+from vdrfreeze.models.forecast import Forecast
+from vdrfreeze.progress import counted, in_bytes
 from vdrfreeze.report import columns
 from vdrfreeze.results.result import Result
 from vdrfreeze.systems import kinds
-from vdrfreeze.workflows.evaluate import Outcome
+from vdrfreeze.workflows import evaluate
+from vdrfreeze.workflows.dry_run import DryRun
+from vdrfreeze.workflows.evaluate import Evaluated
+from vdrfreeze.workflows.survey import Survey
+
+FIGURES = ("of full", "nDCG kept", "build s", "latency ms", "queries/s", "memory MB")
+CACHED = "cached"
+CACHED_LEGEND = (
+    "cached: not timed, since an earlier run or an index with the same vectors did the work."
+)
+NEXT = (
+    "Each has a query, one of its top pages and that page's picture. Set relevance to 1 where the "
+    "page answers the query. Then save the sheet as questions.csv, in place of your queries, and "
+    "run the same command again."
+)
+MAX_PROBLEMS = 5
 
 
-def output(outcome: Outcome, metrics: Sequence[str], costs: bool = False) -> Printout:
+def of_evaluation(outcome: Evaluated, metrics: Sequence[str], costs: bool = False) -> Printout:
     """Return what `eval` prints. With `costs`, a second table gives time and memory."""
     outcome = outcome._replace(results=[one.with_metrics(metrics) for one in outcome.results])
 
     def show() -> None:
         if outcome.survey:
-            survey_view.show(outcome.survey)
+            _show_survey(outcome.survey)
         elif len(outcome.results) == 1:
             _show_one(outcome, metrics, costs)
         else:
             from vdrfreeze.cli.views import leaderboard_view
 
-            show_several(outcome, costs)
+            _show_several(outcome, costs)
             leaderboard_view.show_results([result.path for result in outcome.results], metrics)
 
     return Printout(outcome.as_json(), show)
 
 
-def _show_one(outcome: Outcome, metrics: Sequence[str], costs: bool) -> None:
+def _show_one(outcome: Evaluated, metrics: Sequence[str], costs: bool) -> None:
     """Print a result. The columns are `metrics`, or else the tasks' own, nDCG@10 and recall@10."""
     (result,) = outcome.results
     manifest = result.manifest
@@ -44,7 +66,7 @@ def _show_one(outcome: Outcome, metrics: Sequence[str], costs: bool) -> None:
         _show_losses(losses)
     if costs:
         terminal.show()
-        cost_view.show(manifest)
+        _show_costs(manifest)
     terminal.show()
     _show_tasks(manifest)
     terminal.show_field("Encoder", kinds.class_of(manifest.system).summary(manifest))
@@ -58,7 +80,7 @@ def _show_one(outcome: Outcome, metrics: Sequence[str], costs: bool) -> None:
     terminal.show_signed(manifest.result_id, result.path, outcome.public_key)
 
 
-def show_several(outcome: Outcome, costs: bool = False) -> None:
+def _show_several(outcome: Evaluated, costs: bool = False) -> None:
     """Print what the results share, and then each with what is its own."""
     results = outcome.results
     first = results[0].manifest
@@ -84,7 +106,7 @@ def show_several(outcome: Outcome, costs: bool = False) -> None:
         terminal.show_path("Result", result.path)
         if costs and manifest.run.costs:
             terminal.show()
-            cost_view.show(manifest)
+            _show_costs(manifest)
     key = outcome.public_key
     arguments = [*(result.path for result in results), *(["--key", key] if key else [])]
     terminal.show()
@@ -176,3 +198,168 @@ def _notes(manifest: Manifest) -> Iterator[str]:
                 yield f"{f'{task.name}, ' if names_task else ''}{score.index}: {note}"
     if "evie-138" in manifest.summary:
         yield "the mean of evie-138 is Avg4: the mean of its four families' means"
+
+
+def _show_costs(manifest: Manifest) -> None:
+    """Print a row for each task and index. A figure that the system lacks gets no column."""
+    if not manifest.run.costs:
+        terminal.show((f"No costs are measured for {manifest.system.description}.", "dim"))
+        return
+    rows = [
+        _row(manifest, task, score)
+        for task in manifest.tasks
+        for score in task.results
+        if score.protocol == task.results[0].protocol
+    ]
+    names = ["task", "index"] if len(manifest.tasks) > 1 else ["index"]
+    figures = [figure for figure in FIGURES if any(figure in row for row in rows)]
+    cells = [[row.get(column, "-") for column in (*names, *figures)] for row in rows]
+    terminal.show_table([*names, *(f">{figure}" for figure in figures)], cells)
+    if any(CACHED in row.values() for row in rows):
+        terminal.show((CACHED_LEGEND, "dim"))
+    if any("-" in row for row in cells):
+        terminal.show(("-: this machine does not tell, or `full` scores 0.", "dim"))
+    if manifest.tasks[0].results[0].has_vectors and all(row["index"] != "full" for row in rows):
+        terminal.show(
+            ("Add `--index full` to see how much nDCG each index keeps, and its overlap.", "dim")
+        )
+
+
+def _row(manifest: Manifest, task: TaskResult, score: Score) -> dict[str, str]:
+    """Return one index's cells by their columns' names."""
+
+    def timed(value: float | None, form: str, scale: float = 1) -> str:
+        return CACHED if value is None else format(value * scale, form)
+
+    costs = manifest.run.costs[task.name][score.index]
+    row = {
+        "task": identity.shown_name(task.name, task),
+        "index": score.index,
+        "build s": timed(costs.build_seconds, ",.2f"),
+        "latency ms": timed(costs.latency_seconds, ",.1f", 1e3),
+        "queries/s": timed(costs.queries_per_second, ",.1f"),
+    }
+    if memory := [size for size in (costs.memory_bytes, costs.gpu_memory_bytes) if size]:
+        row["memory MB"] = " + ".join(f"{size / 1e6:,.0f}" for size in memory)
+    elif costs.latency_seconds is None:
+        row["memory MB"] = CACHED
+    if score.has_vectors:
+        trade_off = derived.trade_off(task, score)
+        if trade_off.ratio_to_full is not None:
+            row["of full"] = f"{trade_off.ratio_to_full:.2%}"
+        if trade_off.ndcg_kept is not None:
+            row["nDCG kept"] = f"{trade_off.ndcg_kept:.1%}"
+    return row
+
+
+def _show_survey(survey: Survey) -> None:
+    """Print each index's size and overlap, without the columns that would say nothing."""
+    rows = survey.rows
+    shown = {"system": [row.system for row in rows], "index": [row.index for row in rows]}
+    shown |= columns.cells(list(map(asdict, rows)), with_details=True)
+    terminal.show()
+    terminal.show_table(list(shown), zip(*shown.values(), strict=True))
+    if ">on disk" in shown:
+        terminal.show((columns.ON_DISK, "dim"))
+    terminal.show()
+    terminal.show((survey.note, "bold"))
+    terminal.show()
+    terminal.show_field("Task", survey.task)
+    counts = f"{counted(survey.queries, 'query')}, {counted(survey.pages, 'page')}"
+    terminal.show_field("Counts", counts)
+    data_view.show_findings([(survey.task, survey.findings)], examples=0)
+    terminal.show_path("Sheet", survey.sheet)
+    terminal.show_field("Next", f"Label its {counted(survey.pages_to_label, 'row')}. {NEXT}")
+
+
+def of_experiment(
+    outcome: Evaluated,
+    failures: Mapping[str, VdrfreezeError],
+    verdicts: Sequence[Verdict],
+    metrics: Sequence[str],
+) -> Printout:
+    """Return what `run` prints. `verdicts` has one for each result, or none with no policy."""
+    document = {
+        "ok": not failures and all(verdict.ok for verdict in verdicts),
+        "results": [evaluate.as_json(result.with_metrics(metrics)) for result in outcome.results],
+        "failed": [{"name": name, **terminal.error_document(e)} for name, e in failures.items()],
+        "verdicts": verdicts,
+        **({"survey": outcome.survey} if outcome.survey else {}),
+    }
+    codes = [error.exit_code for error in failures.values()]
+    codes += [(CheckFailed if v.failed else Unavailable).exit_code for v in verdicts if not v.ok]
+    return Printout(
+        document,
+        partial(_show_experiment, outcome, failures, verdicts, metrics),
+        min(codes, default=0),
+    )
+
+
+def _show_experiment(
+    outcome: Evaluated,
+    failures: Mapping[str, VdrfreezeError],
+    verdicts: Sequence[Verdict],
+    metrics: Sequence[str],
+) -> None:
+    results = outcome.results
+    if outcome.survey:
+        _show_survey(outcome.survey)
+    elif results:
+        _show_several(outcome)
+    if verdicts or failures:
+        terminal.show()
+    for result, verdict in zip(results, verdicts, strict=False):
+        _show_verdict(str(result.manifest.run.name), verdict)
+    for name, error in failures.items():
+        terminal.show_field("Failed", (name, "bold red"), f": {error.problem}")
+    barred = {verdict.result_id for verdict in verdicts if verdict.failed}
+    if passed := [one.path for one in results if one.manifest.result_id not in barred]:
+        leaderboard_view.show_results(passed, metrics)
+    if barred and passed:
+        terminal.show("What does not meet the policy is not in this choice. `show` ranks all.")
+
+
+def _show_verdict(name: str, verdict: Verdict) -> None:
+    if verdict.ok:
+        terminal.show_field("Policy", f"{name} ", ("meets it", "green"))
+        return
+    outcome = ("does not meet it", "bold red") if verdict.failed else ("was not checked", "yellow")
+    terminal.show_field("Policy", f"{name} ", outcome)
+    levels = [level for level in verdict.levels if level.name != "policy"]
+    problems = [line for check in (*levels, *verdict.rules) for line in check.problems]
+    for line in problems[:MAX_PROBLEMS]:
+        terminal.show_field("", f"  {line}")
+
+
+def of_dry_run(found: DryRun) -> Printout:
+    """Return what a dry run prints. Its exit code says whether the run would fit."""
+    return Printout(
+        found, partial(_show_dry_run, found), 0 if found.fits else Unavailable.exit_code
+    )
+
+
+def _show_dry_run(found: DryRun) -> None:
+    downloads = [
+        f"{one.source}: {counted(one.files, 'file')}, {in_bytes(one.bytes)}"
+        for one in found.downloads
+    ]
+    terminal.show_list("Download", downloads or ["nothing"])
+    terminal.show_list("Encode", (f"{one.name}: {_work(one.forecast)}" for one in found.systems))
+    if found.uncounted_tasks:
+        tasks = counted(len(found.uncounted_tasks), "task")
+        terminal.show_field("", f"and {tasks} whose size is not known before the download")
+    is_whole = not found.uncounted_tasks and all(one.forecast for one in found.systems)
+    needed = f"{'about' if is_whole else 'more than'} {in_bytes(found.disk_bytes)}"
+    fits = ("", "") if found.fits else (": it does not fit", "bold red")
+    terminal.show_field("Disk", f"{needed}, with {in_bytes(found.free_bytes)} free", fits)
+    terminal.show(("This was a dry run: nothing was stored or signed.", "dim"))
+
+
+def _work(forecast: Forecast | None) -> str:
+    if forecast is None:
+        return "not known before its model is downloaded"
+    amounts = {"page": forecast.pages, "query": forecast.queries, "pair": forecast.pairs}
+    work = ", ".join(counted(amount, noun) for noun, amount in amounts.items() if amount)
+    if forecast.vector_bytes:
+        work += f", about {in_bytes(forecast.vector_bytes)} of vectors"
+    return f"up to {work}" if work else "nothing"

@@ -12,7 +12,7 @@ from vdrfreeze.metrics import query, significance, uncertainty, units
 from vdrfreeze.metrics.uncertainty import Sample, Values
 from vdrfreeze.report import columns
 from vdrfreeze.report.leaderboard import entries
-from vdrfreeze.report.leaderboard.entries import Entry, Group
+from vdrfreeze.report.leaderboard.entries import Contender, Contenders
 
 SEED = 0  # of all resampling, so that the same results always give the same table
 DEFAULT_METRIC = "ndcg@10"
@@ -59,7 +59,7 @@ class Row(Record, frozen=True):
 class Board(NamedTuple):
     """A table of systems, best first. Rows, entries and all arrays' columns have that order."""
 
-    group: Group
+    group: Contenders
     metric: str
     rows: list[Row]
     baseline: Row | None
@@ -77,20 +77,20 @@ class Board(NamedTuple):
         return f"{row.name} with {row.index}" if has_several else row.name
 
 
-def own_metric(group: Group) -> str:
+def own_metric(group: Contenders) -> str:
     """Return the metric that the makers of all these tasks report first, or else nDCG@10."""
     metrics = {task.spec.metric for entry in group.entries for _, task, _ in entry.scores}
     is_shared = len(metrics) == 1 and all(map(query.is_metric, metrics))
     return metrics.pop() if is_shared else DEFAULT_METRIC
 
 
-def rank(group: Group, metric: str, number: int, baseline: Entry | None = None) -> Board:
+def rank(group: Contenders, metric: str, number: int, baseline: Contender | None = None) -> Board:
     """Rank a group as the table with this `number`. Of equal scores, the smaller index leads."""
 
-    def mean(entry: Entry) -> float:
+    def mean(entry: Contender) -> float:
         return entry.mean(metric, group.weights)
 
-    def standing(entry: Entry) -> tuple[float, bool, float]:
+    def standing(entry: Contender) -> tuple[float, bool, float]:
         return -mean(entry), entry.passes_most_on, columns.bytes_per_page(entry.scores) or inf
 
     ranked = sorted(group.entries, key=standing)
@@ -144,7 +144,7 @@ def _corrected_p(sample: Sample, reference: int) -> list[float]:
     return corrected
 
 
-def _distinct_names(ranked: Sequence[Entry]) -> list[str]:
+def _distinct_names(ranked: Sequence[Contender]) -> list[str]:
     """Return the entries' names, with the folder where one system and index was run twice."""
     runs = Counter((entry.result.name, entry.index) for entry in ranked)
     repeated = {name for (name, _), count in runs.items() if count > 1}

@@ -22,9 +22,9 @@ from vdrfreeze.formats.manifest import Manifest, TaskResult
 from vdrfreeze.metrics import query
 from vdrfreeze.metrics.uncertainty import Values
 from vdrfreeze.metrics.units import Judged
-from vdrfreeze.report import columns, text_modes
+from vdrfreeze.report import columns
 from vdrfreeze.results.result import Result, Scored
-from vdrfreeze.verifier import structure
+from vdrfreeze.verifier import structure, text_modes
 from vdrfreeze.verifier.signed_result import SignedResult
 
 RESCORE = re.compile(r"rescore=(\d{1,9})")
@@ -44,7 +44,7 @@ class FalseScore(CheckFailed):
         return error
 
 
-class Entry(Record, frozen=True):
+class Contender(Record, frozen=True):
     """One index of one result, with its score on each of a group's tasks."""
 
     result: Result
@@ -85,7 +85,7 @@ class Entry(Record, frozen=True):
         return fsum(weight * score.metrics[metric] for (_, _, score), weight in scores)
 
 
-class Group(NamedTuple):
+class Contenders(NamedTuple):
     """Entries with the same data, judgments and protocol. Their tasks are in the same order."""
 
     title: str
@@ -93,7 +93,7 @@ class Group(NamedTuple):
     variant: str | None
     task_names: list[str]  # as they are shown
     weights: list[float]  # of the tasks in the mean; they sum to 1
-    entries: list[Entry]
+    entries: list[Contender]
 
     @property
     def tasks(self) -> list[Scored]:
@@ -111,7 +111,7 @@ class Group(NamedTuple):
         return min(entry.result.manifest.run.time for entry in self.entries)
 
 
-def groups(results: Sequence[Result]) -> list[Group]:
+def groups(results: Sequence[Result]) -> list[Contenders]:
     """Return a group for each set of tasks, variant and protocol, with the originals first.
 
     A result that has more tasks than a group joins that group too.
@@ -123,7 +123,7 @@ def groups(results: Sequence[Result]) -> list[Group]:
     found = []
     for data, in_order in wanted.items():
         entries = [
-            Entry(result, index, [by_data[key] for key in in_order])
+            Contender(result, index, [by_data[key] for key in in_order])
             for result, index, by_data in offers
             if data.issubset(by_data)
         ]
@@ -144,7 +144,7 @@ def require_scores(signed: SignedResult, manifest: Manifest) -> None:
         raise FalseScore.of(signed.folder)
 
 
-def per_query(entries: Sequence[Entry], task: int, metric: str) -> Values:
+def per_query(entries: Sequence[Contender], task: int, metric: str) -> Values:
     """Measure a group's entries on one task, with a row for each query and a column for each entry.
 
     Raises FalseScore for a result whose signed mean does not follow.
@@ -172,10 +172,10 @@ def per_query(entries: Sequence[Entry], task: int, metric: str) -> Values:
     return np.column_stack(by_entry)
 
 
-def _date_versions(found: list[Group], places: Sequence[int]) -> None:
+def _date_versions(found: list[Contenders], places: Sequence[int]) -> None:
     """Put the versions of a benchmark that was changed in order, the newest first, with dates."""
 
-    def age(group: Group) -> tuple[str, int]:  # within one second, data seldom shrinks
+    def age(group: Contenders) -> tuple[str, int]:  # within one second, data seldom shrinks
         return group.since, sum(score.counts.qrels for _, _, score in group.tasks)
 
     versions = sorted((found[place] for place in places), key=age, reverse=True)
@@ -227,7 +227,7 @@ def _offers(result: Result) -> Iterator[tuple[Result, str, dict[str, Scored]]]:
             yield result, index, by_data
 
 
-def _group(entries: list[Entry]) -> Group:
+def _group(entries: list[Contender]) -> Contenders:
     scores = entries[0].scores
     tasks = [task for _, task, _ in scores]
     names = [identity.shown_name(task.name, task) for task in tasks]
@@ -235,7 +235,7 @@ def _group(entries: list[Entry]) -> Group:
     title, weights = names[0], [1.0]
     if len(tasks) > 1:
         title, weights = _average(entries[0].result.manifest, tasks, rules)
-    return Group(title, rules, tasks[0].variant, names, weights, entries)
+    return Contenders(title, rules, tasks[0].variant, names, weights, entries)
 
 
 def _average(

@@ -8,7 +8,7 @@ from vdrfreeze.report.leaderboard import names, tables
 from vdrfreeze.report.leaderboard.tables import Standing
 from vdrfreeze.report.page import breakdown, provenance, queries, trade_off
 from vdrfreeze.report.page.provenance import Checked
-from vdrfreeze.report.page.queries import Content
+from vdrfreeze.report.page.queries import ReportContent
 
 
 def title(results: Sequence[Checked]) -> str:
@@ -22,7 +22,7 @@ def title(results: Sequence[Checked]) -> str:
 
 
 def blocks(
-    standings: Sequence[Standing], results: Sequence[Checked], contents: Mapping[int, Content]
+    standings: Sequence[Standing], results: Sequence[Checked], contents: Mapping[int, ReportContent]
 ) -> Iterator[Block]:
     """Yield the whole report. `contents` has the queries and pages of tables, by their place."""
     verification = provenance.verification_line(results)
@@ -61,7 +61,7 @@ def _decision(standing: Standing) -> Iterator[Block]:
         yield Paragraph(legend, "quiet")
 
 
-def _evidence(standing: Standing, content: Content | None, level: int) -> Iterator[Block]:
+def _evidence(standing: Standing, content: ReportContent | None, level: int) -> Iterator[Block]:
     board = standing.board
     yield from trade_off.section(standing, level)
     parts = [*breakdown.tasks(board), *breakdown.facets(board)]

@@ -14,7 +14,7 @@ GAPS = (9, 26)  # between a point and its name, sideways
 MAX_LINES_AWAY = 6
 
 
-class Box(NamedTuple):
+class LabelBox(NamedTuple):
     """A rectangle, in coordinates that grow to the right and downwards."""
 
     left: float
@@ -22,12 +22,12 @@ class Box(NamedTuple):
     right: float
     bottom: float
 
-    def overlaps(self, other: "Box") -> bool:
+    def overlaps(self, other: "LabelBox") -> bool:
         """Say whether the two share more than an edge."""
         across = self.left < other.right and other.left < self.right
         return across and self.top < other.bottom and other.top < self.bottom
 
-    def holds(self, other: "Box") -> bool:
+    def holds(self, other: "LabelBox") -> bool:
         """Say whether the other lies wholly within this one."""
         across = self.left <= other.left and other.right <= self.right
         return across and self.top <= other.top and other.bottom <= self.bottom
@@ -40,13 +40,14 @@ class Box(NamedTuple):
 class Labels:
     """Places names one by one, each in the nearest free place."""
 
-    def __init__(self, dots: Sequence[tuple[float, float]], area: Box) -> None:
+    def __init__(self, dots: Sequence[tuple[float, float]], area: LabelBox) -> None:
         self._area = area
         self._taken = [
-            Box(x - DOT_RADIUS, y - DOT_RADIUS, x + DOT_RADIUS, y + DOT_RADIUS) for x, y in dots
+            LabelBox(x - DOT_RADIUS, y - DOT_RADIUS, x + DOT_RADIUS, y + DOT_RADIUS)
+            for x, y in dots
         ]
 
-    def place(self, name: str, dot: tuple[float, float]) -> Box | None:
+    def place(self, name: str, dot: tuple[float, float]) -> LabelBox | None:
         """Reserve a place for the name of this dot, or return None if there is no room nearby."""
         for box in _candidates(text_width(name), *dot):
             if self._area.holds(box) and not any(map(box.overlaps, self._taken)):
@@ -69,11 +70,11 @@ def shorten(words: str, width: float) -> str:
     return f"{words[: kept // 3]}\u2026{words[kept // 3 - kept :]}"
 
 
-def _candidates(width: float, x: float, y: float) -> Iterator[Box]:
+def _candidates(width: float, x: float, y: float) -> Iterator[LabelBox]:
     """Yield places to the right and to the left of a dot, from the nearest to the furthest."""
     steps = range(-2 * MAX_LINES_AWAY, 2 * MAX_LINES_AWAY + 1)
     for step in sorted(steps, key=abs):
         top = round(y + (step - 1) * LINE_HEIGHT / 2, 1)
         for gap in GAPS if abs(step) < 2 else GAPS[1:]:
             for left in (round(x + gap, 1), round(x - gap - width, 1)):
-                yield Box(left, top, round(left + width, 1), round(top + LINE_HEIGHT, 1))
+                yield LabelBox(left, top, round(left + width, 1), round(top + LINE_HEIGHT, 1))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from vdrfreeze.report.columns import size
 from vdrfreeze.report.document import escape
 from vdrfreeze.report.page import placement
-from vdrfreeze.report.page.placement import LINE_HEIGHT, Box
+from vdrfreeze.report.page.placement import LINE_HEIGHT, LabelBox
 
 WIDTHS = {"wide": 860, "narrow": 360}  # a drawing for each, of which the style sheet shows one
 LEFT = 52  # the margins around the plotting area
@@ -102,7 +102,7 @@ def _against_size(points: Sequence[Point], metric: str, kind: str) -> str:
     for point, (across, _) in zip(points, centres, strict=True):
         low, high = (y(end) for end in point.interval)
         marks.append(_styled(point, _line("whisker", across, low, across, high)))
-    area = Box(LEFT + 2, TOP, width - 2, floor)
+    area = LabelBox(LEFT + 2, TOP, width - 2, floor)
     names = list(_names(points, centres, on_front, area))
     legend = ""
     if len(names) < len(points):  # each point gets its rank instead, and a line in a legend
@@ -124,7 +124,7 @@ def _names(
     points: Sequence[Point],
     centres: Sequence[tuple[float, float]],
     on_front: Sequence[bool],
-    area: Box,
+    area: LabelBox,
 ) -> Iterator[str]:
     """Yield the points' names. Where room is short, the choice and the front get it first."""
     order = sorted(range(len(points)), key=lambda n: (not points[n].is_chosen, not on_front[n]))

@@ -9,9 +9,9 @@ from vdrfreeze.choices import DEPTHS
 from vdrfreeze.errors import CheckFailed, VdrfreezeError
 from vdrfreeze.formats.verdict import Verdict
 from vdrfreeze.progress import counted
-from vdrfreeze.report.document import Block, Facts, Fold, Heading, Paragraph, Table
+from vdrfreeze.report.document import Block, FactList, Fold, Heading, Paragraph, Table
 from vdrfreeze.results.result import Result
-from vdrfreeze.sources import listing
+from vdrfreeze.workspace.sources import listing
 
 STATED = "stated by the signer"
 OFFICIAL_COUNTS = "the official counts"  # as `Verdict.stated` calls them
@@ -194,13 +194,13 @@ def _runs(results: Sequence[Checked]) -> Iterator[Block]:
     versions = [result.manifest.run.versions for result, _ in results]
     common = _in_all(facts)
     common_versions = _in_all(versions)
-    yield Facts(common | _versions("Versions", common_versions))
+    yield FactList(common | _versions("Versions", common_versions))
     if len(results) == 1:
         return
     for (result, _), own, used in zip(results, facts, versions, strict=True):
         rest = {name: value for name, value in own.items() if name not in common}
         more = {name: version for name, version in used.items() if name not in common_versions}
-        yield Fold(result.name, [Facts(rest | _versions("More versions", more))])
+        yield Fold(result.name, [FactList(rest | _versions("More versions", more))])
 
 
 def _in_all(facts: Sequence[dict[str, str]]) -> dict[str, str]:

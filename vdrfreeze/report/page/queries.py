@@ -23,7 +23,7 @@ PICTURE = '<i class="{}" tabindex="0" role="button" aria-label="Enlarge"></i>'
 PageKey = tuple[int, str]  # a task's place in the table, and a page's id
 
 
-class Answer(NamedTuple):
+class Retrieved(NamedTuple):
     """What one row of the table retrieved for a query."""
 
     row: int  # its place in the table
@@ -38,7 +38,7 @@ class Listed(NamedTuple):
     task: int  # its place in the table
     id: str
     relevant: list[str]  # the highest grades first
-    answers: list[Answer]
+    answers: list[Retrieved]
 
     @property
     def pages(self) -> list[PageKey]:
@@ -47,7 +47,7 @@ class Listed(NamedTuple):
         return [(self.task, page) for page in (*self.relevant[:MAX_RELEVANT], *retrieved)]
 
 
-class Content(NamedTuple):
+class ReportContent(NamedTuple):
     """What --content adds to one table's sections."""
 
     listed: list[Listed]  # none in Markdown
@@ -73,7 +73,7 @@ def to_list(standing: Standing) -> list[Listed]:
             for query, value in zip(queries, values[:, place].tolist(), strict=True):
                 pages = ranked.get(query.id, [])
                 rank = next((n for n, page in enumerate(pages, 1) if page in query.relevant), None)
-                query.answers.append(Answer(place, pages[:TOP], value, rank))
+                query.answers.append(Retrieved(place, pages[:TOP], value, rank))
         listed += queries
 
     def interest(query: Listed) -> tuple[float, float]:
@@ -83,7 +83,7 @@ def to_list(standing: Standing) -> list[Listed]:
     return sorted(listed, key=interest)[: MAX_TILES // (TOP * len(places))]
 
 
-def section(board: Board, content: Content, level: int) -> Iterator[Block]:
+def section(board: Board, content: ReportContent, level: int) -> Iterator[Block]:
     """Yield the list. Each thumbnail is written once, as a class of the style sheet."""
     table = board.rows[0].table
     classes = {key: f"p{table}-{number}" for number, key in enumerate(content.thumbnails)}
@@ -126,7 +126,9 @@ def _rows_to_show(standing: Standing) -> list[int]:
     return sorted(set(places.values()))
 
 
-def _query(board: Board, query: Listed, content: Content, bodies: Mapping[PageKey, str]) -> str:
+def _query(
+    board: Board, query: Listed, content: ReportContent, bodies: Mapping[PageKey, str]
+) -> str:
     def strip(name: str, detail: str, pages: Sequence[str], is_ranking: bool) -> str:
         tiles = "".join(
             _tile(page, rank if is_ranking else None, bodies.get((query.task, page), ""), query)

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from vdrfreeze.catalog import mteb
-from vdrfreeze.encoders import recipes
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.manifest import Manifest, Score, TaskResult
-from vdrfreeze.models import finding
+from vdrfreeze.models import finding, recipes
 from vdrfreeze.report.published import counterparts, query_count
 from vdrfreeze.report.published.counterparts import Counterpart
 from vdrfreeze.report.published.mteb_files import PublishedModel, PublishedTask
@@ -17,7 +16,7 @@ BY_RECIPE = "as MTEB now runs this model"
 SPECIAL_TOKENS = re.compile(r"^(<\w+>)+")  # with which a package's prefix may start
 
 
-class Difference(Record, frozen=True):
+class KnownDifference(Record, frozen=True):
     """One thing in which the two runs are known to differ."""
 
     what: str
@@ -43,7 +42,7 @@ class Gap(Record, frozen=True):
     published: float
     gap: float  # ours minus the published
     same_test: bool  # the data, the queries and the protocol are the same
-    differs: list[Difference]
+    differs: list[KnownDifference]
     agrees: list[str]
     unknown: list[str]  # what one side does not state
 
@@ -77,7 +76,7 @@ def between(ours: OurScore, counterpart: Counterpart, published: PublishedTask, 
             agrees.append(what)
         else:
             stated = f"{theirs}, {basis}" if basis else str(theirs)
-            differs.append(Difference(what, str(own), stated))
+            differs.append(KnownDifference(what, str(own), stated))
     value = published.scores[counterpart.part][metric]
     return Gap(
         name=ours.name,

@@ -17,18 +17,18 @@ from vdrfreeze.formats.manifest import Metrics, Score
 from vdrfreeze.formats.ranking import TOP, Ranking
 from vdrfreeze.formats.verdict import EncoderSample, TaskSample
 from vdrfreeze.metrics import means, query
-from vdrfreeze.pipeline.ranking_rules import Rankings
 from vdrfreeze.reproduce.context import ReproduceContext, TaskCheck
 from vdrfreeze.reproduce.encoder.effect import log_choose
-from vdrfreeze.reproduce.encoder.sample import CUTOFF, Sample
-from vdrfreeze.verifier.policy.found import Found, Sizes
+from vdrfreeze.reproduce.encoder.sample import CUTOFF, PageSample
+from vdrfreeze.retrieval.ranking_rules import Rankings
+from vdrfreeze.verifier.policy.found import Proved, Sizes
 
 CONFIDENCE = 0.95
 METRIC = f"ndcg@{CUTOFF}"
 UNKNOWN = ""  # stands in a ranking for a page that was not encoded again; no id is empty
 
 
-def pages_taken_out(sample: Sample) -> int:
+def pages_taken_out(sample: PageSample) -> int:
     """Return h: the most false pages that a draw misses with a probability above 1 - CONFIDENCE.
 
     For n drawn of N it is about 3N/n.
@@ -81,7 +81,7 @@ def record(
     score: Score,
     fresh: Rankings,
     excess: Sizes,
-    part: tuple[Sample, Rankings] | None = None,
+    part: tuple[PageSample, Rankings] | None = None,
 ) -> TaskSample:
     """Note in the context what was found of a score, and return it for the verdict.
 
@@ -89,7 +89,7 @@ def record(
     """
     anew = by_query(context, one, fresh)
     proved = by_query(context, one, part[1]) if part else anew
-    context.found[one.signed.name, score.index, score.protocol] = Found(proved, excess)
+    context.found[one.signed.name, score.index, score.protocol] = Proved(proved, excess)
     # A derived result takes the first task's first index, however this task's are ordered.
     if score.index == context.manifest.tasks[0].results[0].index:
         context.fresh_rankings[str(one)] = fresh.main

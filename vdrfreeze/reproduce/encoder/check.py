@@ -7,10 +7,10 @@ from vdrfreeze.formats.verdict import TaskSample
 from vdrfreeze.models import finding
 from vdrfreeze.models.base import Model
 from vdrfreeze.models.encoding import EncoderSource
-from vdrfreeze.pipeline.embed.python_object import ObjectModel
+from vdrfreeze.models.python_object import ObjectModel
 from vdrfreeze.reproduce import drift
 from vdrfreeze.reproduce.context import ReproduceContext
-from vdrfreeze.reproduce.encoder import bound, closeness, cut, effect
+from vdrfreeze.reproduce.encoder import bound, closeness, effect, text
 from vdrfreeze.reproduce.encoder.sampled_task import SampledTask
 
 
@@ -53,7 +53,7 @@ def check(context: ReproduceContext) -> str:
         raise CheckFailed(problem, evidence=faults)
     for one in context.checks:
         count = partial(source.for_task(one.task.base).cut_findings, one.task)
-        cut.require_as_signed(context, one, count)
+        text.require_cut_as_signed(context, one, count)
 
     pairs = {(signed.digest, fresh.digest) for task in tasks for signed, fresh in task.references()}
     exact = sum(signed == fresh for signed, fresh in pairs)

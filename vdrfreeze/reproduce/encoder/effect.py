@@ -27,7 +27,7 @@ STRAY_GAIN_RATE = 3e-4
 MAX_MISREADING_GAIN = 0.02  # of nDCG@10, from words or tokens that another device reads otherwise
 
 
-class Pair(NamedTuple):
+class SignedAndFresh(NamedTuple):
     """One page's or query's vectors: as signed, and as encoded again."""
 
     signed: Embedding
@@ -56,7 +56,7 @@ class Shifts(NamedTuple):
         return self.by_query[page] + self.by_page[page]
 
 
-def shifts(query: Pair, pages: Mapping[str, Pair]) -> Shifts:
+def shifts(query: SignedAndFresh, pages: Mapping[str, SignedAndFresh]) -> Shifts:
     """Score one query against these pages, going from signed to fresh vectors in two steps."""
     signed_pages = vectors.join([page.signed.vectors for page in pages.values()])
     fresh_pages = vectors.join([page.fresh.vectors for page in pages.values()])
@@ -85,7 +85,12 @@ class Effects:
         self._queries = 0
 
     def add(
-        self, name: str, query: Pair, contest: Contest, pages: Mapping[str, Pair], gained: bool
+        self,
+        name: str,
+        query: SignedAndFresh,
+        contest: Contest,
+        pages: Mapping[str, SignedAndFresh],
+        gained: bool,
     ) -> None:
         """Add a query. `pages` are its contest's, and any others that now rank near its top.
 
@@ -131,7 +136,7 @@ class Effects:
         if self._tolerance.is_aligned or by_strays < self._false_alarm:
             yield from self._unexplained
 
-    def _record(self, role: str, item: str, pair: Pair, widening: float) -> None:
+    def _record(self, role: str, item: str, pair: SignedAndFresh, widening: float) -> None:
         if pair.is_exact:
             return
         if (role, item) not in self._distances:

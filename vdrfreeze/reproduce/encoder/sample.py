@@ -24,7 +24,7 @@ class Contest(NamedTuple):
     rivals: list[str]
 
 
-class Sample(NamedTuple):
+class PageSample(NamedTuple):
     """The ids of one task's pages to encode again."""
 
     pages: set[str]  # all that are chosen
@@ -34,7 +34,7 @@ class Sample(NamedTuple):
 
 def choose(
     task: ProtocolTask, by_index: Sequence[list[Ranking]], size: int, seed: int, cutoff: int
-) -> Sample:
+) -> PageSample:
     """Choose the relevant pages that some index ranks within `cutoff`, and `size` other pages.
 
     `by_index` has the signed rankings of each index. The draw comes from hashes of the seed, the
@@ -51,7 +51,7 @@ def choose(
         {page.id for page in task.pages} - relevant,
         key=lambda page: digests.of_bytes(ascii((seed, task.base.spec.name, page)).encode()),
     )
-    return Sample(relevant.union(others[:size]), others[:size], len(others[size:]))
+    return PageSample(relevant.union(others[:size]), others[:size], len(others[size:]))
 
 
 def contests(task: ProtocolTask, by_index: Sequence[list[Ranking]]) -> list[Contest]:

@@ -3,25 +3,24 @@
 from collections.abc import Iterable, Iterator, Sequence
 from math import sqrt
 
+from vdrfreeze.content.page_job import RenderRequest
+from vdrfreeze.content.text.stored import TextRef
 from vdrfreeze.formats import index
 from vdrfreeze.formats.manifest import Score
 from vdrfreeze.formats.verdict import TaskSample
 from vdrfreeze.metrics.query import cutoff_of
 from vdrfreeze.models.encoding import EncoderSource, PageParts, page_parts
-from vdrfreeze.pipeline import indexing
-from vdrfreeze.pipeline.ranking_rules import Rankings
-from vdrfreeze.pipeline.render.page_job import RenderRequest
-from vdrfreeze.pipeline.search import Search
-from vdrfreeze.pipeline.text.stored import TextRef
 from vdrfreeze.reproduce.context import ReproduceContext, TaskCheck
 from vdrfreeze.reproduce.encoder import bound, closeness, effect, sample
 from vdrfreeze.reproduce.encoder.closeness import Tolerances
-from vdrfreeze.reproduce.encoder.effect import Pair
+from vdrfreeze.reproduce.encoder.effect import SignedAndFresh
 from vdrfreeze.reproduce.encoder.text import TextCheck
-from vdrfreeze.retrieval import fixed
-from vdrfreeze.store.refs import VectorRef
+from vdrfreeze.retrieval import fixed, indexing
+from vdrfreeze.retrieval.ranking_rules import Rankings
+from vdrfreeze.retrieval.search import Search
 from vdrfreeze.verifier.policy.found import Sizes
 from vdrfreeze.verify_options import as_number
+from vdrfreeze.workspace.store.refs import VectorRef
 
 
 class SampledTask:
@@ -215,6 +214,6 @@ class SampledTask:
         )
         return max((closeness.max_distance(fresh, signed) for signed, fresh in pairs), default=0.0)
 
-    def _load(self, signed: VectorRef, fresh: VectorRef) -> Pair:
+    def _load(self, signed: VectorRef, fresh: VectorRef) -> SignedAndFresh:
         load = self._context.ws.store.vectors.load
-        return Pair(load(signed), load(fresh))
+        return SignedAndFresh(load(signed), load(fresh))

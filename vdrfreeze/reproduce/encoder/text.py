@@ -7,28 +7,30 @@ may read a few words otherwise, as long as that does not favour the judgments.
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
 
 from vdrfreeze import version
+from vdrfreeze.benchmarks import reload
+from vdrfreeze.content.text import layer, ocr, stored
+from vdrfreeze.content.text.stage import TextStage
+from vdrfreeze.content.text.stored import TaskText
 from vdrfreeze.errors import CheckFailed, RendererDrift, Unavailable
 from vdrfreeze.formats import revisions
+from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.page_text import NO_TEXT, PageText
 from vdrfreeze.formats.ranking import TextRecord
 from vdrfreeze.formats.revisions import Correction
-from vdrfreeze.pipeline.data import reload
-from vdrfreeze.pipeline.text import layer, ocr, stored
-from vdrfreeze.pipeline.text.stage import TextStage
-from vdrfreeze.pipeline.text.stored import TaskText
+from vdrfreeze.models import cut_pages
 from vdrfreeze.reproduce import drift, findings
 from vdrfreeze.reproduce.context import ReproduceContext, TaskCheck
 from vdrfreeze.reproduce.encoder import effect
 from vdrfreeze.reproduce.encoder.closeness import OCR_PAGE
 from vdrfreeze.reproduce.encoder.sample import Contest
 from vdrfreeze.retrieval.bm25.terms import ByScript
-from vdrfreeze.verifier.mismatch import compare
+from vdrfreeze.verifier.mismatch import compare, require_none
 
 MAX_FAVOURING_TERMS = 1  # of one query
 MAX_FAVOURING_QUERIES = 3  # beyond the number of those that are harmed
@@ -180,3 +182,16 @@ def _fault(signed: PageText, fresh: PageText) -> str | None:
         if strays > allowed:
             return f"{strays:,} of its {unit} are not what OCR reads, and {allowed} may differ"
     return None
+
+
+def require_cut_as_signed(
+    context: ReproduceContext, one: TaskCheck, count: Callable[[TaskText], list[Finding]]
+) -> None:
+    """Count the cut pages of the signed text again. Only a task's first run has findings."""
+    is_first = one.signed.variant is None and one.scores[0] is one.signed.results[0]
+    if not is_first or not context.manifest.system.traits.reads_text:
+        return
+    signed = [finding for finding in one.signed.findings if finding.kind == cut_pages.KIND]
+    known = context.lacking.known(one.signed.name, signed, count(signed_text(context, one)))
+    lines = [f"{one}: {line}" for line in findings.mismatches(signed, known)]
+    require_none("the model cuts other pages than the result says", lines)

@@ -40,7 +40,7 @@ class _Block(NamedTuple):
     counts: NDArray[Any]
 
 
-class Index:
+class InvertedIndex:
     """Indexes texts, which it reads once and does not keep."""
 
     def __init__(self, texts: Iterable[str], vocabulary: Vocabulary, k1: float, b: float) -> None:
@@ -111,7 +111,7 @@ class Index:
 class Fields(NamedTuple):
     """The same pages, indexed once for each language that shares a script. Their scores add up."""
 
-    indexes: list[Index]
+    indexes: list[InvertedIndex]
     ranks_unmatched: bool  # a page with none of a query's terms is in its ranking
 
     @property

@@ -14,7 +14,7 @@ from vdrfreeze.metrics import query, significance, units
 from vdrfreeze.metrics.units import Judged
 from vdrfreeze.verifier import measuring
 from vdrfreeze.verifier.mismatch import require_none
-from vdrfreeze.verifier.policy.found import Found, ScoreKey
+from vdrfreeze.verifier.policy.found import Proved, ScoreKey
 from vdrfreeze.verifier.signed_result import SignedResult
 
 FULL = "full"
@@ -38,7 +38,7 @@ def regressions(
     shipped: Sequence[str],
     baseline: SignedResult,
     result: SignedResult,
-    found: Mapping[ScoreKey, Found],
+    found: Mapping[ScoreKey, Proved],
 ) -> Iterator[str]:
     """Yield each fall that the rule forbids. `shipped` has the indexes that the policy names.
 
@@ -139,7 +139,7 @@ def _scene(task: TaskResult) -> object:
     return task.change if (task.variant or "").startswith(scenes.PREFIX) else None
 
 
-def _worse(signed: list[Metrics], found: Found | None, metric: str) -> list[Metrics]:
+def _worse(signed: list[Metrics], found: Proved | None, metric: str) -> list[Metrics]:
     if found is None:
         return signed
     return min(signed, found.by_query, key=lambda rows: fsum(row[metric] for row in rows))

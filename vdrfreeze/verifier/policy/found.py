@@ -18,14 +18,14 @@ class Sizes(NamedTuple):
     full: int = 0
 
 
-class Found(NamedTuple):
+class Proved(NamedTuple):
     """What encoding again proved of one score."""
 
     by_query: list[Metrics]
     excess: Sizes  # how much larger than signed they are
 
 
-def judged(manifest: Manifest, found: Mapping[ScoreKey, Found]) -> Manifest:
+def judged(manifest: Manifest, found: Mapping[ScoreKey, Proved]) -> Manifest:
     """Return the manifest with each metric and size at the worse of the signed and the found."""
 
     def worse(task: TaskResult, score: Score) -> Score:

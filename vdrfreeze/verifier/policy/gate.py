@@ -1,11 +1,10 @@
 """Says how deep a policy makes `verify` go, and checks each of its rules."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from vdrfreeze.attest import keys
 from vdrfreeze.choices import DEPTHS
 from vdrfreeze.errors import CheckFailed, Unavailable
 from vdrfreeze.formats.benchmark import data_id
@@ -15,13 +14,12 @@ from vdrfreeze.formats.manifest import Manifest
 from vdrfreeze.formats.policy import Baseline, Policy
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.metrics import query
-from vdrfreeze.verifier import leakage, measuring, retrieval, signed_result
+from vdrfreeze.verifier import keys, leakage, measuring, retrieval, signed_result
 from vdrfreeze.verifier.policy import baseline, scores
 from vdrfreeze.verifier.policy.coverage import Coverage
-from vdrfreeze.verifier.policy.found import Found, ScoreKey, judged
+from vdrfreeze.verifier.policy.found import Proved, ScoreKey, judged
+from vdrfreeze.verifier.policy.scores import Rule
 from vdrfreeze.verifier.signed_result import SignedResult
-
-Rule = tuple[str, Callable[[], Iterable[str]]]  # its name, and its violations
 
 
 class Gate(NamedTuple):
@@ -50,7 +48,7 @@ class Gate(NamedTuple):
         metrics += rules.baseline.metrics if rules.baseline else ()
         return list(filter(query.is_metric, metrics))
 
-    def rules(self, result: SignedResult, found: Mapping[ScoreKey, Found]) -> Iterator[Rule]:
+    def rules(self, result: SignedResult, found: Mapping[ScoreKey, Proved]) -> Iterator[Rule]:
         """Yield the rules for a result whose metrics hold, but those on the sample and the text."""
         rules = self.policy
         manifest = measuring.with_metrics(result, result.retrieval(), self.metrics)
@@ -110,7 +108,7 @@ class Gate(NamedTuple):
         return leakage.read(self._open(name, self.policy.audit_threshold))
 
     def _regressions(
-        self, rule: Baseline, result: SignedResult, found: Mapping[ScoreKey, Found]
+        self, rule: Baseline, result: SignedResult, found: Mapping[ScoreKey, Proved]
     ) -> Iterator[str]:
         earlier = self._open(rule.result, rule.threshold)
         retrieval.check(earlier)

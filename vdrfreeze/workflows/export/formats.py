@@ -1,24 +1,35 @@
 """Holds the table of export formats, and writes the files that one of them yields."""
 
-from collections.abc import Callable, Iterable, Sequence
+import csv
+import io
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 from vdrfreeze import limits
+from vdrfreeze.benchmarks import reload, sensitive
+from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.catalog import identity
 from vdrfreeze.choices import ExportFormat, TextMode
+from vdrfreeze.content.text.stage import TextStage
+from vdrfreeze.content.text.stored import TaskText
 from vdrfreeze.formats import manifest
+from vdrfreeze.formats.manifest import Manifest
+from vdrfreeze.formats.ranking import TextRecord
 from vdrfreeze.outputs.folder import OutputFolder, Write
-from vdrfreeze.pipeline.data import sensitive
 from vdrfreeze.report import exports
+from vdrfreeze.report.exports import File
 from vdrfreeze.report.published import mteb_files
 from vdrfreeze.report.submissions import mteb, vidore
 from vdrfreeze.results.result import Result
 from vdrfreeze.verifier import signed_result
-from vdrfreeze.workflows.export import corpus
 from vdrfreeze.workflows.export.index_vectors import IndexExport
 from vdrfreeze.workflows.export.top_pages import TopPagesExport
 from vdrfreeze.workspace.workspace import Workspace
+
+CORPUS_FILES = ("corpus.jsonl", "queries.jsonl", "qrels/test.tsv")
 
 
 class ExportOptions(NamedTuple):
@@ -73,7 +84,7 @@ def _top_pages(options: ExportOptions) -> TopPagesExport:
 
 def _corpus(options: ExportOptions, folder: OutputFolder) -> Iterable[exports.File]:
     result = _load_content(options).manifest
-    return corpus.export(options.ws, result, options.text, options.copies, folder)
+    return corpus_files(options.ws, result, options.text, options.copies, folder)
 
 
 def _vectors(options: ExportOptions, folder: OutputFolder) -> Iterable[tuple[str, Write]]:
@@ -120,3 +131,55 @@ def export(name: ExportFormat, options: ExportOptions) -> list[str]:
     """Write a result in the named format, and return the paths of the files."""
     folder = OutputFolder(options.out, f"{name} export", options.force)
     return list(map(str, folder.write(FORMATS[name](options, folder))))
+
+
+def corpus_files(
+    ws: Workspace,
+    result: Manifest,
+    mode: TextMode | None,
+    copies: Sequence[Path],
+    out: OutputFolder,
+) -> Iterator[File]:
+    """Yield each task's files, under its first protocol and without variants.
+
+    With several tasks, each has a folder. Without a `mode`, the text is that which the result, or
+    a parent of it, was made from, if the store has it.
+    """
+    by_folder = exports.task_folders(result)
+    out.require_free(folder + name for folder, _ in by_folder for name in CORPUS_FILES)
+    for folder, signed in by_folder:
+        protocol = signed.results[0].protocol
+        task = reload.protocol_tasks(ws.store, signed, copies, result.run.revision)[protocol]
+        record = None if mode else _signed_text(result, signed.name, protocol)
+        if record and ws.store.blobs.holds(record.sha256):
+            text = TaskText(ws.store, record)
+        else:
+            stage = TextStage.as_signed(ws, record) if record else None
+            text = (stage or TextStage(ws, mode)).of(task)
+        yield from zip((folder + name for name in CORPUS_FILES), _contents(task, text), strict=True)
+
+
+def _signed_text(result: Manifest, task_name: str, protocol: str) -> TextRecord | None:
+    tasks = (task for one in result.lineage for task in one.tasks)
+    scores = (score for task in tasks if task.name == task_name for score in task.results)
+    return next((s.text for s in scores if s.text and s.protocol == protocol), None)
+
+
+def _contents(task: ProtocolTask, text: TaskText) -> Iterator[bytes]:
+    """Yield the corpus, the queries and the qrels. Of rows that share an id, the first counts."""
+    pages: dict[str, bytes] = {}
+    for page, content in zip(task.pages, text, strict=True):
+        line = {"_id": page.id, "title": "", "text": content.text, "text_source": content.source}
+        pages.setdefault(page.id, msgspec.json.encode(line) + b"\n")
+    yield b"".join(pages.values())
+
+    queries = [{"_id": query.id, "text": query.text} for query in task.queries]
+    yield msgspec.json.Encoder().encode_lines(queries)
+
+    qrels = io.StringIO()
+    writer = csv.writer(qrels, delimiter="\t", lineterminator="\n")
+    writer.writerow(["query-id", "corpus-id", "score"])
+    writer.writerows(
+        (query.id, *graded) for query in task.queries for graded in query.grades.items()
+    )
+    yield qrels.getvalue().encode()

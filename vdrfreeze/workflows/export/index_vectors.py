@@ -21,12 +21,11 @@ from vdrfreeze.formats.index import IndexSpec
 from vdrfreeze.formats.manifest import TaskResult
 from vdrfreeze.formats.task import Page, Task
 from vdrfreeze.outputs.folder import OutputFolder, Write
-from vdrfreeze.pipeline import indexing
-from vdrfreeze.pipeline.embed import result_vectors
 from vdrfreeze.report import exports
+from vdrfreeze.results import result_vectors
 from vdrfreeze.results.result import Result
-from vdrfreeze.retrieval import serving
-from vdrfreeze.store.refs import VectorRef
+from vdrfreeze.retrieval import indexing, serving
+from vdrfreeze.workspace.store.refs import VectorRef
 from vdrfreeze.workspace.workspace import Workspace
 
 METADATA = {"format": "vdrfreeze-index", "version": "1"}

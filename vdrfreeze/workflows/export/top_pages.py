@@ -8,13 +8,16 @@ from typing import NamedTuple
 
 import msgspec
 
-from vdrfreeze import text
+from vdrfreeze import parallel, text
+from vdrfreeze.benchmarks.protocol_task import ProtocolTask
+from vdrfreeze.content.page_job import ImageLoader, RenderRequest, in_reading_order
+from vdrfreeze.content.renderer import PageRenderer
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.task import Query
+from vdrfreeze.outputs import marks
 from vdrfreeze.outputs.folder import OutputFolder
 from vdrfreeze.report.exports import File
 from vdrfreeze.results.result import Result
-from vdrfreeze.workflows.export.page_images import PageImages
 from vdrfreeze.workspace.workspace import Workspace
 
 SHEET = "unjudged.csv"
@@ -22,7 +25,7 @@ CONTEXTS = "contexts.jsonl"
 UNJUDGED_COLUMNS = ("task", "query-id", "corpus-id", "rank", "query", "image", "verdict", "judge")
 
 
-class Hit(NamedTuple):
+class TopPage(NamedTuple):
     """One of a query's top pages."""
 
     rank: int  # from 1
@@ -86,7 +89,9 @@ class TopPagesExport:
         yield from self._images.files()
         yield CONTEXTS, msgspec.json.Encoder().encode_lines(lines)
 
-    def _hits(self, keep: Callable[[Query, str], bool]) -> Iterator[tuple[str, Query, list[Hit]]]:
+    def _hits(
+        self, keep: Callable[[Query, str], bool]
+    ) -> Iterator[tuple[str, Query, list[TopPage]]]:
         """Yield each query with its task's name, and those of its top pages that `keep` accepts."""
         for signed_task in self._result.manifest.tasks:
             if signed_task.variant:
@@ -105,5 +110,45 @@ class TopPagesExport:
             ]
             paths = self._images.add(task, {page for ranked in kept for _, page in ranked})
             for query, ranked in zip(task.queries, kept, strict=True):
-                hits = [Hit(rank, page, paths.get(page, "")) for rank, page in ranked]
+                hits = [TopPage(rank, page, paths.get(page, "")) for rank, page in ranked]
                 yield signed_task.name, query, hits
+
+
+class PageImages:
+    """Collects the pages that an export names, and then gives their files."""
+
+    def __init__(self, ws: Workspace) -> None:
+        self._ws = ws
+        self._renderer = PageRenderer(ws)
+        self._images: dict[str, RenderRequest] = {}  # by path
+
+    def add(self, task: ProtocolTask, page_ids: set[str]) -> dict[str, str]:
+        """Render those of the pages that have an image, and return the images' paths by page id."""
+        pool = {page.id: page for page in task.pages}
+        pages = [pool[page_id] for page_id in sorted(page_ids) if pool[page_id].location]
+        (requests,) = self._renderer.render_tasks([task._replace(pages=pages)])
+        paths = {}
+        for page, request in zip(pages, requests, strict=True):
+            path = f"pages/{self._renderer.rendered[request].pixels[:20]}.png"
+            paths[page.id] = path
+            self._images[path] = request
+        return paths
+
+    def files(self) -> Iterator[File]:
+        """Yield the images, after a .gitignore that keeps test data out of git."""
+        yield "pages/.gitignore", b"*\n"
+        paths = {request: path for path, request in self._images.items()}
+        requests = in_reading_order(paths)
+        loaders = self._renderer.image_loaders(requests)
+        pngs = parallel.in_threads(as_png, loaders, self._ws.machine.threads)
+        with self._ws.stage("Writing", len(requests), "page") as advance:
+            for request, png in zip(requests, pngs, strict=True):
+                yield paths[request], png
+                advance(1)
+
+
+def as_png(load_image: ImageLoader) -> bytes:
+    """Return a page's picture, with the mark that keeps it out of any pool."""
+    out = io.BytesIO()
+    load_image().save(out, "PNG", compress_level=1)
+    return marks.add(out.getvalue(), "page", "png")

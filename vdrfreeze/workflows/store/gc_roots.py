@@ -9,21 +9,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vdrfreeze import paths
-from vdrfreeze.encoders import families
+from vdrfreeze.benchmarks import resolve
+from vdrfreeze.content import bundled_pages
 from vdrfreeze.errors import Unavailable, VdrfreezeError
 from vdrfreeze.formats import encoder, lockfile, model_pin
 from vdrfreeze.formats.base import Pin, Source
 from vdrfreeze.formats.benchmark import SourcedPin, data_id
 from vdrfreeze.formats.manifest import Manifest
 from vdrfreeze.formats.ranking import PoolPage
-from vdrfreeze.pipeline import result_files
-from vdrfreeze.pipeline.data import resolve
-from vdrfreeze.pipeline.embed import result_vectors
-from vdrfreeze.pipeline.render import bundled_pages
-from vdrfreeze.store import history
-from vdrfreeze.store.home import Store
+from vdrfreeze.models.packages import families
+from vdrfreeze.results import result_files, result_vectors
 from vdrfreeze.verifier import signed_result
 from vdrfreeze.verifier.signed_result import SignedResult
+from vdrfreeze.workspace.store import history
+from vdrfreeze.workspace.store.home import Store
 
 
 class BlobReference(NamedTuple):

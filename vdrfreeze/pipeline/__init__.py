@@ -1,1 +1,0 @@
-"""The stages of an evaluation, which cache their work in the store and know no command."""

@@ -1,1 +1,0 @@
-"""From pages to pixels, with a hash for each page."""

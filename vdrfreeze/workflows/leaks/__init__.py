@@ -1,1 +1,0 @@
-"""Finds a benchmark in training data and takes it out, for the `leakage` commands."""

@@ -1,1 +1,0 @@
-"""`search`: answers one query, from a result's system and index or from a folder."""

@@ -1,1 +1,0 @@
-"""`verify`: the verification itself, what a result claims, and the files written for CI."""
