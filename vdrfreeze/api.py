@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from vdrfreeze.benchmarks.prepare import EvalOptions
-from vdrfreeze.choices import KERNELS, TEXT_MODES, TextMode
+from vdrfreeze.choices import KERNELS
 from vdrfreeze.cli.progress import TerminalReporter
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.benchmark import Bench
@@ -45,8 +45,9 @@ def evaluate(
     embeddings: Name | None = None,
     run: Name | None = None,
     chunks: bool = False,
-    settings: Names = (),
-    text: TextMode | None = None,
+    service: Name | None = None,
+    settings: Names | Mapping[str, Any] = (),
+    text: Name | None = None,
     fuse: str | None = None,
     weights: Iterable[float] = (),
     rerank: object = None,
@@ -70,6 +71,8 @@ def evaluate(
     threads: int | None = None,
     python: Name | None = None,
     trust_remote_code: bool = False,
+    allow_hosts: Names = (),
+    sensitive: bool = False,
     key: Name | None = None,
     out: Name | None = None,
     name: str | None = None,
@@ -83,6 +86,8 @@ def evaluate(
     methods `encode_pages(images)` and `encode_queries(texts)`. A list gives a result for each.
     In its place, `systems` may name systems as an experiment's file does.
     """
+    if not (isinstance(columns, Mapping) and isinstance(systems or {}, Mapping)):
+        raise BadInput("`columns` and `systems` are dicts", 'Write columns={"query": "Frage"}.')
     options = EvalOptions(
         Bench.several(
             _names(benchmark), columns, _names(facets), _names(languages), first_page, judge_by
@@ -97,20 +102,17 @@ def evaluate(
         seed=seed,
         dpi=dpi,
     )
-    for keyword, value, known in (
-        ("text", text or "auto", TEXT_MODES),
-        ("kernel", kernel, KERNELS),
-    ):
-        if value not in known:
-            raise BadInput(f"{keyword} cannot be {value!r}", f"Use one of {', '.join(known)}.")
+    if kernel not in KERNELS:
+        raise BadInput(f"kernel cannot be {kernel!r}", f"Use one of {', '.join(KERNELS)}.")
     encoders = encoder if isinstance(encoder, list | tuple) else [encoder]
     flags: dict[str, Any] = {
         "encoders": [one for one in encoders if one is not None],
-        "settings": _names(settings),
+        "settings": dict(settings) if isinstance(settings, Mapping) else _names(settings),
         "embeddings": _path(embeddings),
         "indexes": _names(indexes),
         "run": _path(run),
         "chunks": chunks,
+        "service": _path(service),
         "fuse": fuse,
         "weights": list(weights),
         "rerank": rerank,
@@ -118,18 +120,23 @@ def evaluate(
         "name": name,
     }
     if systems is None:
-        planned = plan.from_flags(options, text=text, out=_path(out), **flags)
-    elif not systems or any(value not in (None, [], False) for value in flags.values()):
+        planned = plan.from_flags(options, text=_text(text), out=_path(out), **flags)
+    elif not systems or any(value not in (None, [], {}, False) for value in flags.values()):
         raise BadInput(
             "`systems` must describe all the systems", "Leave out `encoder` and the like."
         )
     else:
         mistakes = plan.Mistakes("evaluate")
-        members = experiment_file.members(systems, text, Path(), _path(out), mistakes)
+        members = experiment_file.members(systems, _text(text), Path(), _path(out), mistakes)
         mistakes.require_none()
         planned = plan.Plan(options, members, _path(out))
     machine = Machine(TerminalReporter() if progress else Reporter(), threads, device, kernel)
-    ws = Workspace(machine, Permissions(offline, locked, _text(python), trust_remote_code))
+    ws = Workspace(
+        machine,
+        Permissions(
+            offline, locked, _text(python), trust_remote_code, _names(allow_hosts), sensitive
+        ),
+    )
     return _document(evaluation.evaluate(ws, planned, _path(key)).as_json())
 
 
@@ -141,15 +148,19 @@ def verify(
     policy: Name | None = None,
     copies: Names = (),
     encoder: object = None,
+    rerank: object = None,
     tasks: Names = (),
     sample: int | Literal["all"] | None = None,
     seed: int | None = None,
     python: Name | None = None,
     trust_remote_code: bool = False,
+    allow_hosts: Names = (),
+    sensitive: bool = False,
 ) -> dict[str, Any]:
     """Do what `vdrfreeze verify` does. It returns only if every level asked for passed.
 
-    `copies` is --from. The depth `encoder` of an external result needs the object as `encoder`.
+    `copies` is --from. The depth `encoder` of an external result needs the object as `encoder`,
+    or as `rerank`.
     All results in a bundle must pass, and the first one's verdict is returned.
     """
     options = VerifyOptions(
@@ -161,8 +172,11 @@ def verify(
         sample=sample,
         seed=seed,
         encoder=encoder,
+        reranker=rerank,
     )
-    permissions = Permissions(True, False, _text(python), trust_remote_code)
+    permissions = Permissions(
+        False, False, _text(python), trust_remote_code, _names(allow_hosts), sensitive
+    )
     open_ws = cache(
         lambda: Workspace(Machine(Reporter(), device="auto"), permissions, is_read_only=True)
     )

@@ -11,6 +11,8 @@ KERNELS: tuple[KernelName, ...] = get_args(KernelName)
 TextMode = Literal["provided", "layer", "ocr", "auto"]
 TEXT_MODES: tuple[TextMode, ...] = get_args(TextMode)
 
+TextOrigin = Literal[TextMode, "file"]  # file: a parser's output, which --text PATH names
+
 ExportFormat = Literal[
     "trec", "mteb", "csv", "parquet", "sigstore", "contexts", "unjudged", "corpus", "vectors",
     "vidore", "eval-results",

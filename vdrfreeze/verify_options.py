@@ -32,6 +32,7 @@ class VerifyOptions:
     metrics: Sequence[str] = ()  # those that a policy needs proved, beside nDCG@10
     seed: int | None = None  # None: a fresh random one
     encoder: object = None  # for the result of a caller's own Python object
+    reranker: object = None
 
     def __post_init__(self) -> None:
         if self.depth not in DEPTHS:

@@ -9,7 +9,6 @@ import vdrfreeze
 from support import builders
 from support.command import ask, run
 from support.results import lines
-from vdrfreeze.content.text.stage import TextStage
 from vdrfreeze.formats.manifest import Check
 from vdrfreeze.formats.system import SYSTEM_KINDS, SystemKind, SystemRecord, system_id
 from vdrfreeze.formats.vectors import Embedding
@@ -20,7 +19,15 @@ from vdrfreeze.models.running import Runner
 from vdrfreeze.report import columns
 from vdrfreeze.retrieval import ranking_rules
 from vdrfreeze.systems import kinds
-from vdrfreeze.systems.base import FULL, Description, Run, System, bare_pool, text_mode
+from vdrfreeze.systems.base import (
+    FULL,
+    Description,
+    Run,
+    System,
+    bare_pool,
+    recorded_text,
+    text_stage,
+)
 from vdrfreeze.workspace.store.cache import CacheKeys
 
 
@@ -29,9 +36,9 @@ class SharedWords(System):
 
     kinds = ("shared-words",)
 
-    def __init__(self, ws, mode):
+    def __init__(self, ws, text):
         super().__init__(ws)
-        self._text = TextStage(ws, mode)
+        self._text = text
 
     @classmethod
     def is_named_by(cls, spec):
@@ -39,11 +46,11 @@ class SharedWords(System):
 
     @classmethod
     def from_spec(cls, ws, spec):
-        return cls(ws, spec.text)
+        return cls(ws, text_stage(ws, spec))
 
     @classmethod
     def from_result(cls, ws, result, copies):
-        return cls(ws, text_mode(result))
+        return cls(ws, recorded_text(ws, result, copies))
 
     def retrieve(self, tasks, parents):
         for task in tasks:

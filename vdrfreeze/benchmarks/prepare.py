@@ -43,6 +43,7 @@ class EvalOptions:
     dpi: int | None = None
 
     def __post_init__(self) -> None:
+        limits.require_integer("seed", self.seed, 0, 2**32)
         if self.dpi is not None:
             limits.require_integer("dpi", self.dpi, 1, limits.DPI)
 

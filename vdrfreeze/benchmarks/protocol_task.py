@@ -1,12 +1,12 @@
 """Applies a protocol's rules to a task, which decide the pages and queries that are scored."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from vdrfreeze.catalog import mteb
-from vdrfreeze.errors import BadInput
+from vdrfreeze.errors import BadInput, CheckFailed
 from vdrfreeze.formats import revisions
 from vdrfreeze.formats.protocol import Protocol
 from vdrfreeze.formats.ranking import Judgment
@@ -20,6 +20,20 @@ class ProtocolTask(NamedTuple):
     protocol: Protocol
     pages: list[Page]  # an id repeats only where the protocol scores each of a page's rows
     queries: list[Query]
+    unchunked: list[Page] | None = None  # the pages, if `pages` has a row for each of their chunks
+
+    @property
+    def whole(self) -> "ProtocolTask":
+        """The task without rows for chunks."""
+        return self._replace(pages=self.unchunked or self.pages, unchunked=None)
+
+    def with_rows(self, ids: Iterable[str]) -> "ProtocolTask":
+        """Return the task with a row for each chunk, given the id of each one's page."""
+        by_id = {page.id: page for page in reversed(self.whole.pages)}
+        rows = [by_id.get(page_id) for page_id in ids]
+        if dict.fromkeys(page and page.id for page in rows).keys() != by_id.keys():
+            raise CheckFailed(f"the chunks of {self.base.name} are not those of its pages")
+        return self._replace(pages=list(filter(None, rows)), unchunked=self.whole.pages)
 
     def judgments(self) -> list[Judgment]:
         """Return each query's facets and grades, in query order, as a result stores them."""

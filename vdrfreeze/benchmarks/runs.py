@@ -6,11 +6,13 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import pairwise
+from functools import cache, partial
+from itertools import pairwise, product
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+from vdrfreeze.benchmarks.cited_pages import DOCUMENT_COLUMNS, PAGE_COLUMNS, CitedPages
 from vdrfreeze.benchmarks.layouts.beir import QRELS
 from vdrfreeze.benchmarks.tables import cells, delimited, names, reader, text_file, workbook
 from vdrfreeze.benchmarks.tables.headers import Columns
@@ -24,7 +26,10 @@ SPACED_LINE = re.compile(r"\s*(\S+)\s+\S+\s+(.+?)\s+(\d+(?:\.0+)?)\s+(\S+)\s+\S+
 MAX_LINE_CHARACTERS = 4095  # bounds the time that SPACED_LINE can spend backtracking
 HEADER_LINE = re.compile(r".*\brank\s+score\b\D*", re.IGNORECASE)
 JSON_OBJECT = re.compile(r'\s*\{\s*["}]')
-COLUMNS = Columns(QRELS, {"score": ("score", "similarity", "sim"), "rank": ("rank", "position")})
+NUMBERS = {"score": ("score", "similarity", "sim"), "rank": ("rank", "position")}
+# With both of these, a table names a page as questions.csv does.
+CITING = {"document": DOCUMENT_COLUMNS, "pages": PAGE_COLUMNS}
+COLUMNS = Columns({**QRELS, "corpus-id": (*QRELS["corpus-id"], *PAGE_COLUMNS)}, NUMBERS | CITING)
 ADVICE = (
     "Each line of a TREC run is: query Q0 page rank score tag. A table needs a header row of "
     "query, page and score. JSON holds {query: {page: score}}."
@@ -214,12 +219,17 @@ def _json_hits(by_query: _Object, name: str) -> Iterator[RunLine]:
 def _table_hits(rows: list[reader.TableRow], name: str, task: Task) -> Iterator[RunLine]:
     """Read the rows of a table. A comma in a score is a decimal one, unless all are like 1,234.
 
-    Ids match as loosely as in qrels, since a spreadsheet turns 007 into 7.
+    Ids match as loosely as in qrels, since a spreadsheet turns 007 into 7. A query may also be
+    named by its text.
     """
     known = {
         "query-id": names.Names((q.id for q in task.queries + task.unjudged_queries), names.IDS),
         "corpus-id": names.Names((page.id for page in task.pages), names.IDS),
     }
+    cited = cache(partial(CitedPages, task))
+    texts = defaultdict(list)
+    for asked in task.queries + task.unjudged_queries:
+        texts[" ".join(asked.text.split())].append(asked.id)
     if rows and not {"score", "rank"} & rows[0].cells.keys():
         advice = "Name one of them score or rank. Negate distances, so that the best is highest."
         raise BadInput(f"{name} has no column for: score", advice)
@@ -228,7 +238,7 @@ def _table_hits(rows: list[reader.TableRow], name: str, task: Task) -> Iterator[
         problem = f"{name}: the comma in the score {with_comma[0]} could mark thousands or decimals"
         raise BadInput(problem, "Write scores with a decimal point, and no other separator.")
     for row in rows:
-        written = {key: cells.text(row, key) or "" for key in COLUMNS.optional}
+        written = {key: cells.text(row, key) or "" for key in NUMBERS}
         score = _number(written["score"].replace(",", "."))
         rank = _number(written["rank"].replace(",", "."))
         needed = "score" if "score" in row.cells else "rank"
@@ -236,8 +246,22 @@ def _table_hits(rows: list[reader.TableRow], name: str, task: Task) -> Iterator[
             problem = f"{row.origin}: the {needed} {written[needed]!r} is not a number"
             raise BadInput(problem, "Write it plainly, as in -1234.5, or delete the row.")
         typed = {key: cells.identifier(row, key) for key in known}
-        query, page = (known[key].find(typed[key], row.origin) or typed[key] for key in known)
-        yield RunLine(query, page, score, rank, f"{row.unit} {row.number}")
+        query, page = (known[key].find(typed[key], row.origin) for key in known)
+        pages = [page or typed["corpus-id"]]
+        if CITING.keys() <= row.cells.keys() and (task.spec.layout == "documents" or not page):
+            pages = _cited(row, cited(), 1 if task.spec.first_page == 0 else 0) or pages
+        by_text = texts.get(" ".join(typed["query-id"].split()), [typed["query-id"]])
+        for one, own in product([query] if query else by_text, pages):
+            yield RunLine(one, own, score, rank, f"{row.unit} {row.number}")
+
+
+def _cited(row: reader.TableRow, pages: CitedPages, shift: int) -> list[str]:
+    """Return the pages that a row names by document and number. A cell may hold an id instead."""
+    if "#page=" in (cells.text(row, "pages") or ""):
+        return []
+    numbers: list[int | None] = [number + shift for number in cells.page_numbers(row)]
+    document = cells.identifier(row, "document")
+    return [pages.find(document, number, row.origin) for number in numbers or [None]]
 
 
 def _number(text: str) -> float | None:

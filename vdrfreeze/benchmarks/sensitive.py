@@ -9,10 +9,11 @@ from typing import TypeVar
 
 from vdrfreeze.catalog import identity
 from vdrfreeze.catalog.identity import PinnedTask
-from vdrfreeze.errors import BadInput
+from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.benchmark import TaskSpec
 from vdrfreeze.progress import counted
 from vdrfreeze.workspace.store.home import Store
+from vdrfreeze.workspace.workspace import Workspace
 
 PAGE_ROLES = ("documents", "corpus", "images", "rows")
 ADVICE = "Add --sensitive if you may hand on its pages and text."
@@ -60,3 +61,12 @@ def _is_marked(spec: TaskSpec) -> bool:
 
 def _page_files(task: PinnedTask) -> set[str]:
     return {pin.sha256 for role in PAGE_ROLES for pin in task.files.get(role, [])}
+
+
+def require_sendable(
+    ws: Workspace, task: PinnedTask, host: str, is_verifying: bool = False
+) -> None:
+    """Refuse to send a sensitive task to a server, unless the user has allowed it."""
+    if not ws.permissions.sends_sensitive and among(ws.store, [task]):
+        problem = f"{task.spec.name} is sensitive, and would be sent to {host}"
+        raise (Unavailable if is_verifying else BadInput)(problem, f"None of it was sent. {ADVICE}")

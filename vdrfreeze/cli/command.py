@@ -34,6 +34,8 @@ class Services(NamedTuple):
     trust_remote_code: bool = False
     offline: bool = False
     locked: bool = False
+    hosts: tuple[str, ...] = ()
+    sends_sensitive: bool = False
     is_dry: bool = False
     ray: str | None = None
 
@@ -44,7 +46,9 @@ class Services(NamedTuple):
         from vdrfreeze.workspace.workspace import Permissions, Workspace
 
         machine = Machine(TerminalReporter(), self.threads, self.device, self.kernel, sys.argv[1:])
-        permissions = Permissions(*(getattr(self, name) for name in Permissions._fields))
+        permissions = Permissions(
+            **{k: v for k, v in self._asdict().items() if k in Permissions._fields}
+        )
         return Workspace(machine, permissions, is_read_only, self.is_dry)
 
     @contextmanager

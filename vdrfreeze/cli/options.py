@@ -104,6 +104,28 @@ python = click.option(
 trust_remote_code = click.option(
     "--trust-remote-code", is_flag=True, help="Run the code that comes with a model's files."
 )
+allow_host = click.option(
+    "--allow-host",
+    "hosts",
+    multiple=True,
+    metavar="HOST",
+    help="Call this host, though a file names it. Repeat for several.",
+)
+SERVERS = (
+    allow_host,
+    click.option(
+        "--sensitive",
+        "sends_sensitive",
+        is_flag=True,
+        help="Send even a sensitive task to a server.",
+    ),
+)
+text = click.option(
+    "--text",
+    metavar="MODE|PATH",
+    help="Where a text system gets a page's words: provided, layer, ocr, auto (the default), or a "
+    "parser's output.",
+)
 HARDWARE = (device, kernel, threads)
 OWN_CODE = (python, trust_remote_code)  # nothing but the command line lets such code run
 FETCHING = (offline, locked)

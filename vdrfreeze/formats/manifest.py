@@ -100,6 +100,11 @@ class Score(Measures, frozen=True, kw_only=True):
     languages: dict[str, Languages] | msgspec.UnsetType = msgspec.UNSET
 
     @property
+    def has_chunks(self) -> bool:
+        """Whether the pool has a row for each chunk of a page."""
+        return bool(self.text and self.text.has_chunks)
+
+    @property
     def has_vectors(self) -> bool:
         """Whether the rankings follow from stored vectors."""
         return self.digests.query_vectors is not None

@@ -1,18 +1,20 @@
 """A page's text, and the file that holds the text of a pool.
 
-The file is JSON Lines: a header, and then a line for each page in the pool's order. Fields are
-declared in alphabetical order and numbers are integers, so the same text has the same bytes.
+The file is JSON Lines: a header, and then a line for each page, or for each of its chunks, in the
+pool's order. Fields are declared in alphabetical order and numbers are integers, so the same text
+has the same bytes.
 """
 
 import re
 from bisect import bisect_right
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from io import StringIO
 from itertools import pairwise
 from math import nan
 from typing import Annotated
 
 import msgspec
+from msgspec.structs import replace
 
 from vdrfreeze import digests
 from vdrfreeze.formats.base import Record
@@ -22,6 +24,8 @@ from vdrfreeze.languages import known
 
 HEADER = b'{"format":"vdrfreeze-text","version":1}\n'
 HEADER_WITH_JOINS = b'{"format":"vdrfreeze-text","version":2}\n'  # some page has `joins`
+HEADER_WITH_CHUNKS = b'{"format":"vdrfreeze-text","version":3}\n'  # it may have `more` or `span`
+HEADERS = (HEADER, HEADER_WITH_JOINS, HEADER_WITH_CHUNKS)
 GRID = 10_000  # a position is in these parts of the page's width or height
 
 
@@ -33,8 +37,10 @@ class PageText(Record, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """
 
     joins: list[int] | msgspec.UnsetType = msgspec.UNSET
+    more: bool | msgspec.UnsetType = msgspec.UNSET  # a further chunk of the last line's page
     positions: list[Annotated[int, msgspec.Meta(ge=0, le=GRID)]] | None = None
     source: TextSource
+    span: int | msgspec.UnsetType = msgspec.UNSET  # the pages that have this chunk, if several do
     text: str
 
     def __post_init__(self) -> None:
@@ -98,6 +104,24 @@ class PageText(Record, frozen=True, kw_only=True, forbid_unknown_fields=True):
         placed = zip(texts, self.positions[::2], self.positions[1::2], strict=True)
         return [Word(text, x / GRID, y / GRID) for text, x, y in placed]
 
+    def chunks(self, size: int, overlap: int) -> list["PageText"]:
+        """Cut the text into chunks of so many words. A character of Chinese or Thai is a word."""
+        starts = self._starts() if self.positions is not None else list(_word_starts(self.text))
+        if len(starts) <= size:
+            return [self]
+        ends = [*starts[1:], len(self.text)]
+        chunks = []
+        for first in range(0, len(starts) - overlap, size - overlap):
+            after = min(first + size, len(starts))
+            start, end = starts[first], ends[after - 1]
+            joins = [join - start for join in self.joins or () if start < join < end]
+            positions = self.positions and self.positions[2 * first : 2 * after]
+            text = self.text[start:end].rstrip()
+            chunks.append(
+                replace(self, joins=joins or msgspec.UNSET, positions=positions, text=text)
+            )
+        return chunks
+
     def centres_at(self, offsets: Iterable[int]) -> list[tuple[float, float]]:
         """Return the centre of the word that each of these characters of the text belongs to."""
         starts = self._starts()
@@ -107,6 +131,15 @@ class PageText(Record, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def _starts(self) -> list[int]:
         spaced = (space.end() for space in re.finditer(" ", self.text))
         return sorted([0, *spaced, *(self.joins or ())])
+
+
+def _word_starts(text: str) -> Iterator[int]:
+    for word in re.finditer(r"\S+", text):
+        yield word.start()
+        for place in () if word[0].isascii() else range(word.start() + 1, word.end()):
+            is_border = known.is_unspaced(text[place]) or known.is_unspaced(text[place - 1])
+            if is_border and text[place].isalnum():
+                yield place
 
 
 NO_TEXT = PageText(source="none", text="")

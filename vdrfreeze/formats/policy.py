@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from vdrfreeze.choices import Depth, TextMode
+from vdrfreeze.choices import Depth, TextOrigin
 from vdrfreeze.formats.base import Settings
 
 Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
@@ -57,7 +57,7 @@ class Policy(Settings, frozen=True):
     tasks: list[str] = []
     lockfiles: list[str] = []
     encoder: str | None = None
-    text: TextMode | None = None
+    text: TextOrigin | None = None
     sample: Positive | Literal["all"] | None = None  # None: all
     max_inflation: Fraction | None = None
     exact_vectors: bool = False
@@ -69,5 +69,6 @@ class Policy(Settings, frozen=True):
     audit_threshold: Positive | None = None  # None: the policy's
     allow_partial: bool = False
     allow_imported: bool = False
+    allow_served: bool = False
     allow_unpinned: bool = False
     allow_stated_encoder: bool = False

@@ -9,13 +9,13 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from vdrfreeze import limits
-from vdrfreeze.choices import TextMode
-from vdrfreeze.formats.base import Count, Digest, Record
+from vdrfreeze.choices import TextOrigin
+from vdrfreeze.formats.base import Count, Digest, Pin, Record
 
 TOP = 100  # the pages kept for each query
 
 Grade = Annotated[int, msgspec.Meta(ge=-limits.GRADE, le=limits.GRADE)]
-TextSource = Literal["provided", "layer", "ocr", "none"]  # none: the page has no text
+TextSource = Literal["provided", "layer", "ocr", "file", "none"]  # none: the page has no text
 
 
 class PoolPage(Record, frozen=True):
@@ -26,13 +26,31 @@ class PoolPage(Record, frozen=True):
     vectors: Digest | None  # None: a run was imported
 
 
+class Chunking(Record, frozen=True):
+    """How a page's text is cut, in words."""
+
+    chunk: Annotated[int, msgspec.Meta(ge=1, le=10**6)]
+    overlap: Count = 0
+
+    def __post_init__(self) -> None:
+        if 10 * self.overlap > 9 * self.chunk:
+            raise ValueError("the overlap can be at most nine tenths of the chunk")
+
+
 class TextRecord(Record, frozen=True):
     """Names the file of a pool's text. The file stays in the store, outside the result."""
 
-    mode: TextMode  # as --text gave it
+    mode: TextOrigin  # as --text gave it
     sha256: Digest
     pages: dict[TextSource, Count]  # how many have their text from each source
     ocr: dict[str, Any] | None  # its settings and its models' digests; None: it read no page
+    files: list[Pin] | msgspec.UnsetType = msgspec.UNSET  # a parser's output
+    chunking: Chunking | msgspec.UnsetType = msgspec.UNSET
+
+    @property
+    def has_chunks(self) -> bool:
+        """Whether a page may have several texts, each with a row of its own in the pool."""
+        return self.mode == "file" or bool(self.chunking)
 
 
 class Judgment(Record, frozen=True):

@@ -8,6 +8,7 @@ from typing import Any
 from vdrfreeze.errors import BadInput
 
 Changes = Mapping[str, Any]
+CHUNK_KEYS = ("pages.chunk", "pages.overlap")  # which every text system has
 ADVICE = "Write a setting as in pages.most_tokens=768 or 'queries.prefix=Query: '."
 
 

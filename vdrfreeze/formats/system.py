@@ -20,6 +20,7 @@ class SystemKind(NamedTuple):
     has_vectors: bool = True  # its rankings follow from stored vectors, by MaxSim
     is_imported: bool = False  # it ran elsewhere, so it has no id and cannot be run again
     is_derived: bool = False  # it ranks from the rankings of other results, its parents
+    is_served: bool = False  # a server runs it, so no hash covers what it is
     model: str | None = None  # the row of `models.finding.MODELS` that makes its vectors
 
 
@@ -33,6 +34,11 @@ SYSTEM_KINDS = {
     "mixed-external": SystemKind(
         "an external encoder", renders=True, reads_text=True, model="object"
     ),
+    "served": SystemKind("a served model", renders=True, is_served=True, model="served"),
+    "text-served": SystemKind(
+        "a served text model", reads_text=True, is_served=True, model="served"
+    ),
+    "service": SystemKind("a live search service", has_vectors=False, is_served=True),
     "bm25": SystemKind("a lexical baseline", reads_text=True, has_vectors=False),
     "imported-vectors": SystemKind("imported vectors", is_imported=True),
     "imported-run": SystemKind("an imported run", has_vectors=False, is_imported=True),
@@ -79,6 +85,11 @@ class SystemRecord(Record, frozen=True):
         return self.traits.is_imported
 
     @property
+    def is_served(self) -> bool:
+        """Whether a server runs it, or its model."""
+        return self.model.traits.is_served
+
+    @property
     def reads_text(self) -> bool:
         """Whether it read the text that --text chose."""
         return self.traits.reads_text
@@ -98,13 +109,15 @@ class SystemRecord(Record, frozen=True):
         return SystemRecord(model.kind, name, identity, model.settings, self.files, self.origin)
 
     def deepest_level(self, with_vectors: bool) -> Depth:
-        """Return how deeply its result can be verified from stored files, with no Python object."""
+        """Return how deeply its result can be verified from stored files alone."""
         traits = self.traits
+        if traits.is_derived:
+            return "scores" if self.is_served or self.model.traits.model == "object" else "encoder"
         if not traits.has_vectors:
-            return "inputs" if traits.is_imported and not traits.is_derived else "encoder"
+            return "inputs" if traits.is_imported or traits.is_served else "encoder"
         if not with_vectors:
             return "inputs"
-        return "scores" if traits.model in (None, "object") else "encoder"
+        return "scores" if traits.is_served or traits.model in (None, "object") else "encoder"
 
     @property
     def history_key(self) -> str | list[str]:

@@ -1,7 +1,7 @@
 """The interface that every kind of model implements."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -15,6 +15,7 @@ from vdrfreeze.formats.settings import Changes
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.formats.task import Task
 from vdrfreeze.models.cut_pages import Cutting
+from vdrfreeze.models.forecast import Traffic
 from vdrfreeze.models.running import Runner
 from vdrfreeze.workspace.machine import Machine
 from vdrfreeze.workspace.snapshot import Snapshot
@@ -26,6 +27,14 @@ from vdrfreeze.workspace.workspace import Workspace
 Unit = Literal["page", "query"]
 Part = Literal["pixels", "text", "id", "words"]  # words: a PDF's text layer, whatever --text says
 Gives = Literal["vector", "vectors", "pair score"]
+Layout = Literal["multi-vector", "single-vector", "cross-encoder"]
+# By layout. MTEB's wrappers state none, and may give many vectors.
+GIVES: dict[Layout | None, Gives] = {
+    "single-vector": "vector",
+    "multi-vector": "vectors",
+    "cross-encoder": "pair score",
+    None: "vectors",
+}
 PIXELS: frozenset[Part] = frozenset(["pixels"])
 TEXT: frozenset[Part] = frozenset(["text"])
 
@@ -69,6 +78,7 @@ class Model(ABC):
     precision: str | None = None  # of its arithmetic, if that is known
     implied_text: TextMode | None = None  # the --text that its name stands for
     uses_onnxruntime = False
+    runs_here = False  # it is not sent to a cluster
 
     @classmethod
     @abstractmethod
@@ -160,6 +170,10 @@ class Model(ABC):
 
     def cutting(self) -> Cutting | None:
         """Say how the model cuts a long page's text, if it is known to."""
+        return None
+
+    def traffic(self, pages: Iterable[str | None], queries: Sequence[str]) -> Traffic | None:
+        """Say what would leave this machine for these inputs. None stands for an unread page."""
         return None
 
     def runs_on(self, ws: Workspace) -> str:

@@ -76,6 +76,27 @@ def probe_pages(reads: str) -> list[Any]:
     ]
 
 
+def long_probes() -> tuple[PageInput, str]:
+    """Return a page and a query that are larger than real ones, so that any limit shows."""
+    words = " ".join((*TEXTS, *QUERIES)).split()
+    text = " ".join(f"{words[n * n % 97 % len(words)]}{'.' * (n % 13 == 12)}" for n in range(2000))
+    tile = probe_pages("pixels")[0]
+    image = Image.new("RGB", (1700, 2200), "white")
+    for n in range(120):
+        image.paste(tile, (n * 389 % 1700, n * 733 % 2200))
+    return PageInput("probe-3", PageText(source="provided", text=text), image), text[:1000]
+
+
+def check_pair_scores(scores: Sequence[float]) -> list[Check]:
+    """Check a reranker's scores for the probe pairs, as `check_probes` does vectors."""
+    not_finite = [] if np.isfinite(scores).all() else ["a probe pair scores NaN or infinity"]
+    same = ["the probe pairs all have one score"] if len(set(scores)) == 1 else []
+    return [
+        Check.of("finite", not_finite, "no NaN or infinity"),
+        Check.of("collapse", same, "different inputs differ"),
+    ]
+
+
 def probe(encoder: Encoder, reads: str) -> ProbeOutputs:
     """Encode the probe pages and queries, first one at a time and then in batches."""
     pages = [encoder.prepare(page) for page in probe_pages(reads)]

@@ -8,7 +8,6 @@ from itertools import islice, repeat
 from typing import NamedTuple, Self
 
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
-from vdrfreeze.choices import TextMode
 from vdrfreeze.content import page_job
 from vdrfreeze.content.page_job import RenderInfo, RenderRequest
 from vdrfreeze.content.renderer import PageRenderer
@@ -51,7 +50,7 @@ class PageParts(NamedTuple):
 class EncoderSource:
     """An `EmbeddingSource` that gives a model what it reads of each page, through the cache."""
 
-    def __init__(self, ws: Workspace, model: Model, mode: TextMode | None) -> None:
+    def __init__(self, ws: Workspace, model: Model, text: TextStage | None) -> None:
         self._ws = ws
         self.model = model
         self.width: int | None = model.width
@@ -59,7 +58,7 @@ class EncoderSource:
         self.provider = ws.provider if model.uses_onnxruntime else None
         self.default_indexes = model.default_indexes
         self._renders = not model.reads.isdisjoint(["pixels", "words"])
-        self._text = TextStage(ws, mode) if "text" in model.reads else None
+        self._text = (text or TextStage(ws, None)) if "text" in model.reads else None
 
     def check(self, degrades: bool) -> None:
         if self._text:
@@ -73,40 +72,50 @@ class EncoderSource:
     def record(self) -> SystemRecord:
         return self.model.record()
 
+    def rows_of(self, task: ProtocolTask) -> ProtocolTask:
+        self.model.for_task(task.base)  # which may refuse the task, before its text is made
+        return self._text.of(task).rows_of(task) if self._text and self._text.has_chunks else task
+
     def forecast(self, workload: Workload, specs: Sequence[IndexSpec]) -> Forecast:
+        store = self._ws.store
         renderer = PageRenderer(self._ws)
-        page_keys: set[bytes] = set()
-        query_keys: set[bytes] = set()
-        unknown: set[Hashable] = set()  # the pages whose keys depend on work that is yet to do
+        pages: dict[Hashable, TextRef | None] = {}  # by key, or by place if work to do decides that
+        queries: dict[bytes, str] = {}
         unrendered: dict[RenderRequest, int] = {}  # each with its resolution
         for task in workload.tasks:
+            own = self.for_task(task.base)
+            text = self._text.of(task) if self._text and self._text.is_quick(task) else None
+            rows = text.rows_of(task) if text else task
             requests = []
-            if self._renders and all(page.location for page in task.pages):
-                requests = [RenderRequest.of(page, task.base) for page in task.pages]
+            if self._renders and all(page.location for page in rows.pages):
+                requests = [RenderRequest.of(page, task.base) for page in rows.pages]
                 renderer.look_up(requests)
             new = (r for r in requests if r.is_pdf and r not in renderer.rendered)
             unrendered |= dict.fromkeys(new, task.base.spec.render.dpi)
-            known: list[int] = []
-            if self._text is None or self._text.cached(task):
-                known = [
-                    row for row, request in enumerate(requests) if request in renderer.rendered
-                ]
-                known = known if self._renders else list(range(len(task.pages)))
-            texts = self._text.of(task).refs if self._text and known else []
-            own = self.for_task(task.base)
-            page_keys.update(own._keys(page_parts(task, known, texts, requests, renderer)))
-            for row in set(range(len(task.pages))).difference(known):
-                unknown.add(requests[row] if requests else (task.base.spec.name, row))
+            known = [row for row, request in enumerate(requests) if request in renderer.rendered]
+            known = known if self._renders else list(range(len(rows.pages)))
+            known = known if text or not self._text else []
+            parts = page_parts(rows, known, text.refs if text else [], requests, renderer)
+            pages |= zip(own._keys(parts), (part.text for part in parts), strict=True)
+            for row in set(range(len(rows.pages))).difference(known):
+                pages[requests[row] if requests else (task.base.spec.name, row)] = None
             cache_keys = own.model.cache_keys("query", self.provider)
-            query_keys.update(cache_keys.key(query.text) for query in task.queries)
-        stored = self._ws.store.vectors.find(page_keys | query_keys).keys()
-        pages = len(page_keys - stored) + len(unknown) + workload.unread_pages
+            queries |= {cache_keys.key(query.text): query.text for query in task.queries}
+        stored = store.vectors.find({key for key in (*pages, *queries) if isinstance(key, bytes)})
+        refs = [ref for key, ref in pages.items() if key not in stored] + [
+            None
+        ] * workload.unread_pages
+        asked = [text for key, text in queries.items() if key not in stored]
         model = self.model
+        texts = (ref and ref.load(store).text for ref in refs)
         return Forecast(
-            pages=pages,
-            queries=len(query_keys - stored) + workload.unread_queries,
-            vector_bytes=forecast.vector_bytes(pages, model.page_vectors, model.width, specs),
+            pages=len(refs),
+            queries=len(asked) + workload.unread_queries,
+            vector_bytes=forecast.vector_bytes(len(refs), model.page_vectors, model.width, specs),
             pixel_bytes=sum(map(forecast.pixel_bytes, unrendered.values())),
+            traffic=model.traffic(texts, asked + workload.unread_texts)
+            if self._ws.is_dry
+            else None,
         )
 
     def embed(self, tasks: Sequence[ProtocolTask]) -> list[TaskEmbeddings]:
@@ -132,7 +141,7 @@ class EncoderSource:
         missing = {key: page for key, page in zip(keys, pages, strict=True) if key not in stored}
         if missing := _in_reading_order(missing):
             job = EncodePages(self.model.loader(), self.model.reads)
-            outputs = self._ws.map(job, list(missing.values()))
+            outputs = self._ws.map(job, list(missing.values()), self.model.runs_here)
             names = {key: f"page {page.id}" for key, page in missing.items()}
             stored |= self._save(names, outputs, "page")
         return [stored[key] for key in keys]
@@ -143,7 +152,9 @@ class EncoderSource:
         keys = {text: cache_keys.key(text) for text in names}
         stored = self._ws.store.vectors.find(keys.values())
         if missing := [text for text, key in keys.items() if key not in stored]:
-            outputs = self._ws.map(EncodeQueries(self.model.loader()), missing)
+            outputs = self._ws.map(
+                EncodeQueries(self.model.loader()), missing, self.model.runs_here
+            )
             stored |= self._save({keys[text]: names[text] for text in missing}, outputs, "query")
         return {text: stored[key] for text, key in keys.items()}
 

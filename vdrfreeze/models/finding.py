@@ -12,12 +12,14 @@ from vdrfreeze.models.base import Model, ModelFiles, require_use
 from vdrfreeze.models.libraries.library_model import LibraryModel
 from vdrfreeze.models.packages.package import PackageModel
 from vdrfreeze.models.python_object import ObjectModel
+from vdrfreeze.models.served.model import ServedModel
 from vdrfreeze.workspace.store.home import Store
 from vdrfreeze.workspace.workspace import Workspace
 
 # By `SystemKind.model`. A name goes to the first that takes it, and a package takes any.
 MODELS: dict[str, type[Model]] = {
     "object": ObjectModel,
+    "served": ServedModel,
     "library": LibraryModel,
     "package": PackageModel,
 }

@@ -33,10 +33,27 @@ class Workload(NamedTuple):
         texts = {query.text for task in self.tasks for query in task.queries}
         return len(texts) + self.unread_queries
 
+    @property
+    def unread_texts(self) -> list[str]:
+        """A stand-in of a usual length for each query that cannot be read yet."""
+        return [
+            f"query {n}, which has about as many words as most" for n in range(self.unread_queries)
+        ]
+
     def as_unread(self) -> "Workload":
         """Return the same amount of work, for a system of which the cache can know nothing."""
         pages = {(t.base.spec.name, t.base.degradation, p.id) for t in self.tasks for p in t.pages}
         return Workload([], len(pages) + self.unread_pages, self.queries)
+
+
+class Traffic(Record, frozen=True):
+    """The most that would be sent to a server. Tokens are estimated, and an image has none."""
+
+    host: str
+    requests: int
+    tokens: int
+    pages: int = 0  # or chunks, or pairs
+    queries: int = 0
 
 
 class Forecast(Record, frozen=True):
@@ -47,6 +64,7 @@ class Forecast(Record, frozen=True):
     pairs: int = 0  # of a query and a page, to rerank
     vector_bytes: int = 0
     pixel_bytes: int = 0  # of rendered pages, which all systems share
+    traffic: Traffic | None = None
 
 
 def vector_bytes(pages: int, vectors: int, width: int, specs: Iterable[IndexSpec]) -> int:

@@ -57,7 +57,7 @@ def score(ws: Workspace, model: Model, pairs: Sequence[Pair]) -> list[int]:
     by_key = dict(zip(keys, pairs, strict=True))
 
     def score_all(missing: list[Pair]) -> Iterator[int]:
-        values = ws.map(ScorePairs(model.loader()), missing)
+        values = ws.map(ScorePairs(model.loader()), missing, model.runs_here)
         return map(partial(_integer, model.name), missing, values)
 
     requests = {key: page.request for key, (_, page) in by_key.items() if isinstance(page, Pixels)}

@@ -1,10 +1,12 @@
-"""Runs a caller's own Python object as an encoder.
+"""Runs a caller's own Python object as an encoder or a reranker.
 
-We cannot hash its weights. It is known by its declared settings and by the exact vectors that it
-gives for the probes, so a new checkpoint or prompt never meets the old one's cached vectors.
+We cannot hash its weights. It is known by its declared settings and by its outputs for the probes,
+so a new checkpoint, prompt or chunk size never meets the old one's cached vectors.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,12 +17,14 @@ from vdrfreeze import canonical
 from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats import vectors
 from vdrfreeze.formats.manifest import Check
-from vdrfreeze.formats.settings import Changes
+from vdrfreeze.formats.ranking import TOP
+from vdrfreeze.formats.settings import CHUNK_KEYS, Changes
 from vdrfreeze.formats.system import SystemRecord, system_id
 from vdrfreeze.formats.vectors import Embedding
-from vdrfreeze.models import checking
+from vdrfreeze.models import checking, probes
 from vdrfreeze.models.base import PIXELS, Loader, Model, Part, Unit, require_passed
-from vdrfreeze.models.running import PageInput, Runner
+from vdrfreeze.models.probes import Outputs
+from vdrfreeze.models.running import Encoder, PageInput, PairsAsPages, Runner
 from vdrfreeze.retrieval import fixed
 from vdrfreeze.workspace.machine import GPU_BATCH, Machine
 from vdrfreeze.workspace.runtime.graph import OutOfMemory
@@ -28,6 +32,8 @@ from vdrfreeze.workspace.store.cache import CacheKeys
 from vdrfreeze.workspace.store.home import Store
 from vdrfreeze.workspace.workspace import Workspace
 
+ROUNDING = 1e-6  # outputs that differ by less are the same, even if no noise was seen
+RERANKER_ADVICE = "A reranker is called with a query and a list of pages, and returns their scores."
 ADVICE = (
     "An encoder has encode_pages(images) and encode_queries(texts), which each return one array of "
     "tokens x width, or one vector, for each input."
@@ -37,29 +43,28 @@ PAGE_INPUTS: dict[str, Part] = {"images": "pixels", "texts": "text", "ids": "id"
 
 
 class ObjectModel(Model):
-    """An object with `encode_pages` and `encode_queries`. It is its own loader."""
+    """An object with `encode_pages` and `encode_queries`, or one that scores pairs.
 
-    def __init__(self, encoder: Any) -> None:
-        self._encoder = ExternalEncoder(encoder)
+    It is its own loader.
+    """
+
+    runs_here = True
+
+    def __init__(self, store: Store, given: Any, reranks: bool = False) -> None:
+        self._encoder = ExternalEncoder(given, reranks)
         self.name = self._encoder.name
         self.reads = self._encoder.reads
-        self.trained_widths = getattr(encoder, "trained_widths", None)
-        self._batch_size = max(1, int(getattr(encoder, "batch_size", GPU_BATCH)))
+        self.trained_widths = getattr(given, "trained_widths", None)
+        self._batch_size = max(1, int(getattr(given, "batch_size", TOP if reranks else GPU_BATCH)))
         self._runner: Runner | None = None
-        self._declared = getattr(encoder, "settings", {})
+        self._declared = getattr(given, "settings", {})
         try:
             canonical.encode(self._declared)
         except (TypeError, ValueError) as error:
             raise BadInput(f"{self.name}.settings is not plain JSON: {error}", ADVICE) from error
-
-        probed = checking.probe(self._encoder, "pixels" if self.reads == PIXELS else "text")
-        self.width = probed.alone[0].vectors.shape[-1]
-        self.page_vectors = len(probed.alone[0].vectors)
-        self.gives = "vector" if all(len(one.vectors) == 1 for one in probed.alone) else "vectors"
-        self._checks = checking.check_probes(probed, self.width, None, checking.EXTERNAL)
-        require_passed(self.name, self._checks)
-        digests = [vectors.digest(fixed.quantize(output)) for output in probed.alone]
-        self._probes = {"page": digests[:2], "query": digests[2:]}
+        self._probes: dict[str, list[str]] = {}  # by unit: the digests of the short ones' outputs
+        self._keys: dict[str, list[object]] = {}
+        self._checks = self._probe_pairs(store) if reranks else self._probe_vectors(store)
 
     @classmethod
     def is_named_by(cls, given: object) -> bool:
@@ -70,7 +75,11 @@ class ObjectModel(Model):
         if changes:
             problem = f"{type(given).__name__} is an object, and has no setting {min(changes)}"
             raise BadInput(problem, "Change the object itself, and say so in its `settings`.")
-        return cls(given)
+        return cls(ws.store, given, bool(reranks))
+
+    @classmethod
+    def takes(cls, given: object, key: str) -> bool:
+        return key in CHUNK_KEYS and "texts" in getattr(given, "page_inputs", ())
 
     @classmethod
     def recorded(cls, ws: Workspace, record: SystemRecord, copies: Sequence[Path]) -> Self:
@@ -92,7 +101,7 @@ class ObjectModel(Model):
         return SystemRecord(kind, self.name, system_id(settings, []), settings)
 
     def cache_keys(self, unit: Unit, provider: str | None) -> CacheKeys:
-        return CacheKeys(f"encode {unit} outside", self.name, self._declared, self._probes[unit])
+        return CacheKeys(f"encode {unit} outside", self.name, self._declared, *self._keys[unit])
 
     def loader(self) -> Loader:
         return self
@@ -102,10 +111,76 @@ class ObjectModel(Model):
 
     def load(self, store: Store, machine: Machine) -> Runner:
         if self._runner is None:  # one runner, which remembers the batch size that fits
-            self._runner = Runner(
-                self._encoder, machine.threads, self._batch_size, machine.reporter
+            encoder: Encoder = (
+                PairsAsPages(self._encoder.score_pairs)
+                if self.gives == "pair score"
+                else self._encoder
             )
+            self._runner = Runner(encoder, machine.threads, self._batch_size, machine.reporter)
         return self._runner
+
+    def _probe_vectors(self, store: Store) -> list[Check]:
+        encoder = self._encoder
+        probed = checking.probe(encoder, "pixels" if self.reads == PIXELS else "text")
+        self.width = probed.alone[0].vectors.shape[-1]
+        self.page_vectors = len(probed.alone[0].vectors)
+        self.gives = "vector" if all(len(one.vectors) == 1 for one in probed.alone) else "vectors"
+        checks = checking.check_probes(probed, self.width, None, checking.EXTERNAL)
+        require_passed(self.name, checks)
+        page, query = checking.long_probes()
+        long_page = _tried(
+            lambda: encoder.encode_pages([page.image if self.reads == PIXELS else page])[0].vectors
+        )
+        long_query = _tried(lambda: encoder.encode_queries([query])[0].vectors)
+        if len(long_page) > 1:  # it cuts a long page into chunks
+            self.gives = "vectors"
+        for unit, part, long in (("page", slice(2), long_page), ("query", slice(2, 4), long_query)):
+            first, second = (
+                [one.vectors for one in outputs[part]]
+                for outputs in (probed.alone, probed.together or probed.alone)
+            )
+            self._recognise(store, unit, [*first, long], [*second, long], probed.alone[part])
+        return checks
+
+    def _probe_pairs(self, store: Store) -> list[Check]:
+        self.width = 0
+        self.gives = "pair score"
+        pages = checking.probe_pages("pixels") if self.reads == PIXELS else checking.TEXTS
+        pairs = [(query, page) for query in checking.QUERIES for page in pages]
+        page, query = checking.long_probes()
+        long = _tried(
+            lambda: np.array(
+                [
+                    self._encoder.score_pairs(
+                        [(query, page.image if self.reads == PIXELS else page.text.text)]
+                    )
+                ]
+            )
+        )
+        first, second = (np.array([self._encoder.score_pairs(pairs)]) for _ in range(2))
+        checks = checking.check_pair_scores(first[0].tolist())[:1]  # it may know none of the words
+        require_passed(self.name, checks)
+        for unit in ("page", "query"):
+            self._recognise(store, unit, [first, long], [second, long], None)
+        return checks
+
+    def _recognise(
+        self,
+        store: Store,
+        unit: str,
+        outputs: Outputs,
+        again: Outputs,
+        short: Sequence[Embedding] | None,
+    ) -> None:
+        """Find the object's generation. Its id covers the short probes, and its keys all."""
+        key = CacheKeys("probes", self.name, self._declared, self._encoder.page_inputs).key(
+            unit, self.width
+        )
+        digests = None if short is None else [vectors.digest(fixed.quantize(one)) for one in short]
+        own, earlier = probes.recognise(store, key, outputs, lambda: again, ROUNDING, digests)
+        self._probes[unit] = own.digests
+        is_first = all(one.digests != own.digests for one in earlier)
+        self._keys[unit] = [own.digests] if is_first else [own.digests, own.id]
 
 
 class ExternalEncoder:
@@ -115,18 +190,24 @@ class ExternalEncoder:
     of memory becomes OutOfMemory, and the model's other exceptions pass through unchanged.
     """
 
-    def __init__(self, model: Any) -> None:
-        self.name = str(getattr(model, "name", type(model).__name__))
+    def __init__(self, model: Any, reranks: bool) -> None:
+        self.name = str(getattr(model, "name", getattr(model, "__name__", type(model).__name__)))
         self._model = model
-        for method in ("encode_pages", "encode_queries"):
+        if isinstance(model, type):
+            raise BadInput(f"{model.__name__} is a class", f"Give an object: {model.__name__}().")
+        if reranks and not callable(model):
+            raise BadInput(f"the reranker {self.name} cannot be called", RERANKER_ADVICE)
+        for method in () if reranks else ("encode_pages", "encode_queries"):
             if not callable(getattr(model, method, None)):
                 raise BadInput(f"encoder {self.name} has no method {method}", ADVICE)
-        given = getattr(model, "page_inputs", ["images"])
+        given = getattr(model, "page_inputs", ["texts"] if reranks else ["images"])
         self.page_inputs = list(given) if isinstance(given, list | tuple) else [given]
         parts = [part for name, part in PAGE_INPUTS.items() if name in self.page_inputs]
         if len(parts) < len(self.page_inputs) or parts in ([], ["id"]):
             problem = f'{self.name}.page_inputs must name "images" or "texts", and may add "ids"'
             raise BadInput(problem, ADVICE)
+        if reranks and len(parts) > 1:
+            raise BadInput(f'{self.name}.page_inputs must be "images" or "texts"', RERANKER_ADVICE)
         self.reads = frozenset(parts)
 
     def prepare(self, page: Any) -> Any:
@@ -143,6 +224,20 @@ class ExternalEncoder:
     def encode_queries(self, queries: Sequence[str]) -> list[Embedding]:
         """Call the model's `encode_queries`, and convert its outputs to embeddings."""
         return self._call("encode_queries", queries)
+
+    def score_pairs(self, pairs: Sequence[tuple[str, Any]]) -> list[float]:
+        """Call a reranker, once for each run of pairs that have the same query."""
+        scores: list[float] = []
+        for query, own in groupby(pairs, lambda pair: pair[0]):
+            pages = [page for _, page in own]
+            given = self._model(query, pages)
+            try:
+                scores += _matrix(given).reshape(len(pages)).tolist()
+            except (TypeError, ValueError) as error:
+                raise BadInput(
+                    f"{self.name} gave no score for each of {len(pages)} pages", RERANKER_ADVICE
+                ) from error
+        return scores
 
     def _call(self, method: str, inputs: Sequence[Any], *more: list[Any]) -> list[Embedding]:
         try:
@@ -163,6 +258,15 @@ class ExternalEncoder:
             )
             raise BadInput(problem, ADVICE)
         return embeddings
+
+
+def _tried(encode: Callable[[], NDArray[Any]]) -> NDArray[Any]:
+    """Return the output for a long probe, or none if the model cannot take so much."""
+    with suppress(Exception):
+        output = encode()
+        if output.ndim == 2 and np.isfinite(output).all():
+            return output
+    return np.empty((0, 0))
 
 
 def _part(page: PageInput, name: str) -> object:

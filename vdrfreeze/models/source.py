@@ -47,6 +47,9 @@ class EmbeddingSource(Protocol):
     def forecast(self, workload: Workload, specs: Sequence[IndexSpec]) -> Forecast:
         """Say what `embed` would have to compute, and what it and these indexes would store."""
 
+    def rows_of(self, task: ProtocolTask) -> ProtocolTask:
+        """Return the task with a row for each chunk, if the source cuts its pages."""
+
     def embed(self, tasks: Sequence[ProtocolTask]) -> list[TaskEmbeddings]:
         """Return the vectors of each task, making only those that the store lacks."""
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
-from msgspec import structs
 
 from vdrfreeze import differences
 from vdrfreeze.formats.base import Record
@@ -58,7 +57,9 @@ def task_changes(a: TaskResult, score_a: Score, b: TaskResult, score_b: Score) -
     )
     yield from _changes("render", "", a.render, b.render)
     if score_a.text and score_b.text:
-        texts = (structs.asdict(text) | {"mode": None} for text in (score_a.text, score_b.text))
+        texts = (
+            msgspec.to_builtins(text) | {"mode": None} for text in (score_a.text, score_b.text)
+        )
         yield from _changes("text", a.name, *texts)
     yield from _changes("languages", a.name, score_a.languages or None, score_b.languages or None)
     yield from _changes("index", "", score_a.index, score_b.index)

@@ -32,8 +32,11 @@ def scores(context: ReproduceContext) -> str:
     problems = []
     for one in context.checks:
         score = one.scores[0]
-        searched = partial(text.signed_text(context, one).searched, context.ws.reporter)
-        index = settings.index(one.task.base, settings.signed_languages(score), searched)
+        signed = text.signed_text(context, one)
+        searched = partial(signed.searched, context.ws.reporter)
+        index = settings.index(
+            one.task.base, settings.signed_languages(score), searched, signed.documents
+        )
         found = [
             *compare("bytes", score.bytes, index.size),
             *ranking_mismatches(

@@ -24,6 +24,7 @@ from vdrfreeze.models.source import TaskEmbeddings
 from vdrfreeze.pages.pdf import SECONDS_VARIABLE, TooSlow
 from vdrfreeze.reproduce.lacking import Lacking
 from vdrfreeze.results import result_vectors
+from vdrfreeze.results.result import Result, Scored
 from vdrfreeze.retrieval.ranking_rules import Rankings
 from vdrfreeze.verifier import kinds
 from vdrfreeze.verifier.policy.found import Proved, ScoreKey
@@ -125,13 +126,21 @@ class ReproduceContext:
         pins = (pin for task in tasks for pin in task.spec.sourced(task.files))
         reload.obtain(self.ws.store, pins, self.options.copies)
         with self.lacking.rereading():
-            return [
-                TaskCheck(signed, task, [one for one in signed.results if one.protocol == name])
-                for signed in tasks
-                for name, task in reload.protocol_tasks(
-                    self.ws.store, signed, (), self.lacking.revision
-                ).items()
+            read = [
+                reload.protocol_tasks(self.ws.store, one, (), self.lacking.revision)
+                for one in tasks
             ]
+        checks = []
+        for signed, by_protocol in zip(tasks, read, strict=True):
+            for name, task in by_protocol.items():
+                scores = [one for one in signed.results if one.protocol == name]
+                rows = (
+                    Scored(Result.of(self.result), signed, scores[0]).rows_of(task)
+                    if scores[0].has_chunks
+                    else task
+                )
+                checks.append(TaskCheck(signed, rows, scores))
+        return checks
 
     @cached_property
     def renderer(self) -> PageRenderer:

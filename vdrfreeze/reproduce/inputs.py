@@ -9,7 +9,7 @@ from vdrfreeze.benchmarks import variants
 from vdrfreeze.benchmarks.layouts import locate
 from vdrfreeze.content import bundled_pages, renderer
 from vdrfreeze.content.page_job import RenderRequest
-from vdrfreeze.content.text import stored
+from vdrfreeze.content.text import parsed, stored
 from vdrfreeze.errors import CheckFailed, RendererDrift
 from vdrfreeze.formats.manifest import Score
 from vdrfreeze.formats.ranking import Judgment, PoolPage, Ranking
@@ -114,10 +114,7 @@ def _reading(context: ReproduceContext, one: TaskCheck) -> Iterator[str]:
     for score in scores:
         yield from compare("counts", score.counts, count(task.pages, task.queries))
 
-    # Rendering and the `scores` depth check their own findings. Nothing can check those
-    # that need an imported file.
-    from_the_run = set(source.FINDINGS) if traits.has_vectors else set(run_file.FINDINGS)
-    from_the_run.update(renderer.FINDINGS if traits.renders else imported_vectors.FINDINGS)
+    from_the_run = _checked_elsewhere(context.manifest.system, scores[0])
     had_a_run = not base.variant
     found = list(base.findings)
     if traits.is_imported and had_a_run and not traits.is_derived:
@@ -127,13 +124,6 @@ def _reading(context: ReproduceContext, one: TaskCheck) -> Iterator[str]:
             found += import_checks.ranking_findings(task, rankings)
         else:
             from_the_run.update(import_checks.RANKING_FINDINGS)
-    if traits.reads_text:
-        from_the_run -= {*run_file.FINDINGS, *imported_vectors.FINDINGS} - set(source.FINDINGS)
-        from_the_run.update(stored.FINDINGS)
-    if traits.is_derived:  # it has only those on the pages that it read itself
-        from_the_run &= {*renderer.FINDINGS, *stored.FINDINGS}
-    if traits.reads_text and context.manifest.system.files:  # the depth encoder checks this one
-        from_the_run.add(cut_pages.KIND)
     known = context.lacking.known(signed.name, signed.findings, found)
     yield from findings.mismatches(signed.findings, known, from_the_run if had_a_run else ())
 
@@ -144,6 +134,26 @@ def _reading(context: ReproduceContext, one: TaskCheck) -> Iterator[str]:
             yield "the pool has pixel hashes, though nothing was rendered"
     for digest in dict.fromkeys(score.digests.judgments for score in scores):
         yield from _judgment_mismatches(context.result.lines(digest, Judgment), task.judgments())
+
+
+def _checked_elsewhere(system: SystemRecord, score: Score) -> set[str]:
+    """Return the kinds of finding that a system's own work makes.
+
+    Rendering and the deeper levels check these. Nothing can check those that need an imported file.
+    """
+    traits = system.traits
+    kinds = set(source.FINDINGS) if traits.has_vectors else set(run_file.FINDINGS)
+    kinds.update(renderer.FINDINGS if traits.renders else imported_vectors.FINDINGS)
+    if traits.reads_text:
+        kinds -= {*run_file.FINDINGS, *imported_vectors.FINDINGS} - set(source.FINDINGS)
+        kinds.update(stored.FINDINGS)
+    if traits.is_derived:  # it has only those on the pages that it read itself
+        kinds &= {*renderer.FINDINGS, *stored.FINDINGS}
+    if score.text and score.text.files:
+        kinds.update(parsed.FINDINGS)
+    if traits.reads_text and system.files:
+        kinds.add(cut_pages.KIND)
+    return kinds
 
 
 def _judgment_mismatches(signed: list[Judgment], found: list[Judgment]) -> Iterator[str]:

@@ -10,13 +10,14 @@ import msgspec
 
 from vdrfreeze.errors import CheckFailed, RendererDrift
 from vdrfreeze.metrics.reranking import Reranking
-from vdrfreeze.models import finding, pairs
+from vdrfreeze.models import pairs
 from vdrfreeze.models.base import PIXELS, Model
 from vdrfreeze.models.packages.cross_encoder import TOLERANCES
 from vdrfreeze.models.pairs import Content, Pixels
 from vdrfreeze.reproduce import derived, drift
 from vdrfreeze.reproduce.context import ReproduceContext
 from vdrfreeze.reproduce.encoder import bound, effect, sample, text
+from vdrfreeze.reproduce.encoder.check import model_of
 from vdrfreeze.retrieval.ranking_rules import Rankings
 from vdrfreeze.systems import rerank
 
@@ -60,7 +61,7 @@ def encoder(context: ReproduceContext) -> str:
 def _model(context: ReproduceContext) -> Model:
     """Rebuild the model that the result names, from its files."""
     system = context.manifest.system
-    model = finding.recorded(context.ws, system, context.options.copies)
+    model = model_of(context)
     if (model.reads == PIXELS) != system.traits.renders:
         raise CheckFailed(f"it is signed as {system.kind}, and its model reads {min(model.reads)}")
     return model
@@ -70,6 +71,7 @@ def _rescore(context: ReproduceContext, model: Model, number: int) -> Rescored:
     """Score the pairs of one of the context's `checks`."""
     one = context.checks[number]
     task = one.task
+    model.for_task(task.base)  # which may refuse it
     rule = msgspec.convert(context.manifest.system.settings, Reranking)
     signed = context.signed_rankings(one.scores[0]).main
     parent = context.parents[0].fresh_rankings[str(one)]

@@ -17,7 +17,7 @@ from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import index
 from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.manifest import Manifest, Metrics, Score, TaskResult
-from vdrfreeze.formats.ranking import Judgment, Ranking
+from vdrfreeze.formats.ranking import Judgment, PoolPage, Ranking
 from vdrfreeze.models.source import TaskEmbeddings
 from vdrfreeze.results import result_vectors
 from vdrfreeze.verifier import measuring, parents, retrieval, signed_result
@@ -176,6 +176,14 @@ class Scored(NamedTuple):
         """Read its task from the pinned files, by the rules that made the result."""
         revision = self.result.manifest.run.revision
         return reload.protocol_tasks(store, self.task, copies, revision)[self.score.protocol]
+
+    def rows_of(self, task: ProtocolTask) -> ProtocolTask:
+        """Return the task with the rows of its pool: one for each chunk, if it has chunks."""
+        if not self.score.has_chunks:
+            return task
+        return task.with_rows(
+            one.id for one in self.result.signed.lines(self.score.digests.pool, PoolPage)
+        )
 
     def vectors(self, store: Store) -> TaskEmbeddings:
         """Return the vectors that it names. Raises Unavailable if the store lacks any."""

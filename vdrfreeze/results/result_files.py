@@ -35,6 +35,7 @@ def _retrieval_files(result: SignedResult) -> ResultFiles:
         needed.data.extend(pin for task in manifest.tasks for pin in task.spec.sourced(task.files))
         needed.encoder.extend(finding.sourced_files(manifest.system))
         texts = [score.text for task in manifest.tasks for score in task.results if score.text]
+        needed.data.extend((None, pin) for text in texts for pin in text.files or ())
         needed.text.extend(text.sha256 for text in texts)
         needed.ocr.extend(pin for text in texts for pin in ocr.language_files(text))
         scores = result_vectors.distinct_scores(manifest)

@@ -4,7 +4,7 @@ For each query: only its candidates compete; the protocol may clamp negative sco
 comes first, and a tie rule orders equal ones; then `cut` keeps the top pages.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -121,3 +121,11 @@ def rank_scores(task: ProtocolTask, scores: Mapping[str, Mapping[str, float]]) -
                 ordered = [pages[i] for i in order]
                 rankings[query_row] = cut(task, query, ordered, [values[i] for i in order])
     return Rankings(*([found[row] for row in sorted(found)] for found in by_rule.values()))
+
+
+def rows_needed(page_ids: Sequence[str], ignored: int) -> int:
+    """Return how many of the best rows are enough for a ranking, whatever `cut` removes."""
+    pages = TOP + 1 + ignored
+    if len(set(page_ids)) == len(page_ids):
+        return pages
+    return pages + sum(rows - 1 for _, rows in Counter(page_ids).most_common(pages))

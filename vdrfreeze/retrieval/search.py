@@ -22,7 +22,7 @@ from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.formats import vectors
 from vdrfreeze.formats.index import IndexSpec
 from vdrfreeze.formats.manifest import Costs
-from vdrfreeze.formats.ranking import TOP, Ranking
+from vdrfreeze.formats.ranking import Ranking
 from vdrfreeze.formats.vectors import Block, Integers
 from vdrfreeze.progress import Advance
 from vdrfreeze.retrieval import exhaustive_search, kernels, maxsim, ranking_rules
@@ -132,9 +132,8 @@ class Search:
         clamped = None
         if task.protocol.clamps_negative_scores:
             clamped = [ranking_rules.clamps_negative(task, row) for row in candidates.pages]
-        repeats = len(ids) - len(set(ids))
         ignored = max(len(task.queries[row].ignored) for row in candidates.queries)
-        k = TOP + 1 + repeats + ignored  # enough, whatever `cut` removes
+        k = ranking_rules.rows_needed(ids, ignored)
         clamp_negative = None if clamped is None else np.array(clamped)
         pool = Pool(self._spec, entries, tie_rule(ids), clamp_negative, k)
         full = self._pages.take(candidates.pages)

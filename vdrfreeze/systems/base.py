@@ -7,8 +7,9 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from vdrfreeze.benchmarks.prepare import EvalOptions
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
-from vdrfreeze.choices import TextMode
+from vdrfreeze.content.text.stage import TextStage
 from vdrfreeze.content.text.stored import TaskText
+from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.manifest import Costs, Manifest
@@ -16,6 +17,7 @@ from vdrfreeze.formats.ranking import PoolPage, Ranking, TextRecord
 from vdrfreeze.formats.system import SystemRecord, system_id
 from vdrfreeze.formats.task import Page
 from vdrfreeze.models import finding
+from vdrfreeze.models.base import Model
 from vdrfreeze.models.forecast import Forecast, Workload
 from vdrfreeze.results.result import Result, Scored
 from vdrfreeze.retrieval.heat import Heat
@@ -154,10 +156,24 @@ def bare_pool(pages: Iterable[Page]) -> Iterator[PoolPage]:
     return (PoolPage(page.id, None, None) for page in pages)
 
 
-def text_mode(result: Result) -> TextMode | None:
-    """Return the --text with which a result was made, if it read any."""
-    text = next(result.scores()).score.text
-    return text.mode if text else None
+def text_stage(ws: Workspace, spec: SystemSpec, implied: str | None = None) -> TextStage:
+    """Return the stage that gives a spec's system its text."""
+    return TextStage(ws, implied or spec.text, spec.chunking)
+
+
+def recorded_text(ws: Workspace, result: Result, copies: Sequence[Path]) -> TextStage:
+    """Return the stage with the settings by which a result's text was made."""
+    return TextStage.as_recorded(ws, next(result.scores()).score.text or None, copies)
+
+
+def text_for(ws: Workspace, spec: SystemSpec, model: Model) -> TextStage | None:
+    """Return the stage for a spec's model, or None if that reads no text."""
+    if "text" in model.reads:
+        return text_stage(ws, spec, model.implied_text)
+    if spec.chunking:
+        advice = "Name the text system that it is for, as in --set bm25:pages.chunk=200."
+        raise BadInput(f"{model.name} reads no text, so pages.chunk has nothing to cut", advice)
+    return None
 
 
 def derived_record(

@@ -13,15 +13,14 @@ import numpy as np
 from vdrfreeze import canonical
 from vdrfreeze.benchmarks.prepare import EvalOptions
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
-from vdrfreeze.choices import TextMode
 from vdrfreeze.content.text import task_languages
 from vdrfreeze.content.text.stage import TextStage
 from vdrfreeze.content.text.stored import TaskText
 from vdrfreeze.errors import BadInput, CheckFailed
 from vdrfreeze.formats.base import Settings, convert
 from vdrfreeze.formats.manifest import Costs, Manifest, Score
-from vdrfreeze.formats.ranking import TOP, Ranking
-from vdrfreeze.formats.settings import Changes
+from vdrfreeze.formats.ranking import Ranking
+from vdrfreeze.formats.settings import CHUNK_KEYS, Changes
 from vdrfreeze.formats.system import SystemRecord, system_id
 from vdrfreeze.formats.task import Task
 from vdrfreeze.formats.vectors import Integers
@@ -43,7 +42,8 @@ from vdrfreeze.systems.base import (
     Run,
     System,
     bare_pool,
-    text_mode,
+    recorded_text,
+    text_stage,
 )
 from vdrfreeze.systems.spec import SystemSpec
 from vdrfreeze.workspace.workspace import Workspace
@@ -51,7 +51,7 @@ from vdrfreeze.workspace.workspace import Workspace
 NAME = "bm25"
 DESCRIPTION = "text baseline: BM25 in any language, over the text that --text chooses"
 KEYS = ("pages.language", "pages.terms", "pages.k1", "pages.b")
-ADVICE = f"bm25 takes {', '.join(KEYS)}, as in --set pages.language=french."
+ADVICE = f"bm25 takes {', '.join((*KEYS, *CHUNK_KEYS))}, as in --set pages.language=french."
 
 
 class Bm25Settings(Settings, frozen=True):
@@ -107,14 +107,18 @@ class Bm25Settings(Settings, frozen=True):
         ]
 
     def index(
-        self, task: Task, languages: ByScript | None, texts: Callable[[], Iterable[str]]
+        self,
+        task: Task,
+        languages: ByScript | None,
+        texts: Callable[[], Iterable[str]],
+        rows: Sequence[int] | None = None,
     ) -> Fields:
         """Index a task's pages. `texts` gives their texts, once for each field."""
         vocabularies = self.vocabularies(task, languages)
         indexes = [
             InvertedIndex(texts(), vocabulary, self.k1, self.b) for vocabulary in vocabularies
         ]
-        return Fields(indexes, ranks_unmatched=languages is None)
+        return Fields(indexes, languages is None, None if rows is None else np.array(rows))
 
     def note(self, task: Task, languages: ByScript | None) -> str:
         """Say by which rules the text was cut."""
@@ -176,9 +180,9 @@ class Bm25(System):
     kinds = ("bm25",)
     scale = SCALE
 
-    def __init__(self, ws: Workspace, mode: TextMode | None, settings: Bm25Settings) -> None:
+    def __init__(self, ws: Workspace, text: TextStage, settings: Bm25Settings) -> None:
         super().__init__(ws)
-        self.text = TextStage(ws, mode)
+        self.text = text
         self.settings = settings
 
     @classmethod
@@ -187,15 +191,15 @@ class Bm25(System):
 
     @classmethod
     def from_spec(cls, ws: Workspace, spec: SystemSpec) -> Self:
-        return cls(ws, spec.text, chosen_settings(spec.changes))
+        return cls(ws, text_stage(ws, spec), chosen_settings(spec.changes))
 
     @classmethod
     def from_result(cls, ws: Workspace, result: Result, copies: Sequence[Path]) -> Self:
-        return cls(ws, text_mode(result), recorded_settings(result.manifest.system))
+        return cls(ws, recorded_text(ws, result, copies), recorded_settings(result.manifest.system))
 
     @classmethod
     def takes(cls, spec: SystemSpec, key: str) -> bool:
-        return key in KEYS
+        return key in (*KEYS, *CHUNK_KEYS)
 
     @classmethod
     def summary(cls, manifest: Manifest) -> str:
@@ -205,7 +209,11 @@ class Bm25(System):
         self.text.check(bool(options.degrade))
 
     def forecast(self, workload: Workload) -> Forecast:
-        unread = [task for task in workload.tasks if self.text.cached(task) is None]
+        unread = [
+            task
+            for task in workload.tasks
+            if self.text.mode != "file" and not self.text.cached(task)
+        ]
         return Forecast(pages=workload._replace(tasks=unread).as_unread().unread_pages)
 
     def retrieve(self, tasks: Sequence[ProtocolTask], parents: Parents) -> Iterator[Run]:
@@ -217,21 +225,29 @@ class Bm25(System):
     def ask(self, task: ProtocolTask, parents: Sequence[Answer], scored: Scored | None) -> Answer:
         settings = self.settings
         text = (scored and scored.text(self._ws, task)) or self.text.of(task)
+        task = text.rows_of(task)
         if scored:
             languages = settings.signed_languages(scored.score)
         else:
             languages = settings.languages_of(task, text.sample(task_languages.SAMPLE))
-        index = settings.index(task.base, languages, partial(text.searched, self._ws.reporter))
+        index = settings.index(
+            task.base, languages, partial(text.searched, self._ws.reporter), text.documents
+        )
         trace = partial(_trace, task, text, settings.vocabularies(task.base, languages)[0])
-        return Answer(rank(task, index).main[0], self.scale, trace, text)
+        return Answer(
+            rank(task, index).main[0], self.scale, None if task.unchunked else trace, text
+        )
 
     def _run(self, task: ProtocolTask) -> Run:
         text = self.text.of(task)
+        task = text.rows_of(task)
         # These stages are too quick to cache, so the ws does not count them as computed.
         stage = self._ws.reporter.stage
         start = time.perf_counter()
         languages = self.settings.languages_of(task, text.sample(task_languages.SAMPLE))
-        index = self.settings.index(task.base, languages, partial(text.searched, self._ws.reporter))
+        index = self.settings.index(
+            task.base, languages, partial(text.searched, self._ws.reporter), text.documents
+        )
         built = time.perf_counter()
         with stage("Searching", len(task.queries), "query") as advance:
             rankings = rank(task, index, advance)
@@ -257,12 +273,14 @@ def rank(task: ProtocolTask, index: Fields, advance: Advance = lambda _: None) -
     for page_rows, query_rows in ranking_rules.candidates(task):
         ids = [task.pages[row].id for row in page_rows]
         orders = [np.array(page_rows, np.int64)[np.argsort(rule(ids))] for rule in rules]
-        spare = 1 + len(ids) - len(set(ids))  # with the ignored pages, all that `cut` can remove
+        needed = ranking_rules.rows_needed(
+            ids, max(len(task.queries[r].ignored) for r in query_rows)
+        )
         for row in query_rows:
             query = task.queries[row]
             scores = index.scores(query.text)
             for order, rankings in zip(orders, by_rule, strict=True):
-                best = order[_best(scores[order], TOP + spare + len(query.ignored))]
+                best = order[_best(scores[order], needed)]
                 best = best if index.ranks_unmatched else best[scores[best] > 0]
                 pages = [task.pages[page].id for page in best.tolist()]
                 rankings[row] = ranking_rules.cut(task, query, pages, scores[best].tolist())

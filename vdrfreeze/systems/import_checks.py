@@ -180,7 +180,7 @@ def imported_from(record: SystemRecord, copies: Sequence[Path]) -> Path:
             is_lone_run = record.kind == "imported-run" and paths[0].name == name
             return paths[0] if is_lone_run else place
     raise Unavailable(
-        f"{record.name} was imported, and its files as they were signed are not here",
+        f"the files of {record.name}, as they were signed, are not here",
         "Name the folder that holds them with --from DIR.",
         [f"{pin.path} (sha256:{pin.sha256})" for pin in record.files],
     )

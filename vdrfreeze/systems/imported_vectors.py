@@ -87,6 +87,9 @@ class PrecomputedSource:
     def forecast(self, workload: Workload, specs: Sequence[IndexSpec]) -> Forecast:
         return Forecast()  # which files a task uses, and what they hold, is known only on reading
 
+    def rows_of(self, task: ProtocolTask) -> ProtocolTask:
+        return task
+
     def embed(self, tasks: Sequence[ProtocolTask]) -> list[TaskEmbeddings]:
         is_only_task = len({task.base.spec.name for task in tasks}) == 1
         embedded = [self._embed_task(task, is_only_task) for task in tasks]

@@ -16,11 +16,12 @@ from vdrfreeze.systems.fusion import FusedSystems
 from vdrfreeze.systems.late_interaction import LateInteraction
 from vdrfreeze.systems.rerank import Reranker
 from vdrfreeze.systems.run_file import RunFile
+from vdrfreeze.systems.service import LiveService
 from vdrfreeze.systems.spec import SystemSpec
 from vdrfreeze.workspace.workspace import Workspace
 
 # A spec goes to the first that takes it, and the last takes any encoder.
-SYSTEMS: list[type[System]] = [Bm25, FusedSystems, Reranker, RunFile, LateInteraction]
+SYSTEMS: list[type[System]] = [Bm25, FusedSystems, Reranker, RunFile, LiveService, LateInteraction]
 
 
 def class_named(spec: SystemSpec) -> type[System]:

@@ -27,7 +27,16 @@ from vdrfreeze.results.result import Result, Scored
 from vdrfreeze.retrieval import heat, indexing, kernels, serving
 from vdrfreeze.retrieval.search import Search, scoring_stage, stages
 from vdrfreeze.systems import import_checks
-from vdrfreeze.systems.base import Answer, Description, IndexFacts, Parents, Run, System, text_mode
+from vdrfreeze.systems.base import (
+    Answer,
+    Description,
+    IndexFacts,
+    Parents,
+    Run,
+    System,
+    recorded_text,
+    text_for,
+)
 from vdrfreeze.systems.imported_vectors import PrecomputedSource
 from vdrfreeze.systems.spec import SystemSpec
 from vdrfreeze.workspace.sources.listing import FileRequest
@@ -54,9 +63,7 @@ class LateInteraction(System):
         if spec.embeddings is not None:
             return cls(ws, PrecomputedSource(ws, Path(spec.embeddings)), spec.indexes or ())
         model = finding.named(ws, spec.encoder, spec.changes)
-        return cls(
-            ws, EncoderSource(ws, model, model.implied_text or spec.text), spec.indexes or ()
-        )
+        return cls(ws, EncoderSource(ws, model, text_for(ws, spec, model)), spec.indexes or ())
 
     @classmethod
     def from_result(cls, ws: Workspace, result: Result, copies: Sequence[Path]) -> Self:
@@ -65,7 +72,7 @@ class LateInteraction(System):
             folder = import_checks.imported_from(record, copies)
             return cls(ws, PrecomputedSource(ws, folder), result.indexes)
         model = finding.recorded(ws, record, copies)
-        return cls(ws, EncoderSource(ws, model, text_mode(result)), result.indexes)
+        return cls(ws, EncoderSource(ws, model, recorded_text(ws, result, copies)), result.indexes)
 
     @classmethod
     def model_of(cls, spec: SystemSpec) -> object:
@@ -92,6 +99,7 @@ class LateInteraction(System):
 
     def retrieve(self, tasks: Sequence[ProtocolTask], parents: Parents) -> Iterator[Run]:
         store = self._ws.store
+        tasks = list(map(self.source.rows_of, tasks))
         embedded = self.source.embed(tasks)
         indexing.require_width(self.specs, self.source.width)
         pages = RefTable.joined([vectors.pages for vectors in embedded])
@@ -140,6 +148,7 @@ class LateInteraction(System):
         if not isinstance(self.source, EncoderSource):
             raise BadInput("imported vectors cannot encode a query", "Give --encoder MODEL.")
         source = self.source.for_task(task.base)
+        task = scored.rows_of(task) if scored else source.rows_of(task)
         embedded = scored.vectors(store) if scored else source.embed([task])[0]
         record = (scored.score.text or None) if scored else embedded.text
         pages = embedded.pages
@@ -163,7 +172,7 @@ class LateInteraction(System):
             return heat.measure(*vectors, shown, self._kernel), tokens
 
         text = TaskText(store, record) if record and store.blobs.holds(record.sha256) else None
-        return Answer(ranking, serving.score_scale(spec), trace, text)
+        return Answer(ranking, serving.score_scale(spec), None if task.unchunked else trace, text)
 
     def _facts(self, spec: IndexSpec, vectors: TaskEmbeddings, search: Search) -> IndexFacts:
         return IndexFacts(

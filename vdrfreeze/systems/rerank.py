@@ -1,15 +1,15 @@
 """A reranking: a cross-encoder puts the best pages of another system in a new order."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import cycle, islice
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 from msgspec.structs import replace
 
 from vdrfreeze import limits
 from vdrfreeze.benchmarks.prepare import EvalOptions
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
-from vdrfreeze.choices import TextMode
 from vdrfreeze.content.renderer import PageRenderer
 from vdrfreeze.content.text.stage import TextStage
 from vdrfreeze.content.text.stored import TaskText
@@ -34,7 +34,8 @@ from vdrfreeze.systems.base import (
     System,
     bare_pool,
     derived_record,
-    text_mode,
+    recorded_text,
+    text_for,
 )
 from vdrfreeze.systems.spec import SystemSpec
 from vdrfreeze.workspace.sources.listing import FileRequest
@@ -43,6 +44,7 @@ from vdrfreeze.workspace.workspace import Workspace
 DEFAULT_TOP = 20
 UNREAD = -pairs.LIMIT * pairs.UNIT  # for a page that an imported run has and the pool lacks
 
+Read = TypeVar("Read", bound=Content)
 PairScores = dict[str, int]  # one query's, by page id
 
 
@@ -52,11 +54,13 @@ class Reranker(System):
     kinds = ("rerank", "visual-rerank")
     scale = pairs.UNIT
 
-    def __init__(self, ws: Workspace, model: Model, rule: Reranking, mode: TextMode | None) -> None:
+    def __init__(
+        self, ws: Workspace, model: Model, rule: Reranking, text: TextStage | None
+    ) -> None:
         super().__init__(ws)
         self._model = model
         self._rule = rule
-        self._text = None if model.reads == PIXELS else TextStage(ws, mode)
+        self._text = None if model.reads == PIXELS else text
 
     @classmethod
     def is_named_by(cls, spec: SystemSpec) -> bool:
@@ -69,13 +73,16 @@ class Reranker(System):
         if isinstance(spec.model, str) and spec.model == "bm25":
             advice = "Name a cross-encoder, as in st:cross-encoder/ms-marco-MiniLM-L6-v2."
             raise BadInput("bm25 ranks whole pools, and cannot score pairs", advice)
-        return cls(ws, finding.named(ws, spec.model, spec.changes, reranks=True), rule, spec.text)
+        model = finding.named(ws, spec.model, spec.changes, reranks=True)
+        return cls(ws, model, rule, text_for(ws, spec, model))
 
     @classmethod
     def from_result(cls, ws: Workspace, result: Result, copies: Sequence[Path]) -> Self:
         record = result.manifest.system
         rule = convert(record.settings, Reranking, "the reranking", "")
-        return cls(ws, finding.recorded(ws, record, copies), rule, text_mode(result))
+        return cls(
+            ws, finding.recorded(ws, record, copies), rule, recorded_text(ws, result, copies)
+        )
 
     @classmethod
     def model_of(cls, spec: SystemSpec) -> object:
@@ -89,10 +96,23 @@ class Reranker(System):
         return self._model.required_files()
 
     def forecast(self, workload: Workload) -> Forecast:
-        return Forecast(pairs=workload.queries * self._rule.top)
+        pages: list[str | None] = []
+        queries = workload.unread_texts
+        for task in workload.tasks if self._ws.is_dry else ():
+            self._model.for_task(task.base)
+            # Which pages will be read is not known yet, so each is taken as often as any other.
+            known = self._text.of(task) if self._text and self._text.is_quick(task) else None
+            texts = [one.text for one in known] if known else [None] * len(task.pages)
+            pairs_of_task = len(task.queries) * min(self._rule.top, len(task.pages))
+            pages += islice(cycle(texts), pairs_of_task * len(texts) // len(task.pages))
+            queries += [query.text for query in task.queries]
+        pages += [None] * (workload.unread_queries * self._rule.top)
+        traffic = self._model.traffic(pages, queries) if self._ws.is_dry else None
+        return Forecast(pairs=workload.queries * self._rule.top, traffic=traffic)
 
     def retrieve(self, tasks: Sequence[ProtocolTask], parents: Parents) -> Iterator[Run]:
         for task in tasks:
+            self._model.for_task(task.base)  # which may refuse the task
             (parent,) = parents(task)
             yield (
                 self._by_text(task, parent, self._text)
@@ -114,6 +134,7 @@ class Reranker(System):
 
     def _by_text(self, task: ProtocolTask, parent: Sequence[Ranking], stage: TextStage) -> Run:
         text = stage.of(task)
+        task = text.rows_of(task)
         rankings = self._rank(task, text.refs, parent)
         read = [ranking.pages[: self._rule.top] for ranking in rankings.main]
         findings = text.findings(task.pages) + cut_findings(self._ws, self._model, task, text, read)
@@ -142,16 +163,27 @@ def score_pages(
     wanted: Mapping[int, Sequence[str]],
 ) -> dict[int, PairScores]:
     """Score the pages that are `wanted` for each query's row. `contents` is in the pool's order."""
-    by_id: dict[str, Content] = {}
-    for page, content in zip(task.pages, contents, strict=True):
-        by_id.setdefault(page.id, content)
-    asked = [(row, page) for row, pages in wanted.items() for page in pages if page in by_id]
-    listed = [Pair(task.queries[row].text, by_id[page]) for row, page in asked]
-    found = dict(zip(asked, pairs.score(ws, model, listed), strict=True))
-    return {
-        row: {page: found.get((row, page), UNREAD) for page in pages}
+    by_id = _by_id(task, contents)
+    asked = [
+        (row, page, one)
         for row, pages in wanted.items()
-    }
+        for page in pages
+        for one in by_id.get(page, ())
+    ]
+    scores = pairs.score(ws, model, [Pair(task.queries[row].text, one) for row, _, one in asked])
+    best = {row: dict.fromkeys(pages, UNREAD) for row, pages in wanted.items()}
+    for (row, page, _), score in zip(asked, scores, strict=True):
+        best[row][page] = max(best[row][page], score)
+    return best
+
+
+def _by_id(task: ProtocolTask, contents: Sequence[Read]) -> dict[str, list[Read]]:
+    """Return what is read of each page: all its chunks, or else its first row."""
+    by_id: dict[str, list[Read]] = {}
+    for page, content in zip(task.pages, contents, strict=True):
+        if task.unchunked or page.id not in by_id:
+            by_id.setdefault(page.id, []).append(content)
+    return by_id
 
 
 def cut_findings(
@@ -165,12 +197,12 @@ def cut_findings(
     cutting = model.cutting()
     if cutting is None:
         return []
-    refs = {page.id: ref for page, ref in zip(task.pages, text.refs, strict=True)}
+    refs = _by_id(task, text.refs)
     readings = [
-        cut_pages.GivenPage(page, refs[page], query.text)
+        cut_pages.GivenPage(page, ref, query.text)
         for query, pages in zip(task.queries, reranked, strict=True)
         for page in pages
-        if page in refs
+        for ref in refs.get(page, ())
     ]
     return cut_pages.findings(ws, cutting, readings)
 

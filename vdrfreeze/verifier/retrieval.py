@@ -82,7 +82,9 @@ class _ScoreChecker:
         yield from compare("judged queries", counts.queries, len(judgments))
         if protocol is STANDARD:
             yield from compare("local counts", task.counts.local, counts)
-        per_page = None if score.bytes is None else score.bytes / len(pool)
+        per_page = (
+            None if score.bytes is None else score.bytes / len(pages if score.has_chunks else pool)
+        )
         yield from compare("bytes_per_page", score.bytes_per_page, per_page)
 
         allowed = pages if self._stays_in_pool else None

@@ -198,8 +198,9 @@ def _measure(run: Run, writer: ResultWriter) -> Score:
         languages=msgspec.UNSET if run.languages is None else run.languages,
         notes=[tie_note] if tie_note else [],
     )
+    pages = score.counts.pages if score.has_chunks else len(task.pages)
     if run.facts is None:
-        per_page = None if run.size is None else run.size / len(task.pages)
+        per_page = None if run.size is None else run.size / pages
         return replace(
             score, bytes=run.size, bytes_per_page=per_page, notes=[*run.notes, *score.notes]
         )
@@ -209,7 +210,7 @@ def _measure(run: Run, writer: ResultWriter) -> Score:
         digests=replace(digests, query_vectors=query_vectors, index_vectors=run.facts.digest),
         vectors=run.facts.vectors,
         bytes=run.facts.size,
-        bytes_per_page=run.facts.size / len(task.pages),
+        bytes_per_page=run.facts.size / pages,
         full_bytes=run.facts.full_size,
         notes=run.facts.notes + score.notes,
     )

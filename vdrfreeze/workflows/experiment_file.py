@@ -1,6 +1,6 @@
 """Reads an experiment's file, and checks all of it that can be checked without any work."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,16 +12,16 @@ from vdrfreeze import files, limits, paths
 from vdrfreeze.benchmarks import hub_dataset, resolve, variants
 from vdrfreeze.benchmarks.prepare import EvalOptions
 from vdrfreeze.catalog import lookup, search
-from vdrfreeze.choices import TextMode
+from vdrfreeze.choices import TEXT_MODES
 from vdrfreeze.errors import BadInput, Unavailable
-from vdrfreeze.formats import index, lockfile, scenes
+from vdrfreeze.formats import index, lockfile, protocol, scenes
 from vdrfreeze.formats.base import Settings, convert, read_toml, require_version
 from vdrfreeze.formats.benchmark import Bench
 from vdrfreeze.models import finding
 from vdrfreeze.progress import Reporter
 from vdrfreeze.results import seal
 from vdrfreeze.systems import kinds
-from vdrfreeze.systems.spec import SystemSpec
+from vdrfreeze.systems.spec import SystemSpec, swept
 from vdrfreeze.verifier.policy import policy_file
 from vdrfreeze.workflows.plan import Member, Mistakes, Plan, as_given
 
@@ -35,7 +35,7 @@ class Experiment(Settings, frozen=True):
     benchmarks: Annotated[list[str], msgspec.Meta(min_length=1)]
     systems: Annotated[dict[str, Any], msgspec.Meta(min_length=1, max_length=limits.SWEEP)]
     policy: str | None = None
-    text: TextMode | None = None
+    text: str | None = None
     protocols: list[str] = []
     variants: list[str] = []
     corrections: str | None = None
@@ -67,9 +67,12 @@ def read(path: Path, reporter: Reporter, out: Path | None = None) -> Plan:
         raise Unavailable(f"there is no experiment file {path}", ADVICE)
     document = read_toml(path)
     require_version(document, 1, path)
+    mistakes = Mistakes(str(path))
+    for key in [key for key in document if key not in Experiment.__struct_fields__]:
+        mistakes.note(key, BadInput(f"unknown field `{key}`", FILE_ADVICE))
+        del document[key]
     given = convert(document, Experiment, path, FILE_ADVICE)
     folder = path.parent
-    mistakes = Mistakes(str(path))
     systems = members(given.systems, given.text, folder, results_folder(path, out), mistakes)
 
     names = [_benchmark(name, folder, reporter) for name in given.benchmarks]
@@ -82,13 +85,16 @@ def read(path: Path, reporter: Reporter, out: Path | None = None) -> Plan:
             if resolve.is_hub_dataset(bench.name):  # whose tasks only the Hub can tell
                 hub_dataset.parse(bench.name)
             else:
-                resolve.require_retrieval(resolve.select([bench], given.protocols).tasks)
-    for name in given.variants:
-        with mistakes.noting("variants"):
-            variants.named(name)
-    for name in given.degrade:
-        with mistakes.noting("degrade"):
-            scenes.parse(name, given.seed)
+                resolve.require_retrieval(resolve.select([bench], ()).tasks)
+    checks: dict[str, Callable[[str], object]] = {
+        "protocols": protocol.named,
+        "variants": variants.named,
+        "degrade": lambda name: scenes.parse(name, given.seed),
+    }
+    for key, check in checks.items():
+        for name in getattr(given, key):
+            with mistakes.noting(key):
+                check(name)
     named: dict[str, Any] = {}
     for key in ("corrections", "verdicts", "leakage"):
         with mistakes.noting(key):
@@ -97,6 +103,8 @@ def read(path: Path, reporter: Reporter, out: Path | None = None) -> Plan:
     if policy:
         with mistakes.noting("policy"):
             policy_file.read(policy)
+    if mistakes:  # so the systems will not be made, which is what checks their settings in full
+        _note_unknown_settings(systems, mistakes)
     mistakes.require_none()
     _require_baseline_apart(systems, policy)
     named |= {key: getattr(given, key) for key in ("judge", "degrade", "seed", "dpi")}
@@ -111,7 +119,7 @@ def results_folder(path: Path, out: Path | None) -> Path:
 
 def members(
     tables: Mapping[str, object],
-    text: TextMode | None,
+    text: str | None,
     folder: Path,
     out: Path | None,
     mistakes: Mistakes,
@@ -125,24 +133,30 @@ def members(
             specs[name] = _spec(table, text, folder)
     with mistakes.noting("[systems]"):
         _require_distinct_folders(list(tables))
-        specs = {name: specs[name] for name in _parents_first(specs, tables)}
+        specs = swept({name: specs[name] for name in _parents_first(specs, tables)})
+        _require_distinct_folders(list(specs))
     return {
         name: Member(spec, name, out and out / files.safe_name(name))
         for name, spec in specs.items()
     }
 
 
-def _spec(table: object, text: TextMode | None, folder: Path) -> SystemSpec:
+def _spec(table: object, text: str | None, folder: Path) -> SystemSpec:
     """Check one system's table, and return it with its paths resolved."""
+    if not isinstance(table, dict):
+        raise BadInput("a system is a table of keys", 'Write it as in {"encoder": MODEL}.')
     spec = convert(table, SystemSpec, "not a valid system", SYSTEM_ADVICE)
     for name in spec.indexes or ():
         index.parse(name)
     if spec.takes("text"):
-        spec = replace(spec, text=spec.text or text)
+        text = spec.text or text
+        spec = replace(
+            spec, text=text if text in (None, *TEXT_MODES) else _existing(folder, str(text))
+        )
     if (model := kinds.class_named(spec).model_of(spec)) is not None:
         key = "encoder" if spec.model is None else "model"
         return replace(spec, **{key: _model(as_given(model), folder)})
-    imports = {key: getattr(spec, key) for key in ("embeddings", "run")}
+    imports = {key: getattr(spec, key) for key in ("embeddings", "run", "service")}
     return replace(spec, **{k: _existing(folder, v) for k, v in imports.items() if v is not None})
 
 
@@ -151,6 +165,14 @@ def _model(given: object, folder: Path) -> object:
     if isinstance(given, int | float | list | dict):
         raise BadInput(f"a model is named by text, and not by {given!r}", ADVICE)
     return finding.class_named(given).located(given, folder) if isinstance(given, str) else given
+
+
+def _note_unknown_settings(systems: Mapping[str, Member], mistakes: Mistakes) -> None:
+    for name, (spec, *_) in systems.items():
+        with mistakes.noting(f"[systems.{name}]"):
+            for key in spec.changes:
+                if not kinds.class_named(spec).takes(spec, key):
+                    raise BadInput(f"{name} has no setting {key}", ADVICE)
 
 
 def _require_baseline_apart(systems: Mapping[str, Member], policy: Path | None) -> None:

@@ -110,6 +110,9 @@ def explain(ws: Workspace, path: Path, options: ExplainOptions) -> Explained:
             "Give the result of a model that makes vectors. For BM25, `vdrfreeze search RESULT "
             "TEXT --out FILE` draws the words that match.",
         )
+    if first_score.score.has_chunks:
+        problem = f"{path} ranks chunks of text, and a heat map is of a whole page"
+        raise Unavailable(problem, "Give a result that was made without chunks.")
     stored = first_score.vectors(ws.store)
     task = first_score.read(ws.store, options.copies)
 

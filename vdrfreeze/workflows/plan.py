@@ -13,14 +13,13 @@ from msgspec.structs import replace
 
 from vdrfreeze import files
 from vdrfreeze.benchmarks.prepare import EvalOptions
-from vdrfreeze.choices import TEXT_MODES, TextMode
 from vdrfreeze.errors import BadInput, VdrfreezeError
 from vdrfreeze.formats.base import convert
-from vdrfreeze.formats.settings import parse_settings
+from vdrfreeze.formats.settings import Changes, parse_settings
 from vdrfreeze.models.packages import families
 from vdrfreeze.results import seal
 from vdrfreeze.systems import kinds
-from vdrfreeze.systems.spec import SystemSpec
+from vdrfreeze.systems.spec import SystemSpec, swept
 
 RERANKER = "rerank"  # what --set calls the model of --rerank
 OWN_KEYS = ("text", "index")  # with which --set gives one system its own --text or --index
@@ -48,12 +47,13 @@ def from_flags(
     tasks: EvalOptions,
     *,
     encoders: Sequence[object] = (),
-    settings: Sequence[str] = (),
-    text: TextMode | None = None,
+    settings: Sequence[str] | Changes = (),
+    text: str | None = None,
     embeddings: Path | None = None,
     indexes: Sequence[str] = (),
     run: Path | None = None,
     chunks: bool = False,
+    service: Path | None = None,
     fuse: str | None = None,
     weights: Sequence[float] = (),
     rerank: object = None,
@@ -67,22 +67,26 @@ def from_flags(
     specs: dict[str, SystemSpec] = {}
 
     add = partial(_add, specs)
-    for encoder in map(as_given, encoders or ([] if embeddings or run else [None])):
+    for encoder in map(as_given, encoders or ([] if embeddings or run or service else [None])):
         add(encoder, encoder=encoder, indexes=list(indexes), text=text)
-    if embeddings:
-        add(embeddings, embeddings=str(embeddings), indexes=list(indexes))
-    if run:
-        add(run, run=str(run), chunks=chunks)
+    beside: dict[str, dict[str, Any]] = {
+        "embeddings": {"indexes": list(indexes)},
+        "run": {"chunks": chunks},
+    }
+    for key, path in (("embeddings", embeddings), ("run", run), ("service", service)):
+        if path:
+            add(path, **{key: str(path)}, **beside.get(key, {}))
     if fuse:
         add(fuse, fuse=list(specs), method=fuse, weights=list(weights))
     if rerank is not None:
         add(RERANKER, rerank=list(specs)[-1], model=as_given(rerank), top=top, text=text)
     elif top is not None:
         raise BadInput("--top is for a reranker", "Add --rerank MODEL.")
-    for key, value in parse_settings(settings).items():
+    changes = settings if isinstance(settings, Mapping) else parse_settings(settings)
+    for key, value in changes.items():
         specs |= _with_setting(specs, key, value)
 
-    return Plan(tasks, _placed(specs, name, out), out)
+    return Plan(tasks, _placed(swept(specs), name, out), out)
 
 
 def _add(specs: dict[str, SystemSpec], given: object, **keys: Any) -> None:
@@ -132,19 +136,21 @@ def _with_setting(specs: Mapping[str, SystemSpec], given: str, value: Any) -> di
     spec_key = {"text": "text", "index": "indexes"}.get(key, "set")
     if target == RERANKER and not takers:
         raise BadInput(f"--set {given} is for a reranker", "Add --rerank MODEL.")
-    if not takers or not all(spec.takes(spec_key) for spec in takers.values()):
+    if target and not takers:
+        raise BadInput(f"--set {given} names no system", f"The systems are {', '.join(specs)}.")
+    if target and not all(spec.takes(spec_key) for spec in takers.values()):
+        raise BadInput(f"{target} takes no --set {key}", "Leave that out.")
+    if not takers:
         advice = "Name its encoder, as in --set dense-minilm:pages.windows=1, to see why."
         raise BadInput(f"none of the encoders takes --set {given}", advice)
     if key == "text":
-        if value not in TEXT_MODES:
-            raise BadInput(
-                f"--set {given} cannot be {value}", f"Use one of {', '.join(TEXT_MODES)}."
-            )
-        return {label: replace(spec, text=value) for label, spec in takers.items()}
+        return {label: replace(spec, text=str(value)) for label, spec in takers.items()}
     if key == "index":
         own = [str(one) for one in (value if isinstance(value, list) else [value])]
         return {label: replace(spec, indexes=own) for label, spec in takers.items()}
-    return {label: replace(one, set={**one.changes, key: value}) for label, one in takers.items()}
+    return {
+        label: replace(one, set={**(one.set or {}), key: value}) for label, one in takers.items()
+    }
 
 
 def _label(given: object) -> str:
@@ -170,6 +176,9 @@ class Mistakes:
     def __init__(self, path: str) -> None:
         self._path = path
         self._errors: list[BadInput] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._errors)
 
     def note(self, where: str, error: VdrfreezeError) -> None:
         """Note an error about the file's part `where`."""

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from vdrfreeze.benchmarks import lock, resolve, sensitive, unlabelled
 from vdrfreeze.benchmarks.lock import LockOptions
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
-from vdrfreeze.choices import TextMode
 from vdrfreeze.content.text.stage import TextStage
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import index
@@ -45,7 +44,7 @@ class SearchOptions(NamedTuple):
 
     encoder: str | None = None
     settings: Sequence[str] = ()
-    text: TextMode | None = None
+    text: str | None = None
     index_spec: str | None = None
     task: str | None = None
     top: int = 10
@@ -134,7 +133,7 @@ def _of_folder(
         set=parse_settings(options.settings),
         text=options.text,
     )
-    system = kinds.from_spec(ws, chosen)
+    system = kinds.from_spec(ws.as_typed(), chosen)
     read = _read(ws.fetcher, target, options.task)
     task = _asking(ProtocolTask(read, STANDARD, read.pages, []), query)
     ws.fetch(system.required_files())
@@ -142,7 +141,9 @@ def _of_folder(
     answer = system.ask(task, (), None)
     record = system.describe(()).record
     (name,) = system.indexes
-    findings = read.findings + (answer.text.findings(task.pages) if answer.text else [])
+    findings = read.findings + (
+        answer.text.findings(answer.text.rows_of(task).pages) if answer.text else []
+    )
     found = SearchOutcome([], query, read.name, len(read.pages), record.name, name, None, findings)
     return task, answer, found
 
@@ -184,7 +185,12 @@ def _texts(
     OCR takes seconds a page, so it is not done for this.
     """
     if answer.text:
-        return {task.pages[row].id: answer.text[row].text for row in rows}
+        return {
+            page: one.text
+            for page, one in answer.text.of_pages(
+                task, {task.pages[row].id for row in rows}
+            ).items()
+        }
     hits = task._replace(pages=[task.pages[row] for row in rows])
     stage = TextStage(ws, "auto")
     texts = dict(stage.without_ocr(hits))

@@ -7,11 +7,12 @@ from typing import NamedTuple, TypeVar
 
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.errors import BadInput, Unavailable, VdrfreezeError
+from vdrfreeze.formats import index
 from vdrfreeze.models import forecast
 from vdrfreeze.models.forecast import Workload
 from vdrfreeze.results import seal
 from vdrfreeze.systems import kinds
-from vdrfreeze.systems.base import System
+from vdrfreeze.systems.base import FULL, System
 from vdrfreeze.workflows.plan import Mistakes, Plan
 from vdrfreeze.workspace.sources.dry_fetcher import NotDownloaded
 from vdrfreeze.workspace.workspace import Workspace
@@ -30,9 +31,8 @@ class Step(NamedTuple):
     out: Path | None = None
 
 
-Steps = Mapping[
-    str, Step | VdrfreezeError
-]  # by label. An error, such as a download's, may stand in
+# By label. An error, such as a download's, may stand in.
+Steps = Mapping[str, Step | VdrfreezeError]
 
 
 def of_plan(ws: Workspace, plan: Plan) -> Steps:
@@ -40,10 +40,12 @@ def of_plan(ws: Workspace, plan: Plan) -> Steps:
     mistakes = Mistakes(plan.experiment or "")
     steps: dict[str, Step | VdrfreezeError] = {}
     for label, (spec, name, out) in plan.systems.items():
-        own = ws.for_result()
+        own = ws.for_result() if plan.experiment else ws.as_typed()
         try:
             seal.require_folder(out)
             seal.require_name(name)
+            for text in spec.indexes or ():
+                index.parse(text)
             system = kinds.from_spec(own, spec)
             system.check(plan.tasks)
             steps[label] = Step(system, own, spec.parents, name, out)
@@ -54,7 +56,19 @@ def of_plan(ws: Workspace, plan: Plan) -> Steps:
                 mistakes.note(f"[systems.{label}]", error)
             steps[label] = error
     mistakes.require_none()
+    _note_unused_indexes(ws, plan, steps)
     return steps
+
+
+def _note_unused_indexes(ws: Workspace, plan: Plan, steps: Steps) -> None:
+    """Say so if indexes were named only for systems that have no vectors to compress."""
+    unused = {
+        label: isinstance(step, Step) and step.system.indexes == [FULL] != one.spec.indexes
+        for (label, one), step in zip(plan.systems.items(), steps.values(), strict=True)
+        if one.spec.indexes
+    }
+    for label in filter(unused.get, unused) if plan.experiment or all(unused.values()) else ():
+        ws.reporter.note(f"{label} has no vectors to compress, so it is scored as it is")
 
 
 def runnable(steps: Steps) -> list[Step]:

@@ -136,7 +136,7 @@ def _folder(out: Path | None, name: str) -> Path:
 def _rows(system: str, runs: Sequence[Run]) -> Iterator[IndexRow]:
     top = {run.label: {one.query: one.pages for one in run.rankings.main} for run in runs}
     for run in runs:
-        pages = len(run.task.pages)
+        pages = len(run.task.whole.pages)
         if run.facts is None:
             yield IndexRow(system, run.label, run.size / pages if run.size else None, None, None)
             continue

@@ -29,6 +29,9 @@ class Permissions(NamedTuple):
     locked: bool = False  # nothing new may be pinned
     python: str | None = None  # the interpreter for a model's library; None: our own
     trust_remote_code: bool = False
+    hosts: Sequence[str] = ()  # that may be called, though a file names them
+    sends_sensitive: bool = False  # a sensitive task may be sent to a server
+    is_typed: bool = False  # the systems were named by flags or keywords, and not by a file
 
 
 class Workspace:
@@ -73,6 +76,12 @@ class Workspace:
         """Return a workspace on the same store and hardware that has recorded nothing yet."""
         return self._with(self.fetcher)
 
+    def as_typed(self) -> "Workspace":
+        """Return one for systems that the user typed, whose addresses need no --allow-host."""
+        other = self.for_result()
+        other.permissions = self.permissions._replace(is_typed=True)
+        return other
+
     def scratch(self) -> "Workspace":
         """Return one whose store has our blobs and an empty cache, and that fetches nothing."""
         return self._with(Fetcher(self.store.scratch(), offline=True))
@@ -92,9 +101,11 @@ class Workspace:
         """The names of the devices that did the work."""
         return sorted(self.cluster.devices) if self.cluster else [self.machine.device.name]
 
-    def map(self, job: Job[Item, Output], items: Sequence[Item]) -> Iterable[Output]:
-        """Run a job on the cluster if there is one, and else here."""
-        if self.cluster:
+    def map(
+        self, job: Job[Item, Output], items: Sequence[Item], here: bool = False
+    ) -> Iterable[Output]:
+        """Run a job on the cluster if there is one, and else, or if it must be `here`, here."""
+        if self.cluster and not here:
             return self.cluster.map(job, self.store, items)
         return job.run(self.store, self.machine, items)
 

@@ -29,14 +29,14 @@ class CitedPaths:
             self._by_file_name[parts[-1]].append(name)
             self._by_stem[names.stem(name)].append(name)
 
-    def find(self, cited: str, row: TableRow) -> str | None:
+    def find(self, cited: str, row: TableRow | None = None) -> str | None:
         """Return the name of the file that a row cites, or None if no file fits.
 
         Raises BadInput if several fit equally well.
         """
         if cited in self._parts:
             return cited
-        beside_the_table = posixpath.join(posixpath.dirname(row.file.path), cited)
+        beside_the_table = posixpath.join(posixpath.dirname(row.file.path) if row else "", cited)
         if exact := self._by_path.get(cited) or self._by_path.get(beside_the_table):
             return exact
         folders = _parts(cited)[:-1]
@@ -44,7 +44,7 @@ class CitedPaths:
         best = max(filter(None, fits.values()), default=None)
         matches = sorted(name for name, fit in fits.items() if fit and fit == best)
         if len(matches) > 1:
-            problem = f"{row.origin}: {cited} could mean any of several files"
+            problem = f"{row.origin + ': ' if row else ''}{cited} could mean any of several files"
             raise BadInput(problem, "Write one of these.", matches)
         return next(iter(matches), None)
 

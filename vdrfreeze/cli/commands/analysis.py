@@ -113,7 +113,7 @@ def explain(ws: "Workspace", result: Path, **flags: Any) -> Printout:
         "--encoder", metavar="MODEL", help="For a folder: as in eval. Default: text-minilm."
     ),
     options.encoder_settings,
-    click.option("--text", type=click.Choice(choices.TEXT_MODES), help="For a folder: as in eval."),
+    click.option("--text", metavar="MODE|PATH", help="For a folder: as in eval."),
     click.option(
         "--index", "index_spec", metavar="SPEC", help="Default: the result's first, or else full."
     ),
@@ -130,6 +130,7 @@ def explain(ws: "Workspace", result: Path, **flags: Any) -> Printout:
     options.device,
     options.threads,
     *options.OWN_CODE,
+    options.allow_host,
     options.offline,
 )
 def search(services: Services, target: str, query: str, **flags: Any) -> Printout:
@@ -144,7 +145,12 @@ def search(services: Services, target: str, query: str, **flags: Any) -> Printou
         from vdrfreeze.cli.views import comparison_view
         from vdrfreeze.workflows import search
 
-    found = search.search(services.open(), target, query, search.SearchOptions(**flags))
+    found = search.search(
+        services._replace(sends_sensitive=flags["sensitive"]).open(),
+        target,
+        query,
+        search.SearchOptions(**flags),
+    )
     return Printout(found, partial(comparison_view.show_hits, found))
 
 

@@ -58,7 +58,9 @@ def check(ws: "Workspace", name: str | None, settings: tuple[str, ...]) -> Print
     from vdrfreeze.models import finding
     from vdrfreeze.models.packages import families
 
-    model = finding.named(ws, name or families.DEFAULT, parse_settings(settings), reranks=None)
+    model = finding.named(
+        ws.as_typed(), name or families.DEFAULT, parse_settings(settings), reranks=None
+    )
     provider = model.runs_on(ws)
     checks = model.loader().check(ws.store, ws.machine)
     encoder_id = model.record().id

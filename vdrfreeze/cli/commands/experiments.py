@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     options.metrics,
     *options.HARDWARE,
     *options.OWN_CODE,
+    *options.SERVERS,
     options.ray,
     *options.FETCHING,
     options.dry_run,
@@ -83,6 +84,7 @@ def run(
     options.copies,
     *options.HARDWARE,
     *options.OWN_CODE,
+    *options.SERVERS,
     options.ray,
     options.offline,
 )

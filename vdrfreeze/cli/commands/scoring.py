@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from vdrfreeze import private
-from vdrfreeze.choices import TEXT_MODES
 from vdrfreeze.cli import options
 from vdrfreeze.cli.command import Printout, command
 from vdrfreeze.errors import BadInput
@@ -43,15 +42,12 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
         "encoders",
         multiple=True,
         metavar="MODEL",
-        help="A name from `encoder list`, a package, st:MODEL or mteb:MODEL. Repeat for several. "
+        help="A name from `encoder list`, a package, st:MODEL, mteb:MODEL, or a served one such as "
+        "openai:MODEL. Repeat for several. "
         "Default: text-minilm, a text baseline.",
     ),
     options.encoder_settings,
-    click.option(
-        "--text",
-        type=click.Choice(TEXT_MODES),
-        help="Where a text system gets a page's words. Default: auto, the first that a page has.",
-    ),
+    options.text,
     click.option("--embeddings", type=options.PATH, metavar="DIR", help="Use any model's vectors."),
     click.option(
         "--index",
@@ -75,7 +71,7 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
     click.option(
         "--rerank",
         metavar="MODEL",
-        help="Also rerank the last system with this cross-encoder: st:MODEL or a package.",
+        help="Also rerank the last system with this model: st:MODEL, a package or a served one.",
     ),
     click.option(
         "--top", type=int, metavar="N", help="The pages to rerank, up to 100. Default: 20."
@@ -96,6 +92,7 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
     options.dpi,
     *options.HARDWARE,
     *options.OWN_CODE,
+    *options.SERVERS,
     options.ray,
     options.result_name,
     options.metrics,
@@ -133,6 +130,13 @@ def evaluate(
         help="A run as TREC lines, JSON or a table; or a folder of <task>.trec.",
     ),
     click.option(
+        "--service",
+        type=options.PATH,
+        metavar="FILE",
+        help="A TOML file that says how to ask a live search service.",
+    ),
+    *options.SERVERS,
+    click.option(
         "--chunks", is_flag=True, help="The run repeats pages; each keeps its best score."
     ),
     options.protocols,
@@ -169,18 +173,23 @@ def evaluate(
     *options.FETCHING,
 )
 def score(
-    ws: "Workspace", run: Path | None, answers: Path | None, key: Path | None, **chosen: Any
+    ws: "Workspace",
+    run: Path | None,
+    service: Path | None,
+    answers: Path | None,
+    key: Path | None,
+    **chosen: Any,
 ) -> Printout:
     """Measure and sign another system's rankings, answers or parses.
 
     Whatever the file lacks counts as wrong.
     """
-    if bool(run) == bool(answers):
-        raise BadInput("score takes either --run or --answers", "Give one of them.")
-    unfit = [word for word in (FOR_ANSWERS if run else FOR_RUNS) if chosen.pop(word)]
+    if sum(map(bool, (run, service, answers))) != 1:
+        raise BadInput("score takes one of --run, --service and --answers", "Give one of them.")
+    unfit = [word for word in (FOR_RUNS if answers else FOR_ANSWERS) if chosen.pop(word)]
     if unfit:
         flag = next(option.opts[0] for option in score.params if option.name in unfit)
-        problem = f"{flag} does not go with {'--run' if run else '--answers'}"
+        problem = f"{flag} does not go with {'--answers' if answers else '--run or --service'}"
         raise BadInput(problem, "Leave it out.")
     from vdrfreeze.answers import score_answers
     from vdrfreeze.cli.views import answer_view, result_view
@@ -189,7 +198,7 @@ def score(
     if answers is None:
         metrics = chosen.pop("metrics")
         return result_view.of_evaluation(
-            evaluate.evaluate(ws, _plan(run=run, **chosen), key), metrics
+            evaluate.evaluate(ws, _plan(run=run, service=service, **chosen), key), metrics
         )
     declared = _declared(**{word: chosen.pop(word) for word in DECLARED})
     asked = score_answers.AnswerOptions(predictions=answers, declared=declared, key=key, **chosen)

@@ -68,6 +68,7 @@ seed = click.option(
     options.force,
     *options.HARDWARE,
     *options.OWN_CODE,
+    *options.SERVERS,
 )
 def verify(
     services: Services,
@@ -79,8 +80,8 @@ def verify(
 ) -> Printout:
     """Check a result's signature, and work it out again.
 
-    RESULT is a result's folder, or a bundle. It never opens a connection, and never trusts a key
-    inside a result.
+    RESULT is a result's folder, or a bundle. It opens no connection without --allow-host, and never
+    trusts a key inside a result.
     """
     from vdrfreeze.cli import terminal
     from vdrfreeze.cli.views import verdict_view
@@ -89,7 +90,7 @@ def verify(
     from vdrfreeze.workflows.ci_files import CiFiles
 
     ci_files = CiFiles(summary, junit, force)
-    open_ws = cache(partial(services._replace(offline=True).open, is_read_only=True))
+    open_ws = cache(partial(services.open, is_read_only=True))
     verification = verify.start(VerifyOptions(**chosen), open_ws)
     verdicts: list[Verdict] = []
     refused = {}

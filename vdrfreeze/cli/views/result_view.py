@@ -14,7 +14,7 @@ from vdrfreeze.errors import CheckFailed, Unavailable, VdrfreezeError
 from vdrfreeze.formats.manifest import Manifest, MeanScore, Score, TaskResult
 from vdrfreeze.formats.verdict import Verdict
 from vdrfreeze.metrics import derived, query, ties
-from vdrfreeze.models.forecast import Forecast
+from vdrfreeze.models.forecast import Forecast, Traffic
 from vdrfreeze.progress import counted, in_bytes
 from vdrfreeze.report import columns
 from vdrfreeze.results.result import Result
@@ -191,6 +191,8 @@ def _notes(manifest: Manifest) -> Iterator[str]:
         if text := task.results[0].text:
             counts = ", ".join(f"{n:,} {source}" for source, n in text.pages.items())
             where = f"{task.name}: " if len(manifest.tasks) > 1 else ""
+            if text.chunking:
+                yield f"{where}a page scores as its best chunk of {text.chunking.chunk:,} words"
             yield f"{where}pages by the source of their text (--text {text.mode}): {counts}"
         for score in task.results:
             for note in score.notes:
@@ -345,6 +347,8 @@ def _show_dry_run(found: DryRun) -> None:
     ]
     terminal.show_list("Download", downloads or ["nothing"])
     terminal.show_list("Encode", (f"{one.name}: {_work(one.forecast)}" for one in found.systems))
+    sent = [(one.name, one.forecast.traffic) for one in found.systems if one.forecast]
+    terminal.show_list("Send", (f"{name}: {_traffic(own)}" for name, own in sent if own))
     if found.uncounted_tasks:
         tasks = counted(len(found.uncounted_tasks), "task")
         terminal.show_field("", f"and {tasks} whose size is not known before the download")
@@ -352,7 +356,7 @@ def _show_dry_run(found: DryRun) -> None:
     needed = f"{'about' if is_whole else 'more than'} {in_bytes(found.disk_bytes)}"
     fits = ("", "") if found.fits else (": it does not fit", "bold red")
     terminal.show_field("Disk", f"{needed}, with {in_bytes(found.free_bytes)} free", fits)
-    terminal.show(("This was a dry run: nothing was stored or signed.", "dim"))
+    terminal.show(("This was a dry run: nothing was sent, stored or signed.", "dim"))
 
 
 def _work(forecast: Forecast | None) -> str:
@@ -363,3 +367,9 @@ def _work(forecast: Forecast | None) -> str:
     if forecast.vector_bytes:
         work += f", about {in_bytes(forecast.vector_bytes)} of vectors"
     return f"up to {work}" if work else "nothing"
+
+
+def _traffic(sent: Traffic) -> str:
+    content = f"{counted(sent.pages, 'page')} and {counted(sent.queries, 'query')}"
+    tokens = f", about {counted(sent.tokens, 'token')} of text" if sent.tokens else ""
+    return f"up to {content} to {sent.host}, in {counted(sent.requests, 'request')}{tokens}"

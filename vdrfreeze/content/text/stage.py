@@ -3,30 +3,42 @@
     text = TextStage(store, ws, "auto").of(task)
     text[row].text, text.refs[row].digest, text.record
 
-A page's text is made once for a store, and every system shares it.
+A page's text is made once for a store, and every system shares it. If it is cut into chunks, a
+system ranks `text.rows_of(task)`, in which each chunk has a row, and a page scores as its best row.
 """
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO, NamedTuple, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
+
+import msgspec
+from msgspec.structs import replace
 
 from vdrfreeze import canonical, parallel, version
 from vdrfreeze.benchmarks import provided_text, reload
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.catalog import lookup
-from vdrfreeze.choices import TextMode
+from vdrfreeze.choices import TEXT_MODES, TextOrigin
 from vdrfreeze.content.page_job import in_reading_order
 from vdrfreeze.content.renderer import PageRenderer
-from vdrfreeze.content.text import language_files, layer, ocr, pp_ocr, task_languages
+from vdrfreeze.content.text import language_files, layer, ocr, parsed, pp_ocr, task_languages
 from vdrfreeze.content.text.stored import TaskText
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import protocol, revisions
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import data_id
-from vdrfreeze.formats.page_text import HEADER, HEADER_WITH_JOINS, NO_TEXT, PageText
-from vdrfreeze.formats.ranking import TextRecord, TextSource
+from vdrfreeze.formats.findings import Finding
+from vdrfreeze.formats.page_text import (
+    HEADER,
+    HEADER_WITH_CHUNKS,
+    HEADER_WITH_JOINS,
+    NO_TEXT,
+    PageText,
+)
+from vdrfreeze.formats.ranking import Chunking, TextRecord, TextSource
 from vdrfreeze.formats.revisions import Correction
 from vdrfreeze.formats.task import Task
 from vdrfreeze.progress import Reporter, counted
@@ -58,19 +70,45 @@ def needs_of(ws: Workspace, task: Task) -> OcrNeeds:
 
 
 class TextStage:
-    """Makes pages' text through the cache. A `mode` of None means auto."""
+    """Makes pages' text through the cache. `given` is as --text takes it, and None means auto."""
 
-    def __init__(self, ws: Workspace, mode: TextMode | None) -> None:
+    def __init__(self, ws: Workspace, given: str | None, chunking: Chunking | None = None) -> None:
         self._ws = ws
-        self.mode: TextMode = mode or "auto"
+        self._chunking = chunking
         self._signed: TextRecord | None = None
+        self._files: list[Pin] = []  # a parser's
+        self.mode: TextOrigin = next(
+            (one for one in TEXT_MODES if one == (given or "auto")), "file"
+        )
+        if given and self.mode == "file":
+            self._files = parsed.pin_files(ws.store, Path(given).expanduser())
 
     @classmethod
-    def as_signed(cls, ws: Workspace, record: TextRecord) -> "TextStage":
+    def as_recorded(
+        cls, ws: Workspace, record: TextRecord | None, copies: Sequence[Path] = ()
+    ) -> "TextStage":
+        """Return the stage with a result's settings and any parser's files, and today's OCR."""
+        stage = cls(ws, None, (record and record.chunking) or None)
+        if record:
+            stage.mode = record.mode
+            stage._files = record.files or []
+            if copies:
+                reload.obtain(ws.store, ((None, pin) for pin in stage._files), copies)
+        return stage
+
+    @classmethod
+    def as_signed(
+        cls, ws: Workspace, record: TextRecord, copies: Sequence[Path] = ()
+    ) -> "TextStage":
         """Return the stage that made a result's text: OCR has the files that it had then."""
-        stage = cls(ws, record.mode)
+        stage = cls.as_recorded(ws, record, copies)
         stage._signed = record
         return stage
+
+    @property
+    def has_chunks(self) -> bool:
+        """Whether a page may get several texts."""
+        return self.mode == "file" or self._chunking is not None
 
     def check(self, degrades: bool) -> None:
         """Raise BadInput if --degrade was given, and the text would not come from the pixels."""
@@ -79,7 +117,14 @@ class TextStage:
             raise BadInput(problem, "Add --text ocr.")
 
     def of(self, task: ProtocolTask) -> TaskText:
-        """Return the text of a task's pages. Raises BadInput if none of them has any."""
+        """Return the text of a task's pages or chunks. Raises BadInput if none of them has any."""
+        task = task.whole
+        if self.mode == "file":
+            reload.obtain(self._ws.store, ((None, pin) for pin in self._files))
+            texts, findings = parsed.read(self._ws.store, self._files, task.base)
+            return self._in_chunks(
+                (texts.get(page.id, [NO_TEXT]) for page in task.pages), None, findings
+            )
         record = self.cached(task)
         if record is None:
             with TemporaryFile(dir=self._ws.store.root) as spool:
@@ -90,11 +135,23 @@ class TextStage:
                 f"{task.base.name}: {LACKS[self.mode]}",
                 "--text auto takes a column such as text or markdown, a PDF's text layer, or OCR.",
             )
-        return TaskText(self._ws.store, record)
+        whole = TaskText(self._ws.store, record)
+        return (
+            self._in_chunks(([page] for page in whole), record.ocr, []) if self._chunking else whole
+        )
+
+    def is_quick(self, task: ProtocolTask) -> bool:
+        """Say whether `of` has no page to read by OCR."""
+        task = task.whole
+        return (
+            self.mode == "file"
+            or bool(self.cached(task))
+            or (self._ws.is_dry and not self.needs(task).rows)
+        )
 
     def cached(self, task: ProtocolTask) -> TextRecord | None:
         """Return the record of a task's text, if that has been made and is still in the store."""
-        key = self._task_key(task)
+        key = self._task_key(task.whole)
         record = self._ws.store.cache.get([key], TextRecord).get(key)
         if not record or not self._ws.store.blobs.holds(record.sha256):
             return None
@@ -140,6 +197,34 @@ class TextStage:
             return OcrNeeds(rows, [])
         languages = task_languages.for_ocr(task.base, (sample[row] for row in sorted(sample)))
         return OcrNeeds(rows, language_files.needed_for(languages))
+
+    def _in_chunks(
+        self,
+        pages: Iterable[list[PageText]],
+        ocr_settings: dict[str, Any] | None,
+        findings: list[Finding],
+    ) -> TaskText:
+        """Store a line for each chunk, given each page's texts."""
+        sources: Counter[TextSource] = Counter()
+        cutting = self._chunking
+
+        def lines() -> Iterator[bytes]:
+            yield HEADER_WITH_CHUNKS
+            for texts in pages:
+                sources[texts[0].source] += 1
+                if cutting:
+                    texts = [
+                        part for one in texts for part in one.chunks(cutting.chunk, cutting.overlap)
+                    ]
+                yield texts[0].line()
+                yield from (replace(one, more=True).line() for one in texts[1:])
+
+        digest = self._ws.store.blobs.put(lines())
+        files, chunking = self._files or msgspec.UNSET, cutting or msgspec.UNSET
+        record = TextRecord(
+            self.mode, digest, dict(sorted(sources.items())), ocr_settings, files, chunking
+        )
+        return TaskText(self._ws.store, record, findings)
 
     def _make(self, task: ProtocolTask, file: "_TextFile") -> TextRecord:
         rows, names = self.needs(task, file.add)

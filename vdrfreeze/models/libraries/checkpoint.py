@@ -11,8 +11,9 @@ from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.model_pin import BASE, MODEL
 from vdrfreeze.formats.settings import Changes
 from vdrfreeze.models import recipes
+from vdrfreeze.models.base import Layout
 from vdrfreeze.models.libraries import spec
-from vdrfreeze.models.libraries.spec import Layout, ModelSettings
+from vdrfreeze.models.libraries.spec import ModelSettings
 from vdrfreeze.models.recipes import Recipe
 from vdrfreeze.workspace import own_code
 from vdrfreeze.workspace.snapshot import Snapshot

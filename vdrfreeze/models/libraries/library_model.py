@@ -18,11 +18,11 @@ from vdrfreeze.formats import model_pin
 from vdrfreeze.formats.base import Source, convert
 from vdrfreeze.formats.benchmark import SourcedPin
 from vdrfreeze.formats.manifest import Manifest
-from vdrfreeze.formats.settings import Changes
+from vdrfreeze.formats.settings import CHUNK_KEYS, Changes
 from vdrfreeze.formats.system import SystemRecord, system_id
 from vdrfreeze.formats.task import Task
 from vdrfreeze.models import checking, forecast, recipes
-from vdrfreeze.models.base import PIXELS, TEXT, Gives, Model, ModelFiles, Unit, require_use
+from vdrfreeze.models.base import GIVES, PIXELS, TEXT, Model, ModelFiles, Unit, require_use
 from vdrfreeze.models.cut_pages import Cutting
 from vdrfreeze.models.libraries import checkpoint, describe, loading, spec
 from vdrfreeze.models.libraries.loading import LibraryLoader
@@ -36,13 +36,6 @@ from vdrfreeze.workspace.store.home import Store
 from vdrfreeze.workspace.workspace import Permissions, Workspace
 
 PREFIXES = ("st:", "mteb:")
-# By layout. MTEB's wrappers state none, and may give many vectors.
-GIVES: dict[spec.Layout | None, Gives] = {
-    "single-vector": "vector",
-    "multi-vector": "vectors",
-    "cross-encoder": "pair score",
-    None: "vectors",
-}
 PROMPT_LENGTH = 400  # as it is shown. A page's may list every tile.
 
 
@@ -138,7 +131,7 @@ class LibraryModel(Model):
 
     @classmethod
     def takes(cls, given: str, key: str) -> bool:
-        return key in spec.ADJUSTABLE
+        return key in (*spec.ADJUSTABLE, *CHUNK_KEYS)
 
     @classmethod
     def files_named(cls, ws: Workspace, given: str) -> ModelFiles:

@@ -225,13 +225,7 @@ class Session:
         """Score the probe pairs, and return checks like those of an encoder's vectors."""
         pages = checking.probe_pages("pixels") if self.reads_pixels else checking.TEXTS
         pairs = [(query, page) for query in checking.QUERIES for page in pages]
-        scores = [self.score_pairs([pair])[0] for pair in pairs]
-        not_finite = [] if np.isfinite(scores).all() else ["a probe pair scores NaN or infinity"]
-        same = ["the probe pairs all have one score"] if len(set(scores)) == 1 else []
-        return [
-            Check.of("finite", not_finite, "no NaN or infinity"),
-            Check.of("collapse", same, "different inputs differ"),
-        ]
+        return checking.check_pair_scores([self.score_pairs([pair])[0] for pair in pairs])
 
     def observe(self) -> tuple[list[NDArray[Any]], Prompts]:
         """Return the model's outputs for one fixed query and page, with the prompts that it saw."""

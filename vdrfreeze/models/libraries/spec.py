@@ -12,6 +12,7 @@ from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Settings, convert
 from vdrfreeze.formats.encoder import Width
 from vdrfreeze.formats.settings import Changes
+from vdrfreeze.models.base import Layout
 from vdrfreeze.models.windows import Windows
 
 ADJUSTABLE = (
@@ -23,7 +24,6 @@ OWN_TASK = "benchmark"  # as `task`, it gives each task of a benchmark its own o
 
 HubId = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*/\w[\w.-]*(?![\s\S])")]
 Library = Literal["st", "mteb"]
-Layout = Literal["multi-vector", "single-vector", "cross-encoder"]
 Size = Annotated[int, msgspec.Meta(ge=1, lt=2**31)]
 
 

@@ -19,7 +19,7 @@ from vdrfreeze.formats.base import Pin, Source, convert
 from vdrfreeze.formats.benchmark import SourcedPin
 from vdrfreeze.formats.encoder import EncoderFile, EncoderSpec
 from vdrfreeze.formats.manifest import Check, Manifest
-from vdrfreeze.formats.settings import Changes, flatten
+from vdrfreeze.formats.settings import CHUNK_KEYS, Changes, flatten
 from vdrfreeze.formats.system import SystemRecord, system_id
 from vdrfreeze.models import checking, forecast
 from vdrfreeze.models.base import PIXELS, TEXT, Model, ModelFiles, Unit, require_passed
@@ -88,7 +88,9 @@ class PackageModel(Model):
 
     @classmethod
     def takes(cls, given: str, key: str) -> bool:
-        return key in families.setting_names(_find(given)[0])
+        spec = _find(given)[0]
+        reads_text = families.FAMILIES[spec.family].reads != "pixels"
+        return key in families.setting_names(spec) or (reads_text and key in CHUNK_KEYS)
 
     @classmethod
     def files_named(cls, ws: Workspace, given: str) -> ModelFiles:

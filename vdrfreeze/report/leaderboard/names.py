@@ -66,6 +66,9 @@ def _facts(result: Result) -> Facts:
         facts[key.removeprefix("declared.")] = value  # where an encoder object's own settings lie
     for task in manifest.tasks[:1]:
         facts |= _flatten(msgspec.to_builtins(task.render) or {})
+        if text := task.results[0].text:
+            facts |= {"text": text.mode, **dict(_flatten(msgspec.to_builtins(text.chunking or {})))}
+            facts |= {"text files": text.sha256} if text.files else {}
     return facts | {pin.path: pin.sha256 for pin in manifest.system.files}
 
 

@@ -16,7 +16,7 @@ from vdrfreeze.reproduce.encoder.sampled_task import SampledTask
 
 def check(context: ReproduceContext) -> str:
     """Encode each task's sample again. Raises CheckFailed if the signed vectors are not honest."""
-    model = _model(context)
+    model = model_of(context)
     tolerances = closeness.of_model(model)
     if (kind := model.record().kind) != context.manifest.system.kind:
         raise CheckFailed(
@@ -60,14 +60,17 @@ def check(context: ReproduceContext) -> str:
     return bound.conclude(context, samples, len(pairs), exact)
 
 
-def _model(context: ReproduceContext) -> Model:
-    """Return the encoder that the result names: rebuilt from its files, or the caller's object."""
-    record = context.manifest.system
+def model_of(context: ReproduceContext) -> Model:
+    """Return the model that the result names: rebuilt from its record, or the caller's object."""
+    system = context.manifest.system
+    record = system.model
+    reranks = record is not system
+    given = context.options.reranker if reranks else context.options.encoder
     if record.traits.model == "object" and "roles" in record.settings:
         raise CheckFailed(f"it is signed as {record.kind}, and has a package's settings")
-    if record.traits.model != "object" or context.options.encoder is None:
-        return finding.recorded(context.ws, record, context.options.copies)
-    model = ObjectModel(context.options.encoder)
+    if record.traits.model != "object" or given is None:
+        return finding.recorded(context.ws, system, context.options.copies)
+    model = ObjectModel(context.ws.store, given, reranks)
     if model.record().settings["declared"] != record.settings.get("declared"):
         raise CheckFailed("the object's settings are not those that were signed")
     return model

@@ -41,6 +41,9 @@ class SampledTask:
         by_index = [context.signed_rankings(score).main for score in one.scores]
         size = as_number(context.options.sample_size)
         # One false page among a first stage's candidates can crowd out a relevant one.
+        if task.unchunked:  # the bound is worked out for pages that have one row
+            context.note_every_page(one, "a text in chunks")
+            size = len(task.pages)
         if any(0 < spec.rescore < len(task.pages) for spec in self._specs):
             context.note_every_page(one, "an index with two stages")
             size = len(task.pages)

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from vdrfreeze import version
 from vdrfreeze.benchmarks import reload
-from vdrfreeze.content.text import layer, ocr, stored
+from vdrfreeze.content.text import layer, ocr, parsed, stored
 from vdrfreeze.content.text.stage import TextStage
 from vdrfreeze.content.text.stored import TaskText
 from vdrfreeze.errors import CheckFailed, RendererDrift, Unavailable
@@ -49,7 +49,7 @@ def signed_text(context: ReproduceContext, one: TaskCheck) -> TaskText:
     if not isinstance(record, TextRecord) or any(score.text != record for score in one.scores):
         raise CheckFailed(f"{one}: its scores do not name one text of the pages")
     if record.ocr is None and not context.ws.store.blobs.holds(record.sha256):
-        TextStage.as_signed(context.ws, record).of(one.task)
+        TextStage.as_signed(context.ws, record, context.options.copies).of(one.task)
     return TaskText(context.ws.store, record)
 
 
@@ -68,7 +68,11 @@ class TextCheck:
         self._one = one
         self._task = one.task
         self.signed = signed_text(context, one)
-        self._stage = TextStage.as_signed(context.ws, self.signed.record)
+        self._stage = TextStage.as_signed(context.ws, self.signed.record, context.options.copies)
+        self.ocr_rows: list[int] = []
+        if self.signed.record.has_chunks:
+            self._require_same_chunks()
+            return
 
         if len(self.signed.refs) != len(self._task.pages):
             raise CheckFailed(f"{one}: the stored text does not have a line for each page")
@@ -110,6 +114,25 @@ class TextCheck:
         """Raise CheckFailed if the pages that OCR reads otherwise have raised the score."""
         if misread and (line := effect.large_gain(gains)):
             self._require_none([f"{self._one}: {line}"], misread)
+
+    def _require_same_chunks(self) -> None:
+        """Make all of the text again. One misread word would move every later chunk's borders."""
+        signed = self.signed.record
+        fresh = self._stage.of(self._task)
+        if fresh.record != signed and signed.ocr and fresh.record.pages == signed.pages:
+            problem = "OCR reads the pages otherwise here, so their chunks cannot be compared"
+            raise Unavailable(problem, "Verify on a machine like the signer's.")
+        problems = list(compare("the text", signed, fresh.record))
+        if self._one.signed.variant is None and self._one.scores[0] is self._one.signed.results[0]:
+            theirs, ours = (
+                [f for f in side if f.kind in parsed.FINDINGS]
+                for side in (
+                    self._one.signed.findings,
+                    fresh.findings(self._task.pages) if not problems else (),
+                )
+            )
+            problems += findings.mismatches(theirs, ours)
+        self._require_none(problems)
 
     def _corrections(self) -> Iterator[Correction]:
         """Yield those that an earlier result lacks, and that would change some layer's text."""
@@ -160,10 +183,12 @@ class TextCheck:
 
 
 def _count_mismatches(one: TaskCheck, text: TaskText) -> Iterator[str]:
-    counts = Counter(page.source for page in text)
+    counts = Counter(page.source for page in text if not (page.more and text.record.has_chunks))
     yield from compare("pages by source", text.record.pages, dict(counts))
-    if counts.total() != len(one.task.pages):
-        yield f"it has {counts.total():,} pages, and the pool has {len(one.task.pages):,}"
+    if counts.total() != len(one.task.whole.pages):
+        yield f"it has {counts.total():,} pages, and the pool has {len(one.task.whole.pages):,}"
+    elif text.rows_of(one.task).pages != one.task.pages:
+        yield "its chunks are not those of the pool"
     elif one.signed.variant is None and one.scores[0] is one.signed.results[0]:
         signed = [finding for finding in one.signed.findings if finding.kind in stored.FINDINGS]
         yield from findings.mismatches(signed, text.findings(one.task.pages))

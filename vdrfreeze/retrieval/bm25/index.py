@@ -113,6 +113,7 @@ class Fields(NamedTuple):
 
     indexes: list[InvertedIndex]
     ranks_unmatched: bool  # a page with none of a query's terms is in its ranking
+    rows: Integers | None = None  # each row's text, where a chunk that spans pages has several
 
     @property
     def size(self) -> int:
@@ -121,7 +122,8 @@ class Fields(NamedTuple):
 
     def scores(self, query: str) -> Integers:
         """Return each page's score, in billionths."""
-        return reduce(np.add, (index.scores(query) for index in self.indexes))
+        scores: Integers = reduce(np.add, (index.scores(query) for index in self.indexes))
+        return scores if self.rows is None else scores[self.rows]
 
 
 def _merge(blocks: list[_Block], starts: Integers) -> tuple[NDArray[np.int32], NDArray[Any]]:

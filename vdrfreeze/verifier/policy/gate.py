@@ -57,6 +57,8 @@ class Gate(NamedTuple):
         yield from self._task_rules(coverage)
         if not rules.allow_imported:
             yield "not imported", partial(_imported, manifest.system)
+        if not rules.allow_served:
+            yield "not served", partial(_served, manifest)
         if rules.encoder is not None:
             yield "encoder", partial(_other_encoder, manifest.system, rules.encoder)
         for floor in rules.floors:
@@ -145,6 +147,12 @@ def _too_few_signers(result: SignedResult, threshold: int) -> Iterator[str]:
 def _imported(system: SystemRecord) -> Iterator[str]:
     if system.is_imported:
         yield f"the result is imported ({system.kind})"
+
+
+def _served(manifest: Manifest) -> Iterator[str]:
+    for one in manifest.lineage:
+        if one.system.is_served:
+            yield f"{one.system.name} is served, and can change under its name; see allow_served"
 
 
 def _other_encoder(system: SystemRecord, required: str) -> Iterator[str]:

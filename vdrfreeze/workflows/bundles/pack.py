@@ -9,6 +9,7 @@ from vdrfreeze import canonical, files, limits
 from vdrfreeze.benchmarks import lock, reload, resolve, sensitive
 from vdrfreeze.benchmarks.lock import LockOptions
 from vdrfreeze.catalog.identity import PinnedTask
+from vdrfreeze.choices import TEXT_MODES
 from vdrfreeze.content.page_job import RenderRequest
 from vdrfreeze.content.renderer import PageRenderer
 from vdrfreeze.content.text import language_files, stored
@@ -387,8 +388,11 @@ def _with_experiments(options: PackOptions, reporter: Reporter) -> PackOptions:
         )
         tasks = plan.tasks
         own = [bench.name, plan.policy, tasks.corrections, tasks.verdicts, tasks.leakage]
+        own += dict.fromkeys(one.text for one in specs if one.text not in TEXT_MODES)
         listed = ", ".join(
-            map(str, filter(None, own + [one.embeddings or one.run for one in specs]))
+            map(
+                str, filter(None, own + [one.embeddings or one.run or one.service for one in specs])
+            )
         )
         reporter.note(f"the bundle has what {bench.name} fetches or pins; carry {listed} beside it")
     return options._replace(benches=benches)

@@ -167,11 +167,13 @@ def _signed_text(result: Manifest, task_name: str, protocol: str) -> TextRecord 
 
 def _contents(task: ProtocolTask, text: TaskText) -> Iterator[bytes]:
     """Yield the corpus, the queries and the qrels. Of rows that share an id, the first counts."""
-    pages: dict[str, bytes] = {}
-    for page, content in zip(task.pages, text, strict=True):
-        line = {"_id": page.id, "title": "", "text": content.text, "text_source": content.source}
-        pages.setdefault(page.id, msgspec.json.encode(line) + b"\n")
-    yield b"".join(pages.values())
+    pages = text.of_pages(task, {page.id for page in task.pages})
+    yield msgspec.json.Encoder().encode_lines(
+        [
+            {"_id": page, "title": "", "text": one.text, "text_source": one.source}
+            for page, one in pages.items()
+        ]
+    )
 
     queries = [{"_id": query.id, "text": query.text} for query in task.queries]
     yield msgspec.json.Encoder().encode_lines(queries)

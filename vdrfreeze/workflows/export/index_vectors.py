@@ -67,7 +67,7 @@ class IndexExport:
         score = scored.score
         stored = scored.vectors(self._ws.store)
         (spec,) = index.parse(self._name)
-        task = scored.read(self._ws.store, self._copies)
+        task = scored.rows_of(scored.read(self._ws.store, self._copies))
         built = indexing.build(self._ws, stored.pages, [spec])
         entries = built[spec].of(stored.pages)
         is_whole = (len(entries), len(stored.queries)) == (len(task.pages), len(task.queries))
@@ -90,9 +90,10 @@ class IndexExport:
             of_pages.append(("positions", _matrices(2, pa.float64())))
         of_queries = [("id", pa.string()), ("text", pa.string()), *columns]
 
-        pages: dict[str, tuple[Page, VectorRef, VectorRef]] = {}
-        for page, entry, full in zip(task.pages, entries, stored.pages, strict=True):
-            pages.setdefault(page.id, (page, entry, full))  # of rows with one id, the first counts
+        pages: dict[object, tuple[Page, VectorRef, VectorRef]] = {}
+        for row, parts in enumerate(zip(task.pages, entries, stored.pages, strict=True)):
+            # Each chunk has a row. Otherwise, of rows with one id, the first counts.
+            pages.setdefault(row if task.unchunked else parts[0].id, parts)
         page_rows = (self._page_row(task.base, spec, *parts) for parts in pages.values())
         query_rows = (
             {"id": query.id, "text": query.text, **self._query_vectors(spec, ref)}

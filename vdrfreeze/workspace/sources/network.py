@@ -2,8 +2,12 @@
 
 import math
 import os
+import re
 import ssl
+import time
 import urllib.request
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from pathlib import Path
 
 import httpx2 as httpx
@@ -12,6 +16,7 @@ from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.progress import Reporter
 from vdrfreeze.version import VERSION
 
+NUMBER = r"\d{1,9}(?:\.\d+)?"
 TIMEOUT_VARIABLE = "HF_HUB_DOWNLOAD_TIMEOUT"
 DEFAULT_TIMEOUT_SECONDS = 60
 PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")  # in either letter case
@@ -37,6 +42,27 @@ def proxy_for(url: httpx.URL) -> str | None:
     if not address or urllib.request.proxy_bypass(url.netloc.decode()):
         return None
     return httpx.URL(_with_scheme(address)).netloc.decode()
+
+
+def requested_wait(response: httpx.Response) -> float | None:
+    """Return the seconds that a server asks us to wait, in any of the ways that servers do."""
+    headers = response.headers
+    if match := re.fullmatch(NUMBER, headers.get("retry-after-ms", "")):
+        return float(match[0]) / 1000
+    if match := re.fullmatch(NUMBER, headers.get("Retry-After", "")):
+        return float(match[0])
+    with suppress(ValueError):
+        return max(
+            0, parsedate_to_datetime(headers.get("Retry-After", "")).timestamp() - time.time()
+        )
+    # The Hub has a header of its own, and Gemini says it in words.
+    said = headers.get("RateLimit", "") + (response.text if response.is_closed else "")
+    match = (
+        re.search(rf"\bt=({NUMBER})|retry in ({NUMBER})s", said)
+        if response.status_code == 429
+        else None
+    )
+    return float(match[1] or match[2]) if match else None
 
 
 def _check_proxies() -> None:

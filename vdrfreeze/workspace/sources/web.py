@@ -1,6 +1,5 @@
 """Makes HTTP requests that retry, and downloads that resume, within a run and across runs."""
 
-import re
 import ssl
 import threading
 from collections.abc import Callable, Mapping
@@ -194,17 +193,9 @@ def _require_success(url: str, response: httpx.Response) -> None:
     """Raise _TryAgain for a status that may pass, and Refused for any other failure."""
     if response.status_code in RETRYABLE_STATUSES:
         cause = f"{response.status_code} {response.reason_phrase}"
-        raise _TryAgain(cause, response.request, _requested_wait(response))
+        raise _TryAgain(cause, response.request, network.requested_wait(response))
     if not response.is_success:
         raise Refused(url, response)
-
-
-def _requested_wait(response: httpx.Response) -> int | None:
-    """Return the seconds that the server asks us to wait, by Retry-After or the Hub's RateLimit."""
-    match = re.fullmatch(r"(\d+)", response.headers.get("Retry-After", ""))
-    if match is None and response.status_code == 429:
-        match = re.search(r"\bt=(\d+)", response.headers.get("RateLimit", ""))
-    return int(match[1]) if match else None
 
 
 def _validator(response: httpx.Response) -> str:

@@ -37,6 +37,9 @@ REVISIONS = {
     "read prompts": 1,  # that it takes from one of MTEB's tasks
     "count unread tokens": 1,
     "run model": 1,
+    "probes": 1,  # by which a model that cannot be hashed is known
+    "served reply": 1,
+    "service reply": 1,
     "score pair": 1,
     "import vectors": 1,
     "compress": 1,

@@ -1,0 +1,1 @@
+"""Models that a server runs. `shapes` has each vendor's requests, and `server` sends them."""
