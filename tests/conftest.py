@@ -10,6 +10,8 @@ from support import toy
 from support.command import ask, run_apart
 from support.environment import USERS_ENVIRONMENT
 from support.hub import Hub
+from support.served import Served
+from vdrfreeze.workspace.sources import calls
 
 NO_NETWORK = re.compile(r"error: (cannot fetch\s+http|offline, and)")
 
@@ -37,6 +39,15 @@ def hub(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     yield server
     server.close()
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """A served model on loopback. Retries wait a hundredth as long."""
+    monkeypatch.setattr(calls, "FAILURE_WAITS", [wait / 100 for wait in calls.FAILURE_WAITS])
+    served = Served()
+    yield served
+    served.close()
 
 
 @pytest.fixture

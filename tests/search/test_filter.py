@@ -162,7 +162,7 @@ def test_a_cluster_filters_too_whatever_its_kernels_and_wrong_answers_are_caught
     workers = itertools.cycle([Machine(Reporter(), 2), Machine(Reporter(), 1, kernel="numpy")])
     kinds = set()
 
-    def map_in_chunks(self, job, items):
+    def map_in_chunks(self, job, items, here=False):
         store = self.store
         if not isinstance(job, ScoreJob):
             yield from job.run(store, self.machine, items)

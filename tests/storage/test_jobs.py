@@ -45,7 +45,7 @@ def test_chunks_give_the_same_id_and_the_checks_tell_right_from_wrong(
 ):
     chunks = Counter()
 
-    def map_in_chunks(self, job, items):
+    def map_in_chunks(self, job, items, here=False):
         store = self.store
         job = pickle.loads(pickle.dumps(job))
         for chunk in job.chunks(items, 2):

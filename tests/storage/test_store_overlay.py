@@ -91,7 +91,7 @@ def test_a_read_only_mount(root, ref, has_cache):
     script = f"""
 from pathlib import Path
 from vdrfreeze.progress import Reporter
-from vdrfreeze.store.home import open_for_reading
+from vdrfreeze.workspace.store.home import open_for_reading
 store = open_for_reading(Path({str(root)!r}), Reporter())
 store.scratch().blobs.put([b"new"])
 print(*store.vectors.find_verified([{ref.digest!r}]), store.root)

@@ -31,7 +31,7 @@ def test_a_package_gives_what_the_command_line_gives(encoder):
 
 def test_work_resumes_and_a_changed_model_never_meets_old_vectors():
     with pytest.raises(KeyboardInterrupt):
-        encoded(Mine(lasts=4 + 2))  # the probes, and one batch
+        encoded(Mine(lasts=5 + 2))  # the probes, and one batch
     assert encoded(Mine(prefix="Q: ")) == (3, 3)
     assert encoded(Mine()) == (0, 0)
     assert encoded(Mine(shade=0.01)) == (5, 0)

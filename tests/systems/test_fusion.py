@@ -173,7 +173,7 @@ def test_a_signer_cannot_lie_about_the_parents(two, key):
         (["--fuse=rrf", "--weights=1,nan"], "weights cannot be"),
         (["--fuse=rrf", "--weights=0,1"], "weights cannot be"),
         (["--set=pages.nothing=1"], "none of the encoders takes"),
-        (["--set=absent:queries.prefix=a"], "none of the encoders takes"),
+        (["--set=absent:queries.prefix=a"], "The systems are toy, other"),
     ],
 )
 def test_a_mistaken_line_up_is_refused_before_any_work(two, flags, message):

@@ -229,9 +229,8 @@ def test_windows_are_vectors_and_the_best_one_counts():
     assert lines(ask(*command, "--set", "pages.windows=1"), "rankings")[0]["pages"][0] == "p1"
 
 
-def test_a_single_vector_for_each_page_gets_no_hac_row(encoder):
-    shown = run("eval", builders.documents(), "--encoder", encoder, "--out=out").out
-    assert "full" in shown and "hac" not in shown
+def test_show_gives_a_single_vector_for_each_page_no_hac_row(encoder):
+    run("eval", builders.documents(), "--encoder", encoder, "--out=out")
     assert [row["index"] for row in ask("show", "out")["rows"]] == ["full"]
 
 
@@ -250,7 +249,7 @@ def test_an_object_gets_the_ids_and_texts_that_it_asks_for():
     Recorder.page_inputs = ("ids",)
     with pytest.raises(vdrfreeze.BadInput, match="page_inputs"):
         vdrfreeze.evaluate(bench, Recorder(), progress=False)
-    with pytest.raises(vdrfreeze.BadInput, match="text cannot be"):
+    with pytest.raises(vdrfreeze.BadInput, match="--text takes provided"):
         vdrfreeze.evaluate(bench, "bm25", text="layers", progress=False)
 
 

@@ -129,3 +129,38 @@ def test_any_cut_off_is_a_metric_for_every_command(metric, theirs):
         rules = f'floors = [{{ metric = "{metric}", at_least = {floor} }}]'
         Path("policy.toml").write_text(f"allow_unpinned = true\nallow_imported = true\n{rules}")
         run("verify", "result", "--policy=policy.toml", code=code)
+
+
+def test_settings_may_be_a_dict():
+    bench = texts.beir({"p": "red barn"}, {"q": "barn"})
+    given = [["pages.k1=1", "bm25:text=provided"], {"pages.k1": 1, "bm25:text": "provided"}, ()]
+    listed, mapped, plain = (
+        vdrfreeze.evaluate(bench, "bm25", settings=one)["result_id"] for one in given
+    )
+    assert listed == mapped != plain
+
+
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        {"systems": ["bm25"]},
+        {"systems": {"a": object()}},
+        {"columns": ["a=b"]},
+        {"encoder": dict},
+        {"seed": -1},
+        {"encoder": "bm25", "indexes": "nonsense"},
+    ],
+)
+def test_a_mistaken_keyword_is_bad_input(keywords):
+    with pytest.raises(vdrfreeze.BadInput):
+        vdrfreeze.evaluate(builders.documents(), **keywords)
+
+
+def test_no_mistake_in_an_experiment_hides_another():
+    top = 'version = 1\nbenchmarks = ["nope"]\nprotocols = ["mtb"]\ncolums = 1\n'
+    systems = '[systems.a]\nencoder = "bm25"\nset.pages.k9 = 1\n[systems.b]\nrun = "no.trec"\n'
+    Path("e.toml").write_text(top + systems)
+    said = run("run", "e.toml", code=2).err
+    assert "5 mistakes" in said and all(
+        w in said for w in ("nope", "mtb", "colums", "k9", "no.trec")
+    )

@@ -34,6 +34,14 @@ DISTINCT_PAGES = {f"p{number}": number for number in range(12)}
 TIED_PAGES = {f"p{number}": number % 3 for number in range(120)}  # rank 100 is within the third 40
 
 
+SERVER = []
+
+
+@pytest.fixture(autouse=True)
+def serving(server):
+    SERVER[:] = [server]
+
+
 class ToyObject:
     def encode_pages(self, images):
         squares = [np.asarray(image.resize((2, 2), Image.Resampling.BOX)) for image in images]
@@ -145,6 +153,23 @@ def in_library(modality, reranked=False):
     return evaluate
 
 
+def with_server(**settings):
+    return lambda pages: ask("eval", "bench", *SERVER[0].flags(**settings))
+
+
+def with_service(pages):
+    def search(request):
+        query = next(name for name, text in QUERIES.items() if text == request.body["q"])
+        ranked = sorted(((s, page) for page, s in true_scores(pages)[query].items()), reverse=True)
+        return [{"id": page} for _, page in ranked]
+
+    (server,) = SERVER
+    server.routes["/"] = search
+    keys = f'url = "{server.url}/"\nbody.q = "{{query}}"\nhits = "@"\ndocument = "id"'
+    Path("live.toml").write_text(f"version = 1\n{keys}")
+    return ask("score", "bench", "--service=live.toml", "--allow-host=127.0.0.1")
+
+
 def library_scores(content_of):
     return lambda pages: {
         query: {page: stand_in.cosine(text, content_of(key)) for page, key in pages.items()}
@@ -175,6 +200,9 @@ SYSTEMS = {
     "bm25": System(with_bm25, "encoder", None, None, bm25_scores),
     "imported-vectors": System(with_vectors, "scores", "Importing"),
     "imported-run": System(with_run, "inputs", None),
+    "served": System(with_server(reads="pixels"), "scores", "Encoding pages"),
+    "text-served": System(with_server(), "scores", "Encoding pages", None, dense_scores),
+    "service": System(with_service, "inputs", None),
     "fusion": System(with_fusion, "encoder", None, ToyObject()),
     "library": System(in_library("image"), "encoder", "Encoding pages", None, BY_PIXELS),
     "text-library": System(in_library("text"), "encoder", "Encoding pages", None, BY_TEXT),
@@ -285,6 +313,7 @@ def test_a_run_that_stops_before_signing_computes_nothing_again(kind, new_home, 
         evaluate(kind, DISTINCT_PAGES)
     assert Path("manifests").exists() == SYSTEM_KINDS[kind].is_derived
     resumed = evaluate(kind, DISTINCT_PAGES)
+    resumed["run"]["computed"].pop("asking_the_service", None)  # which is live
     assert set(resumed["run"]["computed"].values()) == {0}
     new_home()
     assert evaluate(kind, DISTINCT_PAGES)["result_id"] == resumed["result_id"]

@@ -40,7 +40,7 @@ CACHES = (
 SECRETS = ("VDRFREEZE_", "HF_TOKEN")  # the starts of variables that a model has no need of
 
 
-class Reply(NamedTuple):
+class WorkerReply(NamedTuple):
     """The worker's answer to one request."""
 
     fields: dict[str, Any]
@@ -81,7 +81,9 @@ class LibraryProcess:
             )
         self.close = weakref.finalize(self, _stop, self._process, home)
 
-    def call(self, call: str, inputs: Sequence[str | Image.Image] = (), **fields: Any) -> Reply:
+    def call(
+        self, call: str, inputs: Sequence[str | Image.Image] = (), **fields: Any
+    ) -> WorkerReply:
         """Send a request, and wait for the reply. Raises Unavailable if the library fails."""
         pixels = b"".join(one.tobytes() for one in inputs if not isinstance(one, str))
         described = [one if isinstance(one, str) else one.size for one in inputs]
@@ -98,7 +100,7 @@ class LibraryProcess:
             raise self._failure(reply.fields["error"], reply.fields["message"])
         return reply
 
-    def _exchange(self, line: bytes, pixels: bytes) -> Reply:
+    def _exchange(self, line: bytes, pixels: bytes) -> WorkerReply:
         requests: Any = self._process.stdin
         replies: Any = self._process.stdout
         requests.writelines([line, pixels])
@@ -110,7 +112,7 @@ class LibraryProcess:
             else np.frombuffer(replies.read(4 * math.prod(shape)), "<f4").reshape(shape)
             for shape in fields["shapes"]
         ]
-        return Reply(fields, arrays)
+        return WorkerReply(fields, arrays)
 
     def _failure(self, kind: str, message: str) -> Unavailable:
         if kind in ("MemoryError", "OutOfMemoryError"):

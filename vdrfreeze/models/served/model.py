@@ -212,7 +212,7 @@ class ServedModel(Model):
         )
         while pending:
             items = [self._item(role, given, query) for _, query, given in pending]
-            replies = self._server.replies(items, self.cache_keys(role, None))
+            replies = self._server.replies(items, self.cache_keys(role, None), self._checked)
             refused: list[tuple[int, str | None, Input]] = []
             for (place, query, given), reply in zip(pending, replies, strict=True):
                 if reply.shape is not None:
@@ -336,7 +336,9 @@ class ServedModel(Model):
             self._item(role, text, query)
             for text in (filler, f"{extra} {filler}", f"{filler} {extra}")
         ]
-        alone, before, after = self._server.replies(items, self.cache_keys(role, None))
+        alone, before, after = self._server.replies(
+            items, self.cache_keys(role, None), self._checked
+        )
         if None in (alone.shape, before.shape, after.shape):
             self._read_whole[role] = inf  # it says when a text is too long
             return
@@ -347,7 +349,7 @@ class ServedModel(Model):
         if at_end <= max(noise, min(at_start, 1) / 100) < at_start:
             raise CheckFailed(
                 f"{self.name} cuts a text of about {tokens:,} tokens, and does not say so",
-                "Give the server a larger context, or cut the pages, as with --set pages.chunk=100.",
+                "Give the server a larger context, or cut pages, as with --set pages.chunk=100.",
             )
         self._read_whole[role] = tokens
 

@@ -2,7 +2,9 @@
 
 import base64
 import re
-from collections.abc import Iterable, Sequence
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Annotated
 from urllib.parse import quote
@@ -137,14 +139,24 @@ class Server:
             filling[route, asked] = batch, tokens + own, size + len(given)
         return requests
 
-    def replies(self, items: Sequence[Item], cache_keys: CacheKeys | None) -> list[Reply]:
-        """Return the reply for each item. With `cache_keys`, each is stored as it arrives."""
+    def replies(
+        self,
+        items: Sequence[Item],
+        cache_keys: CacheKeys | None,
+        check: Callable[[Reply], object] = lambda _: None,
+    ) -> list[Reply]:
+        """Return each item's reply. With `cache_keys`, each that passes `check` is stored."""
         keys = {item: _key(cache_keys or CacheKeys("served reply"), item) for item in items}
         known = self._ws.store.cache.get(keys.values(), Reply) if cache_keys else {}
+
+        unsaved: deque[tuple[bytes, Reply]] = deque()
+        saving = threading.Lock()
 
         def send(batch: list[Item]) -> None:
             try:
                 arrived = self._call(batch)
+                for reply in arrived:
+                    check(reply)
             except TooLong as error:
                 if len(batch) > 1:
                     send(batch[: len(batch) // 2])
@@ -152,9 +164,11 @@ class Server:
                     return
                 arrived = [Reply(None, words=error.problem)]
             by_key = {keys[item]: reply for item, reply in zip(batch, arrived, strict=True)}
-            if cache_keys:
-                self._ws.store.cache.put(by_key)
             known.update(by_key)
+            unsaved.extend(by_key.items() if cache_keys else ())
+            with saving:  # one write takes all that arrived during the last
+                if waiting := [unsaved.popleft() for _ in range(len(unsaved))]:
+                    self._ws.store.cache.put(dict(waiting))
 
         if missing := [item for item, key in keys.items() if key not in known]:
             self.caller.each(send, self.batches(missing), self.connection.in_flight)

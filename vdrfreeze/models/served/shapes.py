@@ -234,7 +234,7 @@ SHAPES = {
             "single-vector": GEMINI._replace(input_tokens=2048),
             "single-vector pixels": GEMINI._replace(inputs=6),
         },
-        "https://generativelanguage.googleapis.com/v1beta",
+        "https://generativelanguage.googleapis.com/v1",
         "GEMINI_API_KEY",
         ("x-goog-api-key", "{}"),
         takes_images=r"embedding-[2-9]",
