@@ -5,6 +5,7 @@ import shutil
 import pytest
 from filelock import FileLock
 from hypothesis import HealthCheck, settings
+from playwright.sync_api import sync_playwright
 
 from support import toy
 from support.command import ask, run_apart
@@ -89,3 +90,12 @@ def minilm(downloaded_home, tmp_path):
     shutil.copytree(
         downloaded_home / "store" / "blobs", tmp_path / "home/store/blobs", copy_function=os.link
     )
+
+
+@pytest.fixture
+def browser():
+    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        quiet = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        yield playwright.chromium.launch(executable_path=program, args=quiet)

@@ -108,7 +108,7 @@ def test_a_perfect_score_has_an_interval():
 def test_the_winner_of_a_sweep_is_given_its_score_on_other_queries():
     run(*builders.random_vectors(), "--index=full:d=8/10/12/14/16,bits=16/8/1", "--name=st:a/b")
     about, _ = table("--budget=1MB")
-    assert about["held_out"] < about["choice"]["value"]
+    assert about["held_out_value"] < about["choice"]["value"]
     run("report", "manifests", "--budget=1MB", "--out=card.md")
     card = Path("card.md").read_text()
     assert "no independent result" in card and f"{about['held_out']:.4f}" in card

@@ -11,7 +11,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from playwright.sync_api import sync_playwright
 
 from support import builders, texts, toy
 from support.command import ask, run
@@ -30,15 +29,6 @@ def hostile(encoder):
     questions += f"{HOSTILE},plain,{HOSTILE}.pdf,2,@other\n"
     files = {f"{HOSTILE}.pdf": toy.pdf("a", "b"), "questions.csv": questions}
     return ask("eval", builders.write(HOSTILE, files), "--encoder", encoder, "--out", "r")["path"]
-
-
-@pytest.fixture
-def browser():
-    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        quiet = ["--host-resolver-rules=MAP * ~NOTFOUND"]
-        yield playwright.chromium.launch(executable_path=program, args=quiet)
 
 
 def opened(browser, *arguments, **options):

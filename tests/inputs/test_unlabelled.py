@@ -59,7 +59,7 @@ def test_a_line_up_pools_the_pages_of_all_its_systems_from_python(encoder):
     survey = vdrfreeze.evaluate(builders.write("docs", files), systems, fuse="rrf", out="sheet")
     assert [row["system"] for row in survey["rows"]] == ["bm25", "toy", "toy"]
     lines = Path("sheet/to-label.csv").read_text().splitlines()
-    assert [line.rpartition(",")[0] for line in lines[1:]] == ["q,sky,a.pdf,2,0", "q,sky,a.pdf,1,0"]
+    assert [line.rpartition(",")[0] for line in lines[1:]] == ["q,sky,a.pdf,2,", "q,sky,a.pdf,1,"]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import builders, texts
+from support import builders, texts, toy
 from support.command import ask, run
 from support.results import findings, lines, metrics
 
@@ -60,6 +60,15 @@ def pymupdf4llm(name, pages):
     return f"{name}.json", json.dumps(chunks)
 
 
+def langchain(name, pages):
+    rows = (
+        {"page_content": t, "metadata": {"source": f"{name}.pdf", "page": n}}
+        for n, t in enumerate(pages)
+        if t
+    )
+    return f"{name}.jsonl", texts.jsonl(rows)
+
+
 def table(name, pages):
     return f"{name}.csv", "document,pages,text\n" + "".join(
         f"{name}.pdf,{n},{text}\n" for n, text in enumerate(pages, 1)
@@ -71,7 +80,9 @@ def chunks(*rows):
     return ["eval", builders.documents(), "--encoder=bm25", "--text=chunks.csv"]
 
 
-@pytest.mark.parametrize("parser", [docling, mineru, marker, marker_markdown, pymupdf4llm, table])
+@pytest.mark.parametrize(
+    "parser", [docling, mineru, marker, marker_markdown, pymupdf4llm, langchain, table]
+)
 def test_each_parsers_pages_are_counted_its_own_way(parser):
     builders.write("parsed", dict(parser(*document) for document in TEXT.items()))
     result = ask("eval", builders.documents(), "--encoder=bm25", "--text=parsed")
@@ -102,7 +113,7 @@ def test_text_for_a_page_that_is_not_there_is_refused(row, words):
 
 def test_parsers_stand_in_one_table_with_other_systems_and_travel_in_a_bundle(new_home):
     parsed = ask(*chunks("a.pdf,1,red barn", "a.pdf,1,oak"), "--name=parser")
-    run("eval", "bench", "--encoder=bm25", "--text=layer")
+    run("eval", "bench", "--encoder", toy.write_package(Path("toy")), "--index=full")
     assert [row["table"] for row in ask("show")["rows"]] == [1, 1]
     run("pack", parsed["path"], "--out=bundle")
     key = next(Path("home/keys").glob("*.pub"))

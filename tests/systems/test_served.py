@@ -224,7 +224,12 @@ def test_a_page_that_is_refused_as_too_long_is_read_whole_and_an_empty_one_is_no
 
     server.vector = strictly
     result = ask("eval", texts.beir(LONG, QUERIES), *server.flags())
-    assert ranked(result)[0][0] == "p0" and ranked(result)[0][-1] == "p1"
+    hits = ask("search", result["path"], "red barn", "--top=12", "--allow-host", server.host)[
+        "hits"
+    ]
+    scores = {hit["page"]: hit["score"] for hit in hits}
+    assert scores["p0"] == pytest.approx(texts.cosine("red barn", "red barn " * 99), abs=0.01)
+    assert ranked(result)[0][-1] == "p1"
     assert findings(result["tasks"][0])["pages-without-text"] == 1
 
 
@@ -364,3 +369,35 @@ def test_a_function_reranks_and_another_of_its_name_gets_no_stale_scores(bench):
         return ranked(result)
 
     assert evaluate(1) == by_cosine() == [pages[::-1] for pages in evaluate(-1)]
+
+
+def test_a_reranker_that_reads_the_whole_list_is_given_it_whole(bench):
+    def by_place(query, pages):
+        return list(range(len(pages)))
+
+    for top in (3, 6):
+        parent, result = vdrfreeze.evaluate(bench, texts.TextObject(), rerank=by_place, top=top)[
+            "results"
+        ]
+        assert [pages[:top] for pages in ranked(result)] == [p[:top][::-1] for p in ranked(parent)]
+    vdrfreeze.verify(result["path"], depth="encoder", encoder=texts.TextObject(), rerank=by_place)
+
+
+def test_functions_that_agree_on_the_probes_share_no_scores(bench):
+    def best(word):
+        def score(query, pages):
+            return [texts.cosine(query, page) + 9 * (page == word) for page in pages]
+
+        return ranked(vdrfreeze.evaluate(bench, texts.TextObject(), rerank=score)["results"][1])[0][
+            0
+        ]
+
+    assert [best(PAGES[page]) for page in ("p3", "p7")] == ["p3", "p7"]
+
+
+def test_search_refuses_an_index_of_an_earlier_model(server, bench):
+    path = ask("eval", bench, *server.flags())["path"]
+    server.vector = lambda text: served.vector(text.replace("e", "a"))
+    assert (
+        "not that which made" in run("search", path, "oak", "--allow-host", server.host, code=1).err
+    )

@@ -118,3 +118,8 @@ def test_a_run_may_name_queries_by_text_and_pages_by_document():
     rows = "red barn,a.pdf,1,3\nblue sky,a.pdf,2,2\nblue sky,a.pdf,3,1\ngreen hill,docs/b.pdf,2,1\n"
     Path("run.csv").write_text(f"query,document,page,score\n{rows}")
     assert metrics(ask("score", builders.documents(), "--run=run.csv"))["ndcg@10"] == 1
+
+
+def test_any_form_of_run_may_name_a_query_by_its_text():
+    Path("run.json").write_text('{"Red  barn ": {"a.pdf#page=1": 1}}')
+    assert metrics(ask("score", builders.documents(), "--run=run.json"))["hit@1"] == 1 / 3

@@ -1,5 +1,6 @@
 """Reads a task's questions with their reference answers, which needs none of its pages."""
 
+import string
 from collections import defaultdict
 from typing import Any
 
@@ -20,7 +21,7 @@ ROLES = {
     "counting": ("labels",),
     "parsing": ("truth",),
 }
-ANSWER = {"answer": ("answer", "reference_answer", "answers", "gold")}
+ANSWER = {"answer": ("answer", "reference_answer", "answers", "gold", "reference")}
 Files = dict[str, list[Pin]]  # by role
 
 
@@ -35,6 +36,7 @@ def read(spec: TaskSpec, files: Files, path_of: PathOf) -> list[Question]:
         return labels.questions(spec, files, path_of)
     required = {"query": cells.QUERY_TEXT, **cells.filter_columns(spec)}
     optional = {**question_table.OPTIONAL, **ANSWER, **cells.side_columns(spec, review=False)}
+    optional["options"] = ["options"]
     question_files = files[ROLES[spec.layout][0]]
     column_names.require_known(spec)
     columns = column_names.apply(spec, ROLES[spec.layout][0], Columns(required, optional))
@@ -59,11 +61,26 @@ def read(spec: TaskSpec, files: Files, path_of: PathOf) -> list[Question]:
             reference = elsewhere.get(text) or elsewhere.get(question_id)
         answer_format = cells.text(row, "answer_format")
         facets = cells.facets(row) | _evidence_facet(row, reference)
-        questions.setdefault(question_id, Question(question_id, reference, facets, answer_format))
+        questions.setdefault(
+            question_id, Question(question_id, reference, facets, answer_format, _asked(text, row))
+        )
     if all(question.reference is None for question in questions.values()):
         paths = ", ".join(pin.path for pin in question_files[:3])
         raise BadInput(f"{spec.name}: {paths} has no answers", "Add a column named answer.")
     return list(questions.values())
+
+
+def _asked(text: str, row: TableRow) -> str:
+    """Return a question with its options, if it has any, each after its letter."""
+    options = row.cells.get("options")
+    lettered = zip(
+        string.ascii_uppercase, options if isinstance(options, list) else (), strict=False
+    )
+    lines = (
+        one if str(one).startswith(letter) and not str(one)[1:2].isalpha() else f"{letter}. {one}"
+        for letter, one in lettered
+    )
+    return "\n".join([text, *map(str, lines)])
 
 
 def _answers_elsewhere(files: Files, path_of: PathOf) -> dict[str, list[Any]]:

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec.structs import replace
+import msgspec
+from msgspec.structs import asdict, replace
 
+from vdrfreeze import limits
 from vdrfreeze.answers import grade, references, scorers
 from vdrfreeze.benchmarks import resolve
 from vdrfreeze.benchmarks.layouts import locate
@@ -16,7 +18,7 @@ from vdrfreeze.benchmarks.tables import reader, text_file, workbook
 from vdrfreeze.benchmarks.tables.headers import Columns
 from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.answers import AnsweredTask, AnswerMean, Answers, Declared
-from vdrfreeze.formats.base import Pin, Source
+from vdrfreeze.formats.base import Pin, Record, Source
 from vdrfreeze.formats.benchmark import Bench, Benchmark, Counts, Group, Layout, TaskSpec
 from vdrfreeze.formats.json_files import says_format
 from vdrfreeze.formats.lockfile import LockedTask
@@ -33,6 +35,16 @@ from vdrfreeze.workspace.store.home import Store
 from vdrfreeze.workspace.workspace import Workspace
 
 SCORERS_BY_LAYOUT = {"counting": ["unicbench", "unicbench-lenient"], "parsing": ["omnidocbench"]}
+
+
+RECORD_FILE = "answered-with.json"  # in a folder of Markdown
+
+
+class Recorded(Record, frozen=True):
+    """How `answer` made its output. Each of its rows has these keys."""
+
+    answered_with: Declared
+    retrieval: str | None = None
 
 
 class AnswerOptions(NamedTuple):
@@ -67,14 +79,14 @@ def score(ws: Workspace, options: AnswerOptions) -> Answered:
     signer = keyring.signer(options.key, ws.reporter)
     writer = ResultWriter(store, signer, options.out)
     retrieval = Result.load(options.retrieval).manifest if options.retrieval else None
-    resolved, groups = _select(store, options.benches)
+    resolved, groups = select(store, options.benches)
     planner = Planner(ws.fetcher, resolved, LockOptions())
     cdm = store.add_file(options.cdm.name, options.cdm) if options.cdm else None
 
     tasks = []
     task_by_question: dict[str, str] = {}
     for task in resolved:
-        spec, files = _fetch_questions(ws.fetcher, planner, task)
+        spec, files = fetch_questions(ws.fetcher, planner, task)
         questions = references.read(spec, files, store.path_of)
         pins = _pin_predictions(store, options.predictions, spec, is_only_task=len(resolved) == 1)
         if len(resolved) > 1 and options.predictions.is_file():
@@ -82,7 +94,7 @@ def score(ws: Workspace, options: AnswerOptions) -> Answered:
         job = grade.GradingJob(spec.name, questions, _scorers(options, spec, questions), pins, cdm)
         graded = grade.grade(ws, job)
         if retrieval:
-            _require_made_from(retrieval, spec, files, graded.retrievals)
+            require_made_from(retrieval, spec, files, graded.retrievals)
         results = [
             over_questions(scorer, scores, writer.add("marks", grade.encode(scores)))
             for scorer, scores in graded.by_scorer.items()
@@ -107,9 +119,10 @@ def score(ws: Workspace, options: AnswerOptions) -> Answered:
             [f"{spec.name} has the id {questions[0].id}"],
         )
 
+    declared, made_from = _as_recorded(options)
     manifest = Answers(
-        declared=options.declared,
-        retrieval=retrieval.result_id if retrieval else None,
+        declared=declared,
+        retrieval=retrieval.result_id if retrieval else made_from,
         summary=_averages(groups, tasks),
         tasks=tasks,
         run=publish.run_metadata(ws),
@@ -119,7 +132,25 @@ def score(ws: Workspace, options: AnswerOptions) -> Answered:
     return Answered(manifest, writer.seal(kinds.ANSWERS, manifest, name), signer)
 
 
-def _select(store: Store, benches: Sequence[Bench]) -> Selection:
+def _as_recorded(options: AnswerOptions) -> tuple[Declared, str | None]:
+    """Add what `answer` recorded in its output, and return that with its retrieval's id.
+
+    Raises BadInput if a flag says otherwise.
+    """
+    path = options.predictions
+    try:
+        with (path / RECORD_FILE if path.is_dir() else path).open("rb") as file:
+            record = msgspec.json.decode(file.readline(limits.TABLE_BYTES), type=Recorded)
+    except (FileNotFoundError, msgspec.DecodeError):
+        return options.declared, None
+    typed = {key: value for key, value in asdict(options.declared).items() if value}
+    for key in ("generator", "prompt", "decoding"):
+        if typed.get(key) not in (None, getattr(record.answered_with, key)):
+            raise BadInput(f"{path} records its own {key}", f"Leave out --{key}.")
+    return replace(record.answered_with, **typed), record.retrieval
+
+
+def select(store: Store, benches: Sequence[Bench]) -> Selection:
     """Resolve the arguments. No page is needed here, so a file of questions is a benchmark too."""
     path = Path(benches[0].name)
     if (
@@ -151,7 +182,7 @@ def _is_parsing_truth(store: Store, pin: Pin) -> bool:
     )
 
 
-def _fetch_questions(
+def fetch_questions(
     fetcher: Fetcher, planner: Planner, task: ResolvedTask
 ) -> tuple[TaskSpec, dict[str, list[Pin]]]:
     """Fetch a task's questions and answers, by role. A lockfile is obeyed, and none is written."""
@@ -239,7 +270,7 @@ def _require_unambiguous_ids(
         raise BadInput(problem, f"Add a task column to {pins[0].path}, or score one task.")
 
 
-def _require_made_from(
+def require_made_from(
     retrieval: Manifest, spec: TaskSpec, files: dict[str, list[Pin]], named_ids: set[str]
 ) -> None:
     """Refuse a retrieval of other questions, or one that is not what the predictions name."""

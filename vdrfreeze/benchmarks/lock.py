@@ -16,6 +16,7 @@ from vdrfreeze.benchmarks.layouts import judgments, locate, pool
 from vdrfreeze.benchmarks.resolve import DESCRIPTION, ResolvedTask, read_lockfile, write_lockfile
 from vdrfreeze.benchmarks.tables import names
 from vdrfreeze.catalog import defects
+from vdrfreeze.catalog.identity import PinnedTask
 from vdrfreeze.errors import BadInput, CheckFailed, Unavailable
 from vdrfreeze.formats import revisions
 from vdrfreeze.formats.base import Pin, Source
@@ -27,6 +28,7 @@ from vdrfreeze.formats.task import Task
 from vdrfreeze.progress import Reporter, counted
 from vdrfreeze.workspace.sources.fetcher import Fetcher, WrongContent
 from vdrfreeze.workspace.sources.listing import FINDINGS, Entry, FileRequest, Listing
+from vdrfreeze.workspace.store.cache import CacheKeys
 from vdrfreeze.workspace.store.home import Store
 
 LOCKED_SETTINGS = ("layout", "where", "facets", "render", *READING)
@@ -260,6 +262,8 @@ def fetch_tasks(
             advance(1)
 
     sensitive.remember(store, tasks)
+    for task in tasks:
+        remember_folder(store, task)
     for path, additions in unpinned.items() if fetcher.writes_pins else ():
         _add_to_lockfile(store, path, additions[0][0].benchmark, [task for _, task in additions])
         fetcher.reporter.note(f"pinned {counted(len(additions), 'task')} in {path}")
@@ -271,6 +275,23 @@ def fetch_tasks(
         if not task.pinned and (options.pin_folders or not task.is_folder)
     ]
     return Fetched(tasks, list(dict.fromkeys(lockfiles)))
+
+
+def remember_folder(store: Store, task: Task) -> None:
+    """Note where a task's folder is, since a result has only its name."""
+    if task.spec.source.folder:
+        store.cache.put({_folder_key(task): task.spec.source.folder})
+
+
+def remembered_folder(store: Store, task: PinnedTask) -> Path | None:
+    """Return the folder in which this store last saw a task."""
+    key = _folder_key(task)
+    folder = store.cache.get([key], str).get(key)
+    return Path(folder) if folder else None
+
+
+def _folder_key(task: PinnedTask) -> bytes:
+    return CacheKeys("folder").key(task.spec.name, *sorted(sensitive.page_files(task)))
 
 
 def _fetch_files(

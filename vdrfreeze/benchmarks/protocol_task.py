@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from vdrfreeze.catalog import mteb
@@ -44,6 +45,7 @@ class ProtocolTask(NamedTuple):
                 ),
                 sorted(query.grades.items()),
                 query.id,
+                query.sources or msgspec.UNSET,
             )
             for query in self.queries
         ]

@@ -7,7 +7,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache, partial
-from itertools import pairwise, product
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -62,9 +62,9 @@ def read(path: Path, pin: Pin, task: Task) -> tuple[Iterator[RunLine], list[work
         cases = [("guessed-encoding", pin.path)] if text.guessed else []
         hits = _text_hits(text.content, name, task, cases)
         if hits is not None:
-            return hits, cases
+            return _with_query_ids(hits, task), cases
     table = reader.read([pin], lambda _: path, COLUMNS)
-    return _table_hits(table.rows, name, task), table.cases
+    return _with_query_ids(_table_hits(table.rows, name, task), task), table.cases
 
 
 def _text_hits(
@@ -219,17 +219,13 @@ def _json_hits(by_query: _Object, name: str) -> Iterator[RunLine]:
 def _table_hits(rows: list[reader.TableRow], name: str, task: Task) -> Iterator[RunLine]:
     """Read the rows of a table. A comma in a score is a decimal one, unless all are like 1,234.
 
-    Ids match as loosely as in qrels, since a spreadsheet turns 007 into 7. A query may also be
-    named by its text.
+    Ids match as loosely as in qrels, since a spreadsheet turns 007 into 7.
     """
     known = {
         "query-id": names.Names((q.id for q in task.queries + task.unjudged_queries), names.IDS),
         "corpus-id": names.Names((page.id for page in task.pages), names.IDS),
     }
     cited = cache(partial(CitedPages, task))
-    texts = defaultdict(list)
-    for asked in task.queries + task.unjudged_queries:
-        texts[" ".join(asked.text.split())].append(asked.id)
     if rows and not {"score", "rank"} & rows[0].cells.keys():
         advice = "Name one of them score or rank. Negate distances, so that the best is highest."
         raise BadInput(f"{name} has no column for: score", advice)
@@ -250,9 +246,25 @@ def _table_hits(rows: list[reader.TableRow], name: str, task: Task) -> Iterator[
         pages = [page or typed["corpus-id"]]
         if CITING.keys() <= row.cells.keys() and (task.spec.layout == "documents" or not page):
             pages = _cited(row, cited(), 1 if task.spec.first_page == 0 else 0) or pages
-        by_text = texts.get(" ".join(typed["query-id"].split()), [typed["query-id"]])
-        for one, own in product([query] if query else by_text, pages):
-            yield RunLine(one, own, score, rank, f"{row.unit} {row.number}")
+        for own in pages:
+            yield RunLine(query or typed["query-id"], own, score, rank, f"{row.unit} {row.number}")
+
+
+def _with_query_ids(hits: Iterator[RunLine], task: Task) -> Iterator[RunLine]:
+    """Give a hit that names its query by the text, in any case or spacing, that query's id."""
+    queries = task.queries + task.unjudged_queries
+    ids = {query.id for query in queries}
+    by_text: dict[object, list[str]] = defaultdict(list)  # exactly, and loosely
+    for query in queries:
+        by_text[query.text].append(query.id)
+        by_text[None, names.folded(query.text)].append(query.id)
+    for hit in hits:
+        named = (
+            ()
+            if hit.query in ids
+            else by_text.get(hit.query) or by_text.get((None, names.folded(hit.query)))
+        )
+        yield from [hit._replace(query=one) for one in named] if named else [hit]
 
 
 def _cited(row: reader.TableRow, pages: CitedPages, shift: int) -> list[str]:

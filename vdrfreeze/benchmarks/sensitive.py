@@ -26,15 +26,15 @@ def remember(store: Store, tasks: Iterable[PinnedTask]) -> None:
     """Have the store note the files of those tasks that are marked as sensitive."""
     for task in tasks:
         if task.spec.sensitive:
-            store.note_sensitive(_page_files(task))
+            store.note_sensitive(page_files(task))
 
 
 def among(store: Store, tasks: Sequence[AnyTask]) -> list[AnyTask]:
     """Return the sensitive tasks. A mark on one also holds for the others of its name or pages."""
     marked = [task for task in tasks if _is_marked(task.spec)]
     names = {task.spec.name for task in marked}
-    files = store.sensitive_files().union(*map(_page_files, marked))
-    return [t for t in tasks if t.spec.name in names or not files.isdisjoint(_page_files(t))]
+    files = store.sensitive_files().union(*map(page_files, marked))
+    return [t for t in tasks if t.spec.name in names or not files.isdisjoint(page_files(t))]
 
 
 def require_none(store: Store, tasks: Sequence[PinnedTask], advice: str = ADVICE) -> None:
@@ -59,7 +59,8 @@ def _is_marked(spec: TaskSpec) -> bool:
     return spec.sensitive or bool(entry and entry.sensitive)
 
 
-def _page_files(task: PinnedTask) -> set[str]:
+def page_files(task: PinnedTask) -> set[str]:
+    """Return the hashes of the files that hold a task's pages."""
     return {pin.sha256 for role in PAGE_ROLES for pin in task.files.get(role, [])}
 
 

@@ -92,9 +92,7 @@ def rows_for(
         if kind in workbook.FINDINGS:
             findings.add(kind, example)
     rows = table.rows
-    if not is_only_task and not all(row.cells.get("task") for row in rows):
-        problem = f"{pin.path} does not say which task each row is for"
-        raise BadInput(problem, "Add a task column, or evaluate one task.")
+    require_task_column(rows, is_only_task)
     queries = task.queries + task.unjudged_queries
     page_ids = {page.id for page in task.pages}.union(*(query.grades for query in queries))
     known_queries = names.Names((query.id for query in queries), names.IDS)
@@ -115,6 +113,13 @@ def rows_for(
             query_id = find(row, "query-id", known_queries, "query")
             page_id = find(row, "corpus-id", known_pages, "page")
             yield row, query_id, page_id
+
+
+def require_task_column(rows: Sequence[reader.TableRow], is_only_task: bool) -> None:
+    """Raise BadInput if several tasks are scored, and a row does not name its own."""
+    if not is_only_task and not all(row.cells.get("task") for row in rows):
+        problem = f"{rows[0].file.path} does not say which task each row is for"
+        raise BadInput(problem, "Add a task column, or evaluate one task.")
 
 
 def corrected(task: Task, corrections: Pin, path: Path, is_only_task: bool) -> Task | None:

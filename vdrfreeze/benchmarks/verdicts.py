@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from vdrfreeze import private
 from vdrfreeze.benchmarks import variants
+from vdrfreeze.benchmarks.layouts import judgments_file
 from vdrfreeze.benchmarks.layouts.beir import QRELS
-from vdrfreeze.benchmarks.tables import cells, workbook
+from vdrfreeze.benchmarks.tables import cells, reader, workbook
 from vdrfreeze.benchmarks.tables.headers import Columns, plain
 from vdrfreeze.benchmarks.tables.reader import TableRow
 from vdrfreeze.errors import BadInput
@@ -41,6 +42,8 @@ def judged(task: Task, pin: Pin, path: Path, is_only_task: bool, judge: str | No
     `judge` names the judge of rows that name none. Queries that are left with no judgment are
     dropped. Raises BadInput if two rows disagree, or if a verdict has no judge.
     """
+    if _has_grades(pin, path):
+        return _graded(task, pin, path, is_only_task)
     findings = Findings(FINDINGS | workbook.FINDINGS)
     rows = list(variants.rows_for(task, pin, path, COLUMNS, is_only_task, findings))
     if not rows:
@@ -64,6 +67,7 @@ def judged(task: Task, pin: Pin, path: Path, is_only_task: bool, judge: str | No
     if "scrubbed-judges" not in revisions.lacked_by(task.revision):
         judges = set(map(private.scrub, judges))
         judge = judge and private.scrub(judge)
+    marked = () if "model-verdicts" in revisions.lacked_by(task.revision) else judges
     regraded = [_apply_verdicts(query, verdicts[query.id]) for query in all_queries]
     queries = [query for query in regraded if query.grades]
     return replace(
@@ -73,7 +77,28 @@ def judged(task: Task, pin: Pin, path: Path, is_only_task: bool, judge: str | No
         findings=findings.summarise(),
         files=task.files | {"verdicts": [pin]},
         change={"judges": sorted(judges), "default_judge": judge},
+        model_judges=sorted({*task.model_judges, *filter(judgments_file.is_model, marked)}),
     )
+
+
+def _has_grades(pin: Pin, path: Path) -> bool:
+    """Say whether a table has the columns of judgments.csv, and none of verdicts."""
+    verdict = Columns({}, {"verdict": COLUMNS.required["verdict"]})
+    headers = reader.read([pin], lambda _: path, verdict).headers
+    return not headers[pin.path].found and judgments_file.is_one(pin, path)
+
+
+def _graded(task: Task, pin: Pin, path: Path, is_only_task: bool) -> Task | None:
+    """Return the variant with the grades of a file of judgments, as a folder would have them."""
+    variants.require_task_column(
+        reader.read([pin], lambda _: path, judgments_file.COLUMNS).rows, is_only_task
+    )
+    findings = Findings(judgments_file.FINDINGS)
+    entered = judgments_file.read(task, pin, path, findings)
+    if not entered:
+        return None
+    graded = judgments_file.apply(replace(task, findings=[]), entered, findings)
+    return replace(graded, variant="judged", files=task.files | {"verdicts": [pin]})
 
 
 def _apply_verdicts(query: Query, verdicts: dict[str, str]) -> Query:

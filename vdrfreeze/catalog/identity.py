@@ -9,6 +9,7 @@ from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.benchmark import Group, TaskSpec
 
 BORROWED = "not the catalog's"
+MODEL_LABELLED = "model-labelled"
 
 
 class PinnedTask(Protocol):
@@ -44,8 +45,12 @@ def borrows_name(task: PinnedTask) -> bool:
 
 
 def shown_name(name: str, *tasks: PinnedTask) -> str:
-    """Return the name to show for a task, or for an average of tasks, marked if it is borrowed."""
-    return f"{name} ({BORROWED})" if any(map(borrows_name, tasks)) else name
+    """Return the name to show for a task or an average, marked if borrowed or model-labelled."""
+    marks = {
+        BORROWED: any(map(borrows_name, tasks)),
+        MODEL_LABELLED: any(getattr(task, "model_judges", ()) for task in tasks),
+    }
+    return " ".join([name, *(f"({mark})" for mark, applies in marks.items() if applies)])
 
 
 def group(name: str) -> Group | None:

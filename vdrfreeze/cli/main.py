@@ -15,6 +15,12 @@ JOBS = {
         "eval": "scoring.evaluate",
         "run": "experiments.run",
         "score": "scoring.score",
+        "answer": "labelling.answer",
+    },
+    "Make a test set": {
+        "questions": "labelling.questions",
+        "judge": "labelling.judge",
+        "label": "labelling.label",
     },
     "Check a result": {
         "verify": "verify.verify",
@@ -56,7 +62,7 @@ class Commands(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for job, names in JOBS.items():
-            rows = [(f"{name:<8}", self.commands[name].get_short_help_str(66)) for name in names]
+            rows = [(f"{name:<9}", self.commands[name].get_short_help_str(65)) for name in names]
             with formatter.section(job):
                 formatter.write_dl(rows)
 

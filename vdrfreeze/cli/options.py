@@ -18,6 +18,13 @@ def _columns(_context: click.Context, _option: object, given: tuple[str, ...]) -
 
 
 results = click.argument("results", metavar="RESULT...", nargs=-1, required=True, type=PATH)
+language = click.option(
+    "--language",
+    "languages",
+    multiple=True,
+    metavar="NAME",
+    help="A language of a folder's pages, for OCR and BM25. Default: those that are found.",
+)
 BENCHES = (
     click.argument("benches", metavar="BENCH...", nargs=-1, required=True),
     click.option(
@@ -35,13 +42,7 @@ BENCHES = (
         metavar="COLUMN",
         help="Also break the scores down by this column of a folder's questions.",
     ),
-    click.option(
-        "--language",
-        "languages",
-        multiple=True,
-        metavar="NAME",
-        help="A language of a folder's pages, for OCR and BM25. Default: those that are found.",
-    ),
+    language,
     click.option(
         "--first-page",
         type=click.IntRange(0, 1),

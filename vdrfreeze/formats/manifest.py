@@ -132,6 +132,8 @@ class TaskResult(Record, frozen=True):
     change: dict[str, Any] = {}  # the variant's settings
     # The facets that are the same for all its queries, which its judgments leave out
     shared_facets: dict[str, list[str]] | msgspec.UnsetType = msgspec.UNSET
+    # The models whose grades count, and so make its scores model-labelled
+    model_judges: list[str] | msgspec.UnsetType = msgspec.UNSET
 
 
 class MeanScore(Record, frozen=True):

@@ -70,5 +70,6 @@ class Policy(Settings, frozen=True):
     allow_partial: bool = False
     allow_imported: bool = False
     allow_served: bool = False
+    allow_model_labels: bool = False
     allow_unpinned: bool = False
     allow_stated_encoder: bool = False

@@ -12,6 +12,7 @@ from vdrfreeze import limits
 from vdrfreeze.choices import TextOrigin
 from vdrfreeze.formats.base import Count, Digest, Pin, Record
 
+MODEL = "model:"  # starts the name of a judge that is no person
 TOP = 100  # the pages kept for each query
 
 Grade = Annotated[int, msgspec.Meta(ge=-limits.GRADE, le=limits.GRADE)]
@@ -53,12 +54,37 @@ class TextRecord(Record, frozen=True):
         return self.mode == "file" or bool(self.chunking)
 
 
+class GradeSources(Record, frozen=True):
+    """Who gave a query's grades, as pairs of a page's id and its grade."""
+
+    by_model: list[tuple[str, Grade]] = []  # also those that a person has overruled
+    by_people: list[tuple[str, Grade]] = []  # in a file of judgments
+    cited: list[tuple[str, Grade]] = []  # by people, in the questions or the qrels
+
+    @property
+    def human(self) -> dict[str, int]:
+        """The grades that people gave."""
+        return dict(self.cited + self.by_people)
+
+    @property
+    def grades(self) -> dict[str, int]:
+        """The grades that count: a person's overrules a model's."""
+        return dict(self.by_model) | self.human
+
+    @property
+    def unchecked(self) -> list[str]:
+        """The pages that only a model has graded."""
+        human = self.human
+        return [page for page, _ in self.by_model if page not in human]
+
+
 class Judgment(Record, frozen=True):
     """One query's relevance grades, and its facets."""
 
     facets: list[tuple[str, str]]  # pairs of a facet and a value
     grades: list[tuple[str, Grade]]  # pairs of a page's id and its grade
     query: str
+    sources: GradeSources | msgspec.UnsetType = msgspec.UNSET  # unset: all are the benchmark's own
 
 
 class Ranking(Record, frozen=True):

@@ -17,6 +17,7 @@ Correction = Literal[
     "verbatim-queries", "grade-column", "single-image-page", "tiff-thumbnails", "all-patterns",
     "stretched", "scaled-key", "hashed-foreign-ids", "scrubbed-judges",
     "printed-text", "judged-layers", "code-pages", "identical-ids",
+    "guarded-cells", "quoted-evidence", "model-verdicts",
 ]  # fmt: skip
 
 
@@ -64,6 +65,13 @@ REVISIONS = {
             "identical-ids": "leaves out the page that has a query's id, where MTEB does",
         },
         "cut-pages",
+    ),
+    5: Revision(
+        {
+            "guarded-cells": "takes off the apostrophe that keeps a question from being a formula",
+            "quoted-evidence": "finds the pages of questions that only quote their evidence",
+            "model-verdicts": "marks a score as model-labelled if a model gave verdicts",
+        }
     ),
 }
 CURRENT = max(REVISIONS)

@@ -7,6 +7,7 @@ from vdrfreeze.formats import revisions
 from vdrfreeze.formats.base import Pin, Record
 from vdrfreeze.formats.benchmark import Counts, TaskSpec
 from vdrfreeze.formats.findings import Finding
+from vdrfreeze.formats.ranking import GradeSources
 from vdrfreeze.formats.revisions import Correction
 from vdrfreeze.formats.scenes import Degradation
 
@@ -47,6 +48,7 @@ class Query(Record, frozen=True):
     review: dict[str, Any] = {}  # answers and the like, which only `sample` shows
     ignored: list[str] = []  # pages that are taken out of its ranking
     candidates: list[str] = []  # if there are any, only these pages compete for it
+    sources: GradeSources | None = None  # of its grades, unless all are the benchmark's own
 
 
 class Question(Record, frozen=True):
@@ -56,6 +58,9 @@ class Question(Record, frozen=True):
     reference: Any  # the right answer, in the form that its scorers take
     facets: dict[str, list[str]] = {}
     answer_format: str | None = None
+    text: str = ""  # what is asked, with any options
+    media: str | None = None  # the path of the file that it is about, as its label gives it
+    passage: str | None = None  # or else the text that it is about
 
 
 class ReferenceBlock(Record, frozen=True):
@@ -86,6 +91,7 @@ class Task(Record, frozen=True):
     degradation: Degradation | None = None
     language: str | None = None  # as its queries' table gives it, if all of them have the same
     shared_facets: dict[str, list[str]] = {}  # the values that all its queries had
+    model_judges: list[str] = []  # the models whose grades count, since no person's overrules them
     within_document: bool = False  # a query competes only among its own documents' pages
     unjudged_queries: list[Query] = []  # left out, unless corrections give them a page
     # Paired rows that the standard protocol leaves out, and other protocols do not:

@@ -58,7 +58,7 @@ class Sample:
             drawn += count * np.arange(len(drawn))[:, None]  # to count all rows in one call
             times_drawn = np.bincount(drawn.ravel(), minlength=drawn.size)
             deviations[batch] = times_drawn.reshape(drawn.shape).astype(float) @ residuals
-        return self.means + deviations * _t_over_z(1 / self.unit_share - 1)
+        return self.means + deviations * t_over_z(1 / self.unit_share - 1)
 
     def intervals(self) -> list[Interval]:
         """Return the interval of each system's mean."""
@@ -205,7 +205,7 @@ def _sums(labels: NDArray[np.int64], rows: Values) -> Values:
     return np.column_stack([np.bincount(labels, column) for column in rows.T])
 
 
-def _t_over_z(freedom: float) -> float:
+def t_over_z(freedom: float) -> float:
     """Return Student's quantile over the normal one, by the Cornish-Fisher expansion."""
     z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
     freedom = max(1, freedom)

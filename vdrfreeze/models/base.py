@@ -79,6 +79,8 @@ class Model(ABC):
     implied_text: TextMode | None = None  # the --text that its name stands for
     uses_onnxruntime = False
     runs_here = False  # it is not sent to a cluster
+    may_change = False  # under its name, so that a result's record does not prove it the same
+    is_listwise = False  # a page's score depends on the others that are reranked with it
 
     @classmethod
     @abstractmethod

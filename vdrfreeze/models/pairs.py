@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from vdrfreeze.content import page_job
@@ -46,6 +47,9 @@ class Pair(NamedTuple):
 
 def score(ws: Workspace, model: Model, pairs: Sequence[Pair]) -> list[int]:
     """Return each pair's score times UNIT, running the model only on those that the cache lacks."""
+    if model.is_listwise:
+        lists = [list(own) for _, own in groupby(pairs, lambda pair: pair.query)]
+        return [value for own in _score_lists(ws, model, lists) for value in own]
     provider = ws.provider if model.uses_onnxruntime else None
     query_keys = model.cache_keys("query", provider)
     page_keys = model.cache_keys("page", provider)
@@ -63,6 +67,24 @@ def score(ws: Workspace, model: Model, pairs: Sequence[Pair]) -> list[int]:
     requests = {key: page.request for key, (_, page) in by_key.items() if isinstance(page, Pixels)}
     in_order = {key: by_key[key] for key in page_job.keys_in_reading_order(requests) or by_key}
     known = ws.cached("Reranking", "pair", score_all, in_order, int, PAIRS_PER_WRITE)
+    return [known[key] for key in keys]
+
+
+def _score_lists(ws: Workspace, model: Model, lists: Sequence[list[Pair]]) -> list[list[int]]:
+    """Score each query's pages together, and cache them only as that very list."""
+    cache_keys = model.cache_keys("page", None)
+    keys = [
+        cache_keys.key("list", own[0].query, *(page.digest for _, page in own)) for own in lists
+    ]
+
+    def score_all(missing: list[list[Pair]]) -> Iterator[list[int]]:
+        for own in missing:
+            values = ws.map(ScorePairs(model.loader()), own, model.runs_here)
+            yield list(map(partial(_integer, model.name), own, values))
+
+    known = ws.cached(
+        "Reranking", "query", score_all, dict(zip(keys, lists, strict=True)), list[int]
+    )
     return [known[key] for key in keys]
 
 

@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from vdrfreeze import canonical
+from vdrfreeze import canonical, limits
 from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats import vectors
 from vdrfreeze.formats.manifest import Check
@@ -21,7 +21,7 @@ from vdrfreeze.formats.ranking import TOP
 from vdrfreeze.formats.settings import CHUNK_KEYS, Changes
 from vdrfreeze.formats.system import SystemRecord, system_id
 from vdrfreeze.formats.vectors import Embedding
-from vdrfreeze.models import checking, probes
+from vdrfreeze.models import checking, definitions, probes
 from vdrfreeze.models.base import PIXELS, Loader, Model, Part, Unit, require_passed
 from vdrfreeze.models.probes import Outputs
 from vdrfreeze.models.running import Encoder, PageInput, PairsAsPages, Runner
@@ -33,6 +33,7 @@ from vdrfreeze.workspace.store.home import Store
 from vdrfreeze.workspace.workspace import Workspace
 
 ROUNDING = 1e-6  # outputs that differ by less are the same, even if no noise was seen
+BATCHING = 0.01  # a score that moves more with the pages beside it depends on them
 RERANKER_ADVICE = "A reranker is called with a query and a list of pages, and returns their scores."
 ADVICE = (
     "An encoder has encode_pages(images) and encode_queries(texts), which each return one array of "
@@ -64,7 +65,11 @@ class ObjectModel(Model):
             raise BadInput(f"{self.name}.settings is not plain JSON: {error}", ADVICE) from error
         self._probes: dict[str, list[str]] = {}  # by unit: the digests of the short ones' outputs
         self._keys: dict[str, list[object]] = {}
-        self._checks = self._probe_pairs(store) if reranks else self._probe_vectors(store)
+        self._checks = (
+            self._probe_pairs(store, definitions.digest(given))
+            if reranks
+            else self._probe_vectors(store)
+        )
 
     @classmethod
     def is_named_by(cls, given: object) -> bool:
@@ -142,7 +147,7 @@ class ObjectModel(Model):
             self._recognise(store, unit, [*first, long], [*second, long], probed.alone[part])
         return checks
 
-    def _probe_pairs(self, store: Store) -> list[Check]:
+    def _probe_pairs(self, store: Store, definition: str) -> list[Check]:
         self.width = 0
         self.gives = "pair score"
         pages = checking.probe_pages("pixels") if self.reads == PIXELS else checking.TEXTS
@@ -160,8 +165,14 @@ class ObjectModel(Model):
         first, second = (np.array([self._encoder.score_pairs(pairs)]) for _ in range(2))
         checks = checking.check_pair_scores(first[0].tolist())[:1]  # it may know none of the words
         require_passed(self.name, checks)
+        alone = np.array([[self._encoder.score_pairs([pair])[0] for pair in pairs]])
+        noise = probes.NOISE_FACTOR * probes.distance([first], [second])
+        self.is_listwise = probes.distance([first], [alone]) > max(noise, BATCHING)
+        if self.is_listwise:
+            self._batch_size = limits.DOCUMENT_PAGES  # a list is never split
         for unit in ("page", "query"):
             self._recognise(store, unit, [first, long], [second, long], None)
+            self._keys[unit].append(definition)
         return checks
 
     def _recognise(

@@ -26,6 +26,7 @@ class Column(NamedTuple):
     value: Figure
     spell: Callable[[float], str]
     is_detail: bool = False  # only a table of one result's indexes has room for it
+    is_shown: bool = True  # in a table for people, and not only in JSON, CSV and Arrow
 
 
 def size(bytes_per_page: float) -> str:
@@ -65,6 +66,9 @@ def _in_gib(scores: Sequence[Scored], _: Sequence[float]) -> float | None:
 
 COLUMNS = [
     Column(
+        "judged", "judged", mean_of(lambda one: one.judged()[0]), "{:.0%}".format, is_shown=False
+    ),
+    Column(
         "overlap_with_full", "overlap@10", mean_of(Scored.overlap_with_full), "{:.1%}".format, True
     ),
     Column("bytes_per_page", "size/page", bytes_per_page, size),
@@ -80,7 +84,9 @@ def figures(scores: Sequence[Scored], weights: Sequence[float] = (1,)) -> dict[s
 
 def shown(rows: Sequence[Figures], with_details: bool) -> list[Column]:
     """Return the columns for which some of these rows have a value."""
-    wanted = [column for column in COLUMNS if with_details or not column.is_detail]
+    wanted = [
+        column for column in COLUMNS if column.is_shown and (with_details or not column.is_detail)
+    ]
     return [column for column in wanted if any(row.get(column.key) is not None for row in rows)]
 
 

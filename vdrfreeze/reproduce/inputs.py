@@ -110,6 +110,7 @@ def _reading(context: ReproduceContext, one: TaskCheck) -> Iterator[str]:
     yield from compare(
         "shared facets", signed.shared_facets or base.shared_facets, base.shared_facets
     )
+    yield from compare("model judges", signed.model_judges or [], base.model_judges)
     yield from compare("local counts", signed.counts.local, base.counts)
     for score in scores:
         yield from compare("counts", score.counts, count(task.pages, task.queries))

@@ -89,7 +89,12 @@ def _rescore(context: ReproduceContext, model: Model, number: int) -> Rescored:
         paired = {page for pages in (*as_signed.values(), *anew.values()) for page in pages}
         misread = check.read_by_ocr(paired, sample.contests(task, [signed]))
     scoring = context.ws, model, task
-    checked = rerank.score_pages(*scoring, read, as_signed)
+    # In the parent's order, as a reranker that reads the whole list had them
+    in_order = {
+        row: list(dict.fromkeys([*filter(pages.__contains__, anew.get(row, ())), *pages]))
+        for row, pages in ((row, list(own)) for row, own in as_signed.items())
+    }
+    checked = rerank.score_pages(*scoring, read, in_order)
     differences = {
         (ranking.query, page): int(score or 0) - checked[row][page]
         for row, ranking in enumerate(signed)

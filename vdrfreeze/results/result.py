@@ -26,6 +26,7 @@ from vdrfreeze.workspace.store.home import Store
 from vdrfreeze.workspace.workspace import Workspace
 
 OVERLAP_CUTOFF = 10
+JUDGED_DEPTH = 10
 TopPages = Mapping[str, list[str]]  # by query id
 
 
@@ -171,6 +172,18 @@ class Scored(NamedTuple):
         if full.score.digests.rankings == self.score.digests.rankings:
             return 1.0
         return overlap(self.top_pages(), full.top_pages())
+
+    def judged(
+        self, depths: Sequence[int] = (JUDGED_DEPTH,), if_unranked: float = 0
+    ) -> list[float]:
+        """Return, for each depth, the mean share of a query's top pages that have any grade."""
+        top = self.top_pages()
+        by_query = []
+        for judgment in self.judgments():
+            graded = dict(judgment.grades)
+            found = [page in graded for page in top.get(judgment.query, [])[: max(depths)]]
+            by_query.append([fmean(found[:k]) if found else if_unranked for k in depths])
+        return [fmean(shares) for shares in zip(*by_query, strict=True)] or [0] * len(depths)
 
     def read(self, store: Store, copies: Sequence[Path] = ()) -> ProtocolTask:
         """Read its task from the pinned files, by the rules that made the result."""

@@ -10,6 +10,7 @@ from typing import Self
 
 from msgspec.structs import replace
 
+from vdrfreeze.benchmarks import protocol_task
 from vdrfreeze.benchmarks.prepare import EvalOptions
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.content.text.stored import TaskText
@@ -18,7 +19,7 @@ from vdrfreeze.formats import index
 from vdrfreeze.formats.index import IndexSpec
 from vdrfreeze.formats.manifest import Manifest
 from vdrfreeze.formats.ranking import PoolPage
-from vdrfreeze.models import finding
+from vdrfreeze.models import finding, probes
 from vdrfreeze.models.encoding import EncoderSource
 from vdrfreeze.models.forecast import Forecast, Workload
 from vdrfreeze.models.source import EmbeddingSource, TaskEmbeddings
@@ -40,7 +41,7 @@ from vdrfreeze.systems.base import (
 from vdrfreeze.systems.imported_vectors import PrecomputedSource
 from vdrfreeze.systems.spec import SystemSpec
 from vdrfreeze.workspace.sources.listing import FileRequest
-from vdrfreeze.workspace.store.refs import RefTable
+from vdrfreeze.workspace.store.refs import RefTable, VectorRef
 from vdrfreeze.workspace.workspace import Workspace
 
 
@@ -155,6 +156,8 @@ class LateInteraction(System):
         if len(pages) != len(task.pages):
             raise CheckFailed("the result does not have one set of vectors for each page")
         spec = index.parse(scored.score.index)[0] if scored else self.specs[0]
+        if scored and source.model.may_change:
+            self._require_same_model(source, task, embedded.queries[0])
         words = task.queries[0].text
         query = source.encode_queries({words: "the query"})[words]
         indexing.require_width([spec], pages[0].width)
@@ -173,6 +176,19 @@ class LateInteraction(System):
 
         text = TaskText(store, record) if record and store.blobs.holds(record.sha256) else None
         return Answer(ranking, serving.score_scale(spec), None if task.unchunked else trace, text)
+
+    def _require_same_model(
+        self, source: EncoderSource, task: ProtocolTask, signed: VectorRef
+    ) -> None:
+        """Raise CheckFailed unless a task's first query still gets its signed vectors."""
+        words = protocol_task.apply_protocol(task.protocol, task.base).queries[0].text
+        refs = signed, source.encode_queries({words: "the first query"})[words]
+        then, now = (
+            serving.query_floats(self._ws.store.vectors.load(r), IndexSpec("full")) for r in refs
+        )
+        if probes.distance([then], [now]) > probes.MAX_DISTANCE:
+            problem = f"the model behind {source.model.name} is not that which made this index"
+            raise CheckFailed(problem, "Run `eval` again, and use the new result.")
 
     def _facts(self, spec: IndexSpec, vectors: TaskEmbeddings, search: Search) -> IndexFacts:
         return IndexFacts(

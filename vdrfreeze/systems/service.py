@@ -42,7 +42,7 @@ from vdrfreeze.workspace.workspace import Workspace
 FINDINGS = {
     "unranked-queries": "queries for which the service has no hit, which score 0",
     "unknown-pages": "pages of the service that the pool lacks, counted as not relevant",
-    "merged-chunks": "further chunks of a page, which keeps its best place",
+    "merged-chunks": "queries with several hits on a page, which keeps its best place",
 }
 VARIABLE = re.compile(r"\{env:([^{}]*)\}")
 MAX_HITS = 16 * TOP  # that are asked for, to fill a ranking with distinct pages
@@ -181,7 +181,11 @@ class LiveService(System):
             problem = (
                 f"the service failed on {counted(len(failures), 'query')}, so nothing was signed"
             )
-            raise Unavailable(problem, "Run again within an hour to ask only the rest.", failures)
+            advice = (
+                "Mend the service or its file: one that limits its hits needs a number in place of "
+                "{top}. With the same file, a run within the hour asks only the rest."
+            )
+            raise Unavailable(problem, advice, failures)
         cache.put({begun_key: 0.0})
         return {query.text: replies[key] for key, query in by_key.items()}
 
@@ -250,7 +254,7 @@ class LiveService(System):
             findings.add("unranked-queries", *[f"query {query.id}"] * (not served.pages))
             findings.add(
                 "merged-chunks",
-                *[f"query {query.id}"] * (len(served.pages) - len(set(served.pages))),
+                *[f"query {query.id}"] * (len(served.pages) > len(set(served.pages))),
             )
         seconds = [served.seconds for served in own]
         slowest = quantiles(seconds * 2, n=20, method="inclusive")[-1]

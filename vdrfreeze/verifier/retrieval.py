@@ -75,6 +75,8 @@ class _ScoreChecker:
         if not pool or not judgments:
             raise CheckFailed("the pool or the judgments are empty")
 
+        if not task.model_judges and any(j.sources and j.sources.unchecked for j in judgments):
+            yield "a model gave grades, and the task is not marked as model-labelled"
         pages = set(pool)
         qrels = sum(len(dict(judgment.grades)) for judgment in judgments)
         counts = Counts(len({judgment.query for judgment in judgments}), len(pages), qrels)

@@ -57,6 +57,7 @@ class Compared(Record, frozen=True):
     damage: Damage
     borrowed_names: list[str]  # the tasks that bear a catalog name, and are not the catalog's
     unpaired: tuple[int, int]  # the queries of A, and of B, that the other does not ask
+    model_labelled: bool = False
 
 
 def compare(ws: Workspace, path_a: Path, path_b: Path | None, options: CompareOptions) -> Compared:
@@ -117,6 +118,7 @@ def compare(ws: Workspace, path_a: Path, path_b: Path | None, options: CompareOp
         damage,
         sorted(borrowed),
         unpaired,
+        any(one.task.model_judges for one in scored_a + scored_b),
     )
 
 

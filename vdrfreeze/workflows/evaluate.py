@@ -232,6 +232,7 @@ def _task_result(task: Task, scores: list[Score], run_findings: Sequence[Finding
         render=task.spec.render if reads_pages and task.has_pdfs else None,
         change=task.change,
         shared_facets=task.shared_facets or msgspec.UNSET,
+        model_judges=task.model_judges or msgspec.UNSET,
     )
 
 

@@ -35,8 +35,9 @@ def load(paths: Sequence[Path], options: show.ShowOptions) -> Tables:
                 table = pa.Table.from_pylist([names | line for line in lines])
                 queries[row.path, scored.task.name, row.index, row.protocol] = table
     columns = {name: [row[name] for row in rows] for name in rows[0]}
-    may_be_null = [column.key for column in COLUMNS]
+    may_be_null = ["corrected", *(column.key for column in COLUMNS)]
     types = dict.fromkeys(may_be_null, pa.float64()) | {"tasks": pa.map_(pa.string(), pa.float64())}
+    types["corrected_interval"] = pa.list_(pa.float64())
     return Tables(
         rows=pa.table({name: pa.array(cells, types.get(name)) for name, cells in columns.items()}),
         queries=pa.concat_tables(queries.values(), promote_options="default"),

@@ -112,7 +112,7 @@ def _of_result(
         raise BadInput(problem, "Leave out --encoder, --set and --text, or name a folder.")
     result = Result.load(Path(target))
     scored = next(result.scores(result.task(options.task).name, result.index(options.index_spec)))
-    task = _asking(scored.read(ws.store, options.copies), query)
+    task = asking(scored.read(ws.store, options.copies), query)
     score = scored.score
     about = (scored.task.name, score.counts.pages, result.name, score.index)
     found = SearchOutcome([], query, *about, result.manifest.result_id)
@@ -135,7 +135,7 @@ def _of_folder(
     )
     system = kinds.from_spec(ws.as_typed(), chosen)
     read = _read(ws.fetcher, target, options.task)
-    task = _asking(ProtocolTask(read, STANDARD, read.pages, []), query)
+    task = asking(ProtocolTask(read, STANDARD, read.pages, []), query)
     ws.fetch(system.required_files())
     forecast.require_room(ws.store, [system.forecast(forecast.Workload([task]))])
     answer = system.ask(task, (), None)
@@ -167,7 +167,7 @@ def _read(fetcher: Fetcher, target: str, name: str | None) -> Task:
     return lock.fetch_tasks(fetcher, named, LockOptions()).tasks[0]
 
 
-def _asking(task: ProtocolTask, text: str) -> ProtocolTask:
+def asking(task: ProtocolTask, text: str) -> ProtocolTask:
     """Return the task with one new query, for which all pages compete.
 
     The benchmark's own queries, if it has any, still tell BM25 the language.

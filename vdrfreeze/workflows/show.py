@@ -58,8 +58,8 @@ class Shown(NamedTuple):
                 "choice": chosen.row and chosen.row.as_json(),
                 "conclusion": " ".join([chosen.headline, *chosen.reasons]),
                 "too_few_queries": chosen.too_few_queries,
-                "clear_winner": chosen.is_clear,
-                "held_out": chosen.held_out,
+                "decided": chosen.is_decided,
+                "held_out_value": chosen.held_out,
                 "resampled": ranked.sample.units.method,
             }
             for ranked, chosen in self.standings

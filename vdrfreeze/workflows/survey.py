@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, zip_longest
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from vdrfreeze import files, text
@@ -16,7 +17,7 @@ from vdrfreeze.benchmarks import prepare, protocol_task, sensitive
 from vdrfreeze.benchmarks.prepare import EvalOptions
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.errors import BadInput, Unavailable
-from vdrfreeze.formats.base import Record
+from vdrfreeze.formats.base import Record, Source
 from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.protocol import STANDARD
 from vdrfreeze.formats.ranking import Ranking
@@ -28,6 +29,7 @@ from vdrfreeze.systems.base import FULL, Run
 from vdrfreeze.systems.spec import SystemSpec
 from vdrfreeze.workflows import steps
 from vdrfreeze.workflows.export.top_pages import PageImages
+from vdrfreeze.workflows.labelling import pools
 from vdrfreeze.workflows.plan import Plan
 from vdrfreeze.workflows.sample import GITIGNORE
 from vdrfreeze.workflows.steps import OnFailure, Step
@@ -102,7 +104,9 @@ def survey(ws: Workspace, plan: Plan, read: Task, on_failure: OnFailure | None) 
     if sensitive.among(ws.store, [read]):
         ws.reporter.note(f"{read.name} is sensitive, so the sheet has no pictures")
         images = None
-    OutputFolder(folder, "sheet", force=False).write(_files(images, task, pooled))
+    OutputFolder(folder, "sheet", force=False).write(
+        chain([_pool_file(read, runs)], _files(images, task, pooled))
+    )
     first_stages = [label for label in by_system if not plan.systems[label].spec.parents]
     return Survey(
         task=read.name,
@@ -154,10 +158,19 @@ def _pooled(runs: Sequence[Sequence[Ranking]]) -> list[list[str]]:
     return pooled
 
 
+def _pool_file(task: Task, runs: Sequence[Run]) -> File:
+    """Return the file from which `judge` and `label` take the pages, as from a result."""
+    rankings = [{one.query: one.pages for one in run.rankings.main} for run in runs]
+    spec = task.spec.with_all_sources(Source.public)
+    return pools.POOL_FILE, msgspec.json.encode(
+        pools.Ranked("vdrfreeze-pool", 1, spec, task.files, rankings)
+    )
+
+
 def _files(
     images: PageImages | None, task: ProtocolTask, pooled: Sequence[list[str]]
 ) -> Iterator[File]:
-    """Yield the pictures and the sheet, which is a questions.csv with every relevance at 0."""
+    """Yield the pictures and the sheet, which is a questions.csv with no relevance yet."""
     pictures = images.add(task, {page for pages in pooled for page in pages}) if images else {}
     by_id = {page.id: page for page in task.pages}
     first_page = 1 if task.base.spec.first_page is None else task.base.spec.first_page
@@ -167,8 +180,8 @@ def _files(
     for query, pages in zip(task.queries, pooled, strict=True):
         for page in map(by_id.__getitem__, pages):
             number = first_page + (page.location.index if page.location else 0)
-            names = (query.id, " ".join(query.text.split()), page.document or "")
-            writer.writerow([*map(text.cell, names), number, 0, pictures.get(page.id, "")])
+            names = (query.id, query.text, page.document or "")
+            writer.writerow([*map(text.guarded, names), number, "", pictures.get(page.id, "")])
     yield ".gitignore", GITIGNORE
     yield from images.files() if images else ()
     yield SHEET, out.getvalue().encode("utf-8-sig")

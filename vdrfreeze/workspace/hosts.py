@@ -1,6 +1,7 @@
 """Decides which hosts may be called, and which keys may be sent to them."""
 
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -51,7 +52,9 @@ def secret(variable: str) -> str:
         raise BadInput(f"{variable} is never sent to a server", "Name another variable.")
     value = os.environ.get(variable, "").strip()
     if not value:
-        raise Unavailable(f"the variable {variable} is not set", "Set it to the server's key.")
+        shown = variable if re.fullmatch(r"[A-Z][A-Z\d_]{0,40}", variable) else "for the key"
+        advice = "Name a variable, never the key itself, and set it to the server's key."
+        raise Unavailable(f"the variable {shown} is not set", advice)
     if not (value.isascii() and value.isprintable()):
         raise BadInput(f"the variable {variable} cannot be sent in a header", "Copy the key again.")
     return value

@@ -6,13 +6,14 @@ is ranked, as MTEB's `top_ranked` does.
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
 
 from msgspec.structs import replace
 
 from vdrfreeze.benchmarks import foreign_ids
-from vdrfreeze.benchmarks.layouts import page_text, row_images
+from vdrfreeze.benchmarks.layouts import llama_index, page_text, row_images
 from vdrfreeze.benchmarks.layouts.ledger import Ledger
 from vdrfreeze.benchmarks.tables import cells, headerless, names, reader
 from vdrfreeze.benchmarks.tables.headers import Columns
@@ -54,14 +55,17 @@ FINDINGS = {
 def columns(role: str, spec: TaskSpec, review: bool) -> Columns:
     """Return the columns to read from the corpus, the queries or the qrels."""
     for_review = cells.review_columns(review)
+    part = partial(llama_index.records, role)
     if role == "corpus":
         text = {"review:text": ["text"]} if review else {}
-        return Columns({"id": PAGE_ID}, CORPUS | for_review | text, headerless=headerless.texts)
+        return Columns(
+            {"id": PAGE_ID}, CORPUS | for_review | text, headerless=headerless.texts, part_of=part
+        )
     if role == "queries":
         required = {"query": cells.QUERY_TEXT, **cells.filter_columns(spec)}
         optional = {"id": cells.QUERY_ID, **cells.side_columns(spec, review)}
-        return Columns(required, optional, headerless=headerless.texts)
-    return Columns(QRELS, GRADE | for_review, _nested_qrels, headerless.qrels)
+        return Columns(required, optional, headerless=headerless.texts, part_of=part)
+    return Columns(QRELS, GRADE | for_review, _nested_qrels, headerless.qrels, part)
 
 
 def read(

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from vdrfreeze.benchmarks.layouts import judgments, pool, question_table
+from vdrfreeze.benchmarks.layouts import judgments, pool, question_table, quotations
 from vdrfreeze.benchmarks.layouts.cited_paths import CitedPaths
 from vdrfreeze.benchmarks.layouts.ledger import Ledger
 from vdrfreeze.benchmarks.tables import cells, names
@@ -19,6 +19,7 @@ from vdrfreeze.progress import counted
 FINDINGS = {
     **judgments.FINDINGS,
     **pool.FINDINGS,
+    **quotations.FINDINGS,
     "merged-paths": "documents that are cited in folders that differ, and are taken for one",
     "wrong-evidence": "queries whose document is known to be the wrong file, which still count",
     "twin-evidence": "queries whose document has an identical twin, whose pages tie with its own",
@@ -41,7 +42,7 @@ def read(
     citations = question_table.read(ledger, review)
     cited = _cited_documents([citation.row for citation in citations], documents, ledger)
     questions = judgments.Judgments(ledger)
-    for citation, name in zip(citations, cited, strict=True):
+    for citation, name in quotations.resolve(citations, cited, documents, ledger):
         questions.add(citation, documents[name].pages if name else None)
     judged, unjudged = questions.finish()
     _report_twins(judged, documents, ledger)

@@ -26,6 +26,7 @@ FINDINGS = {
     "counted-from-0": "files whose pages are read as counted from 0, by their columns' names",
     "bad-evidence-pages": "questions that cite a page outside their document",
     "no-evidence": "questions with no valid evidence page, left out (see --judge-by)",
+    "ungraded-rows": "rows with an empty grade, whose pages are not judged",
     "rows-without-page": "rows with no page, whose question has pages in other rows",
     "judged-by-document": "questions with no page, for which all of their document is relevant",
     "ignored-pages": "questions about a single image, whose page is ignored",
@@ -68,6 +69,9 @@ class Judgments:
             cited = list(pages)
         if cited is None:
             self._without_page.append((query_id, name))
+        if cited and row.cells.get("grade", 1) is None and self._ledger.corrects("grade-column"):
+            self._ledger.add("ungraded-rows", name)
+            cited = []
         grades = dict.fromkeys((page.id for page in cited), self._grade(row)) if cited else {}
         if len(grades) < len(cited or ()):
             self._ledger.add("repeated-evidence-pages", name)

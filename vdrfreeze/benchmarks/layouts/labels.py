@@ -27,6 +27,7 @@ class _CountQuestion(Record, frozen=True):
     question_id: int | str
     count: Count
     level: int | str | None = None
+    question: Any = None
 
 
 class _LabelFile(Record, frozen=True):
@@ -34,6 +35,8 @@ class _LabelFile(Record, frozen=True):
 
     questions: list[_CountQuestion]
     type: str = ""
+    target_file_path: Any = None
+    target_text: Any = None
 
 
 class _Element(Record, frozen=True):
@@ -112,6 +115,9 @@ def _counting_questions(path: str, label: _LabelFile) -> Iterator[Question]:
     """Yield a label file's questions. The modality is a folder in its path, or else its type."""
     hints = [*path.lower().split("/"), label.type.lower()]
     modality = next((hint for hint in hints if hint in MODALITIES), "other")
+    media, passage = (
+        str(one) if one else None for one in (label.target_file_path, label.target_text)
+    )
     for question in label.questions:
         difficulty = next(
             name for name, max_count in DIFFICULTIES.items() if question.count <= max_count
@@ -119,7 +125,15 @@ def _counting_questions(path: str, label: _LabelFile) -> Iterator[Question]:
         facets = {"modality": [modality], "difficulty": [difficulty]}
         if question.level is not None:
             facets["level"] = [str(question.level)]
-        yield Question(f"{path}#{question.question_id}", question.count, facets)
+        yield Question(
+            f"{path}#{question.question_id}",
+            question.count,
+            facets,
+            None,
+            str(question.question or ""),
+            media,
+            passage,
+        )
 
 
 def _parsing_questions(_: str, pages: list[_Page]) -> Iterator[Question]:
@@ -131,7 +145,7 @@ def _parsing_questions(_: str, pages: list[_Page]) -> Iterator[Question]:
         facets = {
             facet: [str(attributes[key])] for facet, key in PAGE_FACETS.items() if key in attributes
         }
-        yield Question(stem or image_path, _reference_blocks(page), facets)
+        yield Question(stem or image_path, _reference_blocks(page), facets, media=image_path)
 
 
 def _reference_blocks(page: _Page) -> list[ReferenceBlock]:

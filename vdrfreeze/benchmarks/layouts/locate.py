@@ -8,7 +8,7 @@ from pathlib import Path
 
 from vdrfreeze import limits
 from vdrfreeze.benchmarks.layouts import card as cards
-from vdrfreeze.benchmarks.layouts import column_names, contents
+from vdrfreeze.benchmarks.layouts import column_names, contents, judgments_file, llama_index
 from vdrfreeze.benchmarks.layouts.globs import (
     DOCUMENT,
     IMAGE,
@@ -20,19 +20,19 @@ from vdrfreeze.benchmarks.layouts.globs import (
 )
 from vdrfreeze.catalog import identity
 from vdrfreeze.errors import BadInput
-from vdrfreeze.formats.base import Source
+from vdrfreeze.formats.base import Pin, Source
 from vdrfreeze.formats.benchmark import Layout, TaskSpec
 
 __all__ = ["ROLES", "TABLE", "NoMatch", "files_for", "matching"]
 
 ROLES: dict[Layout, tuple[str, ...]] = {
-    "documents": ("questions", "documents"),
+    "documents": ("questions", "documents", "judgments"),
     "paired": ("rows", "images"),
-    "beir": ("corpus", "queries", "qrels", "images", "candidates"),
+    "beir": ("corpus", "queries", "qrels", "images", "candidates", "judgments"),
     "counting": ("labels",),
     "parsing": ("truth",),
 }
-OPTIONAL_ROLES = ("images", "candidates")
+OPTIONAL_ROLES = ("images", "candidates", "judgments")
 
 SHARD = re.compile(r"(.*)-(\d+)-of-(\d+)(?:-\w+)?\.(?:parquet|arrow)")
 SAVED = "data-*-of-*.arrow"  # by Hugging Face's save_to_disk
@@ -102,16 +102,23 @@ def files_for(
     They are the files of all the spec's own patterns, if it has any. Otherwise the first of these
     that matches anything decides: the repository's data set card, the usual names, and names with
     no split. `card` gives the text of README.md, and is called only if needed. Raises BadInput if
-    the files are missing, incomplete or ambiguous; only the roles "images" and "candidates" may
-    have none, and only if the spec does not mention them.
+    the files are missing, incomplete or ambiguous; only the OPTIONAL_ROLES may have none, and only
+    if the spec does not mention them, and "qrels" if a file of judgments stands in.
     """
     found = _named_files(role, spec, paths)
     if not found and role == "images" and role not in spec.configs:
         return _usual_images(spec, paths, card)
     if not found and role == "candidates" and role not in spec.configs:
         return []
+    if not found and role == judgments_file.ROLE:
+        return _judgments(spec, paths)
+    if not found and spec.layout == "beir" and (whole := llama_index.files_in(spec, paths)):
+        return _only_data_set(spec, whole)
     if not found:
-        found = _usual_files(role, spec, paths, card)
+        judgments = _judgments(spec, paths)
+        if role == "qrels" and judgments and not matching("**qrels**", paths):
+            return []
+        found = _usual_files(role, spec, [one for one in paths if one not in judgments], card)
         _require_one_table(f"{spec.source_of(role)}: the {role}", role, found)
     _require_all_shards(f"{spec.source_of(role)}: the {role}", found)
     return found
@@ -130,6 +137,21 @@ def local_card(source: Source) -> str:
     """Return the text of a folder's README.md."""
     data = limits.read_file(Path(source.folder or "", "README.md"), limits.SETTINGS_BYTES)
     return data.decode("utf-8-sig", "replace")
+
+
+def _judgments(spec: TaskSpec, paths: Sequence[str]) -> list[str]:
+    """Return a folder's file of judgments, if it has one."""
+    folder = spec.source_of(judgments_file.ROLE).folder
+    found = matching(judgments_file.NAME, paths) if folder else []
+    return [p for p in found if judgments_file.is_one(Pin(p, "", 0), Path(folder or "", p))]
+
+
+def _only_data_set(spec: TaskSpec, paths: Sequence[str]) -> list[str]:
+    """Return the one of LlamaIndex's data sets that is to be scored: not that for training."""
+    for_testing = [path for path in paths if "train" not in path.lower()] or list(paths)
+    if len(for_testing) > 1:
+        raise BadInput(f"{spec.source} has several data sets", "Keep one of them.", for_testing)
+    return for_testing
 
 
 def _named_files(role: str, spec: TaskSpec, paths: Sequence[str]) -> list[str]:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from vdrfreeze import text
 from vdrfreeze.benchmarks.layouts import column_names, nested
 from vdrfreeze.benchmarks.layouts.ledger import Ledger
-from vdrfreeze.benchmarks.tables import cells
+from vdrfreeze.benchmarks.tables import cells, text_file, workbook
 from vdrfreeze.benchmarks.tables.headers import Columns, Header, plain
 from vdrfreeze.benchmarks.tables.reader import TableRow
 from vdrfreeze.errors import BadInput
@@ -17,6 +18,11 @@ DOCUMENT = (
     *("doc name", "pdf name", "pdf file", "source file", "documents", "image_filename"),
     *("image", "path", "source", "doc_no", "pdf_path", "doc_path", "file_path", "image_path"),
 )
+QUOTES = (
+    *("reference_contexts", "contexts", "context", "quotes", "quote", "quotation"),
+    *("evidence_text", "supporting_text", *EVIDENCE),
+)
+SHEET_COLUMN = "picture"  # which only a sheet that we wrote for labelling has
 OPTIONAL = {
     "pages": (
         *("pages", "evidence_pages", "reference_page", "page", "page number", "page numbers"),
@@ -50,12 +56,13 @@ class Citation(NamedTuple):
 
 def columns(spec: TaskSpec, review: bool) -> Columns:
     """Return the columns to read from a table of questions."""
-    required = {"query": cells.QUERY_TEXT, "document": (*DOCUMENT, *EVIDENCE)}
+    required = {"query": cells.QUERY_TEXT, "document": (*DOCUMENT, *EVIDENCE, *QUOTES)}
     optional = {
         **OPTIONAL,
         "pages": (*OPTIONAL["pages"], "evidence_page_num"),
         "grade": GRADE,
         "evidence": EVIDENCE,
+        "quotes": QUOTES,
         "published-id": ("financebench_id",),
     }
     return Columns(
@@ -74,6 +81,10 @@ def read(ledger: Ledger, review: bool) -> list[Citation]:
         rows_by_file[row.file.path].append(row)
     for file, rows in rows_by_file.items():
         _drop_lookalike_columns(ledger, file, table.headers[file], rows)
+        for row in (
+            rows if text_file.extension(file) in ("csv", "tsv", *workbook.EXTENSIONS) else ()
+        ):
+            _unguard(ledger, row)
 
     def on_unused(row: TableRow, keys: list[str]) -> None:
         ledger.unused("questions", row.file.path, keys)
@@ -120,11 +131,20 @@ def _drop_lookalike_columns(
     has_evidence = "pages" not in found and any(
         nested.is_nested(row.cells.get("evidence")) for row in rows
     )
-    if plain(found["document"]) in EVIDENCE and not has_evidence:
+    has_document = plain(found["document"]) not in map(plain, QUOTES)
+    has_quotes = (
+        found.keys() & {"quotes", "pages"} == {"quotes"}
+        and not has_evidence
+        and (ledger.spec.judge_by == "page" or not has_document)
+        and ledger.corrects("quoted-evidence")
+    )
+    if not (has_document or has_evidence or has_quotes):
         advice = "Add one, or name it with --column document=NAME."
         raise BadInput(f"{file} has no column for: document", advice)
-    is_chosen = bool(ledger.spec.columns.get("grade"))
+    is_chosen = bool(ledger.spec.columns.get("grade")) or SHEET_COLUMN in header.others
     is_used = {
+        "document": has_document or has_evidence,
+        "quotes": has_quotes,
         "evidence": has_evidence,
         "published-id": has_evidence and "id" not in found,
         "grade": is_chosen or _holds_grades(found.get("grade", ""), rows),
@@ -135,6 +155,18 @@ def _drop_lookalike_columns(
                 del row.cells[key]
     used = {name for key, name in found.items() if is_used.get(key, True)}
     ledger.unused("questions", file, (name for name in found.values() if name not in used))
+
+
+def _unguard(ledger: Ledger, row: TableRow) -> None:
+    """Take off the apostrophes that keep a sheet's cells from being formulas."""
+    for key in ("id", "query", "document"):
+        cell = row.cells.get(key)
+        if (
+            isinstance(cell, str)
+            and text.unguarded(cell) != cell
+            and ledger.corrects("guarded-cells")
+        ):
+            row.cells[key] = text.unguarded(cell)
 
 
 def _holds_grades(column: str, rows: list[TableRow]) -> bool:

@@ -7,7 +7,15 @@ from functools import partial
 
 import msgspec
 
-from vdrfreeze.benchmarks.layouts import beir, column_names, documents, labels, paired
+from vdrfreeze.benchmarks.layouts import (
+    beir,
+    column_names,
+    documents,
+    judgments_file,
+    labels,
+    paired,
+    query_list,
+)
 from vdrfreeze.benchmarks.tables import cells, sheet, text_file
 from vdrfreeze.benchmarks.tables.reader import PathOf
 from vdrfreeze.errors import BadInput
@@ -34,8 +42,8 @@ def read(
     BadInput, naming the task, if a file cannot be used or no query has a judged page.
     """
     try:
-        column_names.require_known(spec)
-        task = _reader(spec.layout, revision)(spec, defaultdict(list, files), path_of, review)
+        task = without_judgments_file(spec, files, path_of, review, revision)
+        task = judgments_file.added_to(task, files.get(judgments_file.ROLE, []), path_of)
     except BadInput as error:
         raise BadInput(f"{spec.name}: {error.problem}", error.advice, error.evidence) from error
     if not task.queries:
@@ -60,6 +68,21 @@ def read(
         shared_facets=shared,
         findings=task.findings + findings.summarise(),
     )
+
+
+def without_judgments_file(
+    spec: TaskSpec,
+    files: dict[str, list[Pin]],
+    path_of: PathOf,
+    review: bool = False,
+    revision: int = revisions.CURRENT,
+) -> Task:
+    """Read a task as its layout has it, in which no query need be judged."""
+    column_names.require_known(spec)
+    may_lack_pages = spec.layout == "documents" and judgments_file.ROLE in files
+    if may_lack_pages and query_list.is_unlabelled(spec, files["questions"], path_of):
+        return query_list.read(spec, files, path_of)
+    return _reader(spec.layout, revision)(spec, defaultdict(list, files), path_of, review)
 
 
 def _reader(layout: Layout, revision: int) -> Reader:

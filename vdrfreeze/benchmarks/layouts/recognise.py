@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from vdrfreeze.benchmarks.layouts import contents, labels, locate
+from vdrfreeze.benchmarks.layouts import contents, judgments_file, labels, llama_index, locate
 from vdrfreeze.benchmarks.layouts.globs import DOCUMENT, describe_found, first_match, matching
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.benchmark import Layout, TaskSpec
@@ -18,6 +18,8 @@ def layout_of(folder: str, paths: Sequence[str], spec_for: SpecFor) -> Layout:
     if not paths:
         raise BadInput(f"{folder} is empty", locate.FOLDER_ADVICE)
     suggested = list(dict.fromkeys(_suggested(paths)))
+    if llama_index.files_in(spec_for("beir"), paths):
+        suggested.append("beir")
     if not suggested:
         raise BadInput(f"{folder} holds no benchmark", locate.FOLDER_ADVICE, describe_found(paths))
     if len(suggested) == 1:
@@ -29,6 +31,8 @@ def _suggested(paths: Sequence[str]) -> Iterator[Layout]:
     """Yield the layouts that the files' names suggest, the likeliest first."""
     questions = locate.PATTERNS["questions"]
     if matching("{data/,}{*-,}qrels{,.*,-*,/**}", paths):
+        yield "beir"
+    if matching(judgments_file.NAME, paths) and matching("corpus{.*,/**}", paths):
         yield "beir"
     if not matching(questions[0], paths):
         if first_match(locate.PATTERNS["labels"], paths):
@@ -50,7 +54,7 @@ def _is_there(spec: TaskSpec, paths: Sequence[str]) -> bool:
         found = {
             role: locate.files_for(role, spec, paths, lambda: locate.local_card(spec.source))
             for role in locate.ROLES[spec.layout]
-            if role != "images"
+            if role not in ("images", judgments_file.ROLE)
         }
     except BadInput:
         return False
@@ -60,4 +64,5 @@ def _is_there(spec: TaskSpec, paths: Sequence[str]) -> bool:
         contents.fitting(role, spec, files[:1])
         for role, files in found.items()
         if role != "corpus"  # which may be huge, or images
+        if files or role != "qrels"
     )

@@ -19,11 +19,21 @@ from vdrfreeze.formats.benchmark import TaskSpec
 from vdrfreeze.formats.task import Query
 
 # The names that files give to these columns, best first.
-QUERY_TEXT = ("query", "question", "query text", "question text", "queries", "questions", "text")
+QUERY_TEXT = (
+    "query",
+    "question",
+    "query text",
+    "question text",
+    "queries",
+    "questions",
+    "text",
+    "user_input",
+)
 QUERY_ID = ("query-id", "qid", "question-id", "uid", "_id", "id")
 FACETS = (
     *("language", "pagetype", "doc_type", "source_type", "query_type"),
     *("evidence_sources", "answer_format", "content_type", "category"),
+    *("drafted_by", "copied_words"),
 )
 REVIEW = (
     *("answer", "reference_answer", "options", "gpt-4o-reasoning", "is-answerable"),

@@ -24,6 +24,9 @@ class Columns(NamedTuple):
     # Reads text that has no header, given with its file's name, if it can.
     headerless: Callable[[str, str], Sheet | None] = lambda content, name: None
 
+    # Takes this table out of a JSON object that holds several, if it is one.
+    part_of: Callable[[Any], list[dict[str, Any]] | None] = lambda content: None
+
     def known(self, header: Sequence[str]) -> int:
         """Count the required columns that a header has."""
         return len(match_columns(header, self.required))

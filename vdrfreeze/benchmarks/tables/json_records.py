@@ -62,6 +62,8 @@ def records_in(document: Any, columns: Columns) -> list[Any]:
         return document
     if not isinstance(document, dict):
         return [document]
+    if (part := columns.part_of(document)) is not None:
+        return part
     if columns.known(list(document)) == len(columns.required):
         return [document]
     lists = [

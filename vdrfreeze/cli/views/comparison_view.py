@@ -38,6 +38,10 @@ def show(compared: "Compared") -> None:
     terminal.show_list(
         "Task", (f"{name} ({identity.BORROWED})" for name in compared.borrowed_names)
     )
+    if compared.model_labelled:
+        terminal.show_field(
+            "Labels", "model-labelled: `show` corrects such scores, and this does not"
+        )
     terminal.show_list("Differs", inputs.sum_up(compared.inputs) or ["nothing in the inputs"])
     if any(compared.unpaired):
         left_out = "{:,} of A's queries and {:,} of B's, which the other does not ask"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 
 from msgspec.structs import asdict
 
@@ -30,9 +31,9 @@ CACHED_LEGEND = (
     "cached: not timed, since an earlier run or an index with the same vectors did the work."
 )
 NEXT = (
-    "Each has a query, one of its top pages and that page's picture. Set relevance to 1 where the "
-    "page answers the query. Then save the sheet as questions.csv, in place of your queries, and "
-    "run the same command again."
+    "Either writes judgments.csv beside your queries. Or set the sheet's relevance to 1 where the "
+    "page answers the query and to 0 where it does not, and save it as questions.csv. Then run the "
+    "same command again."
 )
 MAX_PROBLEMS = 5
 
@@ -271,7 +272,10 @@ def _show_survey(survey: Survey) -> None:
     terminal.show_field("Counts", counts)
     data_view.show_findings([(survey.task, survey.findings)], examples=0)
     terminal.show_path("Sheet", survey.sheet)
-    terminal.show_field("Next", f"Label its {counted(survey.pages_to_label, 'row')}. {NEXT}")
+    folder = Path(survey.sheet).parent
+    terminal.show_field("Next", terminal.command("label", folder))
+    terminal.show_field("or", terminal.command("judge", folder, "--model", "MODEL"))
+    terminal.show_field("", NEXT)
 
 
 def of_experiment(

@@ -177,10 +177,12 @@ def _pieces(store: Store, pin: Pin) -> list[Piece] | None:
                 return list(pieces)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise BadInput(f"{pin.path} is not as a parser saves it: {error!r}", ADVICE) from error
-    rows = reader.read([pin], store.path_of, COLUMNS).rows
+    rows, _, headers = reader.read([pin], store.path_of, COLUMNS)
+    found = headers[pin.path].found
+    is_langchains = (found["text"], found.get("pages")) == ("page_content", "page")  # from 0
     return [
         Piece(
-            cells.page_numbers(row),
+            [number + is_langchains for number in cells.page_numbers(row)],
             cells.text(row, "text") or "",
             True,
             cells.identifier(row, "document"),

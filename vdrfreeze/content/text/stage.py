@@ -22,7 +22,7 @@ from vdrfreeze.benchmarks import provided_text, reload
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.catalog import lookup
 from vdrfreeze.choices import TEXT_MODES, TextOrigin
-from vdrfreeze.content.page_job import in_reading_order
+from vdrfreeze.content.page_job import RenderRequest, in_reading_order
 from vdrfreeze.content.renderer import PageRenderer
 from vdrfreeze.content.text import language_files, layer, ocr, parsed, pp_ocr, task_languages
 from vdrfreeze.content.text.stored import TaskText
@@ -168,6 +168,18 @@ class TextStage:
                         lacking.remove(row)
                         yield row, text
 
+    def at_hand(self, task: ProtocolTask) -> Iterator[RowText]:
+        """Yield what `without_ocr` does, and then whatever OCR has already read of the rest."""
+        lacking = set(range(len(task.pages)))
+        for row, text in self.without_ocr(task):
+            lacking.remove(row)
+            yield row, text
+        rows = self.ocr_rows(task, sorted(lacking))
+        keys = {row: _last_read_key(task, row) for row in rows}
+        known = self._ws.store.cache.get(keys.values(), bytes)
+        read = self._ws.store.cache.get(known.values(), ocr.Read)
+        yield from ((row, read[known[k]].text) for row, k in keys.items() if known.get(k) in read)
+
     def ocr_rows(self, task: ProtocolTask, lacking: Sequence[int]) -> list[int]:
         """Return those of the rows that `without_ocr` left out, which OCR is to read."""
         if self.mode not in ("ocr", "auto"):
@@ -261,7 +273,9 @@ class TextStage:
         keys = {request: cache_keys.key(renderer.rendered[request].pixels) for request in requests}
         items = {keys[r]: (r, renderer.for_worker(r)) for r in in_reading_order(keys)}
         self._ws.fill_cache("Reading by OCR", "page", partial(self._ws.map, job), items, ocr.Read)
-        return self._cached({row: keys[r] for row, r in zip(rows, requests, strict=True)}, ocr.Read)
+        by_row = {row: keys[request] for row, request in zip(rows, requests, strict=True)}
+        self._ws.store.cache.put({_last_read_key(task, row): key for row, key in by_row.items()})
+        return self._cached(by_row, ocr.Read)
 
     def _provided(self, task: ProtocolTask, rows: Sequence[int]) -> Iterator[RowText]:
         row_of: dict[Hashable, int] = {
@@ -309,6 +323,13 @@ class TextStage:
         )
         data = data_id(base.spec, base.files), canonical.digest(base.spec)
         return cache_keys.key(*data, *(page.id for page in task.pages))
+
+
+def _last_read_key(task: ProtocolTask, row: int) -> bytes:
+    """Return the key of a page's latest reading by OCR, under whatever settings."""
+    return CacheKeys("ocr", "latest").key(
+        *RenderRequest.of(task.pages[row], task.base).cache_inputs
+    )
 
 
 def _lacks(task: ProtocolTask, correction: Correction) -> bool:

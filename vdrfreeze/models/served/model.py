@@ -40,7 +40,7 @@ from vdrfreeze.workspace.workspace import Workspace
 WAVERING = 0.02
 ROUNDS = 4  # of requests in flight, between two steps of the progress
 FILLER = "the water came over each road near that small town long after dark"
-FILLER_STEP = 64  # in tokens
+FILLER_STEP = 16  # in tokens
 UNREAD_PAGE_TOKENS = 600
 MIN_SPLIT = 64  # in characters
 EMPTY_PAGE_SCORE = -1e5
@@ -68,6 +68,7 @@ class ServedModel(Model):
     """
 
     runs_here = True  # so its key stays here
+    may_change = True
 
     def __init__(self, ws: Workspace, server: Server, asked: ServedSettings) -> None:
         self._ws = ws
@@ -323,9 +324,9 @@ class ServedModel(Model):
         It is sent filler of that length: alone, after some other words, and before them. It cuts if
         the words matter only at the start. None of the user's text is used.
         """
-        if tokens <= max(self._read_whole[role], FILLER_STEP // 4):
+        if tokens <= max(self._read_whole[role], FILLER_STEP):
             return
-        tokens = FILLER_STEP * ceil(tokens / FILLER_STEP) if tokens > FILLER_STEP else tokens
+        tokens = FILLER_STEP * ceil(tokens / FILLER_STEP)
         limit = self._route(role).input_tokens
         extra = " ".join([*checking.TEXTS, checking.QUERIES[1]] * (1 + tokens // 256))
         if limit:  # which is documented, and kept to
@@ -348,8 +349,8 @@ class ServedModel(Model):
         noise = probes.NOISE_FACTOR * self._generations[role].noise
         if at_end <= max(noise, min(at_start, 1) / 100) < at_start:
             raise CheckFailed(
-                f"{self.name} cuts a text of about {tokens:,} tokens, and does not say so",
-                "Give the server a larger context, or cut pages, as with --set pages.chunk=100.",
+                f"{self.name} cuts {tokens:,} tokens, which a page may have, and does not say so",
+                "Give the server a larger context, or give --set pages.chunk= fewer words.",
             )
         self._read_whole[role] = tokens
 

@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from math import inf
 from typing import Any, NamedTuple
 
+import numpy as np
 from msgspec.structs import asdict
 
 from vdrfreeze.formats.base import Record
-from vdrfreeze.metrics import query, significance, uncertainty, units
+from vdrfreeze.metrics import correction, query, significance, uncertainty, units
 from vdrfreeze.metrics.uncertainty import Sample, Values
 from vdrfreeze.report import columns
-from vdrfreeze.report.leaderboard import entries
+from vdrfreeze.report.leaderboard import entries, labels
 from vdrfreeze.report.leaderboard.entries import Contender, Contenders
+from vdrfreeze.report.leaderboard.labels import Labels
 
 SEED = 0  # of all resampling, so that the same results always give the same table
 DEFAULT_METRIC = "ndcg@10"
@@ -43,6 +45,20 @@ class Row(Record, frozen=True):
     figures: dict[str, float | None] = {}  # one for each of `columns.COLUMNS`
     passes_most_on: bool = False  # so its first stage has shown nothing
     imported: bool = False
+    model_labelled: bool = False
+    corrected: float | None = None  # the value by people's standard, where a model gave grades
+    corrected_interval: tuple[float, float] | None = None
+    less_judged: bool = False  # than the other rows, so its value is too low by an unknown amount
+
+    @property
+    def score(self) -> float:
+        """What it is ranked by: its corrected value if it has one."""
+        return self.value if self.corrected is None else self.corrected
+
+    @property
+    def score_interval(self) -> tuple[float, float]:
+        """The interval of its `score`."""
+        return self.corrected_interval or self.interval
 
     @property
     def rescore_bytes_per_page(self) -> float | None:
@@ -64,7 +80,8 @@ class Board(NamedTuple):
     rows: list[Row]
     baseline: Row | None
     values: list[Values]  # for each task, a row for each query
-    sample: Sample
+    sample: Sample  # of the rows' scores
+    labels: Labels
 
     @property
     def queries(self) -> int:
@@ -90,15 +107,31 @@ def rank(group: Contenders, metric: str, number: int, baseline: Contender | None
     def mean(entry: Contender) -> float:
         return entry.mean(metric, group.weights)
 
-    def standing(entry: Contender) -> tuple[float, bool, float]:
-        return -mean(entry), entry.passes_most_on, columns.bytes_per_page(entry.scores) or inf
+    def standing(place: int) -> tuple[float, bool, float]:
+        entry = group.entries[place]
+        return -scores[place], entry.passes_most_on, columns.bytes_per_page(entry.scores) or inf
 
-    ranked = sorted(group.entries, key=standing)
-    values = [entries.per_query(ranked, task, metric) for task in range(len(group.tasks))]
+    values = [entries.per_query(group.entries, task, metric) for task in range(len(group.tasks))]
+    labelled = labels.of(group, metric, values)
+    scores = list(map(mean, group.entries))
+    if labelled.corrected:
+        scores = np.average([own.mean(0) for own in labelled.corrected], 0, group.weights).tolist()
+    order = sorted(range(len(scores)), key=standing)
+    ranked = [group.entries[place] for place in order]
+    scores = [scores[place] for place in order]
+    values = [own[:, order] for own in values]
+    labelled = labelled.in_order(order)
     reference = next((place for place, entry in enumerate(ranked) if entry is baseline), 0)
     group = group._replace(entries=ranked)
     sample = Sample(values, units.of(group.judged()), SEED, group.weights)
     intervals = sample.intervals()
+    corrected = None
+    if labelled.corrected:
+        sample = Sample(labelled.corrected, sample.units, SEED, group.weights)
+        corrected = correction.intervals(
+            labelled.corrected, sample.units, group.weights, labelled.checked
+        )
+    less_judged = labels.less_judged(group, metric)
     differences = sample.difference_intervals(reference)
     against_best = sample.p_against_best()
     p_values = _corrected_p(sample, reference) if baseline else against_best
@@ -116,10 +149,10 @@ def rank(group: Contenders, metric: str, number: int, baseline: Contender | None
             table=number,
             benchmark=group.title,
             queries=sum(map(len, values)),
-            difference=mean(entry) - mean(ranked[reference]),
+            difference=scores[place] - scores[reference],
             difference_interval=differences[place],
             p_corrected=p_values[place],
-            tied_with_best=against_best[place] >= ALPHA,
+            tied_with_best=against_best[place] >= ALPHA or less_judged[place],
             trusted=entry.result.is_trusted,
             tasks={
                 task: score.metrics[metric]
@@ -128,11 +161,15 @@ def rank(group: Contenders, metric: str, number: int, baseline: Contender | None
             figures=entry.figures(group.weights),
             passes_most_on=entry.passes_most_on,
             imported=entry.is_imported,
+            model_labelled=bool(labelled.judges),
+            corrected=scores[place] if corrected else None,
+            corrected_interval=corrected[place] if corrected else None,
+            less_judged=less_judged[place],
         )
         for place, (entry, name) in enumerate(zip(ranked, _distinct_names(ranked), strict=True))
     ]
     chosen = rows[reference] if baseline else None
-    return Board(group, metric, rows, chosen, values, sample)
+    return Board(group, metric, rows, chosen, values, sample, labelled)
 
 
 def _corrected_p(sample: Sample, reference: int) -> list[float]:

@@ -5,6 +5,7 @@ which is a test of non-inferiority. A difference that is merely not significant 
 where a much smaller index is neither cleared nor beaten, there is no clear winner.
 """
 
+import shlex
 from collections.abc import Iterator, Sequence
 from math import inf
 from typing import NamedTuple
@@ -31,15 +32,22 @@ class Choice(NamedTuple):
     is_clear: bool = True  # no much smaller index is still in the running
     held_out: float | None = None  # what choosing scores on queries that did not choose
 
+    @property
+    def is_decided(self) -> bool:
+        """Whether a row is chosen, and is the clear winner."""
+        return self.row is not None and self.is_clear
+
 
 def choose(board: Board, margin: float = MARGIN, budget: float | None = None) -> Choice:
     """Choose the smallest index within `margin` of the best, or the best within `budget`.
 
     `budget` is in bytes a page. A row that has no size is within no budget.
     """
-    if len(board.rows) > 1 and not board.rows[0].value:
+    if len(board.rows) > 1 and not board.rows[0].score:
         advice = "Check that the judgments name the right pages."
         return Choice(None, "No system finds any relevant page.", [advice], False)
+    if left_out := [row for row in board.rows if row.less_judged]:
+        return _not_yet(board, left_out)
     if budget is not None:
         choice = _best_within(board, budget)
     elif len(board.rows) > 1:
@@ -62,6 +70,19 @@ def choose(board: Board, margin: float = MARGIN, budget: float | None = None) ->
         too_few_queries=choice.too_few_queries or bool(doubts),
         held_out=held_out,
     )
+
+
+def _not_yet(board: Board, left_out: Sequence[Row]) -> Choice:
+    """Make no choice while some rows' top pages have not been judged as the others' have."""
+    share = min(row.figures["judged"] or 0 for row in left_out)
+    folders = shlex.join(dict.fromkeys(row.path for row in left_out))
+    reasons = [
+        f"As little as {share:.0%} of its top 10 has a grade, and a page with none counts as not "
+        f"relevant. Run `vdrfreeze judge {folders} --model MODEL` or `vdrfreeze label {folders}`, "
+        "and then score all systems again."
+    ]
+    headline = f"No choice yet: {_listed(board, left_out)} is less judged than the others."
+    return Choice(None, headline, reasons, False, is_clear=False)
 
 
 def _best(board: Board) -> str:
@@ -108,12 +129,12 @@ def _smallest_within(board: Board, margin: float) -> Choice:
     ]
     if undecided:
         # The smallest of those that look good enough, or else the nearest to that.
-        row, loss = min(rivals or undecided, key=lambda one: max(margin, best.value - one[0].value))
+        row, loss = min(rivals or undecided, key=lambda one: max(margin, best.score - one[0].score))
         if rivals:
             return _no_clear_winner(board, chosen, row, loss, margin)
         reasons.append(
             f"There are too few {board.sample.units.shortage} to tell whether {board.label(row)} "
-            f"would do, at {size(_size(row))} a page: it loses {best.value - row.value:.3f} "
+            f"would do, at {size(_size(row))} a page: it loses {best.score - row.score:.3f} "
             f"here, and may lose up to {loss:.3f}."
         )
     return Choice(chosen, headline, reasons, bool(undecided))
@@ -122,7 +143,7 @@ def _smallest_within(board: Board, margin: float) -> Choice:
 def _no_clear_winner(board: Board, leader: Row, rival: Row, loss: float, margin: float) -> Choice:
     """Ship the much smaller `rival` if it trails by no more than the margin here."""
     ahead, behind = board.label(leader), board.label(rival)
-    gap = board.rows[0].value - rival.value
+    gap = board.rows[0].score - rival.score
     shipped = rival if gap <= margin else leader
     headline = (
         f"There is no clear winner between {ahead} and {behind}. "
@@ -150,7 +171,7 @@ def _questions_to_settle(board: Board, rival: Row, margin: float) -> int:
     """Estimate how many more would beat or clear a rival, if it truly trails as it does here."""
     resampled = board.sample.resampled
     error = float((resampled[:, 0] - resampled[:, board.rows.index(rival)]).std())
-    gap = board.rows[0].value - rival.value
+    gap = board.rows[0].score - rival.score
     asked = board.sample.units.question_count
     to_beat = asked * (SETTLING_ERRORS * error / gap) ** 2 if gap > 0 else inf
     room = margin - gap
@@ -232,7 +253,8 @@ def _listed(board: Board, rows: Sequence[Row]) -> str:
 
 
 def _figures(row: Row) -> str:
-    score = f"{metric_title(row.metric)} {row.value:.4f}"
+    kind = "corrected " if row.corrected is not None else "model-labelled " * row.model_labelled
+    score = f"{kind}{metric_title(row.metric)} {row.score:.4f}"
     if not row.bytes_per_page:
         return score
     on_disk = f" (and {size(n)} on disk)" if (n := row.rescore_bytes_per_page) else ""

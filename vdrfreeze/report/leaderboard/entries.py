@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from math import fsum
@@ -69,7 +69,10 @@ class Contender(Record, frozen=True):
         found: dict[tuple[str, ...], str] = {}
         for manifest in self.result.manifest.lineage:
             scores = [s for task in manifest.tasks if task.name in names for s in task.results]
-            digests = tuple(sorted({score.text.sha256 for score in scores if score.text}))
+            records = [score.text for score in scores if score.text]
+            parsed = {pin.sha256 for record in records for pin in record.files or ()}
+            # The text from which chunks were cut is known only by its --text.
+            digests = tuple(sorted(parsed or {one.sha256 for one in records if not one.chunking}))
             for mode in sorted(text_modes.of(manifest.system, scores)):
                 found[digests] = mode
         return found
@@ -149,25 +152,31 @@ def per_query(entries: Sequence[Contender], task: int, metric: str) -> Values:
 
     Raises FalseScore for a result whose signed mean does not follow.
     """
-    measure, _, cutoff = metric.partition("@")
     with _blaming(entries[0].result):
-        judgments = entries[0].scores[task].judgments()
-    grades = [dict(judgment.grades) for judgment in judgments]
-    judged = [tuple(sorted(by_page.values())) for by_page in grades]
+        grades = [dict(judgment.grades) for judgment in entries[0].scores[task].judgments()]
+    values = under_grades(entries, task, metric, grades)
+    for entry, column in zip(entries, values.T, strict=True):
+        if not grades or fsum(column) / len(grades) != entry.scores[task].score.metrics[metric]:
+            raise FalseScore.of(entry.result.path)
+    return values
+
+
+def under_grades(
+    entries: Sequence[Contender], task: int, metric: str, grades: Sequence[Mapping[str, int]]
+) -> Values:
+    """Measure as `per_query` does, with these grades for each query."""
+    measure, _, cutoff = metric.partition("@")
+    queries = [judgment.query for judgment in entries[0].scores[task].judgments()]
+    judged = [tuple(sorted(filter(None, by_page.values()))) for by_page in grades]
     by_entry = []
     for entry in entries:
-        score = entry.scores[task].score
         with _blaming(entry.result):
             top = entry.scores[task].top_pages(for_mrr=measure == "mrr")
         values = []
-        for judgment, by_page, all_grades in zip(judgments, grades, judged, strict=True):
-            pages = dict.fromkeys(
-                top.get(judgment.query, [])[: int(cutoff)]
-            )  # none may count twice
+        for name, by_page, all_grades in zip(queries, grades, judged, strict=True):
+            pages = dict.fromkeys(top.get(name, [])[: int(cutoff)])  # none may count twice
             found = tuple([by_page.get(page, 0) for page in pages])
-            values.append(_measure(found, all_grades, score.protocol, metric))
-        if not values or fsum(values) / len(values) != score.metrics[metric]:
-            raise FalseScore.of(entry.result.path)
+            values.append(_measure(found, all_grades, entry.scores[task].score.protocol, metric))
         by_entry.append(values)
     return np.column_stack(by_entry)
 

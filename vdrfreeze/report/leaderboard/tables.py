@@ -13,6 +13,7 @@ from vdrfreeze.progress import counted
 from vdrfreeze.report import document
 from vdrfreeze.report.columns import COLUMNS, cells
 from vdrfreeze.report.document import Block, Heading, Paragraph, Section, Table
+from vdrfreeze.report.leaderboard import labels
 from vdrfreeze.report.leaderboard.board import ALPHA, Board, Row
 from vdrfreeze.report.leaderboard.choice import Choice
 
@@ -53,11 +54,15 @@ def ranking(board: Board) -> Table:
     reference = board.baseline or board.rows[0]
     has_rivals = len(board.rows) > 1
     columns = _names(board)
-    columns[f">{metric_title(board.metric)}"] = [
-        f"{TIE_MARK if row.tied_with_best and has_rivals else ''}{row.value:.4f}"
+    ranked_by = f">{metric_title(board.metric)}"
+    if board.labels.corrected:
+        columns[ranked_by] = [f"{row.value:.4f}" for row in board.rows]
+        ranked_by = ">corrected"
+    columns[ranked_by] = [
+        f"{TIE_MARK if row.tied_with_best and has_rivals else ''}{row.score:.4f}"
         for row in board.rows
     ]
-    columns[">95% interval"] = ["{:.3f}-{:.3f}".format(*row.interval) for row in board.rows]
+    columns[">95% interval"] = ["{:.3f}-{:.3f}".format(*row.score_interval) for row in board.rows]
     if has_rivals:
         word = "baseline" if board.baseline else "best"
         columns[f">vs {word}"] = [
@@ -65,15 +70,18 @@ def ranking(board: Board) -> Table:
         ]
     if board.baseline:
         columns[">p"] = ["" if row is reference else _p(row.p_corrected) for row in board.rows]
+    if any(row.less_judged for row in board.rows):
+        columns[">judged"] = [f"{row.figures['judged']:.0%}" for row in board.rows]
     figures = [row.figures for row in board.rows]
     columns |= cells(figures, with_details=False)
     numbers: dict[str, Sequence[float | None]] = {
         f">{metric_title(board.metric)}": [row.value for row in board.rows],
+        ">corrected": [row.corrected for row in board.rows],
         ">vs best": [row.difference for row in board.rows],
         ">vs baseline": [row.difference for row in board.rows],
         **{f">{one.title}": [row[one.key] for row in figures] for one in COLUMNS},
     }
-    ranges = [(row.interval[0], row.value, row.interval[1]) for row in board.rows]
+    ranges = [(row.score_interval[0], row.score, row.score_interval[1]) for row in board.rows]
     return _table(columns)._replace(numbers=numbers, ranges={">95% interval": ranges})
 
 
@@ -108,6 +116,8 @@ def legend(board: Board) -> Iterator[str]:
             "paired difference."
         )
     yield board.sample.units.method
+    yield from labels.sentences(board.labels, board.queries)
+    yield from _judging_themselves(board)
     if any(row.imported for row in board.rows):
         mark = "Every row was imported:" if _is_all_imported(board) else IMPORTED_MARK
         yield f"{mark} vectors or rankings made elsewhere, by whatever model their signer says."
@@ -199,11 +209,24 @@ def _text_differences(board: Board) -> Iterator[str]:
     for row, entry in zip(board.rows, board.group.entries, strict=True):
         for digests, mode in entry.texts.items():
             readers[digests][row.name] = mode
+    for name, mode in readers.pop((), {}).items():
+        readers[next((key for key in readers if mode in readers[key].values()), (mode,))][name] = (
+            mode
+        )
     if len(readers) > 1:
         parts = (
             ", ".join(f"{n} (--text {mode})" for n, mode in one.items()) for one in readers.values()
         )
         yield f"The rows read different text of the pages: {'; '.join(parts)}."
+
+
+def _judging_themselves(board: Board) -> Iterator[str]:
+    """Warn of a system whose model also wrote the questions or gave the grades."""
+    makers = {name.rpartition(":")[2] for name in board.labels.judges + board.labels.drafters}
+    for row, entry in zip(board.rows, board.group.entries, strict=True):
+        lineage = entry.result.manifest.lineage
+        if any(one.system.model.name.rpartition(":")[2] in makers for one in lineage):
+            yield f"{row.name} uses the model that made the labels, which may favour it."
 
 
 def _has_one_index(board: Board) -> bool:
@@ -229,6 +252,8 @@ def _record(row: Row, choice: Choice) -> dict[str, object]:
     for column, value in row.as_json().items():
         if isinstance(value, tuple):
             record[f"{column}_low"], record[f"{column}_high"] = value
+        elif column.endswith("interval"):
+            record[f"{column}_low"] = record[f"{column}_high"] = None
         elif column != "tasks":
             record[column] = _cell(value)
     record["chosen"] = row is choice.row

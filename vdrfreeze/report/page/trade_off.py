@@ -37,7 +37,7 @@ def section(standing: Standing, level: int) -> Iterator[Block]:
         [
             row.name,
             row.index,
-            f"{row.value:.4f}",
+            f"{row.score:.4f}",
             "-" if (share := row.figures["overlap_with_full"]) is None else f"{share:.1%}",
             f"{point.size * GIB_PER_MILLION:,.2f}" if point.size else "-",
             "yes" if plot.is_on_front(point, points) else "",
@@ -61,8 +61,8 @@ def _points(standing: Standing) -> list[Point]:
             Point(
                 label=row.index if len(systems) == 1 else label,
                 size=row.bytes_per_page or None,
-                quality=row.value,
-                interval=row.interval,
+                quality=row.score,
+                interval=row.score_interval,
                 colour=colour,
                 is_chosen=row is choice.row,
             )

@@ -59,6 +59,8 @@ class Gate(NamedTuple):
             yield "not imported", partial(_imported, manifest.system)
         if not rules.allow_served:
             yield "not served", partial(_served, manifest)
+        if not rules.allow_model_labels:
+            yield "no model's labels", partial(_model_labelled, manifest)
         if rules.encoder is not None:
             yield "encoder", partial(_other_encoder, manifest.system, rules.encoder)
         for floor in rules.floors:
@@ -153,6 +155,12 @@ def _served(manifest: Manifest) -> Iterator[str]:
     for one in manifest.lineage:
         if one.system.is_served:
             yield f"{one.system.name} is served, and can change under its name; see allow_served"
+
+
+def _model_labelled(manifest: Manifest) -> Iterator[str]:
+    for task in manifest.tasks:
+        if task.model_judges:
+            yield f"{task.name} has grades by {task.model_judges[0]}; see allow_model_labels"
 
 
 def _other_encoder(system: SystemRecord, required: str) -> Iterator[str]:

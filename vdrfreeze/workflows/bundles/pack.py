@@ -179,9 +179,7 @@ class Contents:
     def add_vectors(self, result: SignedResult) -> None:
         """Add a retrieval result's vectors. Raises Unavailable if the store lacks any."""
         if kinds.of(result) is kinds.RETRIEVAL:
-            manifest = result.retrieval()
-            own = [] if manifest.system.reads_text else result_vectors.distinct_scores(manifest)
-            for score in result_files.of(result).with_vectors or ([] if result.parents() else own):
+            for score in result_files.of(result).with_vectors:
                 found = result_vectors.find(self._ws.store, result, score)
                 self._vectors |= {ref.digest: ref for ref in (*found.pages, *found.queries)}
 

@@ -47,13 +47,15 @@ class ExportOptions(NamedTuple):
 
 
 def _load(options: ExportOptions) -> Result:
-    """Open a retrieval result, and warn of each task that is exported under a borrowed name."""
+    """Open a retrieval result, and warn of a borrowed name or of a model's labels."""
     result = Result.load(options.result)
     for task in result.manifest.tasks:
         if identity.borrows_name(task) and not task.variant:
             options.ws.reporter.warn(
                 f"{task.name} is {identity.BORROWED} task, and only has its name"
             )
+        if task.model_judges:
+            options.ws.reporter.warn(f"{task.name} is model-labelled, by {task.model_judges[0]}")
     return result
 
 

@@ -15,7 +15,7 @@ import socksio
 
 from vdrfreeze import private
 from vdrfreeze.errors import Unavailable
-from vdrfreeze.progress import Reporter
+from vdrfreeze.progress import Reporter, counted
 from vdrfreeze.workspace.sources import network
 
 Item = TypeVar("Item")
@@ -25,6 +25,9 @@ THROTTLED_WAITS = (0.5, 1, 2, 4, 8, *[15] * 20)  # for a 429 that names no wait
 MAX_WAIT_SECONDS = 310  # a server that asks for more has run out of quota
 RETRYABLE = (408, 409, 429)  # and every 5xx
 MESSAGE = jmespath.compile("error.message || error || detail || message || [0].error.message")
+QUIET_SECONDS = 60  # between two notes on a slow server
+UNREACHED = "Finished work is kept. Check the address, and run again."
+SLOW = "Finished work is kept. For a slow model, --set a longer timeout or a smaller batch."
 MESSAGE_LENGTH = 500
 TOO_LONG = re.compile(
     r"too (long|large|many tokens)|context[ _](length|size|window)|maximum.*(length|tokens)"
@@ -60,6 +63,7 @@ class Caller:
         self._timeout = timeout
         self._client = network.client(reporter)
         self._stop = threading.Event()
+        self._in_flight: set[int] = set()  # the threads that await a reply
         self._not_before = 0.0  # one request that is throttled holds back all the others
 
     def call(
@@ -73,23 +77,12 @@ class Caller:
                 continue
             start = time.perf_counter()
             try:
-                response = self._client.request(
-                    "GET" if body is None else "POST",
-                    httpx.URL(url).copy_merge_params(params or {}),
-                    json=body,
-                    headers=self._headers,
-                    timeout=httpx.Timeout(self._timeout, connect=min(15, self._timeout)),
-                    follow_redirects=False,
-                )
+                response = self._send(httpx.URL(url).copy_merge_params(params or {}), body)
             except (httpx.HTTPError, socksio.SOCKSError) as error:
                 cause = self._without_secrets(str(error) or type(error).__name__)
                 problem = f"cannot call {private.public_url(url)}: {cause}"
-                self._pause(
-                    next(failures, None),
-                    Unavailable(
-                        problem, "Finished work is kept. Check the address, and run again."
-                    ),
-                )
+                advice = SLOW if isinstance(error, httpx.ReadTimeout) else UNREACHED
+                self._pause(next(failures, None), Unavailable(problem, advice))
                 continue
             if response.is_success:
                 return self._parsed(url, response), time.perf_counter() - start
@@ -109,9 +102,13 @@ class Caller:
         with ThreadPoolExecutor(in_flight) as pool:
             futures = [pool.submit(work, item) for item in items]
             try:
-                done, _ = wait(futures, return_when=FIRST_EXCEPTION)
-                for future in done:
-                    future.result()
+                pending = set(futures)
+                while pending:
+                    done, pending = wait(pending, QUIET_SECONDS, FIRST_EXCEPTION)
+                    for future in done:
+                        future.result()
+                    if pending:
+                        self._reporter.note(f"waiting for {counted(len(pending), 'request')}")
             except BaseException as error:
                 self._stop.set()
                 if isinstance(error, KeyboardInterrupt):
@@ -120,6 +117,22 @@ class Caller:
                     )
                 pool.shutdown(cancel_futures=True)
                 raise
+
+    def _send(self, url: httpx.URL, body: object) -> httpx.Response:
+        """Send one request. A server may take them in turn, so each ahead of it adds a timeout."""
+        self._in_flight.add(threading.get_ident())
+        seconds = self._timeout * len(self._in_flight)
+        try:
+            return self._client.request(
+                "GET" if body is None else "POST",
+                url,
+                json=body,
+                headers=self._headers,
+                timeout=httpx.Timeout(seconds, connect=min(15, self._timeout)),
+                follow_redirects=False,
+            )
+        finally:
+            self._in_flight.remove(threading.get_ident())
 
     def _pause(self, seconds: float | None, error: Unavailable) -> None:
         """Wait before another attempt, or raise the error if there is to be none."""
@@ -152,6 +165,8 @@ class Caller:
         if response.is_redirect:
             words = ""
             advice = "A redirect is never followed. Give the address that it leads to."
+        elif status in (401, 403) and not self._secrets:
+            advice = "No key was sent. Name its variable, by --set key_env= or in `headers`."
         elif status in (401, 403):
             advice = "Check the key, and the name of the variable that holds it."
         elif _may_pass(status):

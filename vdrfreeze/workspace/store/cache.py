@@ -40,6 +40,8 @@ REVISIONS = {
     "probes": 1,  # by which a model that cannot be hashed is known
     "served reply": 1,
     "service reply": 1,
+    "chat reply": 1,
+    "folder": 1,  # where a task was last seen
     "score pair": 1,
     "import vectors": 1,
     "compress": 1,
