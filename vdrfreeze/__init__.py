@@ -12,13 +12,14 @@ __all__ = [
     "Unavailable",
     "VdrfreezeError",
     "compress",
+    "encode",
     "evaluate",
     "load",
     "verify",
 ]
 
 if TYPE_CHECKING:
-    from vdrfreeze.api import Blocklist, compress, evaluate, load, verify
+    from vdrfreeze.api import Blocklist, compress, encode, evaluate, load, verify
 else:
 
     def __getattr__(name):

@@ -23,10 +23,12 @@ from vdrfreeze.metrics import derived
 from vdrfreeze.pages import images
 from vdrfreeze.progress import Reporter
 from vdrfreeze.verify_options import VerifyOptions
+from vdrfreeze.workflows import encode as encoding
 from vdrfreeze.workflows import evaluate as evaluation
 from vdrfreeze.workflows import experiment_file, plan
 from vdrfreeze.workflows import load as loading
 from vdrfreeze.workflows.compress_vectors import compress_vectors
+from vdrfreeze.workflows.encode import NewPage
 from vdrfreeze.workflows.show import ShowOptions
 from vdrfreeze.workflows.verify import start, verify_all
 from vdrfreeze.workspace.machine import Machine
@@ -79,12 +81,14 @@ def evaluate(
     offline: bool = False,
     locked: bool = False,
     progress: bool = True,
+    sign: bool = True,
 ) -> dict[str, Any]:
     """Do what `vdrfreeze eval` does, and return what its --json prints.
 
     `encoder` is a built-in name, a package's folder, st:MODEL, mteb:MODEL, or any object with the
     methods `encode_pages(images)` and `encode_queries(texts)`. A list gives a result for each.
-    In its place, `systems` may name systems as an experiment's file does.
+    In its place, `systems` may name systems as an experiment's file does. With `sign=False`, as
+    for a checkpoint during training, no folder is written and no vectors are kept.
     """
     if not (isinstance(columns, Mapping) and isinstance(systems or {}, Mapping)):
         raise BadInput("`columns` and `systems` are dicts", 'Write columns={"query": "Frage"}.')
@@ -137,6 +141,12 @@ def evaluate(
             offline, locked, _text(python), trust_remote_code, _names(allow_hosts), sensitive
         ),
     )
+    if not sign:
+        if out or key:
+            raise BadInput(
+                "with sign=False, there is no folder to sign", "Leave out `out` and `key`."
+            )
+        return _document(evaluation.unsigned(ws, planned))
     return _document(evaluation.evaluate(ws, planned, _path(key)).as_json())
 
 
@@ -196,6 +206,40 @@ def load(
     chosen = None if metric is None else derived.metric_named(metric)
     options = ShowOptions(list(map(Path, _names(keys))), chosen, baseline)
     return loading.load(list(map(Path, _names(results))), options)
+
+
+def encode(
+    result: Name,
+    *,
+    queries: str | Iterable[str] | None = None,
+    pages: NewPage | Iterable[NewPage] | None = None,
+    index: str | None = None,
+    task: str | None = None,
+    encoder: object = None,
+    copies: Names = (),
+    device: str = "auto",
+    python: Name | None = None,
+    trust_remote_code: bool = False,
+    allow_hosts: Names = (),
+    sensitive: bool = False,
+) -> list[dict[str, Any]]:
+    """Return, for each new query or page, a dict like a row of the result's exported index.
+
+    `pages` are PDFs, image files or Pillow images; or else texts, for a system that reads text.
+    """
+    if (queries is None) == (pages is None):
+        raise BadInput("encode takes either `queries` or `pages`", "Give one of them.")
+    given: Any = pages if queries is None else queries
+    items: list[Any] = (
+        [given] if isinstance(given, str | os.PathLike | Image.Image) else list(given)
+    )
+    permissions = Permissions(
+        False, False, _text(python), trust_remote_code, _names(allow_hosts), sensitive
+    )
+    ws = Workspace(Machine(Reporter(), device=device), permissions)
+    options = encoding.EncodeOptions(index, task, list(map(Path, _names(copies))), encoder)
+    work = encoding.pages if queries is None else encoding.queries
+    return work(ws, Path(result), items, options) if items else []
 
 
 def compress(

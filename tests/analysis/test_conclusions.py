@@ -111,7 +111,7 @@ def test_the_winner_of_a_sweep_is_given_its_score_on_other_queries():
     assert about["held_out_value"] < about["choice"]["value"]
     run("report", "manifests", "--budget=1MB", "--out=card.md")
     card = Path("card.md").read_text()
-    assert "no independent result" in card and f"{about['held_out']:.4f}" in card
+    assert "no independent result" in card and f"{about['held_out_value']:.4f}" in card
     assert "Every row was imported" in card
 
 

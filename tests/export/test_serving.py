@@ -1,13 +1,15 @@
 """The indexes beside their makers' libraries, and the manual's recipes in embedded engines."""
 
 import re
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
 import vdrfreeze
-from support import builders, results
+from support import builders, results, texts
 from support.command import ask, run
 from vdrfreeze.formats import index
 from vdrfreeze.formats.vectors import Embedding
@@ -80,7 +82,7 @@ def test_muvera_follows_fastembed_given_the_same_projections(text, width, count)
 
 def recipe(engine):
     manual = (builders.ROOT / "docs" / "serving.md").read_text(encoding="utf-8")
-    return re.search(rf"\n## {engine}\n.*?```python\n(.*?)```", manual, re.DOTALL)[1]
+    return re.search(rf"\n#+ {engine}\n.*?```python\n(.*?)```", manual, re.DOTALL)[1]
 
 
 @pytest.mark.parametrize(
@@ -100,14 +102,70 @@ def test_the_manuals_recipe_returns_our_top_10(engine, module, tmp_path, monkeyp
         run("export", result["path"], "--format=vectors", "--index", spec, "--out=index")
         served = {}
         exec(recipe(engine), served)
+        served["load"]("index")
         rows = pq.read_table("index/queries.parquet").to_pylist()
         for query, ours in zip(rows, results.lines(result, "rankings", score=number), strict=True):
             found = served["search"](query, rescore=RESCORE if "rescore" in spec else 0)
             score_of = dict(zip(ours["pages"], ours["scores"], strict=True))
             assert len(set(found)) == 10
-            # Pages may change places only where float32 cannot tell their scores apart.
+            # Pages may change places only where float16 cannot tell their scores apart.
             assert [score_of[page] for page in found] == pytest.approx(
-                ours["scores"][:10], rel=1e-6
+                ours["scores"][:10], rel=1e-3
             )
         if "client" in served:
             served["client"].close()
+
+
+def top_10s_agree(found, ranking, tolerance):
+    score_of = dict(zip(ranking["pages"], ranking["scores"], strict=True))
+    assert [score_of[page] for page in found] == pytest.approx(
+        ranking["scores"][:10], rel=tolerance
+    )
+
+
+@pytest.mark.parametrize("method", ["rrf", "minmax"])
+def test_the_exported_hybrid_returns_our_top_10_also_for_a_new_query_and_a_new_page(method):
+    pytest.importorskip("qdrant_client")
+    pages = [" ".join(texts.text_of(key).split()[: 3 + key % 4]) for key in range(150)]
+    questions = "query,document,pages\nred barn,a.pdf,1\nblue sky,a.pdf,2\n"
+    builders.write("docs", {"a.pdf": builders.text_pdf(*pages), "questions.csv": questions})
+    dense = texts.write_dense_package(Path("dense"))
+    made = ask(
+        "eval", "docs", "--encoder=bm25", "--encoder", dense, "--fuse", method, "--weights=2,1"
+    )["results"][-1]
+    run("export", made["path"], "--format=vectors", "--out=index")
+    served = {}
+    exec(recipe("Qdrant") + recipe("A hybrid"), served)
+    asked = vdrfreeze.encode(made["path"], queries=["red barn", "blue sky", "zebra oak"])
+    for query, ranking in zip(asked, results.lines(made, "rankings"), strict=False):
+        top_10s_agree(served["search_hybrid"](query), ranking, 1e-3)
+    hits = ask("search", made["path"], "zebra oak")["hits"]
+    assert served["search_hybrid"](asked[2]) == [hit["page"] for hit in hits]
+
+    new = {
+        "b.pdf": builders.text_pdf("zebra oak"),
+        "questions.csv": f"{questions}zebra oak,b.pdf,1\n",
+    }
+    builders.write("docs", new)
+    served["add_to_hybrid"](vdrfreeze.encode(made["path"], pages=["docs/b.pdf"]))
+    grown = results.lines(ask("rerun", made["path"], "--on=docs"), "rankings")
+    for query, ranking in zip(asked, grown, strict=True):
+        top_10s_agree(served["search_hybrid"](query), ranking, 0.01)
+    assert served["search_hybrid"](asked[2])[0] == "b.pdf#page=1"
+    served["client"].close()
+
+
+def test_the_largest_page_that_qdrant_takes_fits_a_request():
+    pytest.importorskip("qdrant_client")
+    served = {}
+    exec(recipe("Qdrant"), served)
+    served["client"].close()
+    sizes = []
+    served["client"] = SimpleNamespace(
+        upsert=lambda _, points: sizes.append(sum(len(p.model_dump_json()) for p in points))
+    )
+    page = (tokens(8191, 128, 0) / fixed.SCALE).astype(np.float32)
+    served["add"](
+        [{"id": "p", "document": "d", "page": 1, "vectors": page, "full_vectors": page}] * 2
+    )
+    assert len(sizes) == 2 and max(sizes) < 32 * 2**20

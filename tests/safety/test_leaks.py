@@ -132,7 +132,7 @@ def test_a_urls_password_is_used_and_is_not_signed_or_pinned(home, site, new_hom
 
 def test_a_run_that_is_keyed_by_text_signs_none(home):
     ranked = {PAGES["d1"]: 2, f"{home}/a.pdf#page=1": 2, MARKER: 1, "d1": 1, "d99": 0}
-    entries = {"q1": ranked, QUERIES["q1"]: {"d1": 1, "d2": 1}, QUERIES["q2"]: ["d1", "d1"]}
+    entries = {"q1": ranked, f"{MARKER} asked": {"d1": 1, "d2": 1}, QUERIES["q2"]: ["d1", "d1"]}
     Path("run.json").write_text(json.dumps(entries))
     signed = ask("score", texts.beir(PAGES, QUERIES), "--run=run.json", "--chunks")
     assert_no_leak()

@@ -191,8 +191,22 @@ def _known_metric(context: click.Context, option: object, text: str | None) -> s
     return None if text is None else _known_metrics(context, option, (text,))[0]
 
 
-def _parse_budget(_context: click.Context, _option: object, text: str | None) -> int | None:
-    return None if text is None else parse_size(text.removesuffix("/page"), "1 B", "20kB")
+def _parse_budget(_context: click.Context, _option: object, given: tuple[str, ...]) -> object:
+    if not given:
+        return None
+    from vdrfreeze.report.leaderboard.burden import Budget
+
+    sizes, times = [], []
+    for text in given:
+        if time := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?(ms|s)(/query)?", text.lower()):
+            times.append(float(time[1]) / (1000 if time[2] == "ms" else 1))
+        else:
+            sizes.append(
+                parse_size(text.removesuffix("/page"), "1 B", "20kB, or a time as in 200ms")
+            )
+    if 0 in times:
+        raise BadInput("a budget cannot be no time", "Write it as in 200ms.")
+    return Budget(min(sizes, default=None), min(times, default=None))
 
 
 def _check_margin(_context: click.Context, _option: object, loss: float | None) -> float | None:
@@ -212,9 +226,10 @@ baseline = click.option(
 )
 budget = click.option(
     "--budget",
-    metavar="SIZE",
+    multiple=True,
+    metavar="SIZE|TIME",
     callback=_parse_budget,
-    help="Choose the best index of at most this size a page, such as 20kB.",
+    help="Choose the best within a size a page or a time a query, such as 20kB or 200ms.",
 )
 margin = click.option(
     "--margin",

@@ -48,7 +48,7 @@ class PageRenderer:
     """Renders pages through the cache. Each request ends up in `rendered` or in `errors`."""
 
     def __init__(self, ws: Workspace) -> None:
-        self._ws = ws
+        self._ws = ws.for_pages
         libraries = version.installed(*version.RENDERERS)
         self._pdf_keys = CacheKeys("draw", libraries)
         self._image_keys = CacheKeys("decode", libraries)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import median
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -22,6 +23,7 @@ SUPERSEDED = ".superseded"  # holds a folder's earlier results; hidden, so that 
 PREDICATE_TYPE = "urn:vdrfreeze:result:v1"
 
 Metrics = dict[str, float]
+Amount = Annotated[float, msgspec.Meta(ge=0, le=1e15)]
 Languages = Annotated[list[str], msgspec.Meta(min_length=1, max_length=64)]
 
 
@@ -80,6 +82,18 @@ class Costs(Record, frozen=True):
     queries_per_second: float | None = None  # for all of them together
     memory_bytes: Count | None = None  # while searching, beyond mapped files
     gpu_memory_bytes: Count | None = None
+    # The rest is for the whole system, with its parents, whether or not this run did the work.
+    query_seconds: list[Amount] | None = None  # of some single queries, from text to ranking
+    page_seconds: dict[str, Amount] | None = None  # to index a page, by stage
+    query_tokens: Amount | None = None  # that a server counts
+    page_tokens: Amount | None = None
+    query_cost: Amount | None = None  # at the prices that were set
+    page_cost: Amount | None = None
+
+    @property
+    def seconds_per_query(self) -> float | None:
+        """The median time of a single query."""
+        return median(self.query_seconds) if self.query_seconds else None
 
 
 class Score(Measures, frozen=True, kw_only=True):
@@ -184,6 +198,7 @@ class RunMetadata(Record, frozen=True):
     name: str | None = None  # what the signer calls the result
     command: list[str] = []  # the command line's arguments; none from Python
     git_commit: str | None = None  # of the working folder
+    machine: str | None = None  # its kind. Only times from one kind may be compared
 
     @property
     def revision(self) -> int:

@@ -23,11 +23,16 @@ class Floor(Settings, frozen=True):
 
 
 class Ceiling(Settings, frozen=True):
-    """The most bytes that an index may take for each page."""
+    """The most bytes that an index may take for each page, or the most seconds for a query."""
 
-    at_most: Annotated[float, msgspec.Meta(ge=0)]
+    at_most: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    seconds_per_query: Annotated[float, msgspec.Meta(gt=0)] | None = None  # the median, as stated
     task: str | None = None  # a task, or each task of an average; None: every task
     index: str = "full"
+
+    def __post_init__(self) -> None:
+        if self.at_most is None and self.seconds_per_query is None:
+            raise ValueError("a ceiling needs at_most or seconds_per_query")
 
 
 class Baseline(Settings, frozen=True):

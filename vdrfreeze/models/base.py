@@ -1,14 +1,18 @@
 """The interface that every kind of model implements."""
 
 from abc import ABC, abstractmethod
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Annotated, Any, Literal, NamedTuple, Protocol
+
+import msgspec
 
 from vdrfreeze.choices import TextMode
 from vdrfreeze.errors import BadInput, CheckFailed
 from vdrfreeze.formats import index
-from vdrfreeze.formats.base import Pin, Source
+from vdrfreeze.formats.base import Pin, Settings, Source
 from vdrfreeze.formats.benchmark import SourcedPin
 from vdrfreeze.formats.manifest import Check, Manifest
 from vdrfreeze.formats.settings import Changes
@@ -66,6 +70,27 @@ class ModelFiles(NamedTuple):
         return cls(snapshot.name, snapshot.pins, snapshot.encode())
 
 
+Price = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
+
+
+class Prices(Settings, frozen=True):
+    """What a vendor asks, in any one currency."""
+
+    price: Price | None = None  # of a million tokens
+    query_price: Price | None = None
+    page_price: Price | None = None
+
+
+@dataclass
+class CallMeter:
+    """What was seen of the calls to a model that may be paid for."""
+
+    prices: Prices | None = None  # None: it counts no tokens
+    seconds: list[float] = field(default_factory=list)  # for one query alone, or for one pair
+    tokens: defaultdict[Unit, float] = field(default_factory=lambda: defaultdict(float))
+    inputs: Counter[Unit] = field(default_factory=Counter)
+
+
 class Model(ABC):
     """An encoder or a cross-encoder. Its class methods load nothing."""
 
@@ -80,6 +105,7 @@ class Model(ABC):
     uses_onnxruntime = False
     runs_here = False  # it is not sent to a cluster
     may_change = False  # under its name, so that a result's record does not prove it the same
+    meter: CallMeter | None = None  # None: it runs here for free
     is_listwise = False  # a page's score depends on the others that are reranked with it
 
     @classmethod

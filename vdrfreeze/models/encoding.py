@@ -18,16 +18,18 @@ from vdrfreeze.formats import vectors
 from vdrfreeze.formats.benchmark import data_id
 from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.index import IndexSpec
+from vdrfreeze.formats.manifest import Costs
 from vdrfreeze.formats.page_text import NO_TEXT
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.formats.task import Task
 from vdrfreeze.formats.vectors import Embedding
-from vdrfreeze.models import cut_pages, forecast
+from vdrfreeze.models import cut_pages, forecast, usage
 from vdrfreeze.models.base import PIXELS, Loader, Model, Part, Unit
 from vdrfreeze.models.forecast import Forecast, Workload
 from vdrfreeze.models.running import PageInput
 from vdrfreeze.models.source import TaskEmbeddings, empty_findings, require_pixels
 from vdrfreeze.retrieval import fixed
+from vdrfreeze.workspace import timing
 from vdrfreeze.workspace.jobs import Job
 from vdrfreeze.workspace.machine import Machine
 from vdrfreeze.workspace.sources.listing import FileRequest
@@ -35,6 +37,7 @@ from vdrfreeze.workspace.store.home import Store
 from vdrfreeze.workspace.store.refs import VectorRef
 from vdrfreeze.workspace.workspace import Workspace
 
+UNITS: tuple[Unit, Unit] = ("query", "page")
 RenderedPage = tuple[RenderRequest, RenderInfo]
 
 
@@ -127,6 +130,35 @@ class EncoderSource:
             alike = [tasks[row] for row in rows]
             embedded.update(zip(rows, self.for_task(alike[0].base)._embed(alike), strict=True))
         return [embedded[row] for row in range(len(tasks))]
+
+    def costs(self, task: ProtocolTask) -> Costs:
+        ws = self._ws
+        model = self.model.for_task(task.base)
+        queries = [query.text for query in timing.sample(task.queries)]
+        job = EncodeQueries(model.loader())
+        query_keys, page_keys = (
+            model.cache_keys(unit, self.provider).key().hex() for unit in UNITS
+        )
+        seconds = usage.query_seconds(
+            ws,
+            model,
+            [query_keys, queries],
+            lambda one: list(job.run(ws.store, ws.machine, [one])),
+            queries,
+        )
+        about = [task.base.spec.name, self._text and self._text.settings]
+        rows = len(task.pages) / len(task.whole.pages)
+        each = timing.of_stage(ws, "encoding_pages", page_keys, about)
+        of_query = usage.of(ws, model, "query", [query_keys, task.base.spec.name], 1)
+        of_page = usage.of(ws, model, "page", [page_keys, about], rows)
+        return Costs(
+            query_seconds=seconds,
+            page_seconds=None if each is None else {f"encoding by {model.name}": each * rows},
+            query_tokens=of_query.tokens,
+            query_cost=of_query.cost,
+            page_tokens=of_page.tokens,
+            page_cost=of_page.cost,
+        )
 
     def for_task(self, task: Task) -> Self:
         """Return the source that encodes this task's pages and queries."""

@@ -4,6 +4,7 @@ We cannot hash its weights. It is known by its declared settings and by its outp
 so a new checkpoint, prompt or chunk size never meets the old one's cached vectors.
 """
 
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import groupby
@@ -22,7 +23,7 @@ from vdrfreeze.formats.settings import CHUNK_KEYS, Changes
 from vdrfreeze.formats.system import SystemRecord, system_id
 from vdrfreeze.formats.vectors import Embedding
 from vdrfreeze.models import checking, definitions, probes
-from vdrfreeze.models.base import PIXELS, Loader, Model, Part, Unit, require_passed
+from vdrfreeze.models.base import PIXELS, CallMeter, Loader, Model, Part, Unit, require_passed
 from vdrfreeze.models.probes import Outputs
 from vdrfreeze.models.running import Encoder, PageInput, PairsAsPages, Runner
 from vdrfreeze.retrieval import fixed
@@ -55,6 +56,7 @@ class ObjectModel(Model):
         self._encoder = ExternalEncoder(given, reranks)
         self.name = self._encoder.name
         self.reads = self._encoder.reads
+        self.meter = self._encoder.meter
         self.trained_widths = getattr(given, "trained_widths", None)
         self._batch_size = max(1, int(getattr(given, "batch_size", TOP if reranks else GPU_BATCH)))
         self._runner: Runner | None = None
@@ -168,6 +170,7 @@ class ObjectModel(Model):
         alone = np.array([[self._encoder.score_pairs([pair])[0] for pair in pairs]])
         noise = probes.NOISE_FACTOR * probes.distance([first], [second])
         self.is_listwise = probes.distance([first], [alone]) > max(noise, BATCHING)
+        self._encoder.meter.seconds.clear()  # of the probes, which are unlike real pages
         if self.is_listwise:
             self._batch_size = limits.DOCUMENT_PAGES  # a list is never split
         for unit in ("page", "query"):
@@ -204,6 +207,7 @@ class ExternalEncoder:
     def __init__(self, model: Any, reranks: bool) -> None:
         self.name = str(getattr(model, "name", getattr(model, "__name__", type(model).__name__)))
         self._model = model
+        self.meter = CallMeter()
         if isinstance(model, type):
             raise BadInput(f"{model.__name__} is a class", f"Give an object: {model.__name__}().")
         if reranks and not callable(model):
@@ -234,14 +238,20 @@ class ExternalEncoder:
 
     def encode_queries(self, queries: Sequence[str]) -> list[Embedding]:
         """Call the model's `encode_queries`, and convert its outputs to embeddings."""
-        return self._call("encode_queries", queries)
+        start = time.perf_counter()
+        outputs = self._call("encode_queries", queries)
+        if list(queries) == [checking.QUERIES[1]]:  # a probe, alone, and after one that warms it
+            self.meter.seconds.append(time.perf_counter() - start)
+        return outputs
 
     def score_pairs(self, pairs: Sequence[tuple[str, Any]]) -> list[float]:
         """Call a reranker, once for each run of pairs that have the same query."""
         scores: list[float] = []
         for query, own in groupby(pairs, lambda pair: pair[0]):
             pages = [page for _, page in own]
+            start = time.perf_counter()
             given = self._model(query, pages)
+            self.meter.seconds.append((time.perf_counter() - start) / len(pages))
             try:
                 scores += _matrix(given).reshape(len(pages)).tolist()
             except (TypeError, ValueError) as error:

@@ -7,6 +7,7 @@ from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.findings import Finding, Findings
 from vdrfreeze.formats.index import IndexSpec
+from vdrfreeze.formats.manifest import Costs
 from vdrfreeze.formats.ranking import TextRecord
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.models.forecast import Forecast, Workload
@@ -52,6 +53,9 @@ class EmbeddingSource(Protocol):
 
     def embed(self, tasks: Sequence[ProtocolTask]) -> list[TaskEmbeddings]:
         """Return the vectors of each task, making only those that the store lacks."""
+
+    def costs(self, task: ProtocolTask) -> Costs:
+        """Say what encoding a query and a page costs, if that is known. Call it after `embed`."""
 
     def record(self) -> SystemRecord:
         """Describe the source for the manifest. Call it after `embed`."""

@@ -1,9 +1,11 @@
 """The figures that stand beside a score, in every table: terminal, HTML, LaTeX, CSV and Arrow."""
 
 from collections.abc import Callable, Mapping, Sequence
-from math import fsum
+from math import ceil, fsum
+from operator import attrgetter
 from typing import NamedTuple
 
+from vdrfreeze.formats.manifest import Costs
 from vdrfreeze.metrics import derived
 from vdrfreeze.results.result import Scored
 
@@ -37,6 +39,17 @@ def size(bytes_per_page: float) -> str:
     return f"{bytes_per_page:.3g} B"
 
 
+def duration(seconds: float) -> str:
+    """Return a time to two digits, as in "1.4 ms"."""
+    rounded = float(f"{seconds:.2g}")
+    return f"{rounded:,g} s" if rounded >= 1 else f"{round(rounded * 1000, 3):g} ms"
+
+
+def money(amount: float) -> str:
+    """Return what a thousand queries or pages cost."""
+    return f"{float(f'{1000 * amount:.3g}'):,g}"
+
+
 def mean_of(per_task: Callable[[Scored], float | None]) -> Figure:
     """Return the figure that is a weighted mean over the tasks, if each has a value."""
 
@@ -64,6 +77,31 @@ def _in_gib(scores: Sequence[Scored], _: Sequence[float]) -> float | None:
     return per_page and per_page * derived.GIB_PER_MILLION
 
 
+def _stated(figure: Callable[[Costs], float | None]) -> Figure:
+    return mean_of(lambda scored: figure(scored.costs) if scored.costs else None)
+
+
+def _slow_query(costs: Costs) -> float | None:
+    seconds = sorted(costs.query_seconds or ())
+    return seconds[ceil(0.95 * len(seconds)) - 1] if seconds else None
+
+
+def _page_seconds(costs: Costs) -> float | None:
+    return None if costs.page_seconds is None else fsum(costs.page_seconds.values())
+
+
+# What a table of its own shows, since the ranking has no room for it
+COSTS = [
+    Column(key, title, _stated(figure), spell, is_shown=False)
+    for key, title, figure, spell in (
+        ("seconds_per_query_p95", "slow query", _slow_query, duration),
+        ("seconds_per_page", "index a page", _page_seconds, duration),
+        ("tokens_per_query", "tokens/query", attrgetter("query_tokens"), "{:,.0f}".format),
+        ("tokens_per_page", "tokens/page", attrgetter("page_tokens"), "{:,.0f}".format),
+        ("cost_per_query", "1,000 queries", attrgetter("query_cost"), money),
+        ("cost_per_page", "1,000 pages", attrgetter("page_cost"), money),
+    )
+]
 COLUMNS = [
     Column(
         "judged", "judged", mean_of(lambda one: one.judged()[0]), "{:.0%}".format, is_shown=False
@@ -74,6 +112,8 @@ COLUMNS = [
     Column("bytes_per_page", "size/page", bytes_per_page, size),
     Column("rescore_bytes_per_page", "on disk", _on_disk, size),
     Column("gib_per_million_pages", "GiB/million pages", _in_gib, "{:,.2f}".format, True),
+    Column("seconds_per_query", "query", _stated(attrgetter("seconds_per_query")), duration),
+    *COSTS,
 ]
 
 
@@ -92,9 +132,15 @@ def shown(rows: Sequence[Figures], with_details: bool) -> list[Column]:
 
 def cells(rows: Sequence[Figures], with_details: bool) -> dict[str, list[str]]:
     """Spell those columns, each under its header."""
+    return spelt(rows, shown(rows, with_details))
+
+
+def spelt(rows: Sequence[Figures], columns: Sequence[Column]) -> dict[str, list[str]]:
+    """Spell those of these columns for which some row has a value."""
     return {
         f">{column.title}": [
             "-" if (value := row.get(column.key)) is None else column.spell(value) for row in rows
         ]
-        for column in shown(rows, with_details)
+        for column in columns
+        if any(row.get(column.key) is not None for row in rows)
     }

@@ -124,3 +124,8 @@ def _make_own(path: Path, reporter: Reporter) -> None:
             return
         generate(path)
     reporter.note(f"made your signing key; others verify your results with {public_path(path)}")
+
+
+def throwaway() -> Signer:
+    """Return a signer for a result that is not kept."""
+    return Signer(Ed25519PrivateKey.generate(), None)

@@ -29,7 +29,7 @@ GIT_SECONDS = 5
 LONGEST_MEAN = 0.000012345678901234568  # no number from 0 to 1 takes more characters in JSON
 SLICE_BYTES = len(msgspec.json.encode(Slice(10**9, dict.fromkeys(query.SIGNED, LONGEST_MEAN))))
 # Besides its facets, a score has metrics, a share in an average, digests, file names and costs.
-SCORE_BYTES = 2 * SLICE_BYTES + 2048
+SCORE_BYTES = 2 * SLICE_BYTES + 2560
 
 
 def run_metadata(ws: Workspace, rendered_pdfs: bool = False) -> RunMetadata:
@@ -54,6 +54,7 @@ def run_metadata(ws: Workspace, rendered_pdfs: bool = False) -> RunMetadata:
         computed={"encoding_pages": 0, "encoding_queries": 0} | ws.computed,
         command=list(without_secrets(ws.machine.command)),
         git_commit=git_commit(),
+        machine=", ".join([*ws.devices, "Ray"]) if ws.cluster else ws.machine.kind,
     )
 
 

@@ -16,7 +16,7 @@ from vdrfreeze.content.text.stored import TaskText
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats import index
 from vdrfreeze.formats.base import Record
-from vdrfreeze.formats.manifest import Manifest, Metrics, Score, TaskResult
+from vdrfreeze.formats.manifest import Costs, Manifest, Metrics, Score, TaskResult
 from vdrfreeze.formats.ranking import Judgment, PoolPage, Ranking
 from vdrfreeze.models.source import TaskEmbeddings
 from vdrfreeze.results import result_vectors
@@ -140,6 +140,11 @@ class Scored(NamedTuple):
     result: Result
     task: TaskResult
     score: Score
+
+    @property
+    def costs(self) -> Costs | None:
+        """What the signer states that its index costs."""
+        return self.result.manifest.run.costs.get(self.task.name, {}).get(self.score.index)
 
     def judgments(self) -> list[Judgment]:
         """Return the judged queries, in order."""

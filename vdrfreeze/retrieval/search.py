@@ -12,10 +12,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from statistics import median
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from vdrfreeze import parallel
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
@@ -31,6 +33,7 @@ from vdrfreeze.retrieval.indexing import Index
 from vdrfreeze.retrieval.kernels import Kernel
 from vdrfreeze.retrieval.native import Pairs, PairScorer
 from vdrfreeze.retrieval.ranking_rules import Candidates, Rankings, TieRule
+from vdrfreeze.workspace import timing
 from vdrfreeze.workspace.jobs import Job
 from vdrfreeze.workspace.machine import Machine
 from vdrfreeze.workspace.runtime import memory
@@ -41,6 +44,7 @@ from vdrfreeze.workspace.workspace import Workspace
 
 QUERIES_PER_PASS = 2048  # a domain of ViDoRe v3 has fewer, in all its languages together
 ENTRIES_PER_STAGE = 2**18  # of the indexes that are searched under one progress bar
+SLOW_SECONDS = 0.5  # a timing that takes longer is not repeated on later runs
 CANDIDATES_PER_PASS = 2**19  # of all its queries together, which bounds the memory
 
 
@@ -54,12 +58,8 @@ class _Group(NamedTuple):
     keys: dict[int, bytes]  # each query's cache key, by its row in the task
 
 
-@dataclass
-class _Passes:
-    """The searches that share their passes over one pool, and what is measured once for all."""
-
-    members: list[tuple["Search", _Group]]
-    latency_seconds: float | None = None
+# The searches that share their passes over one pool
+_Passes = list[tuple["Search", _Group]]
 
 
 class Search:
@@ -100,26 +100,35 @@ class Search:
         self._shared = passes
         for groups in self._groups_by_rule:
             for group in groups:
-                passes.setdefault(group.name, _Passes([])).members.append((self, group))
+                passes.setdefault(group.name, []).append((self, group))
 
     def rank(self, advance: Advance) -> Rankings:
         """Rank every query. `advance` is told of each pair of query and page that is scored."""
         return Rankings(*(self._rankings(groups, advance) for groups in self._groups_by_rule))
 
     def measure_costs(self) -> Costs:
-        """Say what `rank` cost, if it had work to do. One more query alone gives the latency."""
+        """Time some queries' searches, each alone, and say what any work of `rank` cost."""
+        group_of = {row: group for group in self._groups_by_rule[0] for row in group.keys}
+        rows = [row for row in timing.sample(sorted(group_of)) if group_of[row].page_ids]
+
+        def search(row: int) -> None:
+            self._search(group_of[row], [self.queries[row]], lambda _: None)
+
+        seconds = []
+        if rows and (self._queries_scored or not self._ws.cluster):
+            subject = [
+                self._ws.machine.kernel_request,
+                *(group_of[row].keys[row].hex() for row in rows),
+            ]
+            timed = rows[:1] if self._ws.cluster else rows
+            seconds = timing.kept(
+                self._ws, subject, partial(timing.of_each, search, timed), SLOW_SECONDS
+            )
+        costs = Costs(latency_seconds=median(seconds) if seconds else None, query_seconds=seconds)
         if not self._queries_scored:
-            return Costs()
-        largest = max(self._groups_by_rule[0], key=lambda group: len(group.page_ids))
-        by_length = sorted((self.queries[row] for row in largest.keys), key=lambda q: q.tokens)
-        median = by_length[len(by_length) // 2]
-        passes = self._passes(largest)
-        if passes.latency_seconds is None:
-            start = time.perf_counter()
-            self._search(largest, [median], lambda _: None)
-            passes.latency_seconds = time.perf_counter() - start
-        return Costs(
-            latency_seconds=passes.latency_seconds,
+            return costs
+        return replace(
+            costs,
             queries_per_second=self._queries_scored / self._seconds,
             memory_bytes=self._meter.host,
             gpu_memory_bytes=self._meter.gpu,
@@ -177,7 +186,7 @@ class Search:
         if known.keys() >= set(group.keys.values()):
             return known
         askers: dict[bytes, tuple[Search, VectorRef]] = {}
-        for search, theirs in self._passes(group).members:
+        for search, theirs in self._passes(group):
             for row, key in theirs.keys.items():
                 askers.setdefault(key, (search, search.queries[row]))
         cached = self._ws.store.cache.get(askers, msgspec.Raw)
@@ -196,7 +205,7 @@ class Search:
         return known | self._ws.store.cache.get(own - known.keys(), TopPages)  # by another process
 
     def _passes(self, group: _Group) -> _Passes:
-        return self._shared.get(group.name) or _Passes([(self, group)])
+        return self._shared.get(group.name) or [(self, group)]
 
 
 @contextmanager

@@ -13,7 +13,20 @@ from vdrfreeze.formats.index import IndexSpec
 from vdrfreeze.formats.vectors import Embedding, to_int16
 from vdrfreeze.retrieval import compress, fixed
 
+FULL = IndexSpec("full")
 SCALES = {16: fixed.SCALE, 8: 127, 1: 1}  # by the bits of a number. Signs stay 1 and -1
+
+
+def page_arrays(spec: IndexSpec, entry: Embedding, full: Embedding) -> dict[str, Any]:
+    """Return a page's columns in an exported index, given its entry and its full vectors."""
+    second_stage = {"full_vectors": page_floats(full, FULL)} if spec.rescore else {}
+    return {"vectors": page_floats(entry, spec), **second_stage, "positions": entry.positions}
+
+
+def query_arrays(spec: IndexSpec, query: Embedding) -> dict[str, Any]:
+    """Return a query's columns in an exported index."""
+    second_stage = {"full_vectors": query_floats(query, FULL)} if spec.rescore else {}
+    return {"vectors": query_floats(query, spec), **second_stage}
 
 
 def page_floats(entry: Embedding, spec: IndexSpec) -> NDArray[np.float32]:

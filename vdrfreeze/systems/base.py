@@ -78,6 +78,16 @@ class Answer(NamedTuple):
     text: TaskText | None = None  # of the pages, if the system read it
 
 
+IndexColumns = dict[str, Any]  # one page's, chunk's or query's columns in an exported index
+
+
+class IndexEncoder(NamedTuple):
+    """Gives new pages and queries the form of one index."""
+
+    pages: Callable[[ProtocolTask], Iterable[tuple[Page, IndexColumns]]]  # each of a task's rows
+    queries: Callable[[Sequence[str]], Iterable[IndexColumns]]
+
+
 class System(ABC):
     """Whatever ranks pages. Its rankings follow `ranking_rules`, in any order of the corpus."""
 
@@ -141,6 +151,10 @@ class System(ABC):
     @abstractmethod
     def describe(self, parents: Sequence[Manifest]) -> Description:
         """Describe the system that made those runs."""
+
+    def encoder(self, scored: Scored, task: ProtocolTask) -> IndexEncoder | None:
+        """Return what gives pages and queries the form of a result's index, if it has one."""
+        return None
 
     def ask(self, task: ProtocolTask, parents: Sequence[Answer], scored: Scored | None) -> Answer:
         """Rank a task's pages for its only query. `scored` names any stored index."""

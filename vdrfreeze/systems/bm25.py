@@ -19,18 +19,18 @@ from vdrfreeze.content.text.stored import TaskText
 from vdrfreeze.errors import BadInput, CheckFailed
 from vdrfreeze.formats.base import Settings, convert
 from vdrfreeze.formats.manifest import Costs, Manifest, Score
-from vdrfreeze.formats.ranking import Ranking
+from vdrfreeze.formats.ranking import TOP, Ranking
 from vdrfreeze.formats.settings import CHUNK_KEYS, Changes
 from vdrfreeze.formats.system import SystemRecord, system_id
-from vdrfreeze.formats.task import Task
+from vdrfreeze.formats.task import Page, Task
 from vdrfreeze.formats.vectors import Integers
 from vdrfreeze.languages import detect, known
 from vdrfreeze.languages.detect import ByScript
 from vdrfreeze.models.forecast import Forecast, Workload
-from vdrfreeze.progress import Advance
+from vdrfreeze.progress import Advance, Reporter
 from vdrfreeze.results.result import Result, Scored
 from vdrfreeze.retrieval import heat, ranking_rules
-from vdrfreeze.retrieval.bm25 import terms
+from vdrfreeze.retrieval.bm25 import sparse, terms
 from vdrfreeze.retrieval.bm25.index import SCALE, Fields, InvertedIndex
 from vdrfreeze.retrieval.bm25.terms import Vocabulary
 from vdrfreeze.retrieval.ranking_rules import Rankings
@@ -38,6 +38,8 @@ from vdrfreeze.systems.base import (
     FULL,
     Answer,
     Description,
+    IndexColumns,
+    IndexEncoder,
     Parents,
     Run,
     System,
@@ -46,6 +48,7 @@ from vdrfreeze.systems.base import (
     text_stage,
 )
 from vdrfreeze.systems.spec import SystemSpec
+from vdrfreeze.workspace import timing
 from vdrfreeze.workspace.workspace import Workspace
 
 NAME = "bm25"
@@ -238,6 +241,18 @@ class Bm25(System):
             rank(task, index).main[0], self.scale, None if task.unchunked else trace, text
         )
 
+    def encoder(self, scored: Scored, task: ProtocolTask) -> IndexEncoder:
+        signed = scored.text(self._ws, task) or self.text.of(task)
+        languages = self.settings.signed_languages(scored.score)
+        index = self.settings.index(task.base, languages, partial(signed.searched, Reporter()))
+
+        def pages(new: ProtocolTask) -> Iterator[tuple[Page, IndexColumns]]:
+            text = signed if new is task else self.text.of(new)
+            vectors = (sparse.of_page(index, one.searched) for one in text)
+            return zip(text.rows_of(new).pages, vectors, strict=True)
+
+        return IndexEncoder(pages, lambda queries: (sparse.of_query(index, one) for one in queries))
+
     def _run(self, task: ProtocolTask) -> Run:
         text = self.text.of(task)
         task = text.rows_of(task)
@@ -258,7 +273,15 @@ class Bm25(System):
             bare_pool(task.pages),
             rankings,
             text.findings(task.pages),
-            costs=Costs(built - start, seconds, 1 / seconds),
+            costs=Costs(
+                built - start,
+                seconds,
+                1 / seconds,
+                query_seconds=timing.of_each(
+                    lambda query: _best(index.scores(query.text), TOP), timing.sample(task.queries)
+                ),
+                page_seconds={"indexing by bm25": (built - start) / len(task.whole.pages)},
+            ),
             size=index.size,
             text=text.record,
             notes=[self.settings.note(task.base, languages)],

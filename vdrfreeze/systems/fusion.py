@@ -10,7 +10,7 @@ import msgspec
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import convert
-from vdrfreeze.formats.manifest import Manifest
+from vdrfreeze.formats.manifest import Costs, Manifest
 from vdrfreeze.metrics.fusion import UNIT, Fusion
 from vdrfreeze.progress import counted
 from vdrfreeze.results.result import Result
@@ -25,6 +25,7 @@ from vdrfreeze.systems.base import (
     derived_record,
 )
 from vdrfreeze.systems.spec import SystemSpec
+from vdrfreeze.workspace import timing
 from vdrfreeze.workspace.workspace import Workspace
 
 
@@ -61,10 +62,12 @@ class FusedSystems(System):
 
     def retrieve(self, tasks: Sequence[ProtocolTask], parents: Parents) -> Iterator[Run]:
         for task in tasks:
-            by_query = zip(*parents(task), strict=True)
+            by_query = list(zip(*parents(task), strict=True))
             scores = {of_query[0].query: self._fusion.scores(of_query) for of_query in by_query}
             rankings = ranking_rules.rank_scores(task, scores)
-            yield Run(task, FULL, bare_pool(task.pages), rankings, [])
+            seconds = timing.of_each(self._fusion.scores, timing.sample(by_query))
+            costs = Costs(query_seconds=seconds, page_seconds={})
+            yield Run(task, FULL, bare_pool(task.pages), rankings, [], costs=costs)
 
     def describe(self, parents: Sequence[Manifest]) -> Description:
         name = f"{self._fusion.method}({', '.join(parent.name for parent in parents)})"

@@ -18,6 +18,7 @@ from vdrfreeze.formats import index
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.findings import Findings
 from vdrfreeze.formats.index import IndexSpec
+from vdrfreeze.formats.manifest import Costs
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.formats.task import Task
 from vdrfreeze.formats.vectors import Embedding
@@ -79,6 +80,9 @@ class PrecomputedSource:
 
     def required_files(self) -> list[FileRequest]:
         return []
+
+    def costs(self, task: ProtocolTask) -> Costs:
+        return Costs()
 
     def record(self) -> SystemRecord:
         pins = [pin for of_file in self._pins.values() for pin in of_file]

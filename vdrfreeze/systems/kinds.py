@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
-from vdrfreeze.errors import BadInput
+from vdrfreeze.errors import BadInput, CheckFailed
 from vdrfreeze.formats import index
 from vdrfreeze.formats.ranking import Ranking
 from vdrfreeze.formats.system import SystemRecord
+from vdrfreeze.models import finding
+from vdrfreeze.models.encoding import EncoderSource
 from vdrfreeze.results.result import Result, Scored
 from vdrfreeze.retrieval import serving
-from vdrfreeze.systems.base import Answer, System
+from vdrfreeze.systems.base import Answer, System, recorded_text
 from vdrfreeze.systems.bm25 import Bm25
 from vdrfreeze.systems.fusion import FusedSystems
 from vdrfreeze.systems.late_interaction import LateInteraction
@@ -42,6 +44,20 @@ def from_spec(ws: Workspace, spec: SystemSpec) -> System:
 def from_result(ws: Workspace, result: Result, copies: Sequence[Path]) -> System:
     """Make a result's system again. Raises Unavailable if its files or its object are not here."""
     return class_of(result.manifest.system).from_result(ws, result, copies)
+
+
+def with_object(ws: Workspace, result: Result, copies: Sequence[Path], given: object) -> System:
+    """Do as `from_result`, with the Python object that made the result, if it was one."""
+    record = result.manifest.system
+    if given is None or record.traits.model != "object":
+        return from_result(ws, result, copies)
+    model = finding.named(ws, given, {})
+    if model.record().id != record.id:
+        raise CheckFailed(
+            f"this {model.name} is not the one that made {result.path}", "Give that one."
+        )
+    source = EncoderSource(ws, model, recorded_text(ws, result, copies))
+    return LateInteraction(ws, source, result.indexes)
 
 
 def ask(ws: Workspace, scored: Scored, task: ProtocolTask, copies: Sequence[Path]) -> Answer:

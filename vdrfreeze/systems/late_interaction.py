@@ -17,8 +17,9 @@ from vdrfreeze.content.text.stored import TaskText
 from vdrfreeze.errors import BadInput, CheckFailed
 from vdrfreeze.formats import index
 from vdrfreeze.formats.index import IndexSpec
-from vdrfreeze.formats.manifest import Manifest
+from vdrfreeze.formats.manifest import Costs, Manifest
 from vdrfreeze.formats.ranking import PoolPage
+from vdrfreeze.formats.task import Page
 from vdrfreeze.models import finding, probes
 from vdrfreeze.models.encoding import EncoderSource
 from vdrfreeze.models.forecast import Forecast, Workload
@@ -27,10 +28,12 @@ from vdrfreeze.results import result_vectors
 from vdrfreeze.results.result import Result, Scored
 from vdrfreeze.retrieval import heat, indexing, kernels, serving
 from vdrfreeze.retrieval.search import Search, scoring_stage, stages
-from vdrfreeze.systems import import_checks
+from vdrfreeze.systems import costs, import_checks
 from vdrfreeze.systems.base import (
     Answer,
     Description,
+    IndexColumns,
+    IndexEncoder,
     IndexFacts,
     Parents,
     Run,
@@ -40,6 +43,7 @@ from vdrfreeze.systems.base import (
 )
 from vdrfreeze.systems.imported_vectors import PrecomputedSource
 from vdrfreeze.systems.spec import SystemSpec
+from vdrfreeze.workspace import timing
 from vdrfreeze.workspace.sources.listing import FileRequest
 from vdrfreeze.workspace.store.refs import RefTable, VectorRef
 from vdrfreeze.workspace.workspace import Workspace
@@ -128,17 +132,19 @@ class LateInteraction(System):
             for spec, vectors, search in searches:
                 task = search.task
                 rankings = search.rank(advance)
-                costs = None
+                own_costs = None
                 if (task.base.name, spec) not in measured:
                     measured.add((task.base.name, spec))
-                    costs = replace(search.measure_costs(), build_seconds=built[spec].seconds)
+                    own_costs = self._costs(
+                        search, built[spec], sum(len(one.pages) for one in tasks)
+                    )
                 facts = self._facts(spec, vectors, search)
                 pool = _pool(task, vectors)
                 findings = list(vectors.findings)
                 if is_imported:
                     findings += import_checks.ranking_findings(task, rankings.main)
                 yield Run(
-                    task, str(spec), pool, rankings, findings, facts, costs, text=vectors.text
+                    task, str(spec), pool, rankings, findings, facts, own_costs, text=vectors.text
                 )
 
     def describe(self, parents: Sequence[Manifest]) -> Description:
@@ -176,6 +182,50 @@ class LateInteraction(System):
 
         text = TaskText(store, record) if record and store.blobs.holds(record.sha256) else None
         return Answer(ranking, serving.score_scale(spec), None if task.unchunked else trace, text)
+
+    def encoder(self, scored: Scored, task: ProtocolTask) -> IndexEncoder | None:
+        if not isinstance(self.source, EncoderSource):
+            return None
+        store = self._ws.store
+        source = self.source.for_task(task.base)
+        (spec,) = index.parse(scored.score.index)
+        if source.model.may_change:
+            self._require_same_model(source, task, scored.vectors(store).queries[0])
+
+        def pages(new: ProtocolTask) -> Iterator[tuple[Page, IndexColumns]]:
+            new = source.rows_of(new)
+            (embedded,) = source.embed([new])
+            entries = indexing.build(self._ws, embedded.pages, [spec])[spec].of(embedded.pages)
+            for page, *refs in zip(new.pages, entries, embedded.pages, strict=True):
+                yield page, serving.page_arrays(spec, *map(store.vectors.load, refs))
+
+        def queries(texts: Sequence[str]) -> Iterator[IndexColumns]:
+            refs = source.encode_queries(dict.fromkeys(texts, "a query"))
+            return (serving.query_arrays(spec, store.vectors.load(refs[text])) for text in texts)
+
+        return IndexEncoder(pages, queries)
+
+    def _costs(self, search: Search, built: indexing.Index, rows: int) -> Costs:
+        """Add to the costs of a search those of encoding and compressing. `rows` were built."""
+        task = search.task
+        of_search = search.measure_costs()
+        encoding = self.source.costs(task)
+        subject = ["compress", self.source.record().id, str(built.spec.stored), task.base.spec.name]
+        each = timing.rate(self._ws, subject, built.seconds, rows)
+        compressing = costs.by_stage(
+            {
+                f"compressing to {built.spec.stored}": each
+                and each * len(task.pages) / len(task.whole.pages)
+            }
+        )
+        is_known = encoding.page_seconds is not None and compressing is not None
+        return replace(
+            of_search,
+            build_seconds=built.seconds,
+            query_seconds=timing.added(of_search.query_seconds, encoding.query_seconds),
+            page_seconds=(encoding.page_seconds or {}) | (compressing or {}) if is_known else None,
+            **{name: getattr(encoding, name) for name in costs.SUMMED},
+        )
 
     def _require_same_model(
         self, source: EncoderSource, task: ProtocolTask, signed: VectorRef

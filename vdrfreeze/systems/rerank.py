@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import cycle, islice
 from pathlib import Path
+from statistics import fmean
 from typing import Self, TypeVar
 
 from msgspec.structs import replace
@@ -16,10 +17,10 @@ from vdrfreeze.content.text.stored import TaskText
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import convert
 from vdrfreeze.formats.findings import Finding
-from vdrfreeze.formats.manifest import Manifest
+from vdrfreeze.formats.manifest import Costs, Manifest
 from vdrfreeze.formats.ranking import TOP, PoolPage, Ranking
 from vdrfreeze.metrics.reranking import Reranking
-from vdrfreeze.models import cut_pages, finding, pairs
+from vdrfreeze.models import cut_pages, finding, pairs, usage
 from vdrfreeze.models.base import PIXELS, Model
 from vdrfreeze.models.forecast import Forecast, Workload
 from vdrfreeze.models.pairs import Content, Pair, Pixels
@@ -38,6 +39,7 @@ from vdrfreeze.systems.base import (
     text_for,
 )
 from vdrfreeze.systems.spec import SystemSpec
+from vdrfreeze.workspace import timing
 from vdrfreeze.workspace.sources.listing import FileRequest
 from vdrfreeze.workspace.workspace import Workspace
 
@@ -138,14 +140,47 @@ class Reranker(System):
         rankings = self._rank(task, text.refs, parent)
         read = [ranking.pages[: self._rule.top] for ranking in rankings.main]
         findings = text.findings(task.pages) + cut_findings(self._ws, self._model, task, text, read)
-        return Run(task, FULL, bare_pool(task.pages), rankings, findings, text=text.record)
+        return Run(
+            task,
+            FULL,
+            bare_pool(task.pages),
+            rankings,
+            findings,
+            costs=self._costs(task, text.refs, parent),
+            text=text.record,
+        )
 
     def _by_pixels(self, task: ProtocolTask, parent: Sequence[Ranking]) -> Run:
         renderer = PageRenderer(self._ws)
         (requests,) = renderer.render_tasks([task])
         pages = [Pixels(request, renderer.for_worker(request)) for request in requests]
         pool = [PoolPage(p.id, one.digest, None) for p, one in zip(task.pages, pages, strict=True)]
-        return Run(task, FULL, pool, self._rank(task, pages, parent), renderer.findings(task.base))
+        rankings = self._rank(task, pages, parent)
+        findings = renderer.findings(task.base)
+        return Run(task, FULL, pool, rankings, findings, costs=self._costs(task, pages, parent))
+
+    def _costs(
+        self, task: ProtocolTask, contents: Sequence[Content], parent: Sequence[Ranking]
+    ) -> Costs:
+        ws, model = self._ws, self._model
+        by_id = _by_id(task, contents)
+        lists = [
+            [
+                Pair(query.text, one)
+                for page in ranking.pages[: self._rule.top]
+                for one in by_id.get(page, ())
+            ]
+            for query, ranking in timing.sample(list(zip(task.queries, parent, strict=True)))
+        ]
+        job = pairs.ScorePairs(model.loader())
+        key = model.cache_keys("page", ws.provider if model.uses_onnxruntime else None).key().hex()
+        subject = [key, [[(query, page.digest) for query, page in own] for own in lists]]
+        each = fmean(map(len, lists))
+        seconds = usage.query_seconds(
+            ws, model, subject, lambda own: list(job.run(ws.store, ws.machine, own)), lists, each
+        )
+        tokens, cost = usage.of(ws, model, "query", [key, task.base.spec.name], each)
+        return Costs(query_seconds=seconds, page_seconds={}, query_tokens=tokens, query_cost=cost)
 
     def _rank(
         self, task: ProtocolTask, contents: Sequence[Content], parent: Sequence[Ranking]

@@ -34,7 +34,7 @@ from vdrfreeze.retrieval import ranking_rules
 from vdrfreeze.systems import import_checks
 from vdrfreeze.systems.base import FULL, Description, Parents, Run, System, bare_pool
 from vdrfreeze.systems.spec import SystemSpec
-from vdrfreeze.workspace import hosts
+from vdrfreeze.workspace import hosts, timing
 from vdrfreeze.workspace.sources.calls import Caller, Rejected
 from vdrfreeze.workspace.store.cache import CacheKeys
 from vdrfreeze.workspace.workspace import Workspace
@@ -266,7 +266,11 @@ class LiveService(System):
         if short := sum(0 < len(set(one.pages)) < wanted for one in own):
             notes.append(f"{counted(short, 'query')} got fewer than {wanted} distinct pages")
         rankings = ranking_rules.rank_scores(task, scores)
-        costs = Costs(latency_seconds=median(seconds), queries_per_second=len(own) / sum(seconds))
+        costs = Costs(
+            latency_seconds=median(seconds),
+            queries_per_second=len(own) / sum(seconds),
+            query_seconds=timing.sample(seconds),
+        )
         return Run(
             task,
             FULL,

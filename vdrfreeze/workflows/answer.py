@@ -23,7 +23,7 @@ from vdrfreeze.formats.lockfile import LockedTask
 from vdrfreeze.formats.protocol import ImageRules
 from vdrfreeze.formats.task import Question
 from vdrfreeze.models.forecast import Traffic
-from vdrfreeze.models.served.chat import Chat, Media, Modality, Prompt, digest_of, faults
+from vdrfreeze.models.served.chat import Chat, ChatPrompt, Media, Modality, digest_of, faults
 from vdrfreeze.outputs import file
 from vdrfreeze.outputs.folder import OutputFolder
 from vdrfreeze.pages import images
@@ -70,7 +70,7 @@ class Answering(Record, frozen=True):
 class _Asking(NamedTuple):
     task: str
     question: str
-    prompt: Prompt
+    prompt: ChatPrompt
 
 
 def answer(ws: Workspace, chat: Chat, options: AnsweringOptions) -> Answering:
@@ -127,15 +127,15 @@ def answer(ws: Workspace, chat: Chat, options: AnsweringOptions) -> Answering:
     return Answering(str(options.out), total, len(answers), record.answered_with)
 
 
-def _template(spec: TaskSpec, questions: Sequence[Question]) -> Prompt:
+def _template(spec: TaskSpec, questions: Sequence[Question]) -> ChatPrompt:
     known = read_toml(Path(score_answers.__file__).with_name("generation.toml"))
     scorer = spec.scorer or "mmlongbench" * any(one.answer_format for one in questions)
     names = (spec.layout, scorer, scorer.partition("-")[0], "default")
     chosen = known[next(name for name in names if name in known)]
-    return Prompt(chosen["instruction"], [], chosen["max_tokens"])
+    return ChatPrompt(chosen["instruction"], [], chosen["max_tokens"])
 
 
-def _declared(chat: Chat, prompts: Sequence[Prompt], options: AnsweringOptions) -> Declared:
+def _declared(chat: Chat, prompts: Sequence[ChatPrompt], options: AnsweringOptions) -> Declared:
     templates = list({one.instruction: one for one in prompts}.values())
     limits = sorted({chat.settings.max_tokens or one.max_tokens for one in templates})
     decoding = {

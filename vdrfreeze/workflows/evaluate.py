@@ -33,9 +33,11 @@ from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.formats.task import Task, count
 from vdrfreeze.metrics import derived, means, ties
 from vdrfreeze.report import columns
+from vdrfreeze.report.leaderboard import board, entries
 from vdrfreeze.results import keyring, publish
 from vdrfreeze.results.result import Result, Scored
 from vdrfreeze.results.seal import ResultWriter
+from vdrfreeze.systems import costs as system_costs
 from vdrfreeze.systems.base import Run
 from vdrfreeze.verifier import kinds, signed_result
 from vdrfreeze.verifier.parents import source, total_size
@@ -83,6 +85,19 @@ def evaluate(
     return Evaluated(list(score(ws, planned, prepared, signer, on_failure).values()), signer)
 
 
+def unsigned(ws: Workspace, plan: Plan) -> dict[str, Any]:
+    """Return what --json would print, but keep no vectors and sign no folder."""
+    passing = ws.passing()
+    members = {
+        label: one._replace(out=passing.store.root / "results" / str(number))
+        for number, (label, one) in enumerate(plan.systems.items())
+    }
+    planned = steps.of_plan(passing, plan._replace(systems=members))
+    results = score(passing, planned, prepare_tasks(ws.fetcher, plan.tasks), keyring.throwaway())
+    documents = [as_json(one) | {"path": None, "signer": None} for one in results.values()]
+    return documents[0] if len(documents) == 1 else {"results": documents}
+
+
 def score(
     ws: Workspace,
     planned: Steps,
@@ -100,14 +115,19 @@ def score(
 
 def as_json(result: Result) -> dict[str, Any]:
     """Return a new result as --json prints it: its manifest, its folder and the derived figures."""
+    result = result.with_metrics(())
     manifest = result.manifest
     document: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(manifest))
     for task, shown in zip(manifest.tasks, document["tasks"], strict=True):
         shown["borrowed_name"] = identity.borrows_name(task)
         for scored, figures in zip(result.scores(task.name), shown["results"], strict=True):
             figures |= derived.trade_off(task, scored.score)._asdict() | columns.figures([scored])
+    group = entries.groups([result])[0]
+    metric = board.own_metric(group)
     return {
         "result_id": manifest.result_id,
+        "metric": metric,
+        "score": group.entries[0].mean(metric, group.weights),
         "path": str(result.path),
         "signer": result.signed.signers[0],
         **document,
@@ -145,8 +165,10 @@ def _result(
         name = run.task.base.name
         scores[name].append(_measure(run, writer))
         findings.setdefault(name, run.findings)
-        if run.costs:
-            costs[name][run.label] = run.costs
+        if run.label not in costs[name]:
+            of_parents = [one.costs for one in sources(run.task)]
+            if whole := system_costs.whole(ws, run, bool(scores[name][-1].images), of_parents):
+                costs[name][run.label] = whole
 
     parent_manifests = [parent.manifest for parent in parents]
     record, provider, kernel = system.describe(parent_manifests)
@@ -156,8 +178,8 @@ def _result(
         publish.run_metadata(ws, rendered_pdfs=any(task.render for task in results)),
         provider=provider,
         kernel=kernel,
-        costs=dict(costs),
-        history=_record_history(ws.store, record, results),
+        costs={name: own for name, own in costs.items() if own},
+        history=_record_history(ws.for_pages.store, record, results),
         name=step.name,
     )
     manifest = Manifest(

@@ -1,27 +1,26 @@
-"""`rerun`: repeats a result from its manifest, with nothing cached, and says what differs."""
+"""`rerun`: repeats a result with nothing cached and says what differs, or does so on other data."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-
 from vdrfreeze import differences
-from vdrfreeze.benchmarks import reload
-from vdrfreeze.benchmarks.prepare import PreparedTasks
+from vdrfreeze.benchmarks import reload, resolve, sensitive
+from vdrfreeze.benchmarks.prepare import EvalOptions, PreparedTasks, prepare_tasks
+from vdrfreeze.benchmarks.variants import BY_NAME
 from vdrfreeze.content.text import language_files
-from vdrfreeze.errors import Unavailable
-from vdrfreeze.formats import revisions
+from vdrfreeze.errors import BadInput, Unavailable
+from vdrfreeze.formats import revisions, scenes
 from vdrfreeze.formats.base import Record
-from vdrfreeze.formats.benchmark import SourcedPin
+from vdrfreeze.formats.benchmark import Bench, RenderSettings, SourcedPin
 from vdrfreeze.formats.manifest import Manifest, Score
 from vdrfreeze.formats.ranking import Judgment, PoolPage, Ranking
 from vdrfreeze.metrics.derived import metric_title
-from vdrfreeze.results import result_files
-from vdrfreeze.results.keyring import Signer
+from vdrfreeze.results import keyring, result_files, seal
 from vdrfreeze.results.result import Result
 from vdrfreeze.systems import kinds
 from vdrfreeze.verifier.signed_result import SignedResult
 from vdrfreeze.workflows import evaluate
+from vdrfreeze.workflows.evaluate import Evaluated
 from vdrfreeze.workflows.steps import Step
 from vdrfreeze.workspace.sources.fetcher import Fetcher
 from vdrfreeze.workspace.sources.listing import FileRequest
@@ -48,26 +47,12 @@ def rerun(ws: Workspace, path: Path, copies: Sequence[Path]) -> Repeated:
     _obtain(ws.fetcher, [*needed.data, *needed.encoder], copies)
     language_files.adopt(ws.fetcher, needed.ocr)
     scratch = ws.scratch()
-    planned: dict[str, Step] = {}
-
-    def plan(one: Result) -> str:
-        parents = list(map(plan, one.parents))
-        if one.manifest.result_id not in planned:
-            own = scratch.for_result()
-            out = scratch.store.root / "results" / str(len(planned))
-            planned[one.manifest.result_id] = Step(
-                kinds.from_result(own, one, copies), own, parents, None, out
-            )
-        return one.manifest.result_id
-
-    plan(result)
+    planned = _steps(scratch, result, copies, scratch.store.root / "results")
     tasks = [
         t for one in manifest.tasks for t in reload.protocol_tasks(scratch.store, one).values()
     ]
-    throwaway = Signer(Ed25519PrivateKey.generate(), None)
-    again = evaluate.score(scratch, planned, PreparedTasks(tasks, [], None), throwaway)[
-        manifest.result_id
-    ]
+    prepared = PreparedTasks(tasks, [], None)
+    again = evaluate.score(scratch, planned, prepared, keyring.throwaway())[manifest.result_id]
     return Repeated(
         same_id=again.manifest.result_id == manifest.result_id,
         result_id=manifest.result_id,
@@ -75,6 +60,95 @@ def rerun(ws: Workspace, path: Path, copies: Sequence[Path]) -> Repeated:
         differences=list(_content_changes(result.signed, again.signed)),
         environment=list(dict.fromkeys(_environment_changes(manifest, again.manifest))),
     )
+
+
+def on_other_data(
+    ws: Workspace,
+    path: Path,
+    benches: Sequence[str],
+    copies: Sequence[Path],
+    out: Path | None,
+    key: Path | None,
+) -> Evaluated:
+    """Score a result's system on other benchmarks, as it was scored, and sign that."""
+    result = Result.load(path)
+    manifest = result.manifest
+    if imported := next(
+        (one for one in manifest.lineage if one.system.is_imported and not one.parents), None
+    ):
+        problem = f"{imported.name} was imported, so it cannot rank other data"
+        raise BadInput(problem, "Make its run or its vectors anew, and import those.")
+    seal.require_folder(out)
+    needed = result_files.of(result.signed)
+    _obtain(ws.fetcher, needed.encoder, copies)
+    language_files.adopt(ws.fetcher, needed.ocr)
+    prepared = prepare_tasks(ws.fetcher, _same_options(ws, manifest, benches))
+    is_parsed = any(
+        s.text and s.text.files for one in manifest.lineage for s in one.tasks[0].results
+    )
+    known = set().union(*map(sensitive.page_files, manifest.tasks))
+    if is_parsed and not all(sensitive.page_files(task.base) <= known for task in prepared.tasks):
+        problem = f"{path} read a parser's output, which lacks the new documents"
+        raise BadInput(problem, "Parse them, and run `eval` with --text again.")
+    signer = keyring.signer(key, ws.reporter)
+    parents = ws.store.scratch()  # the result carries its parents, so they need no folders
+    planned = _steps(ws, result, copies, parents.root)
+    planned[manifest.result_id] = planned[manifest.result_id]._replace(out=out)
+    return Evaluated([evaluate.score(ws, planned, prepared, signer)[manifest.result_id]], signer)
+
+
+def _same_options(ws: Workspace, manifest: Manifest, benches: Sequence[str]) -> EvalOptions:
+    """Return the flags that a result was made with, as far as they can hold for other data."""
+    spec = manifest.tasks[0].spec
+    settings = (
+        {**spec.reading, "facets": spec.facets, "languages": spec.languages}
+        if spec.source.folder
+        else {}
+    )
+
+    def bench(name: str) -> Bench:
+        is_bare = Path(name).is_dir() and not Path(name, resolve.DESCRIPTION).exists()
+        return Bench(
+            name,
+            {key: value for key, value in settings.items() if is_bare and value not in ({}, [])},
+        )
+
+    variants = {task.variant: task.change for task in manifest.tasks if task.variant}
+    scenes_of = {
+        name: change for name, change in variants.items() if name.startswith(scenes.PREFIX)
+    }
+    for name in variants.keys() - BY_NAME.keys() - scenes_of.keys():
+        ws.reporter.note(f"+{name} was made from a file for the earlier data, and is left out")
+    protocols = list(
+        dict.fromkeys(score.protocol for task in manifest.tasks for score in task.results)
+    )
+    return EvalOptions(
+        list(map(bench, benches)),
+        protocols,
+        [name for name in variants if name in BY_NAME],
+        degrade=[name.removeprefix(scenes.PREFIX) for name in scenes_of],
+        seed=next((change.get("seed", 0) for change in scenes_of.values()), 0),
+        dpi=None if spec.render.dpi == RenderSettings().dpi else spec.render.dpi,
+    )
+
+
+def _steps(ws: Workspace, result: Result, copies: Sequence[Path], folder: Path) -> dict[str, Step]:
+    """Make a result's system again, after its parents'. Each is labelled by its result's id."""
+    planned: dict[str, Step] = {}
+
+    def plan(one: Result) -> str:
+        parents = list(map(plan, one.parents))
+        label = one.manifest.result_id
+        if label not in planned:
+            own = ws.for_result()
+            system = kinds.from_result(own, one, copies)
+            planned[label] = Step(
+                system, own, parents, one.manifest.run.name, folder / str(len(planned))
+            )
+        return label
+
+    plan(result)
+    return planned
 
 
 def _obtain(fetcher: Fetcher, needed: Sequence[SourcedPin], copies: Sequence[Path]) -> None:

@@ -10,6 +10,7 @@ from vdrfreeze.errors import BadInput, CheckFailed, Unavailable, VdrfreezeError
 from vdrfreeze.formats.manifest import FILE_NAME, PREDICATE_TYPE
 from vdrfreeze.progress import Reporter, counted
 from vdrfreeze.report.leaderboard import board, choice, entries, names
+from vdrfreeze.report.leaderboard.burden import Budget
 from vdrfreeze.report.leaderboard.entries import Contender, Contenders
 from vdrfreeze.report.leaderboard.tables import Standing
 from vdrfreeze.report.published import layout
@@ -35,7 +36,7 @@ class ShowOptions(NamedTuple):
     keys: Sequence[Path] | None = ()  # none: the user's own; None: signatures are not looked at
     metric: str | None = None  # None: the benchmark's own
     baseline: str | None = None
-    budget: float | None = None  # in bytes a page
+    budget: Budget | None = None
     margin: float | None = None  # None: the usual one
     published: Path | None = None  # a folder of MTEB's result files
 
@@ -60,6 +61,7 @@ class Shown(NamedTuple):
                 "too_few_queries": chosen.too_few_queries,
                 "decided": chosen.is_decided,
                 "held_out_value": chosen.held_out,
+                "changes": ranked.group.changes,
                 "resampled": ranked.sample.units.method,
             }
             for ranked, chosen in self.standings

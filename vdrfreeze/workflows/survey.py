@@ -25,6 +25,7 @@ from vdrfreeze.formats.task import Task
 from vdrfreeze.outputs.folder import OutputFolder, require_new
 from vdrfreeze.report.exports import File
 from vdrfreeze.results.result import overlap
+from vdrfreeze.systems import costs
 from vdrfreeze.systems.base import FULL, Run
 from vdrfreeze.systems.spec import SystemSpec
 from vdrfreeze.workflows import steps
@@ -92,7 +93,9 @@ def survey(ws: Workspace, plan: Plan, read: Task, on_failure: OnFailure | None) 
 
     def rank(step: Step, parents: list[list[Run]]) -> list[Run]:
         rankings = [runs[0].rankings.main for runs in parents]
-        return list(step.system.retrieve([task], lambda _: rankings))
+        runs = list(step.system.retrieve([task], lambda _: rankings))
+        costs.whole(step.ws, runs[0], True, ())  # which notes what reading the pages took
+        return runs
 
     by_system = steps.in_order(planned, rank, on_failure)
     if not by_system:
@@ -163,7 +166,7 @@ def _pool_file(task: Task, runs: Sequence[Run]) -> File:
     rankings = [{one.query: one.pages for one in run.rankings.main} for run in runs]
     spec = task.spec.with_all_sources(Source.public)
     return pools.POOL_FILE, msgspec.json.encode(
-        pools.Ranked("vdrfreeze-pool", 1, spec, task.files, rankings)
+        pools.SurveyPool("vdrfreeze-pool", 1, spec, task.files, rankings)
     )
 
 

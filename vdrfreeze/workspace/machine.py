@@ -1,10 +1,15 @@
 """What this process computes with: its threads and its device."""
 
+import platform
+import re
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from vdrfreeze import limits, parallel
-from vdrfreeze.progress import Reporter
+from vdrfreeze.progress import Reporter, counted
 from vdrfreeze.workspace.runtime import devices
 
 GPU_BATCH = 8  # the inputs that a model is given at once on a GPU
@@ -30,3 +35,15 @@ class Machine:
         self.device_request = device
         self.kernel_request = kernel
         self.loaded: dict[str, Any] = {}  # the models in memory, so that each is loaded once
+
+    @cached_property
+    def kind(self) -> str:
+        """What times depend on: the processor, the number of threads, and any GPU."""
+        name = platform.processor() or platform.machine()
+        with suppress(OSError):
+            found = re.search(
+                r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE
+            )
+            name = found[1] if found else name
+        gpu = [] if self.device.gpu is None else [self.device.name]
+        return ", ".join([name, counted(self.threads, "thread"), *gpu])

@@ -55,6 +55,7 @@ class Workspace:
         self.seconds: dict[str, float] = {}  # by stage
         self.computed: Counter[str] = Counter()  # by stage: the units that were not in the cache
         self.is_dry = is_dry
+        self._lasting: Workspace | None = None
         self._open_store = open_for_reading if is_read_only or is_dry else Store
 
     @cached_property
@@ -85,6 +86,19 @@ class Workspace:
     def scratch(self) -> "Workspace":
         """Return one whose store has our blobs and an empty cache, and that fetches nothing."""
         return self._with(Fetcher(self.store.scratch(), offline=True))
+
+    def passing(self) -> "Workspace":
+        """Return one that reads our store, and adds to it only what `for_pages` does."""
+        (self.store.root / "blobs").mkdir(exist_ok=True)  # or later ones would not be seen
+        overlay = open_for_reading(self.store.root, self.reporter)
+        other = self._with(Fetcher(overlay, self.permissions.offline, self.permissions.locked))
+        other._lasting = self
+        return other
+
+    @property
+    def for_pages(self) -> "Workspace":
+        """The workspace for pages' pixels and text, which all systems share."""
+        return self._lasting or self
 
     @property
     def provider(self) -> str:

@@ -74,7 +74,7 @@ def read(ledger: Ledger, review: bool) -> list[Citation]:
     """Return the rows that pass the task's filter, with what is nested in them flattened."""
     spec = ledger.spec
     usual = columns(spec, review)
-    table = ledger.read("questions", usual)
+    table = ledger.read("questions", usual, ["drafting_prompt"])
     spellings = column_names.spellings(column_names.apply(spec, "questions", usual))
     rows_by_file: dict[str, list[TableRow]] = {file: [] for file in table.headers}
     for row in table.rows:

@@ -196,7 +196,7 @@ def export(
     """Write a result in the format of another tool.
 
     \b
-    vectors                     an index, for a search engine
+    vectors                     an index or a hybrid, for a search engine
     csv, parquet                each query's metrics
     trec                        runs and qrels
     corpus                      the pages' text and the queries, as in BEIR
@@ -211,7 +211,7 @@ def export(
     if format_name == "corpus":
         ws.reporter.note("the files hold the text of the pages and of the queries")
     if format_name == "vectors":
-        ws.reporter.note("the files hold the pages' names and vectors, and the queries")
+        ws.reporter.note("the files hold the queries, and the pages' names and vectors or text")
     metadata = [path for path in written if Path(path).name in formats.METADATA_FILES]
     data = [path for path in written if path not in metadata]
     document = {"path": str(out), "files": data, "metadata_files": metadata}

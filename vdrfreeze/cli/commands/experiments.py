@@ -7,7 +7,7 @@ import click
 
 from vdrfreeze.cli import options, program
 from vdrfreeze.cli.command import Printout, Services, command
-from vdrfreeze.errors import MAX_EVIDENCE, CheckFailed, VdrfreezeError
+from vdrfreeze.errors import MAX_EVIDENCE, BadInput, CheckFailed, VdrfreezeError
 
 if TYPE_CHECKING:
     from vdrfreeze.workspace.workspace import Workspace
@@ -81,6 +81,15 @@ def run(
 @click.command()
 @command(
     click.argument("result", type=options.PATH),
+    click.option(
+        "--on",
+        "benches",
+        multiple=True,
+        metavar="BENCH",
+        help="Score the same system on this data, and sign that.",
+    ),
+    options.result_folder,
+    options.signing_key,
     options.copies,
     *options.HARDWARE,
     *options.OWN_CODE,
@@ -88,15 +97,31 @@ def run(
     options.ray,
     options.offline,
 )
-def rerun(ws: "Workspace", result: Path, copies: tuple[Path, ...]) -> Printout:
-    """Repeat a result from its manifest, and compare the ids.
+def rerun(
+    ws: "Workspace",
+    result: Path,
+    benches: tuple[str, ...],
+    out: Path | None,
+    key: Path | None,
+    copies: tuple[Path, ...],
+) -> Printout:
+    """Repeat a result, on its own data or on other data.
 
     Every step is done again, with nothing from the cache, and nothing is signed. It exits 1 if the
     id differs, and says what differs and by how much. Imported vectors and runs need --from.
+    With --on, only what is new is encoded, and the result is signed.
     """
     from vdrfreeze.cli import terminal
     from vdrfreeze.workflows import rerun
 
+    if benches:
+        from vdrfreeze.cli.views import result_view
+
+        return result_view.of_evaluation(
+            rerun.on_other_data(ws, result, benches, copies, out, key), ()
+        )
+    if out or key:
+        raise BadInput("--out and --key are for a new result", "Add --on BENCH, or leave them out.")
     repeated = rerun.rerun(ws, result, copies)
 
     def show() -> None:

@@ -60,7 +60,7 @@ def show(results: tuple[Path, ...], format_name: str, **flags: Any) -> Printout:
     def view() -> None:
         published = layout.sections(shown.published)
         if format_name == "table":
-            leaderboard_view.show(shown.standings)
+            leaderboard_view.show(shown.standings, with_costs=True)
             leaderboard_view.show_sections(published, follows_a_table=bool(shown.standings))
         elif format_name == "csv":
             sys.stdout.write(tables.as_csv(shown.standings, shown.published_rows()))

@@ -13,6 +13,8 @@ from vdrfreeze.workflows import show as workflow
 
 GAP = 2  # the characters between two columns
 FIGURE_WIDTH = 6
+NAME_WIDTH = 16  # below which columns are left out, in this order:
+DISPENSABLE = (">95% interval", ">p")
 
 
 def show_results(folders: Sequence[Path], metrics: Sequence[str] = ()) -> None:
@@ -23,7 +25,7 @@ def show_results(folders: Sequence[Path], metrics: Sequence[str] = ()) -> None:
         show(workflow.show(folders, workflow.ShowOptions(None, metric), Reporter()).standings)
 
 
-def show(standings: Sequence[Standing]) -> None:
+def show(standings: Sequence[Standing], with_costs: bool = False) -> None:
     """Print each table, its tasks if it has several, and its choice."""
     for number, (board, choice) in enumerate(standings):
         if number:
@@ -37,6 +39,10 @@ def show(standings: Sequence[Standing]) -> None:
         for tasks in _tasks_that_fit(board) if len(board.values) > 1 else ():
             terminal.show()
             _show_table(tables.by_task(board, tasks), chosen)
+        if with_costs and (costs := tables.costs(board)):
+            terminal.show()
+            _show_table(costs, chosen)
+            terminal.show((tables.costs_legend(board), "dim"))
         terminal.show()
         terminal.show((choice.headline, "bold"), *(f" {reason}" for reason in choice.reasons))
 
@@ -62,6 +68,16 @@ def _show_table(table: Table, chosen: Sequence[bool]) -> None:
         # In one column, a long name and its index have the room to wrap at words.
         merged = [[f"{name}, {index}", *figures] for name, index, *figures in table.rows]
         table = Table(["system, index", *table.headers[2:]], merged)
+    widths = [max(map(len, column)) for column in zip(table.headers, *table.rows, strict=True)]
+    for header in DISPENSABLE:
+        room = terminal.console().width - sum(widths[1:]) - GAP * (len(widths) - 1)
+        if header in table.headers and room < min(widths[0], NAME_WIDTH):
+            place = table.headers.index(header)
+            del widths[place]
+            header_row, *rows_left = (
+                [*row[:place], *row[place + 1 :]] for row in (table.headers, *table.rows)
+            )
+            table = Table(header_row, rows_left)
     styles = ["bold" if is_chosen else "" for is_chosen in chosen]
     rows = [[(cell, style) for cell in row] for row, style in zip(table.rows, styles, strict=True)]
     terminal.show_table(table.headers, rows)

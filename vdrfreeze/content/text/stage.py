@@ -73,7 +73,7 @@ class TextStage:
     """Makes pages' text through the cache. `given` is as --text takes it, and None means auto."""
 
     def __init__(self, ws: Workspace, given: str | None, chunking: Chunking | None = None) -> None:
-        self._ws = ws
+        self._ws = ws = ws.for_pages
         self._chunking = chunking
         self._signed: TextRecord | None = None
         self._files: list[Pin] = []  # a parser's
@@ -104,6 +104,11 @@ class TextStage:
         stage = cls.as_recorded(ws, record, copies)
         stage._signed = record
         return stage
+
+    @property
+    def settings(self) -> list[object]:
+        """All that decides its text, beside the task."""
+        return [self.mode, self._files, self._chunking]
 
     @property
     def has_chunks(self) -> bool:

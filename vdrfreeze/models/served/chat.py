@@ -69,7 +69,7 @@ class Media(NamedTuple):
         return cls("audio", key, part)
 
 
-class Prompt(NamedTuple):
+class ChatPrompt(NamedTuple):
     """One request. Whatever is the user's is in `parts`, and never in our `instruction`."""
 
     instruction: str
@@ -129,7 +129,7 @@ class Chat:
         """What its labels are signed with."""
         return MODEL + self.name
 
-    def ask(self, title: str, prompts: Sequence[Prompt]) -> list[Said]:
+    def ask(self, title: str, prompts: Sequence[ChatPrompt]) -> list[Said]:
         """Return the reply to each prompt, sending only those that have had none."""
         cache = self._ws.store.cache
         keys = list(map(self._key, prompts))
@@ -148,7 +148,7 @@ class Chat:
                 self.server.caller.each(send, list(missing), self.settings.in_flight)
         return [known[key] for key in keys]
 
-    def traffic(self, prompts: Sequence[Prompt]) -> Traffic:
+    def traffic(self, prompts: Sequence[ChatPrompt]) -> Traffic:
         """Say what `ask` would send."""
         by_key = {self._key(prompt): prompt for prompt in prompts}
         known = self._ws.store.cache.get(by_key, Said)
@@ -168,7 +168,7 @@ class Chat:
         if self._ws.is_dry or self._ws.store.cache.get([key], bool):
             return None
         words = "Describe this in two words."
-        probe = Prompt("Be brief.", [words], 8)
+        probe = ChatPrompt("Be brief.", [words], 8)
         replies = {self._send(probe)}  # any other fault shows here
         try:
             replies.update(
@@ -186,14 +186,14 @@ class Chat:
         self._ws.store.cache.put({key: True})
         return None
 
-    def _key(self, prompt: Prompt) -> bytes:
+    def _key(self, prompt: ChatPrompt) -> bytes:
         parts = [part if isinstance(part, str) else [part.key] for part in prompt.parts]
         return self._keys.key(digest_of(prompt), canonical.digest(parts), self._limit(prompt))
 
-    def _limit(self, prompt: Prompt) -> int:
+    def _limit(self, prompt: ChatPrompt) -> int:
         return self.settings.max_tokens or prompt.max_tokens
 
-    def _send(self, prompt: Prompt) -> Said:
+    def _send(self, prompt: ChatPrompt) -> Said:
         """Send a prompt, and again without any key that the server says it does not support."""
         parts = [
             {"type": "text", "text": p} if isinstance(p, str) else p.part() for p in prompt.parts
@@ -246,7 +246,7 @@ class Chat:
         raise Unavailable(f"{self.name} did not reply as a chat does", "Check the address.")
 
 
-def digest_of(*prompts: Prompt) -> str:
+def digest_of(*prompts: ChatPrompt) -> str:
     """Return the hash by which our words in these prompts are recorded."""
     words = [[one.instruction, one.form and _schema(one.form)] for one in prompts]
     return f"sha256:{canonical.digest(words)}"

@@ -24,7 +24,17 @@ from vdrfreeze.formats.system import SystemRecord, system_id
 from vdrfreeze.formats.task import Task
 from vdrfreeze.formats.vectors import Embedding
 from vdrfreeze.models import checking, forecast, probes, recipes
-from vdrfreeze.models.base import GIVES, PIXELS, TEXT, Layout, Model, Unit, require_use
+from vdrfreeze.models.base import (
+    GIVES,
+    PIXELS,
+    TEXT,
+    CallMeter,
+    Layout,
+    Model,
+    Prices,
+    Unit,
+    require_use,
+)
 from vdrfreeze.models.forecast import Traffic
 from vdrfreeze.models.running import PageInput, Runner
 from vdrfreeze.models.served.server import Connection, Item, Reply, Server, is_served, tokens_in
@@ -56,7 +66,11 @@ class ServedSettings(Settings, frozen=True):
     page_prefix: str | None = msgspec.field(default=None, name="pages.prefix")
 
 
-KEYS = (*Connection.__struct_fields__, *ServedSettings.__struct_encode_fields__)
+KEYS = (
+    *Connection.__struct_fields__,
+    *Prices.__struct_fields__,
+    *ServedSettings.__struct_encode_fields__,
+)
 ADVICE = f"A served model's settings are {', '.join(KEYS)}."
 
 
@@ -70,9 +84,12 @@ class ServedModel(Model):
     runs_here = True  # so its key stays here
     may_change = True
 
-    def __init__(self, ws: Workspace, server: Server, asked: ServedSettings) -> None:
+    def __init__(
+        self, ws: Workspace, server: Server, asked: ServedSettings, prices: Prices
+    ) -> None:
         self._ws = ws
         self._server = server
+        self.meter = self._meter = CallMeter(prices)
         self.name = server.name
         self.settings = _with_defaults(server, asked)
         self.reads = PIXELS if self.settings.reads == "pixels" else TEXT
@@ -102,11 +119,13 @@ class ServedModel(Model):
         if unknown := [key for key in changes if key not in KEYS]:
             raise BadInput(f"{given} has no setting {unknown[0]}", ADVICE)
         reaching = {key: changes[key] for key in changes if key in Connection.__struct_fields__}
-        own = {key: changes[key] for key in changes if key not in reaching}
+        prices = {key: changes[key] for key in changes if key in Prices.__struct_fields__}
+        own = {key: changes[key] for key in changes if key not in reaching | prices}
         own = {"layout": "cross-encoder"} | own if reranks else own
         asked = convert(own, ServedSettings, given, ADVICE)
         require_use(given, asked.layout == "cross-encoder", reranks)
-        return cls(ws, Server(ws, given, convert(reaching, Connection, given, ADVICE)), asked)
+        server = Server(ws, given, convert(reaching, Connection, given, ADVICE))
+        return cls(ws, server, asked, convert(prices, Prices, given, ADVICE))
 
     @classmethod
     def recorded(cls, ws: Workspace, record: SystemRecord, copies: Sequence[Path]) -> Self:
@@ -116,7 +135,7 @@ class ServedModel(Model):
             raise CheckFailed(f"{name!r} is not a served model")
         connection = convert({"url": record.origin.get("url")}, Connection, "the address", "")
         asked = convert(settings, ServedSettings, "the model's settings", "")
-        return cls(ws, Server(ws, name, connection, is_recorded=True), asked)
+        return cls(ws, Server(ws, name, connection, is_recorded=True), asked, Prices())
 
     @classmethod
     def takes(cls, given: str, key: str) -> bool:
@@ -196,6 +215,7 @@ class ServedModel(Model):
 
     def _encode(self, role: Role, inputs: Sequence[tuple[str | None, Input]]) -> list[Embedding]:
         """Send each input. A text that the server finds too long is sent again in halves."""
+        self._meter.inputs[role] += len(inputs)
         limit = self._route(role).input_tokens
         parts: list[list[NDArray[np.float32]]] = [[] for _ in inputs]
         pending = [
@@ -213,7 +233,9 @@ class ServedModel(Model):
         )
         while pending:
             items = [self._item(role, given, query) for _, query, given in pending]
-            replies = self._server.replies(items, self.cache_keys(role, None), self._checked)
+            timed = self._meter.seconds if self.gives == "pair score" else None
+            replies = self._server.replies(items, self.cache_keys(role, None), self._checked, timed)
+            self._meter.tokens[role] += sum(reply.tokens for reply in replies)
             refused: list[tuple[int, str | None, Input]] = []
             for (place, query, given), reply in zip(pending, replies, strict=True):
                 if reply.shape is not None:
@@ -310,9 +332,12 @@ class ServedModel(Model):
         if role == "page" and self.reads == PIXELS:
             inputs = list(map(as_png, checking.probe_pages("pixels")))
         queries = checking.QUERIES if self.gives == "pair score" else [None]
-        replies = self._server.replies(
-            [self._item(role, one, q) for one in inputs for q in queries], None
-        )
+        items = [self._item(role, one, query) for one in inputs for query in queries]
+        if role == "query":  # one after the other, so that the second shows a warm query's time
+            replies = self._server.replies(items[:1], None)
+            replies += self._server.replies(items[1:], None, timed=self._meter.seconds)
+        else:
+            replies = self._server.replies(items, None)
         if refused := next((reply for reply in replies if reply.shape is None), None):
             raise Unavailable(refused.words, "Give the server a larger context.")
         outputs = list(map(self._checked, replies))

@@ -5,7 +5,7 @@ import re
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Annotated
 from urllib.parse import quote
 
@@ -27,6 +27,7 @@ from vdrfreeze.workspace.store.cache import CacheKeys
 from vdrfreeze.workspace.workspace import Workspace
 
 REQUEST_BYTES = 12 * limits.MIB  # of images, which base64 makes a third larger
+TIMED_REQUESTS = 3
 TOKEN = re.compile(r"[A-Za-z]{1,5}|\d{1,3}|\S")
 TOKENS_USED = jmespath.compile(
     "usage.total_tokens || usage.prompt_tokens || meta.billed_units.input_tokens"
@@ -144,17 +145,23 @@ class Server:
         items: Sequence[Item],
         cache_keys: CacheKeys | None,
         check: Callable[[Reply], object] = lambda _: None,
+        timed: list[float] | None = None,
     ) -> list[Reply]:
-        """Return each item's reply. With `cache_keys`, each that passes `check` is stored."""
+        """Return each item's reply. With `cache_keys`, each that passes `check` is stored.
+
+        Until `timed` has a few, requests are sent alone, and it gets their seconds for one item.
+        """
         keys = {item: _key(cache_keys or CacheKeys("served reply"), item) for item in items}
         known = self._ws.store.cache.get(keys.values(), Reply) if cache_keys else {}
 
         unsaved: deque[tuple[bytes, Reply]] = deque()
         saving = threading.Lock()
 
-        def send(batch: list[Item]) -> None:
+        def send(batch: list[Item], times: list[float] | None = None) -> None:
             try:
-                arrived = self._call(batch)
+                arrived, seconds = self._call(batch)
+                if times is not None:
+                    times.append(seconds / len(batch))
                 for reply in arrived:
                     check(reply)
             except TooLong as error:
@@ -171,14 +178,17 @@ class Server:
                     self._ws.store.cache.put(dict(waiting))
 
         if missing := [item for item, key in keys.items() if key not in known]:
-            self.caller.each(send, self.batches(missing), self.connection.in_flight)
+            batches = self.batches(missing)
+            alone = 0 if timed is None else max(0, TIMED_REQUESTS - len(timed))
+            self.caller.each(partial(send, times=timed), batches[:alone], 1)
+            self.caller.each(send, batches[alone:], self.connection.in_flight)
         return [known[keys[item]] for item in items]
 
-    def _call(self, batch: Sequence[Item]) -> list[Reply]:
+    def _call(self, batch: Sequence[Item]) -> tuple[list[Reply], float]:
         route, asked, _ = batch[0]
         inputs = [given for *_, given in batch]
         body = {key: value for key, value in route.body(asked, inputs).items() if value is not None}
-        document, _ = self.caller.call(self.address(route.path), body)
+        document, seconds = self.caller.call(self.address(route.path), body)
         arrays = self._arrays(route, document, len(inputs))
         used = TOKENS_USED.search(document)
         estimates = [tokens_in(given) + tokens_in(asked.query or "") or 1 for given in inputs]
@@ -186,7 +196,7 @@ class Server:
         return [
             Reply(list(array.shape), array.tobytes(), scale * estimate)
             for array, estimate in zip(arrays, estimates, strict=True)
-        ]
+        ], seconds
 
     def _arrays(self, route: Route, document: object, count: int) -> list[NDArray[np.float32]]:
         """Return a reply's numbers in the inputs' order. Raises CheckFailed for a fault."""

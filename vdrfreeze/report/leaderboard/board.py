@@ -14,7 +14,7 @@ from vdrfreeze.metrics.uncertainty import Sample, Values
 from vdrfreeze.report import columns
 from vdrfreeze.report.leaderboard import entries, labels
 from vdrfreeze.report.leaderboard.entries import Contender, Contenders
-from vdrfreeze.report.leaderboard.labels import Labels
+from vdrfreeze.report.leaderboard.labels import Labelling
 
 SEED = 0  # of all resampling, so that the same results always give the same table
 DEFAULT_METRIC = "ndcg@10"
@@ -49,6 +49,8 @@ class Row(Record, frozen=True):
     corrected: float | None = None  # the value by people's standard, where a model gave grades
     corrected_interval: tuple[float, float] | None = None
     less_judged: bool = False  # than the other rows, so its value is too low by an unknown amount
+    machine: str | None = None  # the kind on which it was timed
+    systems: int = 1  # that it takes to run it
 
     @property
     def score(self) -> float:
@@ -81,12 +83,17 @@ class Board(NamedTuple):
     baseline: Row | None
     values: list[Values]  # for each task, a row for each query
     sample: Sample  # of the rows' scores
-    labels: Labels
+    labels: Labelling
+    machine: str | None  # the kind on which most rows were timed
 
     @property
     def queries(self) -> int:
         """The number of queries in all tasks."""
         return self.rows[0].queries
+
+    def seconds(self, row: Row) -> float | None:
+        """Return a row's time for a query, if that may be compared with the others'."""
+        return row.figures["seconds_per_query"] if row.machine == self.machine else None
 
     def label(self, row: Row) -> str:
         """Name a row in a sentence: by its system, and by its index if the system has several."""
@@ -107,9 +114,10 @@ def rank(group: Contenders, metric: str, number: int, baseline: Contender | None
     def mean(entry: Contender) -> float:
         return entry.mean(metric, group.weights)
 
-    def standing(place: int) -> tuple[float, bool, float]:
+    def standing(place: int) -> tuple[float, bool, float, int]:
         entry = group.entries[place]
-        return -scores[place], entry.passes_most_on, columns.bytes_per_page(entry.scores) or inf
+        size = columns.bytes_per_page(entry.scores) or inf
+        return -scores[place], entry.passes_most_on, size, len(entry.result.manifest.lineage)
 
     values = [entries.per_query(group.entries, task, metric) for task in range(len(group.tasks))]
     labelled = labels.of(group, metric, values)
@@ -165,11 +173,15 @@ def rank(group: Contenders, metric: str, number: int, baseline: Contender | None
             corrected=scores[place] if corrected else None,
             corrected_interval=corrected[place] if corrected else None,
             less_judged=less_judged[place],
+            machine=entry.result.manifest.run.machine,
+            systems=len(entry.result.manifest.lineage),
         )
         for place, (entry, name) in enumerate(zip(ranked, _distinct_names(ranked), strict=True))
     ]
     chosen = rows[reference] if baseline else None
-    return Board(group, metric, rows, chosen, values, sample, labelled)
+    kinds = Counter(row.machine for row in rows if row.figures["seconds_per_query"] is not None)
+    machine = max(kinds, key=kinds.__getitem__, default=None)
+    return Board(group, metric, rows, chosen, values, sample, labelled, machine)
 
 
 def _corrected_p(sample: Sample, reference: int) -> list[float]:

@@ -1,7 +1,7 @@
 """Sorts the scores of many results into the groups that may be ranked together."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -97,6 +97,7 @@ class Contenders(NamedTuple):
     task_names: list[str]  # as they are shown
     weights: list[float]  # of the tasks in the mean; they sum to 1
     entries: list[Contender]
+    changes: Sequence[str] = ()  # since the data's version before this one
 
     @property
     def tasks(self) -> list[Scored]:
@@ -131,9 +132,14 @@ def groups(results: Sequence[Result]) -> list[Contenders]:
             if data.issubset(by_data)
         ]
         found.append(_group(entries))
-    titles = Counter((group.title, group.protocol) for group in found)
-    for title in (title for title, count in titles.items() if count > 1):
-        _date_versions(found, [n for n, g in enumerate(found) if (g.title, g.protocol) == title])
+    places = defaultdict(list)
+    for place, group in enumerate(found):
+        places[group.title.removesuffix(f" ({identity.MODEL_LABELLED})"), group.protocol].append(
+            place
+        )
+    for versions in places.values():
+        if len(versions) > 1:
+            _date_versions(found, versions)
     return sorted(found, key=lambda group: (group.variant or "", -len(group.tasks)))
 
 
@@ -191,7 +197,36 @@ def _date_versions(found: list[Contenders], places: Sequence[int]) -> None:
     for number, (place, group) in enumerate(zip(places, versions, strict=True)):
         date = group.since[:16].replace("T", " ")
         version = f"version {len(places) - number} of {len(places)}, {date} UTC"
-        found[place] = group._replace(title=f"{group.title} ({version})")
+        changes = [line for older in versions[number + 1 :][:1] for line in _changes(older, group)]
+        found[place] = group._replace(title=f"{group.title} ({version})", changes=changes)
+
+
+def _changes(older: Contenders, newer: Contenders) -> Iterator[str]:
+    """Say which files and counts differ."""
+    then, now = (
+        {
+            pin.path: pin.sha256
+            for one in group.tasks
+            for pins in one.task.files.values()
+            for pin in pins
+        }
+        for group in (older, newer)
+    )
+    paths = {
+        "added": now.keys() - then.keys(),
+        "removed": then.keys() - now.keys(),
+        "changed": {path for path in now.keys() & then.keys() if now[path] != then[path]},
+    }
+    for verb, own in paths.items():
+        if own:
+            more = f" and {len(own) - 3:,} more" if len(own) > 3 else ""
+            yield f"{verb} {', '.join(sorted(own)[:3])}{more}"
+    for field, noun in (("pages", "pages"), ("queries", "queries"), ("qrels", "grades")):
+        before, after = (
+            sum(getattr(one.score.counts, field) for one in g.tasks) for g in (older, newer)
+        )
+        if before != after:
+            yield f"{before:,} {noun} became {after:,}"
 
 
 @contextmanager

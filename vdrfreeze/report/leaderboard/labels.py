@@ -20,7 +20,7 @@ LESS_JUDGED = (
 )
 
 
-class Labels(NamedTuple):
+class Labelling(NamedTuple):
     """A group's labels. Lists have the order of its entries."""
 
     judges: list[str]  # the models whose grades count
@@ -30,7 +30,7 @@ class Labels(NamedTuple):
     corrected: list[Values] | None  # for each task, as `Corrected.values`
     worth_checking: list[int]
 
-    def in_order(self, places: Sequence[int]) -> "Labels":
+    def in_order(self, places: Sequence[int]) -> "Labelling":
         """Return them for the entries in another order."""
         corrected = self.corrected and [values[:, places] for values in self.corrected]
         return self._replace(
@@ -38,7 +38,7 @@ class Labels(NamedTuple):
         )
 
 
-def of(group: Contenders, metric: str, values: Sequence[Values]) -> Labels:
+def of(group: Contenders, metric: str, values: Sequence[Values]) -> Labelling:
     """Correct a group's `values`, if each model-labelled task has enough checked queries."""
     corrected = []
     worth = np.zeros(len(group.entries), int)
@@ -67,7 +67,7 @@ def of(group: Contenders, metric: str, values: Sequence[Values]) -> Labels:
     tasks = [one.task for one in group.tasks]
     judges = sorted({judge for task in tasks for judge in task.model_judges or ()})
     is_whole = bool(judges) and len(corrected) == len(tasks)
-    return Labels(
+    return Labelling(
         judges,
         _drafters(group),
         checked,
@@ -103,7 +103,7 @@ def less_judged(group: Contenders, metric: str) -> list[bool]:
     return list(map(bool, is_less))
 
 
-def sentences(labels: Labels, queries: int) -> Iterator[str]:
+def sentences(labels: Labelling, queries: int) -> Iterator[str]:
     """Say who gave the labels, how far people agree, and what more is worth doing."""
     if labels.drafters:
         writers = " and ".join(labels.drafters)

@@ -11,7 +11,7 @@ from vdrfreeze import text
 from vdrfreeze.metrics.derived import metric_title
 from vdrfreeze.progress import counted
 from vdrfreeze.report import document
-from vdrfreeze.report.columns import COLUMNS, cells
+from vdrfreeze.report.columns import COLUMNS, COSTS, cells, spelt
 from vdrfreeze.report.document import Block, Heading, Paragraph, Section, Table
 from vdrfreeze.report.leaderboard import labels
 from vdrfreeze.report.leaderboard.board import ALPHA, Board, Row
@@ -85,6 +85,22 @@ def ranking(board: Board) -> Table:
     return _table(columns)._replace(numbers=numbers, ranges={">95% interval": ranges})
 
 
+def costs(board: Board) -> Table | None:
+    """Return what each row costs beside its median time, if that is known of any."""
+    figures = [row.figures for row in board.rows]
+    known = spelt(figures, COSTS)
+    numbers = {f">{one.title}": [row[one.key] for row in figures] for one in COSTS}
+    return _table(_names(board) | known)._replace(numbers=numbers) if known else None
+
+
+def costs_legend(board: Board) -> str:
+    """Say what the times are, and where they were measured."""
+    return (
+        "A query's time is from its text to its ranking: the median, and for a slow one the 95th "
+        f"percentile. The signer states them, for {board.machine or 'an unknown machine'}."
+    )
+
+
 def scores(board: Board, columns: Mapping[str, Sequence[float]]) -> Table:
     """Return a table of the board's systems, with a score for each in each of these columns."""
     numbers = {f">{header}": values for header, values in columns.items()}
@@ -122,6 +138,14 @@ def legend(board: Board) -> Iterator[str]:
         mark = "Every row was imported:" if _is_all_imported(board) else IMPORTED_MARK
         yield f"{mark} vectors or rankings made elsewhere, by whatever model their signer says."
     yield from _text_differences(board)
+    elsewhere = [
+        r.name for r in board.rows if r.figures["seconds_per_query"] and not board.seconds(r)
+    ]
+    if elsewhere:
+        names = ", ".join(dict.fromkeys(elsewhere))
+        yield f"Timed on another kind of machine, so that time is not compared: {names}."
+    if board.group.changes:
+        yield f"Since the version before: {'; '.join(board.group.changes)}."
     if any(row.rescore_bytes_per_page for row in board.rows):
         yield "On disk: a page's full vectors, which rescoring needs besides the index in memory."
     if not all(row.trusted for row in board.rows):

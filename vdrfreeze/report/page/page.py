@@ -64,6 +64,7 @@ def _decision(standing: Standing) -> Iterator[Block]:
 def _evidence(standing: Standing, content: ReportContent | None, level: int) -> Iterator[Block]:
     board = standing.board
     yield from trade_off.section(standing, level)
+    yield from trade_off.time_section(standing, level)
     parts = [*breakdown.tasks(board), *breakdown.facets(board)]
     yield Heading("Tasks and facets" if parts else "In detail", level)
     yield from parts

@@ -1,10 +1,10 @@
-"""Draws systems as SVG: quality against index size, or quality by name."""
+"""Draws systems as SVG: quality against size or time, or quality by name."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from vdrfreeze.report.columns import size
+from vdrfreeze.report.columns import duration, size
 from vdrfreeze.report.document import escape
 from vdrfreeze.report.page import placement
 from vdrfreeze.report.page.placement import LINE_HEIGHT, LabelBox
@@ -24,11 +24,23 @@ class Point(NamedTuple):
     """Holds the size and the quality of one index."""
 
     label: str
-    size: float | None  # bytes a page, above 0
+    size: float | None  # bytes a page or seconds a query, above 0
     quality: float
     interval: tuple[float, float]
     colour: int
     is_chosen: bool
+
+
+class Axis(NamedTuple):
+    """What the points' sizes are."""
+
+    noun: str
+    title: str
+    spell: Callable[[float], str]
+
+
+SIZE = Axis("size", "index size a page", size)
+TIME = Axis("time", "time a query", duration)
 
 
 class Scale(NamedTuple):
@@ -52,9 +64,9 @@ def is_on_front(point: Point, points: Sequence[Point]) -> bool:
     return all(rival.size == point.size and rival.quality == point.quality for rival in rivals)
 
 
-def draw(points: Sequence[Point], metric: str) -> str:
+def draw(points: Sequence[Point], metric: str, axis: Axis) -> str:
     """Plot quality on a logarithmic axis of size. Points with no size get a band of their own."""
-    return "\n".join(_against_size(points, metric, kind) for kind in WIDTHS)
+    return "\n".join(_against_size(points, metric, kind, axis) for kind in WIDTHS)
 
 
 def draw_by_name(points: Sequence[Point], metric: str) -> str:
@@ -62,7 +74,7 @@ def draw_by_name(points: Sequence[Point], metric: str) -> str:
     return "\n".join(_by_name(points, metric, kind) for kind in WIDTHS)
 
 
-def _against_size(points: Sequence[Point], metric: str, kind: str) -> str:
+def _against_size(points: Sequence[Point], metric: str, kind: str, axis: Axis) -> str:
     width = WIDTHS[kind]
     height = min(MAX_HEIGHT, max(MIN_HEIGHT, LINE_HEIGHT * len(points) * 3 // 2))
     floor = height - BOTTOM
@@ -77,14 +89,20 @@ def _against_size(points: Sequence[Point], metric: str, kind: str) -> str:
     axes = []
     if unsized:
         band = f'x="{right}" y="{TOP}" width="{width - right}" height="{floor - TOP}"'
-        axes += [f'<rect class="band" {band}/>', _text((right + width) / 2, floor + 16, "no size")]
+        axes += [
+            f'<rect class="band" {band}/>',
+            _text((right + width) / 2, floor + 16, f"no {axis.noun}"),
+        ]
     for tick in ticks:
         axes += [_line("grid", LEFT, y(tick), width, y(tick))]
         axes += [_text(LEFT - 6, y(tick) + 4, f"{tick:.2f}", "end")]
     for value in _size_ticks(x):
         across = x(math.log10(value))
-        axes += [_line("grid", across, TOP, across, floor), _text(across, floor + 16, size(value))]
-    axes.append(_text((LEFT + right) / 2, floor + 34, "index size a page (logarithmic)"))
+        axes += [
+            _line("grid", across, TOP, across, floor),
+            _text(across, floor + 16, axis.spell(value)),
+        ]
+    axes.append(_text((LEFT + right) / 2, floor + 34, f"{axis.title} (logarithmic)"))
     turned = f"translate(11 {(TOP + floor) / 2}) rotate(-90)"
     axes.append(f'<text transform="{turned}">{escape(metric)}</text>')
 
@@ -108,14 +126,15 @@ def _against_size(points: Sequence[Point], metric: str, kind: str) -> str:
     if len(names) < len(points):  # each point gets its rank instead, and a line in a legend
         numbered = [point._replace(label=str(rank)) for rank, point in enumerate(points, 1)]
         names = list(_names(numbered, centres, on_front, area))
-        legend = f'<ol class="legend {kind}">{"".join(map(_legend_line, points))}</ol>'
+        lines = "".join(_legend_line(point, axis) for point in points)
+        legend = f'<ol class="legend {kind}">{lines}</ol>'
     marks += names
     marks += [_dot(point, *centre) for point, centre in zip(points, centres, strict=True)]
-    return _svg(kind, height, f"{metric} against index size", axes, marks) + legend
+    return _svg(kind, height, f"{metric} against {axis.title}", axes, marks) + legend
 
 
-def _legend_line(point: Point) -> str:
-    where = f" at {size(point.size)}" if point.size else ""
+def _legend_line(point: Point, axis: Axis = SIZE) -> str:
+    where = f" at {axis.spell(point.size)}" if point.size else ""
     words = escape(f"{point.label}: {point.quality:.4f}{where}")
     return f'<li style="color: var(--system-{point.colour})">{words}</li>'
 

@@ -1,10 +1,10 @@
-"""The report's section on quality against size: a plot, and its points as a table."""
+"""The report's sections on quality against size and against time: plots, and their tables."""
 
 from collections.abc import Iterator
 
 from vdrfreeze.metrics.derived import GIB_PER_MILLION, metric_title
-from vdrfreeze.report.document import Block, Figure, Fold, Heading, Table
-from vdrfreeze.report.leaderboard import names
+from vdrfreeze.report.document import Block, Figure, Fold, Heading, Paragraph, Table
+from vdrfreeze.report.leaderboard import names, tables
 from vdrfreeze.report.leaderboard.tables import Standing
 from vdrfreeze.report.page import plot
 from vdrfreeze.report.page.plot import Point
@@ -29,7 +29,7 @@ def section(standing: Standing, level: int) -> Iterator[Block]:
 
     yield Heading("Quality against size", level)
     yield Figure(
-        plot.draw(points, metric),
+        plot.draw(points, metric, plot.SIZE),
         "Higher and further left is better. The vertical lines are 95% intervals, and the dashed "
         "line is the Pareto front: nothing is both smaller and better than a point on it.",
     )
@@ -47,6 +47,24 @@ def section(standing: Standing, level: int) -> Iterator[Block]:
     figures = [f">{metric}", ">top 10 shared with full", ">GiB per million pages"]
     headers = ["system", "index", *figures, "Pareto front"]
     yield Fold("The points, with the size of a million pages", [Table(headers, rows)])
+
+
+def time_section(standing: Standing, level: int) -> Iterator[Block]:
+    """Yield the plot of quality against a query's time, and the table of all other costs."""
+    board = standing.board
+    costs = tables.costs(board)
+    if costs is None:
+        return
+    yield Heading("Time and money", level)
+    times = map(board.seconds, board.rows)
+    points = [
+        one._replace(size=time or None) for one, time in zip(_points(standing), times, strict=True)
+    ]
+    if len({point.size for point in points} - {None}) > 1:
+        drawing = plot.draw(points, metric_title(board.metric), plot.TIME)
+        yield Figure(drawing, "Nothing is both quicker and better than a point on the dashed line.")
+    yield costs
+    yield Paragraph(tables.costs_legend(board), "quiet")
 
 
 def _points(standing: Standing) -> list[Point]:

@@ -10,7 +10,8 @@ operations in a fixed order. So a score has the same bits on any machine.
 """
 
 from array import array
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from decimal import Context
 from functools import lru_cache, reduce
 from typing import Any, NamedTuple
@@ -53,14 +54,17 @@ class InvertedIndex:
         self._starts = self._frequencies.cumsum() - self._frequencies
         self._pages, self._counts = _merge(blocks, self._starts)
 
+        self._common: set[int] = set()
         if vocabulary.drops_common_terms:
             is_common = 100 * self._frequencies >= COMMON_PERCENT * len(lengths)
             for term in np.flatnonzero(is_common).tolist():
                 pages, counts = self._postings(term)
                 lengths[pages] -= counts
                 self._frequencies[term] = 0
+                self._common.add(term)
         mean_length = max(1, int(lengths.sum())) / len(lengths)
-        self._saturation = k1 * (1 - b + b * (lengths / mean_length))
+        self._saturate: Callable[[Any], Any] = lambda n: k1 * (1 - b + b * (n / mean_length))
+        self._saturation = self._saturate(lengths)
 
     @property
     def size(self) -> int:
@@ -81,6 +85,29 @@ class InvertedIndex:
             weights = idf * (counts / (counts + self._saturation[pages]))
             scores[pages] += np.rint(weights).astype(np.int64)
         return scores
+
+    def page_weights(self, text: str) -> dict[str, float]:
+        """Return the factor of each term's weight that depends on the page, for any page."""
+        counts = self._term_counts(text)
+        saturation = self._saturate(counts.total())
+        return {term: count / (count + saturation) for term, count in counts.items()}
+
+    def query_weights(self, query: str) -> dict[str, float]:
+        """Return the other factor, times how often the query has the term."""
+        weights = {}
+        for term, count in self._term_counts(query).items():
+            number = self._vocabulary.terms[term]
+            pages = int(self._frequencies[number]) if number < len(self._frequencies) else 0
+            weights[term] = count * scaled_idf(len(self._saturation), pages) / SCALE
+        return weights
+
+    def _term_counts(self, text: str) -> Counter[str]:
+        vocabulary = self._vocabulary
+        counts: Counter[str] = Counter()
+        for token, count in Counter(vocabulary.tokens(text)).items():
+            if vocabulary[token] != NO_TERM and vocabulary[token] not in self._common:
+                counts[vocabulary.term(token) or ""] += count
+        return counts
 
     def _postings(self, term: int) -> tuple[Integers, Integers]:
         """Return the pages that have a term, and how often each has it."""

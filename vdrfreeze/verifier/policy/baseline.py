@@ -1,7 +1,9 @@
 """The rule that a result must not fall behind an earlier one, in any task or in their mean."""
 
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from math import fsum
+from pathlib import Path
 from typing import NamedTuple
 
 from vdrfreeze.errors import CheckFailed
@@ -55,7 +57,7 @@ def regressions(
     comparisons: list[Comparison] = []
     for before, now in _index_pairs(rule, shipped, old, new):
         label = now if now == before else f"{now} against the baseline's {before}"
-        for protocol, tasks in _score_pairs(old, before, new, now).items():
+        for protocol, tasks in _score_pairs(old, before, new, now, baseline.folder).items():
             judged = {
                 task.name: (task, score, baseline.lines(score.digests.judgments, Judgment))
                 for task in old.tasks
@@ -107,7 +109,7 @@ def _indexes(manifest: Manifest) -> list[str]:
 
 
 def _score_pairs(
-    old: Manifest, before: str, new: Manifest, now: str
+    old: Manifest, before: str, new: Manifest, now: str, folder: Path
 ) -> dict[str, dict[str, tuple[Score, Score]]]:
     """Pair the baseline's scores of one index with the result's, by protocol and then by task."""
     if before not in _indexes(old):
@@ -123,7 +125,15 @@ def _score_pairs(
             continue
         new_task, score = ours[task.name, theirs.protocol]
         if _data(task, theirs) != _data(new_task, score):
-            problems.append(f"{where} has other data than the baseline")
+            bench = (
+                f"./{source.folder}" if (source := new_task.spec.source).folder else task.spec.name
+            )
+            again = shlex.join(
+                ["vdrfreeze", "rerun", str(folder), "--on", bench, "--out", str(folder)]
+            )
+            problems.append(
+                f"{where} has other data than the baseline; `{again}` scores that on it"
+            )
         elif _scene(task) != _scene(new_task):
             problems.append(f"{where} has another scene or seed than the baseline")
         pairs.setdefault(theirs.protocol, {})[task.name] = theirs, score

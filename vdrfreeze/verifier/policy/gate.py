@@ -38,7 +38,8 @@ class Gate(NamedTuple):
         bounds_sample = rules.sample or rules.max_inflation is not None or rules.exact_vectors
         if runs_encoder or bounds_sample or rules.text:
             return "encoder"
-        return max(rules.depth, "scores" if rules.ceilings else "metrics", key=DEPTHS.index)
+        bounds_size = any(ceiling.at_most is not None for ceiling in rules.ceilings)
+        return max(rules.depth, "scores" if bounds_size else "metrics", key=DEPTHS.index)
 
     @property
     def metrics(self) -> list[str]:
@@ -68,9 +69,7 @@ class Gate(NamedTuple):
             check = partial(scores.below_floor, floor, coverage)
             yield f"{name} >= {floor.at_least}", check
         for ceiling in rules.ceilings:
-            name = f"ceiling: {ceiling.task or 'every task'}, {ceiling.index}"
-            check = partial(scores.above_ceiling, ceiling, coverage)
-            yield f"{name} <= {ceiling.at_most:,g} bytes a page", check
+            yield from scores.ceiling_rules(ceiling, coverage, manifest.run)
         if rules.baseline:
             check = partial(self._regressions, rules.baseline, result, found)
             yield f"baseline: {rules.baseline.result}", check

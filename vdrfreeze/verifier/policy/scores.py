@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 from vdrfreeze.errors import Unavailable
-from vdrfreeze.formats.manifest import MeanScore, Score
+from vdrfreeze.formats.manifest import Costs, MeanScore, RunMetadata, Score, TaskResult
 from vdrfreeze.formats.policy import Ceiling, Floor, Policy
 from vdrfreeze.formats.verdict import EncoderSample
 from vdrfreeze.metrics import means
@@ -34,18 +34,41 @@ def below_floor(floor: Floor, coverage: Coverage) -> Iterator[str]:
             yield f"{name}, {floor.index}: {floor.metric} {min(values):.4f} < {floor.at_least}"
 
 
-def above_ceiling(ceiling: Ceiling, coverage: Coverage) -> Iterator[str]:
-    """Yield each task whose index is missing, or takes more bytes a page than the ceiling."""
-    tasks = coverage.originals
-    if ceiling.task is not None:
-        group = coverage.average(ceiling.task)
-        tasks = [coverage.task(name) for name in (group.tasks if group else [ceiling.task])]
-    for task in tasks:
+def ceiling_rules(ceiling: Ceiling, coverage: Coverage, run: RunMetadata) -> Iterator[Rule]:
+    """Yield a ceiling's rules on size and on time."""
+    name = f"ceiling: {ceiling.task or 'every task'}, {ceiling.index}"
+    if (size := ceiling.at_most) is not None:
+        yield f"{name} <= {size:,g} bytes a page", partial(_too_large, ceiling, size, coverage)
+    if (seconds := ceiling.seconds_per_query) is not None:
+        check = partial(_too_slow, ceiling, seconds, coverage, run)
+        yield f"{name} <= {seconds:g} s a query, as stated", check
+
+
+def _too_large(ceiling: Ceiling, limit: float, coverage: Coverage) -> Iterator[str]:
+    for task in _ceiling_subjects(ceiling, coverage):
         sizes = [score.bytes_per_page for score in task.results if score.index == ceiling.index]
         if not sizes or None in sizes:
             yield f"{task.name} has no size for {ceiling.index}"
-        elif not (size := max(size or 0 for size in sizes)) <= ceiling.at_most:
-            yield f"{task.name}, {ceiling.index}: {size:,.0f} bytes a page > {ceiling.at_most:,g}"
+        elif not (size := max(size or 0 for size in sizes)) <= limit:
+            yield f"{task.name}, {ceiling.index}: {size:,.0f} bytes a page > {limit:,g}"
+
+
+def _too_slow(
+    ceiling: Ceiling, limit: float, coverage: Coverage, run: RunMetadata
+) -> Iterator[str]:
+    for task in _ceiling_subjects(ceiling, coverage):
+        seconds = run.costs.get(task.name, {}).get(ceiling.index, Costs()).seconds_per_query
+        if seconds is None:
+            yield f"{task.name} has no time for {ceiling.index}"
+        elif seconds > limit:
+            yield f"{task.name}, {ceiling.index}: {seconds:g} s > {limit:g}, on {run.machine}"
+
+
+def _ceiling_subjects(ceiling: Ceiling, coverage: Coverage) -> list[TaskResult]:
+    if ceiling.task is None:
+        return coverage.originals
+    group = coverage.average(ceiling.task)
+    return [coverage.task(name) for name in (group.tasks if group else [ceiling.task])]
 
 
 def _floor_subjects(

@@ -89,7 +89,7 @@ def _corpus(options: ExportOptions, folder: OutputFolder) -> Iterable[exports.Fi
     return corpus_files(options.ws, result, options.text, options.copies, folder)
 
 
-def _vectors(options: ExportOptions, folder: OutputFolder) -> Iterable[tuple[str, Write]]:
+def _vectors(options: ExportOptions, folder: OutputFolder) -> Iterable[tuple[str, bytes | Write]]:
     result = _load_content(options)
     export = IndexExport(options.ws, result, options.index_spec, options.copies)
     return export.files(folder)

@@ -15,22 +15,31 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from vdrfreeze import limits, parallel
-from vdrfreeze.errors import CheckFailed
+from vdrfreeze.benchmarks.protocol_task import ProtocolTask
+from vdrfreeze.errors import CheckFailed, Unavailable
 from vdrfreeze.formats import index
-from vdrfreeze.formats.index import IndexSpec
-from vdrfreeze.formats.manifest import TaskResult
+from vdrfreeze.formats.json_files import pretty_json
 from vdrfreeze.formats.task import Page, Task
 from vdrfreeze.outputs.folder import OutputFolder, Write
 from vdrfreeze.report import exports
+from vdrfreeze.report.columns import size
 from vdrfreeze.results import result_vectors
-from vdrfreeze.results.result import Result
+from vdrfreeze.results.result import Result, Scored
 from vdrfreeze.retrieval import indexing, serving
+from vdrfreeze.systems import kinds
+from vdrfreeze.systems.base import IndexColumns, IndexEncoder
+from vdrfreeze.workflows.export import parts
 from vdrfreeze.workspace.store.refs import VectorRef
 from vdrfreeze.workspace.workspace import Workspace
 
 METADATA = {"format": "vdrfreeze-index", "version": "1"}
 NAMES = ("pages.parquet", "queries.parquet")
-FULL = IndexSpec("full")
+SYSTEM_FILE = "system.json"
+TEXT_FILE = "text.parquet"
+OF_PAGES = [("id", pa.string()), ("document", pa.string()), ("page", pa.int32())]
+OF_QUERIES = [("id", pa.string()), ("text", pa.string())]
+QDRANT_NUMBERS = 2**20
+SPARSE_ROWS_PER_GROUP = 4096
 NUMBERS_PER_GROUP = 4 * limits.MIB  # of a Parquet row group, which bounds the memory
 
 Row = dict[str, Any]
@@ -54,19 +63,68 @@ class IndexExport:
         self._name = result.index(name)
         self._copies = copies
 
-    def files(self, out: OutputFolder) -> Iterator[tuple[str, Write]]:
-        """Yield each file's path within `out`, with the function that writes it."""
+    def files(self, out: OutputFolder) -> Iterator[tuple[str, bytes | Write]]:
+        """Yield each file's path within `out`, with its content or what writes it."""
         by_folder = exports.task_folders(self._result.manifest)
-        out.require_free((folder + name for folder, _ in by_folder for name in NAMES), _is_export)
+        if not self._result.manifest.parents:
+            out.require_free(
+                (folder + name for folder, _ in by_folder for name in NAMES), _is_export
+            )
         for folder, task in by_folder:
-            yield from zip((folder + name for name in NAMES), self._writers(task), strict=True)
+            scored = next(self._result.scores(task.name, self._name))
+            for name, content in self._files(scored):
+                yield folder + name, content
 
-    def _writers(self, signed: TaskResult) -> tuple[Write, Write]:
+    def _files(self, scored: Scored) -> Iterator[tuple[str, bytes | Write]]:
+        """Yield an index. A fusion or a reranking has a folder for each of its parts instead."""
+        if not scored.sources():
+            writers = self._writers(scored)
+            if writers is None:
+                raise Unavailable(
+                    f"{scored.result.name} has only rankings, and no index",
+                    "Export those with --format trec.",
+                )
+            yield from zip(NAMES, writers, strict=True)
+            return
+        folders = {}
+        for name, part in parts.first_stages(scored).items():
+            if writers := self._writers(part):
+                folders[part.result.manifest.result_id] = name
+                yield from zip((f"{name}/{file}" for file in NAMES), writers, strict=True)
+        if reader := next(
+            (one for one in parts.all_of(scored) if one.sources() and one.score.text), None
+        ):
+            yield TEXT_FILE, partial(self._write_text, reader)
+        yield (
+            SYSTEM_FILE,
+            pretty_json(
+                {"format": "vdrfreeze-system", "version": 1, **parts.described(scored, folders)}
+            ),
+        )
+
+    def _write_text(self, scored: Scored, path: Path) -> None:
+        """Write the text that a reranker read: a row for each page or chunk."""
+        task = scored.read(self._ws.store, self._copies)
+        pages = scored.rows_of(task).pages
+        texts = zip(pages, scored.text(self._ws, task) or (), strict=True)
+        rows = (page_row(task.base, page, {"text": text.text}) for page, text in texts)
+        schema = pa.schema([*OF_PAGES, ("text", pa.string())], self._metadata(scored))
+        self._write(SPARSE_ROWS_PER_GROUP, schema, rows, len(pages), path)
+
+    def _writers(self, scored: Scored) -> tuple[Write, Write] | None:
+        if scored.score.has_vectors:
+            return self._vector_writers(scored)
+        if not scored.score.text:
+            return None
+        task = scored.read(self._ws.store, self._copies)
+        encoder = kinds.from_result(self._ws, scored.result, self._copies).encoder(scored, task)
+        return encoder and self._sparse_writers(scored, task, encoder)
+
+    def _vector_writers(self, scored: Scored) -> tuple[Write, Write]:
         """Build a task's index, and raise CheckFailed unless it has the signed digest."""
-        scored = next(self._result.scores(signed.name, self._name))
-        score = scored.score
+        _, signed, score = scored
         stored = scored.vectors(self._ws.store)
-        (spec,) = index.parse(self._name)
+        (spec,) = index.parse(score.index)
         task = scored.rows_of(scored.read(self._ws.store, self._copies))
         built = indexing.build(self._ws, stored.pages, [spec])
         entries = built[spec].of(stored.pages)
@@ -75,28 +133,42 @@ class IndexExport:
             problem = f"{signed.name}: the stored vectors do not give the signed index {spec}"
             raise CheckFailed(problem, "`vdrfreeze verify --depth scores` says more.")
 
-        metadata = METADATA | {
-            "result_id": self._result.manifest.result_id,
-            "task": signed.name,
-            "index": self._name,
-            "index_vectors": str(score.digests.index_vectors),
-        }
+        metadata = self._metadata(scored) | {"index_vectors": str(score.digests.index_vectors)}
         width = stored.pages[0].width
+        numbers = entries.total("tokens") * spec.width(width) + bool(spec.rescore) * sum(
+            ref.tokens * width for ref in stored.pages
+        )
+        self._ws.reporter.note(
+            f"{scored.result.name}, {spec}: as float16 in Qdrant or LanceDB, a page takes "
+            f"{size(2 * numbers / score.counts.pages)}"
+        )
+        widest = max(entry.tokens for entry in entries) * spec.width(width)
+        if (
+            max(widest, bool(spec.rescore) * width * max(r.tokens for r in stored.pages))
+            >= QDRANT_NUMBERS
+        ):
+            self._ws.reporter.warn(
+                f"Qdrant takes no page of {QDRANT_NUMBERS:,} numbers, as some have"
+            )
         columns = [("vectors", _matrices(spec.width(width), pa.float32()))]
         if spec.rescore:
             columns.append(("full_vectors", _matrices(width, pa.float32())))
-        of_pages = [("id", pa.string()), ("document", pa.string()), ("page", pa.int32()), *columns]
+        of_pages = [*OF_PAGES, *columns]
         if any(entry.has_positions for entry in entries):
             of_pages.append(("positions", _matrices(2, pa.float64())))
-        of_queries = [("id", pa.string()), ("text", pa.string()), *columns]
+        of_queries = [*OF_QUERIES, *columns]
 
         pages: dict[object, tuple[Page, VectorRef, VectorRef]] = {}
-        for row, parts in enumerate(zip(task.pages, entries, stored.pages, strict=True)):
+        for row, own in enumerate(zip(task.pages, entries, stored.pages, strict=True)):
             # Each chunk has a row. Otherwise, of rows with one id, the first counts.
-            pages.setdefault(row if task.unchunked else parts[0].id, parts)
-        page_rows = (self._page_row(task.base, spec, *parts) for parts in pages.values())
+            pages.setdefault(row if task.unchunked else own[0].id, own)
+        load = self._ws.store.vectors.load
+        page_rows = (
+            page_row(task.base, page, serving.page_arrays(spec, load(entry), load(full)))
+            for page, entry, full in pages.values()
+        )
         query_rows = (
-            {"id": query.id, "text": query.text, **self._query_vectors(spec, ref)}
+            {"id": query.id, "text": query.text, **serving.query_arrays(spec, load(ref))}
             for query, ref in zip(task.queries, stored.queries, strict=True)
         )
         largest = max(ref.tokens * ref.width for ref in (*entries, *stored.pages, *stored.queries))
@@ -106,29 +178,31 @@ class IndexExport:
             partial(write, pa.schema(of_queries, metadata), query_rows, len(task.queries)),
         )
 
-    def _page_row(
-        self, task: Task, spec: IndexSpec, page: Page, entry: VectorRef, full: VectorRef
-    ) -> Row:
-        location = page.location
-        is_numbered = location and (location.kind == "pdf" or task.spec.layout == "documents")
-        item = self._ws.store.vectors.load(entry)
-        row = {
-            "id": page.id,
-            "document": page.document,
-            "page": location.index + 1 if location and is_numbered else None,
-            "vectors": serving.page_floats(item, spec),
-            "positions": item.positions,
-        }
-        if spec.rescore:
-            row["full_vectors"] = serving.page_floats(self._ws.store.vectors.load(full), FULL)
-        return row
+    def _sparse_writers(
+        self, scored: Scored, task: ProtocolTask, encoder: IndexEncoder
+    ) -> tuple[Write, Write]:
+        columns = [("indices", pa.list_(pa.uint32())), ("values", pa.list_(pa.float32()))]
+        pages = (page_row(task.base, *one) for one in encoder.pages(task))
+        texts = [query.text for query in task.queries]
+        queries = (
+            {"id": query.id, "text": query.text, **arrays}
+            for query, arrays in zip(task.queries, encoder.queries(texts), strict=True)
+        )
+        write = partial(self._write, SPARSE_ROWS_PER_GROUP)
+        metadata = self._metadata(scored)
+        return (
+            partial(
+                write,
+                pa.schema([*OF_PAGES, *columns], metadata),
+                pages,
+                len(scored.rows_of(task).pages),
+            ),
+            partial(write, pa.schema([*OF_QUERIES, *columns], metadata), queries, len(texts)),
+        )
 
-    def _query_vectors(self, spec: IndexSpec, ref: VectorRef) -> Row:
-        query = self._ws.store.vectors.load(ref)
-        return {
-            "vectors": serving.query_floats(query, spec),
-            "full_vectors": serving.query_floats(query, FULL),
-        }
+    def _metadata(self, scored: Scored) -> dict[str, str]:
+        about = {"result_id": scored.result.manifest.result_id, "task": scored.task.name}
+        return METADATA | about | {"index": scored.score.index}
 
     def _write(
         self, rows_per_group: int, schema: Any, rows: Iterable[Row], count: int, path: Path
@@ -144,13 +218,21 @@ class IndexExport:
                 advance(len(group))
 
 
+def page_row(task: Task, page: Page, arrays: IndexColumns) -> Row:
+    """Return a page's row in an exported index."""
+    location = page.location
+    is_numbered = location and (location.kind == "pdf" or task.spec.layout == "documents")
+    number = location.index + 1 if location and is_numbered else None
+    return {"id": page.id, "document": page.document, "page": number, **arrays}
+
+
 def _matrices(width: int, number: Any) -> Any:
     return pa.list_(pa.list_(number, width))
 
 
 def _column(cells: Sequence[Any], kind: Any) -> Any:
     """Make an Arrow column. Its cells are plain values, or matrices, of which any may be None."""
-    if not pa.types.is_list(kind):
+    if not (pa.types.is_list(kind) and pa.types.is_fixed_size_list(kind.value_type)):
         return pa.array(cells, kind)
     width = kind.value_type.list_size
     empty = np.empty((0, width), np.float32)

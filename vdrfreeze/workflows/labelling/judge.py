@@ -9,7 +9,7 @@ from vdrfreeze.formats.base import Record
 from vdrfreeze.formats.ranking import GradeSources
 from vdrfreeze.formats.task import Query
 from vdrfreeze.models.forecast import Traffic
-from vdrfreeze.models.served.chat import Chat, Prompt, digest_of, faults
+from vdrfreeze.models.served.chat import Chat, ChatPrompt, digest_of, faults
 from vdrfreeze.progress import counted
 from vdrfreeze.workflows.labelling import material, pools
 from vdrfreeze.workflows.labelling.pools import Pooled, PoolOptions
@@ -53,7 +53,7 @@ def _judge(ws: Workspace, chat: Chat, pooled: Pooled) -> Judging:
     pages = material.of_pages(
         ws, task, wanted, has_images and material.reads_pixels(ws, chat, False)
     )
-    template = Prompt(material.instruction("judge"), [], MAX_TOKENS, Evidence)
+    template = ChatPrompt(material.instruction("judge"), [], MAX_TOKENS, Evidence)
     # The page comes first, and its pairs lie together, so that a server can reuse its work on it.
     pairs.sort(key=lambda pair: pair[1])
     prompts = [

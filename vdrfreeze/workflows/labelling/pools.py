@@ -31,7 +31,7 @@ SPELLINGS = {
 }
 
 
-class Ranked(Record, frozen=True):
+class SurveyPool(Record, frozen=True):
     """What the systems found for a folder's queries, when those had no judgments to sign."""
 
     format: Literal["vdrfreeze-pool"]
@@ -109,7 +109,7 @@ def _rankings(given: Sequence[Path]) -> Iterator[tuple[PinnedTask, list[TopPages
     surveys = [path for path in given if (path / POOL_FILE).is_file()]
     for path in surveys:
         try:
-            ranked = msgspec.json.decode((path / POOL_FILE).read_bytes(), type=Ranked)
+            ranked = msgspec.json.decode((path / POOL_FILE).read_bytes(), type=SurveyPool)
         except msgspec.DecodeError as error:
             raise BadInput(
                 f"{path / POOL_FILE} is damaged: {error}", "Run `eval` again."

@@ -24,7 +24,7 @@ from vdrfreeze.formats.benchmark import Bench
 from vdrfreeze.formats.task import Page, Task
 from vdrfreeze.languages import detect
 from vdrfreeze.models.forecast import Traffic
-from vdrfreeze.models.served.chat import Chat, Parsed, Prompt, Said, digest_of, faults
+from vdrfreeze.models.served.chat import Chat, ChatPrompt, Parsed, Said, digest_of, faults
 from vdrfreeze.progress import counted
 from vdrfreeze.retrieval.bm25.terms import ByScript
 from vdrfreeze.workflows.labelling import material
@@ -41,7 +41,7 @@ COLUMNS = (
     "content_type",
     "copied_words",
     "drafted_by",
-    "prompt",
+    "drafting_prompt",
 )
 CONTENTS = ("figure", "table", "text")  # the rarest first
 FORMS = (
@@ -93,7 +93,7 @@ class Idea(NamedTuple):
 
     page: Page
     content: str
-    prompt: Prompt
+    prompt: ChatPrompt
 
 
 class QuestionOptions(NamedTuple):
@@ -161,9 +161,9 @@ class _Writer:
         self._examples = _examples(options.like) if options.like else []
         self._questions = [*earlier, *self._examples]
         self._contents: Counter[str] = Counter()
-        self._summarise = Prompt(material.instruction("summarise"), [], MAX_TOKENS, PageNotes)
-        self._write = Prompt(material.instruction("write"), [], MAX_TOKENS, Draft)
-        self._check = Prompt(material.instruction("check"), [], MAX_TOKENS, Standalone)
+        self._summarise = ChatPrompt(material.instruction("summarise"), [], MAX_TOKENS, PageNotes)
+        self._write = ChatPrompt(material.instruction("write"), [], MAX_TOKENS, Draft)
+        self._check = ChatPrompt(material.instruction("check"), [], MAX_TOKENS, Standalone)
         self.digest = digest_of(self._summarise, self._write, self._check)
         self.dropped: Counter[str] = Counter()
         self.unread: list[Said] = []
@@ -211,7 +211,7 @@ class _Writer:
     def _reads_pixels(self) -> bool:
         return material.reads_pixels(self._ws, self._chat, may_fall_back=True)
 
-    def _summaries(self, pages: Sequence[Page]) -> list[Prompt]:
+    def _summaries(self, pages: Sequence[Page]) -> list[ChatPrompt]:
         if not pages:
             return []
         contents = material.of_pages(
@@ -220,7 +220,7 @@ class _Writer:
         return [self._summarise._replace(parts=[contents[page.id] or "(blank)"]) for page in pages]
 
     def _ask(
-        self, title: str, prompts: Sequence[Prompt], form: type[Parsed]
+        self, title: str, prompts: Sequence[ChatPrompt], form: type[Parsed]
     ) -> list[Parsed | None]:
         replies = self._chat.ask(title, prompts)
         parsed = [said.parsed(form) for said in replies]

@@ -41,6 +41,7 @@ REVISIONS = {
     "served reply": 1,
     "service reply": 1,
     "chat reply": 1,
+    "timing": 1,
     "folder": 1,  # where a task was last seen
     "score pair": 1,
     "import vectors": 1,
