@@ -8,6 +8,11 @@ import vdrfreeze
 from support import builders, texts, toy
 from support.command import ask, run, run_in_terminal
 from support.results import Forger
+from vdrfreeze.progress import Reporter
+from vdrfreeze.workspace import timing
+from vdrfreeze.workspace.machine import Machine
+from vdrfreeze.workspace.timing import Call
+from vdrfreeze.workspace.workspace import Permissions, Workspace
 
 PAGES = {f"p{n}": f"page w{n} {texts.text_of(n)}" for n in range(200)}
 QUERIES = {f"q{n}": f"w{n}" for n in range(200)}
@@ -116,8 +121,8 @@ def test_a_policy_can_have_a_ceiling_on_time(stated, key):
         rules = f'keys = ["{key}.pub"]\nallow_unpinned = true\n'
         rules += f"[[ceilings]]\nseconds_per_query = {seconds}\n"
         Path("policy.toml").write_text(rules)
-        shown = run("verify", "r/slow", "--policy=policy.toml", code=code).out
-    assert "as stated" in shown and "2.8 s > 0.2" in shown
+        shown = run("verify", "r/slow", "--policy=policy.toml", code=code)
+    assert "as stated" in shown.out and "2.8 s > 0.2" in shown.out + shown.err
 
 
 def test_a_checkpoint_is_scored_without_a_folder_or_its_vectors():
@@ -130,8 +135,7 @@ def test_a_checkpoint_is_scored_without_a_folder_or_its_vectors():
     )
     kept = vdrfreeze.evaluate(bench, toy.Mine())
     assert (
-        kept["run"]["computed"]["encoding_pages"] == 5
-        and not kept["run"]["computed"]["rendering"]
+        kept["run"]["computed"]["encoding_pages"] == 5 and not kept["run"]["computed"]["rendering"]
     )
     assert passing["score"] == kept["score"] == kept["tasks"][0]["results"][0]["metrics"]["ndcg@10"]
 
@@ -145,3 +149,21 @@ def test_load_gives_the_queries_text_where_the_store_has_it(encoder, new_home):
     ]
     new_home()
     assert vdrfreeze.load("manifests").queries["text"].null_count == 3
+
+
+def test_a_models_time_is_from_its_latest_calls_of_the_nearest_size():
+    ws = Workspace(Machine(Reporter()), Permissions())
+    assert timing.seen(ws, "model", [Call(20, 0.1)], 20) == [0.1]
+    assert timing.seen(ws, "model", [Call(20, 0.3)], 20) == [0.3]
+    assert timing.seen(ws, "model", [Call(1, 0.2)], 20) == [0.3]  # which only topped up a list
+    assert timing.seen(ws, "model", [], 40) == [0.6]
+
+
+def test_prices_show_in_a_dry_run_and_hold_for_other_data(server):
+    bench = texts.beir(dict(list(PAGES.items())[:4]), {"q": "w0"})
+    command = ["eval", bench, *server.flags(page_price=0.5)]
+    assert "at a cost of about 2" in run(*command, "--dry-run").out
+    run(*command, "--out=first")
+    texts.beir(dict(list(PAGES.items())[:5]), {"q": "w0"})
+    run("rerun", "first", "--on", bench, "--allow-host=127.0.0.1", "--out=second")
+    assert [row["cost_per_page"] for row in rows("second").values()] == [0.5]

@@ -52,7 +52,7 @@ def test_a_reader_can_sort_and_open_a_query_and_nothing_is_asked_for(browser, en
     assert table.bounding_box()["y"] + table.bounding_box()["height"] < 720
     for expected in (["12 B", "24 B", "-"], ["24 B", "12 B", "-"]):
         table.get_by_role("button", name="size/page").click()
-        assert table.locator("td:last-child").all_inner_texts() == expected
+        assert table.locator("td:nth-last-child(2)").all_inner_texts() == expected
     table.get_by_role("button", name="system").click()
     assert table.locator("td:first-child").all_inner_texts() == ["other (imported)", "toy", "toy"]
     plotted = page.locator("svg.wide text.name").all_text_contents()

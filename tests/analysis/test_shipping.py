@@ -131,3 +131,10 @@ def test_an_import_cannot_be_run_on_other_data(docs):
     Path("run").write_text("0 Q0 a.pdf#page=1 1 1 x\n")
     made = ask("score", docs, "--run=run")["path"]
     assert "cannot rank other data" in run("rerun", made, "--on", docs, code=2).err
+
+
+def test_a_path_is_never_taken_for_a_pages_text(docs):
+    made = ask("eval", docs, "--encoder=bm25")["path"]
+    for path in ("docs", "docs/questions.csv"):
+        with pytest.raises(vdrfreeze.Unavailable, match="not a PDF or an image"):
+            vdrfreeze.encode(made, pages=[path])

@@ -112,6 +112,7 @@ def test_llamaindexs_data_set_is_a_benchmark():
     files = {
         "val_dataset.json": json.dumps(data | {"mode": "text"}),
         "train_dataset.json": json.dumps(data),
+        "source.pdf": builders.text_pdf("a red barn"),
     }
     result = ask("eval", builders.write("bench", files), "--encoder=bm25")
     assert (
@@ -147,3 +148,31 @@ def test_quotations_are_found_in_the_pages(form):
     assert grades(result) == {"0": {"m.pdf#page=1": 1, "m.pdf#page=2": 1}, "1": {"m.pdf#page=3": 1}}
     assert findings(result["tasks"][0])["unfound-quotations"] == 1
     run("verify", result["path"], "--depth=inputs")
+
+
+def test_a_rewritten_question_loses_its_grades_and_a_tidied_one_keeps_them():
+    files = {
+        "m.pdf": builders.text_pdf("pump", "boiler"),
+        "questions.csv": "id,query\na,Pump  warranty?\nb,price of the boiler\n",
+        "judgments.csv": "query,page,grade,question\n"
+        "a,m.pdf#page=1,2,pump warranty\nb,m.pdf#page=1,2,price of the pump\n",
+    }
+    result = ask("eval", builders.write("bench", files), "--encoder=bm25")
+    assert grades(result) == {"a": {"m.pdf#page=1": 2}}
+
+
+@pytest.mark.parametrize(
+    ("mark", "model"),
+    [
+        ({"synthesizer_name": "single_hop"}, "model:ragas"),
+        ({"query_by": {"type": "ai", "model_name": "m"}}, "model:m"),
+        ({"query_by": {"type": "human"}}, None),
+    ],
+)
+def test_a_generated_test_set_is_marked_as_a_models(mark, model):
+    table = texts.jsonl(
+        [{"query": "seal", "reference_contexts": ["Replace the seal yearly"]} | mark]
+    )
+    files = {"m.pdf": builders.text_pdf("Replace the seal yearly"), "testset.jsonl": table}
+    (task,) = ask("eval", builders.write("bench", files), "--encoder=bm25")["tasks"]
+    assert task.get("model_judges") == (model and [model])

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -279,3 +280,29 @@ def test_parsed_pages_are_written_as_markdown(server):
     run("answer", "pages", *flags, "--out=parsed")
     assert Path("parsed/p.1.md").read_text() == "the pump is red"
     assert ask("score", "pages", "--answers=parsed")["declared"]["decoding"]["max_tokens"] == "8192"
+
+
+def test_grades_never_go_to_a_copy_of_the_folder(server, ranked):
+    shutil.copytree("docs", "backup/docs")
+    run("inspect", "backup/docs")
+    command = ["judge", "results", *writer.serve(server), "--top=1"]
+    assert "several folders" in run(*command, code=2).err
+    run(*command, "--from=docs", "--top=3")
+    assert list(Path().rglob("judgments.csv")) == [Path("docs/judgments.csv")]
+
+
+def test_a_deleted_question_is_not_drafted_again(server, printed):
+    command = ["questions", printed, *writer.serve(server), "--set=reads=text", "--count=3"]
+    run(*command)
+    header, deleted, *kept = Path("docs/questions.csv").read_text().splitlines()
+    Path("docs/questions.csv").write_text("\n".join([header, *kept]))
+    run(*command)
+    assert len(rows("docs/questions.csv")) == 3
+    assert deleted not in Path("docs/questions.csv").read_text()
+
+
+def test_a_query_for_which_nothing_is_found_counts_as_a_miss(server, printed):
+    Path("docs/queries.txt").write_text("pump\nzzzz\n")
+    run("eval", printed, "--encoder=bm25", "--out=review")
+    run("judge", "review", *writer.serve(server), "--set=reads=text")
+    assert ask("eval", printed, "--encoder=bm25")["score"] == 0.5

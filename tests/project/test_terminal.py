@@ -57,7 +57,7 @@ def test_progress_names_the_index_and_the_costs_explain_themselves():
     assert re.search(r"Compressing +12 pages in .*, for hac:k=4\n", first.err)
     assert "cached" not in first.out
     again = run(*command).out
-    assert re.search(r"hac:k=4 +[\d.]+% +[\d.]+%( +cached){4}", again)
+    assert re.search(r"hac:k=4 +[\d.]+% +[\d.]+% +cached +[\d.]+ +cached", again)
     assert "cached: not timed" in again
 
 

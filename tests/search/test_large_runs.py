@@ -17,6 +17,7 @@ from vdrfreeze.results import publish, result_vectors
 from vdrfreeze.retrieval import search
 from vdrfreeze.systems import imported_vectors
 from vdrfreeze.systems.late_interaction import LateInteraction
+from vdrfreeze.workspace import timing
 from vdrfreeze.workspace.store import refs, vector_store
 from vdrfreeze.workspace.store.refs import RefTable, VectorRef
 from vdrfreeze.workspace.store.vector_store import VectorStore
@@ -56,8 +57,9 @@ def test_the_languages_of_a_domain_share_one_pass_over_its_pages(new_home, monke
     passes = []
     command = [*three_languages(), "--index=full"]
     monkeypatch.setattr(VectorStore, "blocks", counted)
+    monkeypatch.setattr(timing, "of_each", lambda *_: [1.0])  # which searches for single queries
     together = ask(*command)
-    assert passes == [9, 9]  # all queries, and one more alone for the latency
+    assert passes == [9]
     assert together["run"]["computed"]["scoring"] == 6 * 9
     costs = [of_task["full"] for of_task in together["run"]["costs"].values()]
     assert [cost["queries_per_second"] > 0 for cost in costs] == [True] * 3
@@ -65,7 +67,7 @@ def test_the_languages_of_a_domain_share_one_pass_over_its_pages(new_home, monke
     new_home()
     monkeypatch.setattr(search.Search, "share", lambda *_: None)
     assert ask(*command)["result_id"] == together["result_id"]
-    assert len(passes) == 2 + 6
+    assert len(passes) == 1 + 3
 
 
 def test_a_result_that_could_be_too_large_to_verify_is_refused_before_the_work(monkeypatch):

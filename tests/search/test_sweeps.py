@@ -29,7 +29,8 @@ def test_each_index_reports_its_size_its_quality_and_its_costs():
     assert small["ratio_to_full"] == (4 * 8) / (40 * 16)
     assert small["gib_per_million_pages"] == 4 * 8 * 2 * 1e6 / 2**30
     assert small["ndcg_kept"] == small["metrics"]["ndcg@10"] / full["metrics"]["ndcg@10"]
-    assert [name for name, cost in costs.items() if not cost] == ["gpu_memory_bytes"]
+    assert all(costs[name] for name in ("build_seconds", "latency_seconds", "queries_per_second"))
+    assert costs["memory_bytes"] and not costs["gpu_memory_bytes"]
     assert "cached: not timed" in run(*command).out
 
 

@@ -280,18 +280,20 @@ def fetch_tasks(
 def remember_folder(store: Store, task: Task) -> None:
     """Note where a task's folder is, since a result has only its name."""
     if task.spec.source.folder:
-        store.cache.put({_folder_key(task): task.spec.source.folder})
+        seen = {*remembered_folders(store, task), Path(task.spec.source.folder).resolve()}
+        store.cache.put({_folder_key(task): sorted(map(str, seen))})
 
 
-def remembered_folder(store: Store, task: PinnedTask) -> Path | None:
-    """Return the folder in which this store last saw a task."""
+def remembered_folders(store: Store, task: PinnedTask) -> list[Path]:
+    """Return the folders in which this store has seen a task, and which are still there."""
     key = _folder_key(task)
-    folder = store.cache.get([key], str).get(key)
-    return Path(folder) if folder else None
+    return [
+        Path(one) for one in store.cache.get([key], list[str]).get(key, []) if Path(one).is_dir()
+    ]
 
 
 def _folder_key(task: PinnedTask) -> bytes:
-    return CacheKeys("folder").key(task.spec.name, *sorted(sensitive.page_files(task)))
+    return CacheKeys("folder", "all").key(task.spec.name, *sorted(sensitive.page_files(task)))
 
 
 def _fetch_files(

@@ -77,6 +77,11 @@ class GradeSources(Record, frozen=True):
         human = self.human
         return [page for page, _ in self.by_model if page not in human]
 
+    @property
+    def is_checked(self) -> bool:
+        """Whether a model graded some pages, and people have graded them all."""
+        return bool(self.by_model) and not self.unchecked
+
 
 class Judgment(Record, frozen=True):
     """One query's relevance grades, and its facets."""

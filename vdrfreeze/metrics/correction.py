@@ -54,10 +54,23 @@ def correct(by_people: Values, by_model: Values, is_checked: NDArray[np.bool_]) 
     values[is_checked] = means + total / n * widening * (residuals - residuals.mean(0))
     values[~is_checked] = means + total / len(others) * weight * (others - others.mean(0))
 
-    # With k checked, the variance is about var(y) / total + var(residuals) * (1 / k - 1 / total).
-    gain = y.var(0) / np.maximum(residuals.var(0), UNSEEN_ERROR**2 / n)
-    enough = np.ceil(total / (1 + (WORTH_NARROWING**2 - 1) * gain))
-    return Corrected(means, values, np.maximum(0, enough - n).astype(int).tolist())
+    worth = _worth_checking(y, residuals, total)
+    # The choice rests on the gap between the two best, which a model may judge worse than either.
+    gap = np.zeros((len(means), 1))
+    if len(means) > 1:
+        gap[np.argsort(-means)[:2], 0] = 1, -1
+    if (y @ gap).any() or (by_model @ gap).any():
+        worth = np.where(
+            gap[:, 0], np.maximum(worth, _worth_checking(y @ gap, residuals @ gap, total)), worth
+        )
+    return Corrected(means, values, worth.tolist())
+
+
+def _worth_checking(y: Values, residuals: Values, total: int) -> NDArray[np.int_]:
+    """With k checked, the variance is about var(y) / total + var(residuals) * (1/k - 1/total)."""
+    gain = y.var(0) / np.maximum(residuals.var(0), UNSEEN_ERROR**2 / len(y))
+    enough: Values = np.ceil(total / (1 + (WORTH_NARROWING**2 - 1) * gain))
+    return np.maximum(0, enough - len(y)).astype(int)
 
 
 def intervals(

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Protocol
 
 import msgspec
+from msgspec.structs import replace
 
 from vdrfreeze.choices import TextMode
 from vdrfreeze.errors import BadInput, CheckFailed
@@ -26,6 +27,7 @@ from vdrfreeze.workspace.snapshot import Snapshot
 from vdrfreeze.workspace.sources.listing import FileRequest
 from vdrfreeze.workspace.store.cache import CacheKeys
 from vdrfreeze.workspace.store.home import Store
+from vdrfreeze.workspace.timing import Call
 from vdrfreeze.workspace.workspace import Workspace
 
 Unit = Literal["page", "query"]
@@ -80,13 +82,20 @@ class Prices(Settings, frozen=True):
     query_price: Price | None = None
     page_price: Price | None = None
 
+    def of(self, sent: Traffic) -> Traffic:
+        """Return what would be sent, with its cost if there is any price."""
+        rates = (self.price and self.price / 1e6, self.query_price, self.page_price)
+        amounts = zip(rates, (sent.tokens, sent.queries, sent.pages), strict=True)
+        costs = [rate * amount for rate, amount in amounts if rate is not None]
+        return replace(sent, cost=sum(costs) if costs else None)
+
 
 @dataclass
 class CallMeter:
     """What was seen of the calls to a model that may be paid for."""
 
     prices: Prices | None = None  # None: it counts no tokens
-    seconds: list[float] = field(default_factory=list)  # for one query alone, or for one pair
+    calls: list[Call] = field(default_factory=list)  # for one query alone, or for a query's pairs
     tokens: defaultdict[Unit, float] = field(default_factory=lambda: defaultdict(float))
     inputs: Counter[Unit] = field(default_factory=Counter)
 

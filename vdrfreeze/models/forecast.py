@@ -54,6 +54,7 @@ class Traffic(Record, frozen=True):
     tokens: int
     pages: int = 0  # or chunks, or pairs
     queries: int = 0
+    cost: float | None = None  # at the prices that were set
 
 
 class Forecast(Record, frozen=True):

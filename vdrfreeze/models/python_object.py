@@ -31,6 +31,7 @@ from vdrfreeze.workspace.machine import GPU_BATCH, Machine
 from vdrfreeze.workspace.runtime.graph import OutOfMemory
 from vdrfreeze.workspace.store.cache import CacheKeys
 from vdrfreeze.workspace.store.home import Store
+from vdrfreeze.workspace.timing import Call
 from vdrfreeze.workspace.workspace import Workspace
 
 ROUNDING = 1e-6  # outputs that differ by less are the same, even if no noise was seen
@@ -92,7 +93,7 @@ class ObjectModel(Model):
     def recorded(cls, ws: Workspace, record: SystemRecord, copies: Sequence[Path]) -> Self:
         raise Unavailable(
             f"the encoder {record.name} was a Python object, which a manifest cannot hold",
-            "Pass it to vdrfreeze.verify, or to vdrfreeze.evaluate with an empty VDRFREEZE_HOME.",
+            "In Python, give the object as `encoder` to vdrfreeze.evaluate, verify or encode.",
         )
 
     def check(self, store: Store, machine: Machine) -> list[Check]:
@@ -170,7 +171,7 @@ class ObjectModel(Model):
         alone = np.array([[self._encoder.score_pairs([pair])[0] for pair in pairs]])
         noise = probes.NOISE_FACTOR * probes.distance([first], [second])
         self.is_listwise = probes.distance([first], [alone]) > max(noise, BATCHING)
-        self._encoder.meter.seconds.clear()  # of the probes, which are unlike real pages
+        self._encoder.meter.calls.clear()  # of the probes, which are unlike real pages
         if self.is_listwise:
             self._batch_size = limits.DOCUMENT_PAGES  # a list is never split
         for unit in ("page", "query"):
@@ -241,7 +242,7 @@ class ExternalEncoder:
         start = time.perf_counter()
         outputs = self._call("encode_queries", queries)
         if list(queries) == [checking.QUERIES[1]]:  # a probe, alone, and after one that warms it
-            self.meter.seconds.append(time.perf_counter() - start)
+            self.meter.calls.append(Call(1, time.perf_counter() - start))
         return outputs
 
     def score_pairs(self, pairs: Sequence[tuple[str, Any]]) -> list[float]:
@@ -251,7 +252,7 @@ class ExternalEncoder:
             pages = [page for _, page in own]
             start = time.perf_counter()
             given = self._model(query, pages)
-            self.meter.seconds.append((time.perf_counter() - start) / len(pages))
+            self.meter.calls.append(Call(len(pages), time.perf_counter() - start))
             try:
                 scores += _matrix(given).reshape(len(pages)).tolist()
             except (TypeError, ValueError) as error:

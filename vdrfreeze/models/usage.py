@@ -11,7 +11,7 @@ from vdrfreeze.workspace.workspace import Workspace
 Item = TypeVar("Item")
 
 
-class Usage(NamedTuple):
+class Consumption(NamedTuple):
     """What one query or page takes of a served model."""
 
     tokens: float | None = None
@@ -32,23 +32,23 @@ def query_seconds(
     needed anyway.
     """
     if model.meter:
-        seconds, model.meter.seconds = model.meter.seconds, []
+        calls, model.meter.calls = model.meter.calls, []
         subject = [model.cache_keys("query", None).key().hex(), model.runs_on(ws)]
-        return [one * pairs for one in timing.seen(ws, subject, seconds)]
+        return timing.seen(ws, subject, calls, pairs)
     if ws.cluster or not items:
         return None
     return timing.kept(ws, subject, partial(timing.of_each, work, items))
 
 
-def of(ws: Workspace, model: Model, unit: Unit, subject: object, inputs: float) -> Usage:
+def of(ws: Workspace, model: Model, unit: Unit, subject: object, inputs: float) -> Consumption:
     """Return the tokens and the money for a query or a page, which is so many inputs."""
     meter = model.meter
     if meter is None or meter.prices is None:
-        return Usage()
+        return Consumption()
     counted = "page" if model.gives == "pair score" else unit
     each = timing.rate(ws, ["tokens", subject], meter.tokens[counted], meter.inputs[counted])
     tokens = each * inputs if each else None
     price, by_unit = meter.prices.price, getattr(meter.prices, f"{unit}_price")
     if (price is None and by_unit is None) or (price and tokens is None and by_unit is None):
-        return Usage(tokens)
-    return Usage(tokens, (price or 0) * (tokens or 0) / 1e6 + (by_unit or 0))
+        return Consumption(tokens)
+    return Consumption(tokens, (price or 0) * (tokens or 0) / 1e6 + (by_unit or 0))

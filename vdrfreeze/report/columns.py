@@ -115,6 +115,7 @@ COLUMNS = [
     Column("seconds_per_query", "query", _stated(attrgetter("seconds_per_query")), duration),
     *COSTS,
 ]
+STATED = {"seconds_per_query", *(column.key for column in COSTS)}  # which no id covers
 
 
 def figures(scores: Sequence[Scored], weights: Sequence[float] = (1,)) -> dict[str, float | None]:

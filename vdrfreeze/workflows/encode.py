@@ -56,7 +56,7 @@ def pages(ws: Workspace, path: Path, given: Sequence[NewPage], options: EncodeOp
     """Return a row for each page or chunk, in order. A file may have many pages."""
     scored = _scored(path, options)
     own = scored.read(ws.store, options.copies)
-    are_texts = [isinstance(one, str) and not one.lower().endswith(pool.SUFFIXES) for one in given]
+    are_texts = list(map(_is_text, given))
     if any(are_texts) and not all(are_texts):
         raise BadInput(
             "the pages are partly text, and partly files or images", "Give one kind at a time."
@@ -76,6 +76,12 @@ def pages(ws: Workspace, path: Path, given: Sequence[NewPage], options: EncodeOp
         )
         by_part[name] = [page_row(new.base, *row) for row in rows]
     return _joined(scored, by_part, ("id", "document", "page"))
+
+
+def _is_text(page: NewPage) -> bool:
+    return isinstance(page, str) and not (
+        page.lower().endswith(pool.SUFFIXES) or os.path.lexists(page)
+    )
 
 
 def _scored(path: Path, options: EncodeOptions) -> Scored:
@@ -119,10 +125,11 @@ def _of_documents(store: Store, like: ProtocolTask, documents: Sequence[NewPage]
         if isinstance(document, Image.Image):
             data = as_png(images.to_rgb(document, like.protocol.images).image)
             pins.append(Pin(f"{number}.png", store.blobs.put([data]), len(data)))
-        elif isinstance(document, str | os.PathLike) and Path(document).is_file():
+        elif Path(document).is_file() and str(document).lower().endswith(pool.SUFFIXES):
             pins.append(store.add_file(Path(document).name, Path(document)))
         else:
-            raise Unavailable(f"there is no file {document}", "Give paths, Pillow images or texts.")
+            advice = "Give the path of each PDF or image, or Pillow images, or texts."
+            raise Unavailable(f"{document} is not a PDF or an image file", advice)
         found += query_list.read(spec, {"documents": pins[-1:]}, store.path_of).pages
     if len({page.id for page in found}) < len(found):
         raise BadInput("two of the files have the same name", "Give them in separate calls.")

@@ -15,6 +15,7 @@ from vdrfreeze.benchmarks import unlabelled
 from vdrfreeze.benchmarks.prepare import PreparedTasks, prepare_tasks
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.catalog import identity
+from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Source
 from vdrfreeze.formats.benchmark import data_id
 from vdrfreeze.formats.findings import Finding
@@ -87,6 +88,9 @@ def evaluate(
 
 def unsigned(ws: Workspace, plan: Plan) -> dict[str, Any]:
     """Return what --json would print, but keep no vectors and sign no folder."""
+    if unjudged := unlabelled.with_queries(ws.fetcher, plan.tasks.benches):
+        problem = f"the queries of {unjudged.name} have no judgments, so there is no score"
+        raise BadInput(problem, "Run `vdrfreeze eval` on it, and then `label` or `judge`.")
     passing = ws.passing()
     members = {
         label: one._replace(out=passing.store.root / "results" / str(number))
@@ -121,7 +125,9 @@ def as_json(result: Result) -> dict[str, Any]:
     for task, shown in zip(manifest.tasks, document["tasks"], strict=True):
         shown["borrowed_name"] = identity.borrows_name(task)
         for scored, figures in zip(result.scores(task.name), shown["results"], strict=True):
-            figures |= derived.trade_off(task, scored.score)._asdict() | columns.figures([scored])
+            figures |= derived.trade_off(task, scored.score)._asdict()
+            own = columns.figures([scored])  # of which the costs vary, and so stay under "run"
+            figures |= {key: own[key] for key in own if key not in columns.STATED}
     group = entries.groups([result])[0]
     metric = board.own_metric(group)
     return {

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from random import Random
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from vdrfreeze.workspace.store.cache import CacheKeys
 from vdrfreeze.workspace.workspace import Workspace
@@ -14,6 +14,13 @@ QUERIES = 30  # of a task, the same for every system
 # Timing stops early once it has so many queries and has taken so many seconds.
 ENOUGH = ((15, 1), (7, 3), (3, 30))
 DIGITS = 3
+
+
+class Call(NamedTuple):
+    """One call to a model."""
+
+    inputs: int
+    seconds: float
 
 
 def sample(items: Sequence[Item]) -> list[Item]:
@@ -47,13 +54,19 @@ def kept(
     return seconds
 
 
-def seen(ws: Workspace, subject: object, seconds: Sequence[float]) -> list[float]:
-    """Add times that were seen during work that was needed anyway, and return the latest."""
-    key = _key(ws, subject)
-    latest = [*ws.store.cache.get([key], list[float]).get(key, []), *seconds][-QUERIES:]
-    if seconds:
-        ws.store.cache.put({key: latest})
-    return latest
+def seen(ws: Workspace, subject: object, calls: Sequence[Call], inputs: float) -> list[float]:
+    """Return times for so many inputs, from calls that were needed anyway: now, or else earlier.
+
+    A call has a fixed cost too, so only those count whose size is nearest.
+    """
+    key = _key(ws, ["calls", subject])
+    earlier = ws.store.cache.get([key], list[Call]).get(key, [])
+    sizes = {call.inputs for call in calls}
+    known = [*calls[-QUERIES:], *(call for call in earlier if call.inputs not in sizes)]
+    if calls:
+        ws.store.cache.put({key: known})
+    nearest = min((call.inputs for call in known), key=lambda n: abs(n - inputs), default=0)
+    return [call.seconds * inputs / nearest for call in known if call.inputs == nearest]
 
 
 def rate(ws: Workspace, subject: object, amount: float | None, units: float) -> float | None:

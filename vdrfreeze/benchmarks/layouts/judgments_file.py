@@ -40,7 +40,7 @@ COLUMNS = Columns(
     },
 )
 FINDINGS = {
-    "stale-judgments": "judgments of a question or a page that the task no longer has, left out",
+    "stale-judgments": "judgments whose page or question is gone or rewritten, left out",
     "disputed-judgments": "pages that people graded differently, whose last grade holds",
     "reworded-queries": "questions that a person has reworded",
     "dropped-queries": "questions that a person has dropped",
@@ -181,20 +181,22 @@ class _Queries:
     """Finds the query that a row is about."""
 
     def __init__(self, queries: Sequence[Query]) -> None:
-        self._by_id = {query.id: query for query in queries}
-        self._ids = names.Names(self._by_id, names.IDS)
-        self._by_text = {tuple(query.text.split()): query.id for query in reversed(queries)}
+        self._words = {query.id: _words(query.text) for query in queries}
+        self._ids = names.Names(self._words, names.IDS)
+        self._by_words = {words: query for query, words in reversed(self._words.items())}
 
     def find(self, row: TableRow) -> str | None:
-        """Return its id. One that is a row's number moves with the rows, so the text decides."""
+        """Return its id. Rows move and questions are rewritten, so the text decides, if given."""
         found = self._ids.find(text.unguarded(cells.identifier(row, "query-id")), row.origin)
-        words = tuple((_cell(row, "query") or "").split())
-        query = self._by_id[found] if found else None
-        if not words or (
-            query and (query.id != str(query.row) or words == tuple(query.text.split()))
-        ):
+        words = _words(_cell(row, "query") or "")
+        if not words or (found and words == self._words[found]):
             return found
-        return self._by_text.get(words)
+        return self._by_words.get(words)
+
+
+def _words(question: str) -> tuple[str, ...]:
+    """Return what stays of a question when only its case, spacing or final mark is mended."""
+    return tuple(question.casefold().rstrip("?？.。 ").split())  # noqa: RUF001
 
 
 def _cell(row: TableRow, key: str) -> str | None:

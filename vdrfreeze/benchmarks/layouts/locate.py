@@ -142,8 +142,15 @@ def local_card(source: Source) -> str:
 def _judgments(spec: TaskSpec, paths: Sequence[str]) -> list[str]:
     """Return a folder's file of judgments, if it has one."""
     folder = spec.source_of(judgments_file.ROLE).folder
-    found = matching(judgments_file.NAME, paths) if folder else []
-    return [p for p in found if judgments_file.is_one(Pin(p, "", 0), Path(folder or "", p))]
+    found = [
+        path
+        for path in first_match([judgments_file.NAME, f"judgments.{WORKBOOK}"], paths)
+        if folder and judgments_file.is_one(Pin(path, "", 0), Path(folder, path))
+    ]
+    if found and found[0].lower() != judgments_file.NAME:
+        problem = f"{spec.source}: {found[0]} holds grades, which are kept only as CSV"
+        raise BadInput(problem, f"Save it as {judgments_file.NAME}.")
+    return found
 
 
 def _only_data_set(spec: TaskSpec, paths: Sequence[str]) -> list[str]:

@@ -11,6 +11,7 @@ from vdrfreeze.benchmarks.tables.headers import Columns, Header, plain
 from vdrfreeze.benchmarks.tables.reader import TableRow
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.benchmark import TaskSpec
+from vdrfreeze.formats.ranking import MODEL
 
 EVIDENCE = ("evidence", "evidences")  # a list of records, each with a document and a page
 DOCUMENT = (
@@ -64,6 +65,8 @@ def columns(spec: TaskSpec, review: bool) -> Columns:
         "evidence": EVIDENCE,
         "quotes": QUOTES,
         "published-id": ("financebench_id",),
+        "writer": ("query_by", "synthesizer_name"),  # LlamaIndex's and Ragas's
+        "quoted-answer": ("reference",),
     }
     return Columns(
         required | cells.filter_columns(spec), optional | cells.side_columns(spec, review)
@@ -120,7 +123,18 @@ def _cited(question: TableRow, rows: Iterator[TableRow]) -> Iterator[TableRow]:
             row.cells.setdefault("pages", None)
         if "published-id" in row.cells:
             row.cells["id"] = row.cells["published-id"]
+        if "quoted-answer" in row.cells:
+            row.cells["answer"] = row.cells["quoted-answer"]
+        if model := _model(row.cells.get("writer")):
+            row.cells["facet:drafted_by"] = MODEL + model
         yield row
+
+
+def _model(writer: object) -> str | None:
+    """Return the model that wrote a question, as a tool that generates them records it."""
+    if isinstance(writer, dict):
+        return str(writer.get("model_name") or "unnamed") if writer.get("type") == "ai" else None
+    return "ragas" if writer else None
 
 
 def _drop_lookalike_columns(
@@ -146,6 +160,8 @@ def _drop_lookalike_columns(
         "document": has_document or has_evidence,
         "quotes": has_quotes,
         "evidence": has_evidence,
+        "writer": has_quotes,
+        "quoted-answer": has_quotes and "answer" not in found,
         "published-id": has_evidence and "id" not in found,
         "grade": is_chosen or _holds_grades(found.get("grade", ""), rows),
     }

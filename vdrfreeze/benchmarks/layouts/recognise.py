@@ -19,7 +19,8 @@ def layout_of(folder: str, paths: Sequence[str], spec_for: SpecFor) -> Layout:
         raise BadInput(f"{folder} is empty", locate.FOLDER_ADVICE)
     suggested = list(dict.fromkeys(_suggested(paths)))
     if llama_index.files_in(spec_for("beir"), paths):
-        suggested.append("beir")
+        has_questions = first_match(locate.PATTERNS["questions"], paths)
+        suggested.insert(len(suggested) if has_questions else 0, "beir")
     if not suggested:
         raise BadInput(f"{folder} holds no benchmark", locate.FOLDER_ADVICE, describe_found(paths))
     if len(suggested) == 1:

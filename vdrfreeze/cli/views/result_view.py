@@ -376,4 +376,5 @@ def _work(forecast: Forecast | None) -> str:
 def _traffic(sent: Traffic) -> str:
     content = f"{counted(sent.pages, 'page')} and {counted(sent.queries, 'query')}"
     tokens = f", about {counted(sent.tokens, 'token')} of text" if sent.tokens else ""
-    return f"up to {content} to {sent.host}, in {counted(sent.requests, 'request')}{tokens}"
+    cost = "" if sent.cost is None else f", at a cost of about {sent.cost:,.4g}"
+    return f"up to {content} to {sent.host}, in {counted(sent.requests, 'request')}{tokens}{cost}"

@@ -89,6 +89,7 @@ class ServedModel(Model):
     ) -> None:
         self._ws = ws
         self._server = server
+        self._prices = prices
         self.meter = self._meter = CallMeter(prices)
         self.name = server.name
         self.settings = _with_defaults(server, asked)
@@ -135,7 +136,8 @@ class ServedModel(Model):
             raise CheckFailed(f"{name!r} is not a served model")
         connection = convert({"url": record.origin.get("url")}, Connection, "the address", "")
         asked = convert(settings, ServedSettings, "the model's settings", "")
-        return cls(ws, Server(ws, name, connection, is_recorded=True), asked, Prices())
+        prices = convert(record.origin.get("prices", {}), Prices, "the prices", "")
+        return cls(ws, Server(ws, name, connection, is_recorded=True), asked, prices)
 
     @classmethod
     def takes(cls, given: str, key: str) -> bool:
@@ -150,6 +152,8 @@ class ServedModel(Model):
         settings = {"model": self.name} | msgspec.to_builtins(self.settings)
         seen = {role: generation.id for role, generation in self._generations.items()}
         origin = {"url": self._server.url, "probes": seen}
+        if self._prices != Prices():
+            origin["prices"] = msgspec.to_builtins(self._prices)
         kind = "served" if self.reads == PIXELS else "text-served"
         return SystemRecord(kind, self.name, system_id(settings, []), settings, origin=origin)
 
@@ -177,7 +181,8 @@ class ServedModel(Model):
             items += [self._item("query", query) for query in queries]
         tokens = sum(tokens_in(given) + tokens_in(asked.query or "") for _, asked, given in items)
         requests = len(self._server.batches(items))
-        return Traffic(self._server.host, requests, tokens, len(inputs), len(set(queries)))
+        sent = Traffic(self._server.host, requests, tokens, len(inputs), len(set(queries)))
+        return self._prices.of(sent)
 
     def loader(self) -> Self:
         return self
@@ -233,7 +238,7 @@ class ServedModel(Model):
         )
         while pending:
             items = [self._item(role, given, query) for _, query, given in pending]
-            timed = self._meter.seconds if self.gives == "pair score" else None
+            timed = self._meter.calls if self.gives == "pair score" else None
             replies = self._server.replies(items, self.cache_keys(role, None), self._checked, timed)
             self._meter.tokens[role] += sum(reply.tokens for reply in replies)
             refused: list[tuple[int, str | None, Input]] = []
@@ -335,7 +340,7 @@ class ServedModel(Model):
         items = [self._item(role, one, query) for one in inputs for query in queries]
         if role == "query":  # one after the other, so that the second shows a warm query's time
             replies = self._server.replies(items[:1], None)
-            replies += self._server.replies(items[1:], None, timed=self._meter.seconds)
+            replies += self._server.replies(items[1:], None, timed=self._meter.calls)
         else:
             replies = self._server.replies(items, None)
         if refused := next((reply for reply in replies if reply.shape is None), None):

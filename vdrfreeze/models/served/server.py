@@ -24,6 +24,7 @@ from vdrfreeze.workspace import hosts
 from vdrfreeze.workspace.sources.calls import Caller, TooLong
 from vdrfreeze.workspace.sources.dry_fetcher import NotDownloaded
 from vdrfreeze.workspace.store.cache import CacheKeys
+from vdrfreeze.workspace.timing import Call
 from vdrfreeze.workspace.workspace import Workspace
 
 REQUEST_BYTES = 12 * limits.MIB  # of images, which base64 makes a third larger
@@ -145,11 +146,11 @@ class Server:
         items: Sequence[Item],
         cache_keys: CacheKeys | None,
         check: Callable[[Reply], object] = lambda _: None,
-        timed: list[float] | None = None,
+        timed: list[Call] | None = None,
     ) -> list[Reply]:
         """Return each item's reply. With `cache_keys`, each that passes `check` is stored.
 
-        Until `timed` has a few, requests are sent alone, and it gets their seconds for one item.
+        Until `timed` has a few, requests are sent alone, and it gets their times.
         """
         keys = {item: _key(cache_keys or CacheKeys("served reply"), item) for item in items}
         known = self._ws.store.cache.get(keys.values(), Reply) if cache_keys else {}
@@ -157,11 +158,11 @@ class Server:
         unsaved: deque[tuple[bytes, Reply]] = deque()
         saving = threading.Lock()
 
-        def send(batch: list[Item], times: list[float] | None = None) -> None:
+        def send(batch: list[Item], times: list[Call] | None = None) -> None:
             try:
                 arrived, seconds = self._call(batch)
                 if times is not None:
-                    times.append(seconds / len(batch))
+                    times.append(Call(len(batch), seconds))
                 for reply in arrived:
                     check(reply)
             except TooLong as error:

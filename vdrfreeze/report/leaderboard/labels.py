@@ -46,7 +46,7 @@ def of(group: Contenders, metric: str, values: Sequence[Values]) -> Labelling:
     agreement = []
     for number, (task, _, judgments) in enumerate(group.judged()):
         sources = [one.sources or GradeSources(cited=one.grades) for one in judgments]
-        is_checked = np.array([_is_checked(one) for one in sources])
+        is_checked = np.array([one.is_checked for one in sources])
         checked += int(is_checked.sum())
         for one in sources:
             human = dict(one.by_people)
@@ -134,10 +134,6 @@ def sentences(labels: Labelling, queries: int) -> Iterator[str]:
         beyond_chance = "" if kappa is None else f" (kappa {kappa:.2f})"
         share = f"{same:.0%} of {counted(len(pairs), 'page')}"
         yield f"People gave the model's grade to {share}{beyond_chance}."
-
-
-def _is_checked(sources: GradeSources) -> bool:
-    return not sources.unchecked and bool(sources.by_model)
 
 
 def _unchecked_grades(sources: Sequence[GradeSources]) -> list[dict[str, int]]:

@@ -44,7 +44,8 @@ def section(standing: Standing, level: int) -> Iterator[Block]:
         ]
         for row, point in zip(board.rows, points, strict=True)
     ]
-    figures = [f">{metric}", ">top 10 shared with full", ">GiB per million pages"]
+    ranked_by = metric if board.rows[0].corrected is None else f"corrected {metric}"
+    figures = [f">{ranked_by}", ">top 10 shared with full", ">GiB per million pages"]
     headers = ["system", "index", *figures, "Pareto front"]
     yield Fold("The points, with the size of a million pages", [Table(headers, rows)])
 

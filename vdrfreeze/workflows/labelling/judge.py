@@ -65,6 +65,7 @@ def _judge(ws: Workspace, chat: Chat, pooled: Pooled) -> Judging:
     about = (task.spec.name, str(pooled.sheet.path), digest, len(pairs))
     if ws.is_dry:
         return Judging(*about, {}, 0, is_apart, chat.traffic(prompts))
+    checked = _checked(pooled)
     rows, unread = [], []
     counts = dict.fromkeys(GRADES, 0)
     for (query, page), said in zip(pairs, chat.ask("Judging", prompts), strict=True):
@@ -76,9 +77,18 @@ def _judge(ws: Workspace, chat: Chat, pooled: Pooled) -> Judging:
         else:
             unread.append(said)
     pooled.sheet.add(rows)
+    if reopened := checked - _checked(pooled):
+        ws.reporter.warn(
+            f"{counted(len(reopened), 'query')} that people had checked got new pages. "
+            "Run `label` on the same results, or the correction loses them"
+        )
     if unread:
         ws.reporter.warn(f"{counted(len(unread), 'pair')} stay unjudged: {faults(unread)}")
     return Judging(*about, counts, len(unread), is_apart)
+
+
+def _checked(pooled: Pooled) -> set[str]:
+    return {q.id for q in pooled.graded(pooled.entered()) if q.sources and q.sources.is_checked}
 
 
 def _new_pairs(pooled: Pooled) -> Iterator[tuple[Query, str]]:

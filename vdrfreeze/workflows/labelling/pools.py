@@ -61,6 +61,12 @@ class Pooled:
             judgments_file.read(self.task, Pin(path.name, "", 0), path) if self.sheet.exists else []
         )
 
+    def fill_empty_pools(self) -> None:
+        """Give a query for which nothing was found any page, or it would not count as a miss."""
+        for query, found in self.pages.items():
+            if not found and not self.queries[query].grades:
+                found[self.task.pages[0].id] = None
+
     def graded(self, entered: Sequence[Entered]) -> list[Query]:
         """Return the queries that are pooled and not dropped, as these rows leave them."""
         queries = judgments_file.all_queries(judgments_file.apply(self.task, entered))
@@ -86,7 +92,7 @@ def pooled(ws: Workspace, options: PoolOptions) -> list[Pooled]:
     by_place: dict[tuple[str, Path], Pooled] = {}
     for task, rankings in _rankings(options.results):
         folder = _folder(ws.store, task, options.copies)
-        path = folder / judgments_file.NAME if folder else options.out or Path(judgments_file.NAME)
+        path = _file_in(folder) if folder else options.out or Path(judgments_file.NAME)
         if folder and options.out:
             raise BadInput(f"the judgments of {task.spec.name} go in {path}", "Leave out --out.")
         if (task.spec.name, path) not in by_place:
@@ -102,6 +108,8 @@ def pooled(ws: Workspace, options: PoolOptions) -> list[Pooled]:
                     own.pages[now_called[query]].update(dict.fromkeys(kept))
     if not any(own.pages for own in by_place.values()):
         raise BadInput("these results rank none of today's queries", "Score the systems again.")
+    for own in by_place.values():
+        own.fill_empty_pools()
     return list(by_place.values())
 
 
@@ -129,11 +137,21 @@ def _folder(store: Store, task: PinnedTask, copies: Sequence[Path]) -> Path | No
     name = task.spec.source.folder
     if name is None or task.spec.layout == "paired":
         return None
-    places = [*copies, lock.remembered_folder(store, task), Path(name)]
-    folder = next((place for place in places if place and place.is_dir()), None)
-    if folder is None:
+    places = [one for one in copies if one.is_dir()][:1] or lock.remembered_folders(store, task)
+    if len(places) > 1:
+        problem = f"several folders hold the documents of {name}"
+        raise BadInput(
+            problem, "Name the one for the grades with --from DIR.", list(map(str, places))
+        )
+    if not places and not Path(name).is_dir():
         raise Unavailable(f"the folder {name} is not here", "Name it with --from DIR.")
-    return folder
+    return places[0] if places else Path(name)
+
+
+def _file_in(folder: Path) -> Path:
+    """Return a folder's file of judgments, in whatever case it is spelt."""
+    own = (path for path in folder.iterdir() if path.name.lower() == judgments_file.NAME)
+    return next(own, folder / judgments_file.NAME)
 
 
 def _as_it_is(

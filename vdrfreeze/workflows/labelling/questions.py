@@ -30,6 +30,7 @@ from vdrfreeze.retrieval.bm25.terms import ByScript
 from vdrfreeze.workflows.labelling import material
 from vdrfreeze.workflows.labelling.sheet import Cells, OwnSheet
 from vdrfreeze.workspace.sources import folders
+from vdrfreeze.workspace.store.cache import CacheKeys
 from vdrfreeze.workspace.workspace import Workspace
 
 NAME = "questions.csv"
@@ -123,7 +124,10 @@ def draft(ws: Workspace, chat: Chat, options: QuestionOptions) -> Drafted:
     chat.server.admit(task)
     sheet = _sheet(ws, task, options)
     earlier = [row["query"] for row in sheet.rows()]
-    writer = _Writer(ws, chat, task, options, earlier)
+    # The store remembers all that the file has had, so that a deleted question does not return.
+    key = CacheKeys("folder", "drafted").key(str(sheet.path.resolve()))
+    ever = [*earlier, *(ws.store.cache.get([key], list[str]).get(key, []) if earlier else ())]
+    writer = _Writer(ws, chat, task, options, ever)
     wanted = options.wanted - len(earlier)
     used = Counter((row["document"], row["pages"]) for row in sheet.rows())
     turns = islice(_spread(task.pages, options.seed), len(earlier) + ATTEMPTS * options.wanted)
@@ -136,6 +140,8 @@ def draft(ws: Workspace, chat: Chat, options: QuestionOptions) -> Drafted:
         rows = writer.write(batch)
         sheet.add(rows)
         added += len(rows)
+        ever = list(dict.fromkeys([*ever, *(row["query"] for row in rows)]))
+        ws.store.cache.put({key: ever})
     if writer.unread:
         ws.reporter.warn(
             f"{counted(len(writer.unread), 'reply')} could not be read: {faults(writer.unread)}"
