@@ -37,7 +37,10 @@ test-ray *arguments:
 bench result="": export-env
     .venv-export/bin/python scripts/bench.py
     .venv-export/bin/python scripts/bench_encoders.py
+    .venv-export/bin/python scripts/bench_ocr.py
+    .venv-export/bin/python scripts/bench_overlap.py
     .venv-export/bin/python scripts/bench_served.py
+    .venv-export/bin/python scripts/bench_shards.py
     .venv-export/bin/python scripts/bench_search.py random small wide {{ if result == "" { "" } else { "real " + quote(result) } }}
 
 # Published figures beside ours: docs/reproductions.md

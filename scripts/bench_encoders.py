@@ -1,11 +1,14 @@
 """Race exported graphs against PyTorch, and measure their memory. `just bench` runs this.
 
 Both sides get the same inputs and one thread, in float32. They take turns, and each keeps its least
-CPU time. Arguments choose among siglip, smolvlm, colbert and memory. It downloads 1.8 GB of models.
+CPU time. Arguments choose among siglip, smolvlm, colbert, int8 and memory. It downloads about 2 GB.
 """
 
+import shutil
 import sys
 import time
+import timeit
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -128,6 +131,27 @@ def bench_colbert(folder):
     )
 
 
+def bench_int8(folder):
+    from vdrfreeze.models.export import int8
+    from vdrfreeze.models.export.text_model import TextModel
+
+    checkpoint = download("sentence-transformers/all-MiniLM-L6-v2", folder)
+    exported = TextModel(checkpoint, "bi-encoder")
+    exported.write_tokenizer(folder)
+    exported.write_graphs(folder, float16=False)
+    shutil.copytree(folder, folder / "int8", ignore=shutil.ignore_patterns("checkpoint"))
+    int8.quantize(folder / "int8/model.onnx")
+    page = PageInput("", PageText(source="provided", text=parity.TEXTS[1]))
+    seconds = []
+    for own in (folder, folder / "int8"):
+        model = families.start(Package(exported.spec(checkpoint), own, CPU))
+        work = partial(model.encode_pages, [model.prepare(page)])
+        seconds.append(min(timeit.repeat(work, timer=time.process_time, repeat=30, number=1)))
+    print(
+        f"  MiniLM, a page: int8 is {seconds[0] / seconds[1]:.2f}x as fast as float32", flush=True
+    )
+
+
 def bench_memory(folder):
     """Run two blocks of Qwen2.5-VL's full width, one with windows and one without."""
     from transformers.models.qwen2_5_vl import modeling_qwen2_5_vl as qwen
@@ -147,6 +171,7 @@ BENCHES = {
     "siglip": bench_siglip,
     "smolvlm": bench_smolvlm,
     "colbert": bench_colbert,
+    "int8": bench_int8,
     "memory": bench_memory,
 }
 

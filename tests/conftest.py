@@ -33,6 +33,7 @@ def hub(tmp_path, monkeypatch):
     server = Hub()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("VDRFREEZE_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "home-state"))
     monkeypatch.setenv("HF_ENDPOINT", server.url)
     monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")

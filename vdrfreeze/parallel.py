@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from itertools import islice
 from multiprocessing import resource_tracker
 from multiprocessing.context import SpawnContext, SpawnProcess
+from queue import SimpleQueue
 from typing import TypeVar
 
 from vdrfreeze.errors import Unavailable
@@ -55,6 +56,35 @@ def in_threads(
     if workers == 1:
         return map(work, items)
     return _in_order(ThreadPoolExecutor(workers), work, items, max(2 * workers, ahead))
+
+
+def consumed_behind(
+    consume: Callable[[Iterator[Item]], Outcome], items: Iterable[Item], ahead: int
+) -> Outcome:
+    """Return `consume(items)`, which runs in another thread while this one makes the next items.
+
+    If making an item fails, or is interrupted, those before it are still consumed.
+    """
+    waiting: SimpleQueue[tuple[Item] | None] = SimpleQueue()
+    room = threading.Semaphore(ahead)
+
+    def taken() -> Iterator[Item]:
+        while entry := waiting.get():
+            room.release()
+            yield entry[0]
+
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            outcome = pool.submit(consume, taken())
+            outcome.add_done_callback(lambda _: room.release())
+            for item in items:
+                waiting.put((item,))
+                room.acquire()
+                if outcome.done():  # it has failed
+                    break
+        finally:
+            waiting.put(None)
+    return outcome.result()
 
 
 def in_processes(

@@ -20,6 +20,11 @@ def keys_folder() -> Path:
     return Path(_home() or platformdirs.user_config_dir("vdrfreeze")) / "keys"
 
 
+def secret_file() -> Path:
+    """Return a file that is the user's alone. It is never in VDRFREEZE_HOME, which gets shared."""
+    return platformdirs.user_state_path("vdrfreeze") / "private" / "secret"
+
+
 def _home() -> Path | None:
     home = os.environ.get("VDRFREEZE_HOME")
     return Path(home).expanduser() if home else None

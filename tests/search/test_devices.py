@@ -3,6 +3,7 @@
 import threading
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 
@@ -14,6 +15,7 @@ from vdrfreeze.errors import Unavailable
 from vdrfreeze.models.running import Runner
 from vdrfreeze.progress import Reporter
 from vdrfreeze.retrieval import kernels, on_device
+from vdrfreeze.workspace.machine import Machine
 from vdrfreeze.workspace.runtime import devices, memory
 from vdrfreeze.workspace.runtime.graph import CPU, Device, Graph, OutOfMemory
 
@@ -55,7 +57,7 @@ def test_the_probe_needs_a_kernel_of_onnxruntimes_own(monkeypatch):
     monkeypatch.setattr(devices, "driver", lambda: devices.GpuDriver("13.0", ["B200"]))
     monkeypatch.setattr(devices, "Graph", graph)
     assert "no code for this generation of GPU" in run("doctor", code=3).out
-    assert devices.choose("auto", Reporter()) == CPU
+    assert Machine(Reporter(), device="auto").device == CPU
 
 
 @pytest.mark.parametrize(("threads", "takes_gpu"), [(2, True), (8, False)])
@@ -175,3 +177,31 @@ def test_the_gpu_ranks_as_the_cpu_does_and_repeats_itself(encoder, new_home):
 def test_the_gpu_gives_the_probe_vectors_that_a_cpu_gave(minilm, name):
     checks = ask("encoder", "check", name, "--device", "cuda")["checks"]
     assert [check["status"] for check in checks] == ["passed"] * 4
+
+
+@pytest.mark.parametrize("place", ["raw", "floats", "external", "constant"])
+def test_subnormal_weights_are_read_as_zero(place):
+    weights = np.array([1e-40, -1e-39, 2e-38, 1, 0], np.float32)
+    tensor = onnx.numpy_helper.from_array(weights, "w")
+    if place == "floats":
+        tensor = onnx.helper.make_tensor("w", onnx.TensorProto.FLOAT, [5], weights)
+    given, made = (onnx.helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, [5]) for n in "xy")
+    nodes = [onnx.helper.make_node("Mul", ["x", "w"], ["y"])]
+    if place == "constant":
+        nodes.insert(0, onnx.helper.make_node("Constant", [], ["w"], value=tensor))
+    graph = onnx.helper.make_graph(nodes, "g", [given], [made], [] if nodes[1:] else [tensor])
+    model = onnx.helper.make_model(
+        graph, ir_version=9, opset_imports=[onnx.helper.make_opsetid("", 18)]
+    )
+    onnx.save(
+        model,
+        "m.onnx",
+        save_as_external_data=place == "external",
+        location="m.data",
+        size_threshold=0,
+    )
+    before = [path.read_bytes() for path in Path().glob("m.*")]
+    products = Graph(Path("m.onnx"), CPU).run({"x": np.ones(5, np.float32)})
+    assert products.tolist() == [0, 0, *weights[2:].tolist()]
+    assert [path.read_bytes() for path in Path().glob("m.*")] == before
+    assert weights[0] * np.float32(2) > 0  # the processor's own arithmetic is as it was

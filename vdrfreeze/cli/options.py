@@ -88,7 +88,7 @@ threads = click.option(
     "--threads", type=click.IntRange(1, limits.THREADS), metavar="N", help="Default: all cores."
 )
 device = click.option(
-    "--device", default="auto", metavar="NAME", help="auto (the default), cpu, cuda or cuda:N."
+    "--device", default="auto", metavar="NAME", help="auto (the default), cpu, cuda, cuda:N or mps."
 )
 kernel = click.option(
     "--kernel",

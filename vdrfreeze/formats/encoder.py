@@ -38,6 +38,9 @@ FamilyName = Literal[
 Width = Annotated[int, msgspec.Meta(ge=1, le=limits.WIDTH)]
 
 
+Precision = Literal["float32", "float16", "int8"]
+
+
 class EncoderFile(Settings, frozen=True):
     """One file of a package, with its hash and size if they are known beforehand."""
 
@@ -76,7 +79,7 @@ class EncoderSpec(Settings, frozen=True):
     files: dict[str, EncoderFile]  # by the role that the family gives each
     description: str = ""
     trained_widths: list[Width] = []  # the narrower widths that the model was trained for
-    precision: Literal["float32", "float16"] = "float32"
+    precision: Precision = "float32"
     pages: dict[str, Any] = {}  # settings, which the family defines
     queries: QuerySettings = QuerySettings()
     probes: ProbeSettings | None = None

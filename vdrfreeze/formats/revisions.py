@@ -17,7 +17,7 @@ Correction = Literal[
     "verbatim-queries", "grade-column", "single-image-page", "tiff-thumbnails", "all-patterns",
     "stretched", "scaled-key", "hashed-foreign-ids", "scrubbed-judges",
     "printed-text", "judged-layers", "code-pages", "identical-ids",
-    "guarded-cells", "quoted-evidence", "model-verdicts",
+    "guarded-cells", "quoted-evidence", "model-verdicts", "narrowed-lines",
 ]  # fmt: skip
 
 
@@ -71,6 +71,7 @@ REVISIONS = {
             "guarded-cells": "takes off the apostrophe that keeps a question from being a formula",
             "quoted-evidence": "finds the pages of questions that only quote their evidence",
             "model-verdicts": "marks a score as model-labelled if a model gave verdicts",
+            "narrowed-lines": "has OCR narrow the lines of clear print, to read them sooner",
         }
     ),
 }

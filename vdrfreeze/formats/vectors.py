@@ -165,10 +165,14 @@ class Shard:
 
     def __init__(self, path: Path) -> None:
         with pa.memory_map(str(path)) as mapped:
-            batch = pa.ipc.open_file(mapped).get_batch(0)
-        batch.validate(full=True)
-        self._vectors = _Column(batch["vectors"])
-        self._positions = _Column(batch["positions"])
+            self.size: int = mapped.size()
+            self._batch = pa.ipc.open_file(mapped).get_batch(0)
+        self._batch.validate(full=True)
+        self._vectors = _Column(self._batch["vectors"])
+
+    @cached_property
+    def _positions(self) -> "_Column":
+        return _Column(self._batch["positions"])
 
     @property
     def items(self) -> int:

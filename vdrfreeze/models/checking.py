@@ -52,6 +52,8 @@ class ProbeTolerance(NamedTuple):
 
 FLOAT32 = ProbeTolerance(0.999, aligned=True)
 FLOAT16 = ProbeTolerance(0.99, aligned=True)
+INT8 = ProbeTolerance(0.95, aligned=False)  # its rounding depends on the rest of the batch
+BY_PRECISION = {"float32": FLOAT32, "float16": FLOAT16, "int8": INT8}
 OCR = ProbeTolerance(0.95, aligned=False)  # another device may read a letter differently
 EXTERNAL = ProbeTolerance(0.98, aligned=False)  # a caller's model may run in bfloat16
 

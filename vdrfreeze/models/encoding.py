@@ -7,6 +7,7 @@ from functools import partial
 from itertools import islice, repeat
 from typing import NamedTuple, Self
 
+from vdrfreeze import parallel
 from vdrfreeze.benchmarks.protocol_task import ProtocolTask
 from vdrfreeze.content import page_job
 from vdrfreeze.content.page_job import RenderInfo, RenderRequest
@@ -31,7 +32,7 @@ from vdrfreeze.models.source import TaskEmbeddings, empty_findings, require_pixe
 from vdrfreeze.retrieval import fixed
 from vdrfreeze.workspace import timing
 from vdrfreeze.workspace.jobs import Job
-from vdrfreeze.workspace.machine import Machine
+from vdrfreeze.workspace.machine import GPU_BATCH, Machine
 from vdrfreeze.workspace.sources.listing import FileRequest
 from vdrfreeze.workspace.store.home import Store
 from vdrfreeze.workspace.store.refs import VectorRef
@@ -249,10 +250,15 @@ class EncoderSource:
     def _save(
         self, names: dict[bytes, str], outputs: Iterable[Embedding], unit: Unit
     ) -> dict[bytes, VectorRef]:
-        """Check, quantize and store the encoder's outputs, which come in the order of `names`."""
+        """Check, quantize and store the encoder's outputs, which come in the order of `names`.
 
-        def quantized() -> Iterator[tuple[bytes, Embedding]]:
-            for (key, name), output in zip(names.items(), outputs, strict=True):
+        That is done behind the model, which stays on the caller's thread and need not wait.
+        """
+
+        def quantized(
+            named: Iterable[tuple[tuple[bytes, str], Embedding]],
+        ) -> Iterator[tuple[bytes, Embedding]]:
+            for (key, name), output in named:
                 if fault := vectors.fault(output, self.model.width):
                     raise CheckFailed(
                         f"encoder {self.model.name} is broken: {name} {fault}",
@@ -263,7 +269,11 @@ class EncoderSource:
 
         title = "Encoding pages" if unit == "page" else "Encoding queries"
         with self._ws.stage(title, len(names), unit) as advance:
-            return self._ws.store.vectors.save(quantized())
+            save = self._ws.store.vectors.save
+            named = zip(names.items(), outputs, strict=True)
+            if self._ws.machine.threads == 1:
+                return save(quantized(named))
+            return parallel.consumed_behind(lambda own: save(quantized(own)), named, 2 * GPU_BATCH)
 
 
 @dataclass(frozen=True)

@@ -305,11 +305,16 @@ def _embedding(output: Any) -> Embedding:
     positions = output.get("positions")
     if isinstance(positions, list):
         positions = [(np.nan, np.nan) if point is None else point for point in positions]
-    return Embedding(_matrix(output["vectors"]), None if positions is None else _matrix(positions))
+    return Embedding(
+        _matrix(output["vectors"]),
+        None if positions is None else _matrix(positions).astype(np.float64),
+    )
 
 
-def _matrix(value: Any) -> NDArray[np.float64]:
-    """Convert an array, a tensor or nested lists to float64. A single vector becomes one row."""
+def _matrix(value: Any) -> NDArray[Any]:
+    """Copy an array, a tensor or nested lists as floats. A single vector becomes one row."""
     if hasattr(value, "detach"):  # a PyTorch tensor, perhaps on a GPU or in bfloat16
-        value = value.detach().cpu().double().numpy()
-    return np.atleast_2d(np.asarray(value, dtype=np.float64))
+        value = value.detach().cpu()
+        value = (value.float() if "float16" in str(value.dtype) else value).numpy()
+    is_single = getattr(value, "dtype", None) in (np.float32, np.float16)
+    return np.array(value, np.float32 if is_single else np.float64, ndmin=2)

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -73,10 +74,18 @@ class Runner:
     """Streams pages or queries through an encoder, and yields their embeddings in order.
 
     `batch` is the largest batch size. If it is None, every input is encoded alone, so that none can
-    affect another, and `threads` inputs are encoded at once.
+    affect another, and `threads` inputs are encoded at once. Otherwise `in_flight` batches are.
     """
 
-    def __init__(self, encoder: Encoder, threads: int, batch: int | None, reporter: Reporter):
+    def __init__(
+        self,
+        encoder: Encoder,
+        threads: int,
+        batch: int | None,
+        reporter: Reporter,
+        in_flight: int = 1,
+    ):
+        self._in_flight = in_flight
         self._encoder = encoder
         self._threads = threads
         self._batch_size = batch
@@ -104,8 +113,18 @@ class Runner:
         prepared = parallel.in_threads(
             prepare, items, max(2, self._threads), ahead=self._batch_size
         )
-        while batch := list(islice(prepared, self._batch_size)):
-            yield from self._encode_within_memory(encode, batch)
+        batches = iter(lambda: list(islice(prepared, self._batch_size)), [])
+        if self._in_flight == 1:
+            outputs = map(partial(self._encode_within_memory, encode), batches)
+            yield from chain.from_iterable(outputs)
+        else:
+            yield from chain.from_iterable(
+                parallel.in_threads(
+                    lambda batch: list(self._encode_within_memory(encode, batch)),
+                    batches,
+                    self._in_flight,
+                )
+            )
 
     def _encode_within_memory(self, encode: Encode, items: list[Any]) -> Iterator[Embedding]:
         """Encode prepared inputs, and halve the batch size whenever the device runs out of memory.

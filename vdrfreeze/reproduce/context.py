@@ -100,7 +100,17 @@ class ReproduceContext:
     @cached_property
     def ws(self) -> Workspace:
         """Does the work, in a store that has the user's blobs and nothing cached."""
-        return self._child.ws if self._child else self._open_ws().scratch()
+        if self._child:
+            return self._child.ws
+        claimed = kinds.of(self.result).manifest(self.result).result_id
+        return self._open_ws().scratch(
+            ["verify", claimed] if self.options.depth == "encoder" else None
+        )
+
+    def finish(self) -> None:
+        """Remove the work, from which an interrupted check would have resumed."""
+        if "ws" in vars(self):
+            self.ws.store.discard()
 
     def only_tasks(self) -> list[str] | None:
         """Return the tasks that --task leaves, or None for all. An unknown one is BadInput."""

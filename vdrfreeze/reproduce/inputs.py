@@ -1,6 +1,7 @@
 """The `inputs` depth: pools, judgments, counts, findings and pixels follow from the files."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -129,9 +130,9 @@ def _reading(context: ReproduceContext, one: TaskCheck) -> Iterator[str]:
     yield from findings.mismatches(signed.findings, known, from_the_run if had_a_run else ())
 
     for digest in dict.fromkeys(score.digests.pool for score in scores):
-        pool = context.result.lines(digest, PoolPage)
-        yield from _id_mismatches("page", [page.id for page in pool], [p.id for p in task.pages])
-        if not traits.renders and any(page.pixels for page in pool):
+        pool = partial(context.result.each_line, digest, PoolPage)
+        yield from _id_mismatches("page", [page.id for page in pool()], [p.id for p in task.pages])
+        if not traits.renders and any(page.pixels for page in pool()):
             yield "the pool has pixel hashes, though nothing was rendered"
     for digest in dict.fromkeys(score.digests.judgments for score in scores):
         yield from _judgment_mismatches(context.result.lines(digest, Judgment), task.judgments())
@@ -166,9 +167,11 @@ def _judgment_mismatches(signed: list[Judgment], found: list[Judgment]) -> Itera
 
 
 def _id_mismatches(noun: str, signed: list[str], found: list[str]) -> Iterator[str]:
+    if signed == found:
+        return
     yield from (f"{noun} {name} was left out" for name in sorted(set(found) - set(signed)))
     yield from (f"{noun} {name} is not in the files" for name in sorted(set(signed) - set(found)))
-    if signed != found and set(signed) == set(found):
+    if set(signed) == set(found):
         yield f"the {noun} ids are in another order, or repeat"
 
 

@@ -1,6 +1,7 @@
 """The `scores` depth: compression and MaxSim give the very same sizes and rankings."""
 
 from collections.abc import Iterator, Mapping
+from itertools import chain
 
 from vdrfreeze.errors import CheckFailed
 from vdrfreeze.formats import index
@@ -18,6 +19,7 @@ from vdrfreeze.retrieval.search import Search, scoring_stage, stages
 from vdrfreeze.systems import import_checks
 from vdrfreeze.verifier.mismatch import compare, require_none
 from vdrfreeze.verifier.signed_result import SignedResult
+from vdrfreeze.workspace.store.refs import RefTable
 
 
 def check(context: ReproduceContext) -> str:
@@ -25,7 +27,7 @@ def check(context: ReproduceContext) -> str:
     if context.manifest.system.traits.reads_text:
         text.require_counts(context)
     ws = context.ws
-    pages = [page for one in context.checks for page in _whole_vectors(context, one).pages]
+    pages = RefTable.joined([_whole_vectors(context, one).pages for one in context.checks])
     specs = {s.index: index.parse(s.index)[0] for one in context.checks for s in one.scores}
     indexing.require_width(specs.values(), pages[0].width)
     built = indexing.build(ws, pages, list(dict.fromkeys(specs.values())))
@@ -65,7 +67,7 @@ def _whole_vectors(context: ReproduceContext, one: TaskCheck) -> TaskEmbeddings:
     """Return a task's vectors, which all its indexes must share, and which must have one width."""
     vectors = context.vectors(one)
     named = {(score.digests.pool, score.digests.query_vectors) for score in one.scores}
-    widths = {ref.width for ref in (*vectors.pages, *vectors.queries)}
+    widths = {ref.width for ref in chain(vectors.pages, vectors.queries)}
     is_whole = len(vectors.pages) == len(one.task.pages) and len(vectors.queries) == len(
         one.task.queries
     )

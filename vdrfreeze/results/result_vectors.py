@@ -1,7 +1,7 @@
 """Finds the vectors that a signed result names, by their content."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from vdrfreeze import parallel
 from vdrfreeze.errors import Unavailable
@@ -10,7 +10,7 @@ from vdrfreeze.formats.ranking import PoolPage
 from vdrfreeze.models.source import TaskEmbeddings
 from vdrfreeze.verifier.signed_result import SignedResult
 from vdrfreeze.workspace.store.home import Store
-from vdrfreeze.workspace.store.refs import REFS_AT_ONCE, VectorRef
+from vdrfreeze.workspace.store.refs import REFS_AT_ONCE, RefTable, VectorRef
 
 ADVICE = "Unpack a bundle that was packed with --vectors, or run the same eval here."
 
@@ -34,8 +34,8 @@ def distinct_scores(manifest: Manifest) -> list[Score]:
     return list({(s.digests.pool, s.digests.query_vectors): s for s in scores}.values())
 
 
-def named_by(store: Store, result: SignedResult, score: Score) -> tuple[list[str], list[str]]:
-    """Return the digests of a score's page vectors, and those of its query vectors."""
+def query_digests(store: Store, result: SignedResult, score: Score) -> list[str]:
+    """Return the digests of a score's query vectors."""
     listed = score.digests.query_vectors
     if listed is None:
         raise Unavailable("there are no vectors: the rankings were imported, fused or made by BM25")
@@ -45,17 +45,23 @@ def named_by(store: Store, result: SignedResult, score: Score) -> tuple[list[str
         queries = store.blobs.path(listed).read_bytes()
     else:
         raise Unavailable("the result does not list its queries' vectors", ADVICE)
-    pages = [page.vectors for page in result.lines(score.digests.pool, PoolPage) if page.vectors]
-    return pages, queries.decode(errors="replace").split()
+    return queries.decode(errors="replace").split()
 
 
 def find(store: Store, result: SignedResult, score: Score) -> TaskEmbeddings:
     """Return a score's vectors, each hashed again. Raises Unavailable if the store lacks any."""
-    pages, queries = named_by(store, result, score)
-    found = store.vectors.find_verified({*pages, *queries})
-    if missing := {*pages, *queries} - found.keys():
-        problem = f"the store lacks the vectors of {len(missing):,} pages or queries"
-        raise Unavailable(problem, ADVICE)
-    return TaskEmbeddings(
-        [found[digest] for digest in pages], [found[digest] for digest in queries]
-    )
+    missing = 0
+
+    def verified(digests: Iterable[str]) -> Iterator[VectorRef]:
+        nonlocal missing
+        for batch in parallel.batches(digests, REFS_AT_ONCE):
+            found = store.vectors.find_verified(batch)
+            missing += len(set(batch)) - len(found)
+            yield from (found[digest] for digest in batch if digest in found)
+
+    queries = list(verified(query_digests(store, result, score)))
+    pool = result.each_line(score.digests.pool, PoolPage)
+    pages = RefTable.of(verified(page.vectors for page in pool if page.vectors))
+    if missing:
+        raise Unavailable(f"the store lacks the vectors of {missing:,} pages or queries", ADVICE)
+    return TaskEmbeddings(pages, queries)

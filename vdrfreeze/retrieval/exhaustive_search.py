@@ -33,6 +33,8 @@ from vdrfreeze.workspace.workspace import Workspace
 BOUNDS_AT_ONCE = 2**23  # pairs of a query and a page, of 8 bytes each
 PAGES_AT_ONCE = 2**15
 BLOCKS_PER_THREAD = 16  # so that threads finish together
+BLOCKS_TOGETHER = 16  # in one step, at most, where there are many shards
+SHARDS_PER_THREAD = 32
 BlockScorer = Callable[[Integers, Block], Integers]  # takes the block's places in its `Pages` too
 WORTHWHILE = 0.9  # the most that a filtered search may cost
 PRODUCTS = 0.53  # the cost of the 8-bit products
@@ -212,15 +214,22 @@ class ScoreJob(Job[Pages, ScoredBlock]):
         kernel = kernels.of(machine)
         score = self._scorer(kernel, self.load_queries(store), pages.wanted)
 
-        def score_block(found: tuple[Integers, Block]) -> ScoredBlock:
-            return ScoredBlock(pages.numbers[found[0]], score(*found))
+        def score_blocks(found: list[tuple[Integers, Block]]) -> ScoredBlock:
+            numbers = pages.numbers[np.concatenate([places for places, _ in found])]
+            scores = [score(*one) for one in found]
+            return ScoredBlock(numbers, np.hstack(scores) if scores[1:] else scores[0])
 
         is_on_gpu = kernel.device.gpu is not None
         threads = min(2, machine.threads) if is_on_gpu else machine.threads
         parts = 1 if is_on_gpu or threads == 1 else BLOCKS_PER_THREAD * threads
         blocks = store.vectors.blocks(pages.entries, parts, as_stored=True)
+        together = max(
+            1, min(BLOCKS_TOGETHER, len(pages.entries.shards) // SHARDS_PER_THREAD // threads)
+        )
         with one_blas_thread(kernel):
-            yield from parallel.in_threads(score_block, blocks, threads)
+            yield from parallel.in_threads(
+                score_blocks, parallel.batches(blocks, together), threads
+            )
 
     def _scorer(self, kernel: kernels.Kernel, queries: Block, wanted: Pairs | None) -> BlockScorer:
         if wanted is not None and kernel.filter:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from vdrfreeze.formats.vectors import Embedding, Fixed, Floats
 
 SCALE = 32767
+NUMBERS_AT_ONCE = 2**16  # which stay in the processor's cache
 
 
 def unit(vectors: NDArray[Any]) -> Floats:
@@ -21,7 +22,10 @@ def unit(vectors: NDArray[Any]) -> Floats:
 
 def round_unit(vectors: NDArray[Any]) -> Fixed:
     """Scale each row to unit length, and round it to fixed point. A zero row stays zero."""
-    rounded: Fixed = np.rint(unit(vectors) * SCALE).astype(np.int16)
+    rounded = np.empty(vectors.shape, np.int16)
+    step = 1 + NUMBERS_AT_ONCE // max(1, vectors.shape[1])
+    for start in range(0, len(vectors), step):
+        rounded[start : start + step] = np.rint(unit(vectors[start : start + step]) * SCALE)
     return rounded
 
 

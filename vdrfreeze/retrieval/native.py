@@ -196,7 +196,7 @@ def _aligned_bytes(size: int) -> NDArray[np.uint8]:
 def _offsets(block: Block) -> Integers:
     """Return a block's offsets, checked to lie within its vectors: the C code trusts them."""
     offsets = np.ascontiguousarray(block.offsets, np.int64)
-    if offsets[0] < 0 or offsets[-1] > len(block.vectors) or (np.diff(offsets) < 0).any():
+    if offsets[0] < 0 or offsets[-1] > len(block.vectors) or (offsets[1:] < offsets[:-1]).any():
         raise ValueError("a block's offsets lie outside its vectors")
     return offsets
 

@@ -36,6 +36,9 @@ class Deeper(Protocol):
     def lacked(self, with_findings: bool) -> list[str]:
         """Return a line for each correction, and each finding, that an earlier result lacks."""
 
+    def finish(self) -> None:
+        """Remove the work that they did."""
+
 
 OpenDeeper = Callable[[SignedResult, VerifyOptions], tuple[Deeper, Mapping[str, levels.DeepCheck]]]
 
@@ -114,6 +117,8 @@ class Verification:
             )
             if is_met and isinstance(manifest, Manifest):
                 checked_by.update(gate.vouches_for(manifest))
+        if context:
+            context.finish()
         return replace(verdict, stated=stated.stated(kind.name, manifest, checked_by))
 
     def _verify_untrusted(

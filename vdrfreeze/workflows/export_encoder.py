@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from vdrfreeze import extras, version
 from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.base import Record, Source
-from vdrfreeze.formats.encoder import EncoderSpec
+from vdrfreeze.formats.encoder import EncoderSpec, Precision
 from vdrfreeze.formats.manifest import Check
 from vdrfreeze.formats.model_pin import BASE, MODEL
 from vdrfreeze.formats.settings import parse_settings
@@ -34,7 +34,7 @@ class CheckpointOptions(NamedTuple):
     model: str  # a folder or a Hub id
     revision: str | None = None
     base: str | None = None
-    float16: bool = False
+    precision: Precision = "float32"
     settings: Sequence[str] = ()
     attention: recipes.Attention | None = None
 
@@ -84,11 +84,13 @@ def export(fetcher: Fetcher, options: CheckpointOptions, out: Path) -> Exported:
         return checkpoint.Checkpoint(files, folders.get(BASE, folders[MODEL])[0], adapter, origin)
 
     checkpoint.require_exportable(unweighted := located(SETTINGS_FILE))
+    if options.precision == "int8" and not unweighted.is_text_model:
+        raise BadInput(f"{files.name} reads images, and --int8 is for text models", "Leave it out.")
     recipe = checkpoint.recipe_of(unweighted, options.attention)
     whole = located(re.compile(f"{SETTINGS_FILE.pattern}|{WEIGHTS_FILE.pattern}"))
     from vdrfreeze.models.export import package
 
-    request = package.Request(recipe, options.float16, parse_settings(options.settings))
+    request = package.Request(recipe, options.precision, parse_settings(options.settings))
     with folder.draft_in(out.resolve().parent) as unfinished:
         spec, checks = package.write(whole, request, unfinished, fetcher.reporter)
         unfinished.replace(out)

@@ -46,20 +46,22 @@ def rerun(ws: Workspace, path: Path, copies: Sequence[Path]) -> Repeated:
     needed = result_files.of(result.signed)
     _obtain(ws.fetcher, [*needed.data, *needed.encoder], copies)
     language_files.adopt(ws.fetcher, needed.ocr)
-    scratch = ws.scratch()
+    scratch = ws.scratch(resumes=["rerun", manifest.result_id])
     planned = _steps(scratch, result, copies, scratch.store.root / "results")
     tasks = [
         t for one in manifest.tasks for t in reload.protocol_tasks(scratch.store, one).values()
     ]
     prepared = PreparedTasks(tasks, [], None)
     again = evaluate.score(scratch, planned, prepared, keyring.throwaway())[manifest.result_id]
-    return Repeated(
+    repeated = Repeated(
         same_id=again.manifest.result_id == manifest.result_id,
         result_id=manifest.result_id,
         new_id=again.manifest.result_id,
         differences=list(_content_changes(result.signed, again.signed)),
         environment=list(dict.fromkeys(_environment_changes(manifest, again.manifest))),
     )
+    scratch.store.discard()
+    return repeated
 
 
 def on_other_data(

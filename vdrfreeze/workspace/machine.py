@@ -11,6 +11,7 @@ from typing import Any
 from vdrfreeze import limits, parallel
 from vdrfreeze.progress import Reporter, counted
 from vdrfreeze.workspace.runtime import devices
+from vdrfreeze.workspace.runtime.graph import Device
 
 GPU_BATCH = 8  # the inputs that a model is given at once on a GPU
 
@@ -31,10 +32,17 @@ class Machine:
         self.reporter = reporter
         self.command = command  # the arguments of the command line, if that is what runs
         self.threads = threads or parallel.cores()
-        self.device = devices.choose(device, reporter)
-        self.device_request = device
+        self.device_request = device.lower()
+        self.gpu_name = devices.gpu_named(self.device_request)
+        self.has_library_model = False  # which may use a GPU that onnxruntime cannot
         self.kernel_request = kernel
         self.loaded: dict[str, Any] = {}  # the models in memory, so that each is loaded once
+
+    @cached_property
+    def device(self) -> Device:
+        """Where onnxruntime runs. Raises Unavailable if nothing can use the GPU that was named."""
+        may_fall_back = self.has_library_model or self.device_request == "auto"
+        return devices.for_onnxruntime(self.device_request, may_fall_back, self.reporter)
 
     @cached_property
     def kind(self) -> str:
@@ -45,5 +53,5 @@ class Machine:
                 r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE
             )
             name = found[1] if found else name
-        gpu = [] if self.device.gpu is None else [self.device.name]
+        gpu = [self.gpu_name] if self.gpu_name else []
         return ", ".join([name, counted(self.threads, "thread"), *gpu])

@@ -54,6 +54,7 @@ class Workspace:
         self.cluster: Cluster | None = None
         self.seconds: dict[str, float] = {}  # by stage
         self.computed: Counter[str] = Counter()  # by stage: the units that were not in the cache
+        self.library_devices: set[str] = set()  # on which PyTorch ran a model, but for the CPU
         self.is_dry = is_dry
         self._lasting: Workspace | None = None
         self._open_store = open_for_reading if is_read_only or is_dry else Store
@@ -83,9 +84,13 @@ class Workspace:
         other.permissions = self.permissions._replace(is_typed=True)
         return other
 
-    def scratch(self) -> "Workspace":
-        """Return one whose store has our blobs and an empty cache, and that fetches nothing."""
-        return self._with(Fetcher(self.store.scratch(), offline=True))
+    def scratch(self, resumes: object = None) -> "Workspace":
+        """Return one whose store has our blobs and an empty cache, and that fetches nothing.
+
+        With `resumes`, it has what an interrupted run had done for that same subject.
+        """
+        store = self.store.scratch() if resumes is None else self.store.resumable(resumes)
+        return self._with(Fetcher(store, offline=True))
 
     def passing(self) -> "Workspace":
         """Return one that reads our store, and adds to it only what `for_pages` does."""
@@ -113,7 +118,8 @@ class Workspace:
     @property
     def devices(self) -> list[str]:
         """The names of the devices that did the work."""
-        return sorted(self.cluster.devices) if self.cluster else [self.machine.device.name]
+        own = self.cluster.devices if self.cluster else {self.machine.device.name}
+        return sorted(own | self.library_devices)
 
     def map(
         self, job: Job[Item, Output], items: Sequence[Item], here: bool = False
@@ -177,6 +183,7 @@ class Workspace:
         other = copy(self)
         other.store = fetcher.store
         other.fetcher = fetcher
+        other.library_devices = set()
         other.seconds = {}
         other.computed = Counter()
         return other

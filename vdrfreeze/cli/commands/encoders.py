@@ -91,10 +91,13 @@ def check(ws: "Workspace", name: str | None, settings: tuple[str, ...]) -> Print
         help="How the language model was trained. Needed where the checkpoint does not say.",
     ),
     click.option("--float16", is_flag=True, help="Half the size, for a GPU."),
+    click.option(
+        "--int8", is_flag=True, help="A text model in 8 bits: quicker on a CPU, and less exact."
+    ),
     options.encoder_settings,
     options.offline,
 )
-def export(ws: "Workspace", out: Path, **flags: Any) -> Printout:
+def export(ws: "Workspace", out: Path, float16: bool, int8: bool, **flags: Any) -> Printout:
     """Make an ONNX package from a checkpoint.
 
     The package's output is checked against PyTorch's.
@@ -105,7 +108,10 @@ def export(ws: "Workspace", out: Path, **flags: Any) -> Printout:
     from vdrfreeze.cli import terminal
     from vdrfreeze.workflows import export_encoder
 
-    chosen = export_encoder.CheckpointOptions(**flags)
+    if float16 and int8:
+        raise click.UsageError("give --float16 or --int8, and not both.")
+    precision: Any = "int8" if int8 else "float16" if float16 else "float32"
+    chosen = export_encoder.CheckpointOptions(precision=precision, **flags)
     spec, recipe, checks = export_encoder.export(ws.fetcher, chosen, out)
 
     def show() -> None:

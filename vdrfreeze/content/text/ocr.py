@@ -51,10 +51,12 @@ class Engines(NamedTuple):
     as_printed: bool  # False: the words are left as PP-OCR gives them
 
 
-def settings(files: Sequence[Pin]) -> dict[str, Any]:
+def settings(files: Sequence[Pin], narrows: bool) -> dict[str, Any]:
     """Return what a result records about OCR that had these files of Tesseract's."""
     common = {"long_side": pp_ocr.LONG_SIDE, "least_confidence": pp_ocr.LEAST_CONFIDENCE}
     models = {role: pin.sha256 for role, pin in pp_ocr.MODELS.items()}
+    if narrows:
+        common |= {"narrowing": pp_ocr.NARROWING, "clear_confidence": pp_ocr.CLEAR_CONFIDENCE}
     return common | models | ({"tesseract": msgspec.to_builtins(files)} if files else {})
 
 
@@ -69,10 +71,11 @@ class ReadByOcr(Job[RenderedPage, Read]):
 
     language_files: Sequence[Pin]
     as_printed: bool
+    narrows: bool
     resource = "encoder"
 
     def run(self, store: Store, machine: Machine, items: Sequence[RenderedPage]) -> Iterator[Read]:
-        reader = _reader(*map(store.path_of, pp_ocr.MODELS.values()), machine.device)
+        reader = _reader(*map(store.path_of, pp_ocr.MODELS.values()), machine.device, self.narrows)
         loaders = page_job.image_loaders(store, [request for request, _ in items], dict(items))
         names = [Path(pin.path).stem for pin in self.language_files]
         with TemporaryDirectory() as folder:
@@ -132,6 +135,8 @@ def _turned_back(word: Word, turns: int) -> Word:
 
 
 @cache
-def _reader(detector: Path, recogniser: Path, device: Device) -> LineReader:
+def _reader(detector: Path, recogniser: Path, device: Device, narrows: bool) -> LineReader:
     """Load the models once for the process. Unsure lines are kept, to tell how a page lies."""
-    return LineReader(Graph(detector, device), Graph(recogniser, device), pp_ocr.LONG_SIDE, 0)
+    return LineReader(
+        Graph(detector, device), Graph(recogniser, device), pp_ocr.LONG_SIDE, 0, narrows
+    )

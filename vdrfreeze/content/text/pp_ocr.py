@@ -2,9 +2,12 @@
 
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from vdrfreeze.formats.base import Pin, Source
@@ -29,7 +32,14 @@ LONG_SIDE = 1280  # larger pages are shrunk
 LEAST_CONFIDENCE = 0.5  # a line that is read with less is dropped
 SURE_CONFIDENCE = 0.95  # a line that is upside down seldom reaches this
 UPRIGHT_SHARE = 0.6  # of the length of all lines: a page with this much read surely is not turned
-CORE_SECONDS_A_PAGE = 3.5  # for an estimate
+CORE_SECONDS_A_PAGE = 2.5  # for an estimate
+
+# Recognition takes time in proportion to a line's width, and clear print needs less than it has.
+NARROWING = 0.8
+CLEAR_CONFIDENCE = 0.97  # a narrowed line that is read with less is read again, at its full width
+UPRIGHT_ASPECT = 1.5  # a box that is so much taller than wide is turned by RapidOCR
+LINE_HEIGHT = 48  # as the recogniser takes it
+LINE_STEP = 8  # the width for which it gives one character or none
 
 MIN_ASPECT = 5  # of a line's box. A shorter one may be a symbol, or part of a picture
 MIN_PRINT = 15  # the length of all longer lines, in their heights, for a page to be judged
@@ -53,10 +63,20 @@ class LineReader:
     """Reads the lines of a page as it lies, with PP-OCR. Any number of threads may use it."""
 
     def __init__(
-        self, detector: Graph, recogniser: Graph, long_side: int, least_confidence: float
+        self,
+        detector: Graph,
+        recogniser: Graph,
+        long_side: int,
+        least_confidence: float,
+        narrows: bool,
     ) -> None:
         self._long_side = long_side
         self._engine = _start_engine(detector, recogniser, long_side, least_confidence)
+        if narrows:
+            self._engine.recognize_txt = partial(
+                _recognise_narrowed, self._engine._load_rec_model()
+            )
+            self._engine.calc_word_boxes = _centres
 
     def lines(self, page: Image.Image) -> list[OcrLine]:
         """Return a page's lines from the top down. A word has the centre of its box, in 0..1.
@@ -76,7 +96,7 @@ class LineReader:
         for line, pieces, confidence, box in found:
             words = []
             for text, corners in words_of_line(line, pieces):
-                x, y = np.clip(np.mean(corners, axis=0) / (width, height), 0, 1)
+                x, y = (np.array(corners).mean(axis=0) / (width, height)).clip(0, 1)
                 words.append(Word(text, x, y))
             lines.append(OcrLine(words, confidence, *np.ptp(box, axis=0).tolist()))
         return lines
@@ -187,6 +207,49 @@ def words_of_line(line: str, pieces: Sequence[Any]) -> Iterator[tuple[str, list[
 def _is_wide(character: str) -> bool:
     """Tell whether a character is East Asian and full-width, as Chinese characters are."""
     return unicodedata.east_asian_width(character) == "W"
+
+
+def _recognise_narrowed(recogniser: Any, crops: list[NDArray[np.uint8]]) -> Any:
+    """Read lines narrowed and unpadded, and those that are then unclear as RapidOCR would."""
+    import cv2
+    from rapidocr.ch_ppocr_rec import TextRecInput
+
+    unpadded = copy(recogniser)
+    unpadded.rec_image_shape = [3, LINE_HEIGHT, 2 * LINE_STEP]
+    narrowed = []
+    for crop in crops:
+        steps = NARROWING * crop.shape[1] / crop.shape[0] * LINE_HEIGHT / LINE_STEP
+        narrowed.append(cv2.resize(crop, (LINE_STEP * max(2, round(steps)), LINE_HEIGHT)))
+    read = unpadded(TextRecInput(narrowed, return_word_box=True))
+    lines = list(zip(read.txts, read.scores, read.word_results, strict=True))
+    for place, crop in enumerate(crops):
+        if read.scores[place] < CLEAR_CONFIDENCE:
+            again = recogniser(TextRecInput([crop], return_word_box=True))
+            lines[place] = again.txts[0], again.scores[0], again.word_results[0]
+    read.imgs = crops
+    read.txts, read.scores, read.word_results = zip(*lines, strict=True)
+    return read
+
+
+def _centres(crops: Sequence[Any], boxes: NDArray[Any], read: Any) -> list[list[Any]]:
+    """Return each line's pieces as RapidOCR would, but with a centre in place of four corners."""
+    lines = []
+    for corners, found in zip(boxes, read.word_results, strict=True):
+        top_left, top_right, bottom_right, bottom_left = box = corners.astype(np.float64)
+        width, height = np.linalg.norm(box[[1, 3]] - top_left, axis=1)
+        if height >= UPRIGHT_ASPECT * width:  # it was turned, and so read from the top down
+            top_right, bottom_left = bottom_left, top_right
+        start, end = (top_left + bottom_left) / 2, (top_right + bottom_right) / 2
+        pieces = []
+        for letters, steps in zip(found.words, found.word_cols, strict=True):
+            spans = [("".join(letters), (steps[0] + steps[-1]) / 2)]
+            for text, step in (
+                zip(letters, steps, strict=True) if any(map(_is_wide, letters)) else spans
+            ):
+                share = min(1, (step + 0.5) / found.line_txt_len)
+                pieces.append((text, None, [start + share * (end - start)]))
+        lines.append(pieces)
+    return lines
 
 
 def _start_engine(

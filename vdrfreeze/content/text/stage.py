@@ -218,7 +218,7 @@ class TextStage:
     def _in_chunks(
         self,
         pages: Iterable[list[PageText]],
-        ocr_settings: dict[str, Any] | None,
+        of_ocr: dict[str, Any] | None,
         findings: list[Finding],
     ) -> TaskText:
         """Store a line for each chunk, given each page's texts."""
@@ -239,7 +239,7 @@ class TextStage:
         digest = self._ws.store.blobs.put(lines())
         files, chunking = self._files or msgspec.UNSET, cutting or msgspec.UNSET
         record = TextRecord(
-            self.mode, digest, dict(sorted(sources.items())), ocr_settings, files, chunking
+            self.mode, digest, dict(sorted(sources.items())), of_ocr, files, chunking
         )
         return TaskText(self._ws.store, record, findings)
 
@@ -261,7 +261,7 @@ class TextStage:
             file.add(row, NO_TEXT)
         digest = self._ws.store.blobs.put(file.lines())
         counts = dict(sorted(file.sources.items()))
-        return TextRecord(self.mode, digest, counts, ocr.settings(pins) if rows else None)
+        return TextRecord(self.mode, digest, counts, ocr_settings(task, pins) if rows else None)
 
     def _read(
         self, task: ProtocolTask, rows: Sequence[int], pins: Sequence[Pin]
@@ -270,10 +270,12 @@ class TextStage:
         language_files.obtain(self._ws.store, pins)
         renderer = PageRenderer(self._ws)
         (requests,) = renderer.render_tasks([task._replace(pages=[task.pages[r] for r in rows])])
-        job = ocr.ReadByOcr(pins, as_printed=not _lacks(task, "printed-text"))
+        job = ocr.ReadByOcr(
+            pins, not _lacks(task, "printed-text"), not _lacks(task, "narrowed-lines")
+        )
         libraries = version.installed(*ocr.LIBRARIES)
         cache_keys = CacheKeys(
-            "ocr", ocr.settings(pins), job.as_printed, self._ws.provider, libraries
+            "ocr", ocr_settings(task, pins), job.as_printed, self._ws.provider, libraries
         )
         keys = {request: cache_keys.key(renderer.rendered[request].pixels) for request in requests}
         items = {keys[r]: (r, renderer.for_worker(r)) for r in in_reading_order(keys)}
@@ -322,12 +324,17 @@ class TextStage:
         base = task.base
         libraries = version.installed(*layer.LIBRARIES, *ocr.LIBRARIES)
         pixels = base.spec.render, task.protocol.images, repr(base.degradation)
-        settings = ocr.settings(()), base.revision, self._signed
+        settings = ocr_settings(task, ()), base.revision, self._signed
         cache_keys = CacheKeys(
             "task text", self.mode, settings, self._ws.provider, libraries, pixels
         )
         data = data_id(base.spec, base.files), canonical.digest(base.spec)
         return cache_keys.key(*data, *(page.id for page in task.pages))
+
+
+def ocr_settings(task: ProtocolTask, files: Sequence[Pin]) -> dict[str, Any]:
+    """Return the settings of OCR under a task's revision of the rules."""
+    return ocr.settings(files, narrows=not _lacks(task, "narrowed-lines"))
 
 
 def _last_read_key(task: ProtocolTask, row: int) -> bytes:

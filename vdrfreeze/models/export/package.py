@@ -12,12 +12,12 @@ from msgspec.structs import replace
 from vdrfreeze import files
 from vdrfreeze.errors import CheckFailed, Unavailable
 from vdrfreeze.formats import encoder, vectors
-from vdrfreeze.formats.encoder import EncoderFile, EncoderSpec, ProbeSettings
+from vdrfreeze.formats.encoder import EncoderFile, EncoderSpec, Precision, ProbeSettings
 from vdrfreeze.formats.json_files import pretty_json
 from vdrfreeze.formats.manifest import Check
 from vdrfreeze.formats.settings import Changes
 from vdrfreeze.models import checking
-from vdrfreeze.models.export import makers, overflow, parity, templates, tracing, visual_model
+from vdrfreeze.models.export import int8, makers, overflow, parity, templates, tracing, visual_model
 from vdrfreeze.models.export.checkpoint import Checkpoint, text_family
 from vdrfreeze.models.export.reference import Retriever
 from vdrfreeze.models.packages import cross_encoder, families
@@ -34,7 +34,7 @@ class Request(NamedTuple):
     """Says how a checkpoint is to be exported."""
 
     recipe: Recipe
-    float16: bool
+    precision: Precision
     settings: Changes  # the user's own, such as `pages.most_tokens=768`
 
 
@@ -65,20 +65,35 @@ def write(
             published, expected, write_graphs = loaded
             del loaded
         origin = checkpoint.origin | {"attention": request.recipe.attention or "bidirectional"}
-        precision: Any = "float16" if request.float16 else "float32"
+        is_half = request.precision == "float16"
+        precision: Precision = "float16" if is_half else "float32"  # int8 is made from that
         package = Package(replace(published, precision=precision, origin=origin), folder, CPU)
         chosen = encoder.with_settings(package.spec, request.settings)
-        range_checks = [overflow.check(expected.peaks)] if request.float16 else []
+        range_checks = [overflow.check(expected.peaks)] if is_half else []
         _require_passed(range_checks, checkpoint.name, "Export it without --float16.")
         advance(1)
 
-        write_graphs(folder, request.float16)
+        write_graphs(folder, is_half)
         del write_graphs  # and with it the model, before onnxruntime loads its own copy
         advance(1)
 
         checks = [parity.check(package, expected), *range_checks]
-        advice = "Try without --float16" if request.float16 else "Run it as --encoder st:MODEL"
+        advice = "Try without --float16" if is_half else "Run it as --encoder st:MODEL"
         _require_passed(checks, checkpoint.name, f"{advice}, or use the Python API.")
+        if request.precision == "int8":
+            int8.quantize(folder / published.files["model"].path)
+            rounded = parity.check(
+                Package(replace(package.spec, precision="int8"), folder, CPU), expected
+            )
+            checks.append(replace(rounded, name="int8 beside PyTorch"))
+            _require_passed(checks, checkpoint.name, "Export it without --int8.")
+            chosen = replace(
+                chosen,
+                name=f"{chosen.name}-int8",
+                precision="int8",
+                origin=origin | {"int8": rounded.detail},
+            )
+            package = Package(chosen, folder, CPU)
         spec = _with_probes(dataclasses.replace(package, spec=chosen))
         encoder.write(folder / encoder.FILE_NAME, spec)
         advance(1)

@@ -78,5 +78,5 @@ def _compare_vectors(package: Package, outputs: Sequence[Any]) -> Check:
     found = encoder.encode_pages([encoder.prepare(page) for page in pages])
     found += encoder.encode_queries(checking.QUERIES)
     expected = [Embedding(np.atleast_2d(output)) for output in outputs]
-    tolerance = checking.FLOAT16 if package.spec.precision == "float16" else FLOAT32
+    tolerance = (checking.BY_PRECISION | {"float32": FLOAT32})[package.spec.precision]
     return checking.compare(NAME, found, expected, tolerance, (*names, *checking.NAMES[2:]))

@@ -36,6 +36,7 @@ from vdrfreeze.workspace.store.home import Store
 from vdrfreeze.workspace.workspace import Permissions, Workspace
 
 PREFIXES = ("st:", "mteb:")
+VIDEO_PROCESSOR = "video_preprocessor_config.json"  # which transformers loads with torchvision
 PROMPT_LENGTH = 400  # as it is shown. A page's may list every tile.
 
 
@@ -50,6 +51,7 @@ class LibraryModel(Model):
     def __init__(self, ws: Workspace, files: Snapshot, asked: ModelSettings) -> None:
         permissions = ws.permissions
         _require_permission(files, asked, permissions)
+        ws.machine.has_library_model = True
         self.name = files.name
         self.changed: list[str] | None = None  # the settings that --set gave, if that is known
         self._ws = ws
@@ -65,6 +67,8 @@ class LibraryModel(Model):
         loader = LibraryLoader(self.name, permissions.python, [], folder, to_load)
         # A library that is missing is found out before the weights are fetched.
         (self.environment,) = ws.map(loading.FindEnvironment(), [loader])
+        if VIDEO_PROCESSOR in files.paths and "torchvision" not in self.environment.versions:
+            raise Unavailable(f"{self.name} needs torchvision", loading.INSTALL_ADVICE)
         self._pins = files.pins
         laid_out = files.working_files(folder, with_code=asked.remote_code)
         loader = dataclasses.replace(loader, files=laid_out)
@@ -76,6 +80,9 @@ class LibraryModel(Model):
             ws.store.cache.put({key: described})
         self._warn(described.warnings)
         loaded = described.loaded
+        self._device = loaded.device or self.environment.device
+        if self._device != "cpu" and not ws.cluster:
+            ws.library_devices.add(ws.machine.gpu_name or self._device)
         # The similarity by which its makers rank, if that is not the cosine's ranking:
         self.other_similarity = None if described.ranks_by_cosine else loaded.similarity
         has_limit = loaded.settings.reads == "text" and loaded.settings.most_tokens is not None
@@ -131,7 +138,8 @@ class LibraryModel(Model):
 
     @classmethod
     def takes(cls, given: str, key: str) -> bool:
-        return key in (*spec.ADJUSTABLE, *CHUNK_KEYS)
+        is_argument = given.startswith("mteb:") and key.startswith(spec.ARGUMENT)
+        return is_argument or key in (*spec.ADJUSTABLE, *CHUNK_KEYS)
 
     @classmethod
     def files_named(cls, ws: Workspace, given: str) -> ModelFiles:
@@ -169,14 +177,14 @@ class LibraryModel(Model):
         return f"{system.name} on {system.origin.get('device')} ({', '.join(settings)})"
 
     def runs_on(self, ws: Workspace) -> str:
-        return f"PyTorch, {self.environment.device}"
+        return f"PyTorch, {self._device}"
 
     def record(self) -> SystemRecord:
         settings = self.settings.as_json()
         origin = {
             "sources": msgspec.to_builtins(self._snapshot.sources),
             "versions": self.environment.versions,
-            "device": self.environment.device,
+            "device": self._device,
             "attention_kernel": self._attention_kernel,
             "set": self.changed,
             **({"tasks": self._tasks} if self._tasks else {}),
@@ -368,4 +376,9 @@ def _ask_mteb(hub: str, revision: str, python: str | None) -> Revisions:
     if found["is_hosted"]:
         advice = "Use its vectors with --embeddings, or call it through the Python API."
         raise BadInput(f"{hub} is a hosted model, with no files to pin", advice)
+    if missing := " ".join(found["missing"]):
+        advice = (
+            f"Run `pip install {missing}` there, or name another environment with --python PATH."
+        )
+        raise Unavailable(f"{name} needs {missing}, which {process.python} lacks", advice)
     return Revisions(hub, revision or found["revision"], found["base_revision"])

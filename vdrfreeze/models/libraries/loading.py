@@ -33,6 +33,10 @@ SUPPORTING = (
     *("sentence-transformers", "transformers", "torch", "torchvision", "peft", "colpali-engine"),
     *("tokenizers", "sentencepiece", "pillow", "timm", "flash-attn", "flash-linear-attention"),
 )
+INSTALL_ADVICE = (
+    "Name an environment that has it with --python PATH, or install the extra: "
+    "`uv sync --extra models` or pip install 'vdrfreeze[models]'."
+)
 NOT_THE_LIBRARYS = ("width", "prompts", "pages.windows", "similarity")
 
 
@@ -40,7 +44,7 @@ class Environment(Record, frozen=True):
     """The libraries and the device with which a model runs."""
 
     versions: dict[str, str]
-    device: str  # "cpu" or "cuda"
+    device: str  # "cpu", "cuda" or "mps"
 
 
 class Loaded(Record, frozen=True):
@@ -50,6 +54,7 @@ class Loaded(Record, frozen=True):
     attention_kernel: str | None
     similarity: str  # the library's name for the function that compares its vectors
     has_tokenizer: bool
+    device: str | None = None  # on which the weights turned out to be
 
 
 @dataclass(frozen=True)
@@ -94,7 +99,8 @@ class LibraryLoader:
             session.is_checked = True
         scores_pairs = self.settings.layout == "cross-encoder"
         encoder: Encoder = PairsAsPages(session.score_pairs) if scores_pairs else session
-        return Runner(encoder, machine.threads, session.batch_size, machine.reporter)
+        in_flight = min(2, machine.threads)
+        return Runner(encoder, machine.threads, session.batch_size, machine.reporter, in_flight)
 
     def token_counter(self, store: Store, machine: Machine) -> TokenCounter:
         return self.ready(store, machine).unread_tokens
@@ -114,18 +120,20 @@ class Session:
     """A worker process with one model's files. Once loaded, it is an `Encoder` or scores pairs."""
 
     def __init__(self, loader: LibraryLoader, machine: Machine) -> None:
-        self.process = LibraryProcess(loader.name, interpreter(loader.python))
+        self.process = LibraryProcess(
+            loader.name, interpreter(loader.python), machine.device_request
+        )
         self.settings: ModelSettings | None = None  # of the model that is loaded
         self.is_checked = False  # on the probes
         self._threads = machine.threads
         self._reporter = machine.reporter
         self._scratch: Store | None = None  # holds the worker's directory
         versions = library_versions(self.process, loader.name, loader.settings.library)
-        self._device = machine.device_request.lower()
+        self._device = machine.device_request.partition(":")[0]  # the worker sees no other GPU
         if self._device == "auto":  # PyTorch may have a GPU that onnxruntime cannot use
             has_driver = devices.driver() is not None
             self._device = self.process.call("device").fields["device"] if has_driver else "cpu"
-        self.environment = Environment(versions, self._device.partition(":")[0])
+        self.environment = Environment(versions, self._device)
         # On a CPU each input is run alone, so that none can affect another.
         self.batch_size = 1 if self._device == "cpu" else GPU_BATCH
 
@@ -151,7 +159,7 @@ class Session:
                 seed=seed,
             ).fields
             advance(1)
-        fixed = ("library", "wrapper", "layout", "remote_code")
+        fixed = ("library", "wrapper", "layout", "remote_code", "arguments")
         found = {name: asked[name] for name in fixed if name in asked} | reply["settings"]
         if refused := [name for name in asked if asked[name] != found.get(name)]:
             raise BadInput(
@@ -162,7 +170,11 @@ class Session:
         settings = convert(found, ModelSettings, f"the settings of {loader.name}", "")
         self.settings = replace(settings, width=loader.settings.width)
         return Loaded(
-            settings, reply["attention_kernel"], reply["similarity"], reply["has_tokenizer"]
+            settings,
+            reply["attention_kernel"],
+            reply["similarity"],
+            reply["has_tokenizer"],
+            reply["device"],
         )
 
     def prepare(self, page: Image.Image | PageInput) -> Page:
@@ -260,11 +272,7 @@ def library_versions(process: LibraryProcess, name: str, library: str) -> dict[s
     reply = process.call("versions", libraries=[needed, *SUPPORTING])
     versions: dict[str, str] = reply.fields["versions"]
     if needed not in versions:
-        raise Unavailable(
-            f"{name} needs {needed}, which {process.python} lacks",
-            "Name an environment that has it with --python PATH, or install the extra: "
-            "`uv sync --extra models` or pip install 'vdrfreeze[models]'.",
-        )
+        raise Unavailable(f"{name} needs {needed}, which {process.python} lacks", INSTALL_ADVICE)
     return versions
 
 

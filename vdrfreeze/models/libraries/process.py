@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import weakref
 from collections.abc import Sequence
 from contextlib import suppress
@@ -37,6 +38,7 @@ CACHES = (
     *("HF_HOME", "HF_HUB_CACHE", "HF_MODULES_CACHE", "HF_DATASETS_CACHE"),
     *("SENTENCE_TRANSFORMERS_HOME", "MTEB_CACHE", "TORCH_HOME"),
 )
+VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 SECRETS = ("VDRFREEZE_", "HF_TOKEN")  # the starts of variables that a model has no need of
 
 
@@ -62,11 +64,17 @@ def interpreter(python: str | None) -> str:
 
 
 class LibraryProcess:
-    """A running worker for the model called `name`. It ends with this object, or with us."""
+    """A running worker for the model called `name`. It ends with this object, or with us.
 
-    def __init__(self, name: str, python: str) -> None:
+    Several threads may call it at once.
+    """
+
+    def __init__(self, name: str, python: str, device: str = "auto") -> None:
         self._name = name
         self.python = python
+        self._sending = threading.Lock()
+        self._last_read = threading.Event()  # replies come in the order of the requests
+        self._last_read.set()
         home = Path(tempfile.mkdtemp(prefix="vdrfreeze-model-"))
         self._log = home / "log"
         with self._log.open("wb") as log:
@@ -76,7 +84,7 @@ class LibraryProcess:
                 stdout=subprocess.PIPE,
                 stderr=log,
                 cwd=home,
-                env=_environment(home),
+                env=_environment(home) | _only(device),
                 start_new_session=True,  # Ctrl-C is ours to handle
             )
         self.close = weakref.finalize(self, _stop, self._process, home)
@@ -85,9 +93,9 @@ class LibraryProcess:
         self, call: str, inputs: Sequence[str | Image.Image] = (), **fields: Any
     ) -> WorkerReply:
         """Send a request, and wait for the reply. Raises Unavailable if the library fails."""
-        pixels = b"".join(one.tobytes() for one in inputs if not isinstance(one, str))
+        pixels = [one.tobytes() for one in inputs if not isinstance(one, str)]
         described = [one if isinstance(one, str) else one.size for one in inputs]
-        request = fields | {"call": call, "inputs": described, "bytes": len(pixels)}
+        request = fields | {"call": call, "inputs": described, "bytes": sum(map(len, pixels))}
         try:
             reply = self._exchange(json.dumps(request).encode() + b"\n", pixels)
         except (OSError, ValueError, LookupError, TypeError) as error:
@@ -100,11 +108,21 @@ class LibraryProcess:
             raise self._failure(reply.fields["error"], reply.fields["message"])
         return reply
 
-    def _exchange(self, line: bytes, pixels: bytes) -> WorkerReply:
+    def _exchange(self, line: bytes, pixels: Sequence[bytes]) -> WorkerReply:
         requests: Any = self._process.stdin
+        read = threading.Event()
+        try:
+            with self._sending:
+                turn, self._last_read = self._last_read, read
+                requests.writelines([line, *pixels])
+                requests.flush()
+            turn.wait()
+            return self._reply()
+        finally:
+            read.set()
+
+    def _reply(self) -> WorkerReply:
         replies: Any = self._process.stdout
-        requests.writelines([line, pixels])
-        requests.flush()
         fields = json.loads(replies.readline())
         arrays = [
             None
@@ -135,6 +153,15 @@ def _environment(home: Path) -> dict[str, str]:
     if getattr(sys, "frozen", False):  # the binary's own libraries are not for another Python
         environment["LD_LIBRARY_PATH"] = environment.get("LD_LIBRARY_PATH_ORIG", "")
     return environment | OFFLINE | dict.fromkeys(CACHES, str(home / "cache"))
+
+
+def _only(device: str) -> dict[str, str]:
+    """Hide the other GPUs, since some wrappers take the first whatever they are told."""
+    kind, _, number = device.partition(":")
+    if kind != "cuda":
+        return {} if kind == "auto" else {VISIBLE_GPUS: ""}
+    visible = os.environ.get(VISIBLE_GPUS)
+    return {VISIBLE_GPUS: visible.split(",")[int(number or 0)] if visible else number or "0"}
 
 
 def _stop(process: "subprocess.Popen[bytes]", home: Path) -> None:

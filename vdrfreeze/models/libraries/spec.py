@@ -19,7 +19,8 @@ ADJUSTABLE = (
     *("layout", "reads", "dtype", "attention", "task", "similarity"),
     *("queries.prefix", "pages.prefix", "pages.most_tokens", "pages.long_side", "pages.windows"),
 )
-ADVICE = f"The settings are {', '.join(ADJUSTABLE)}."
+ARGUMENT = "arguments."  # and the name of one that MTEB's wrapper takes
+ADVICE = f"The settings are {', '.join(ADJUSTABLE)}, and for mteb: {ARGUMENT}NAME."
 OWN_TASK = "benchmark"  # as `task`, it gives each task of a benchmark its own one of MTEB's
 
 HubId = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*/\w[\w.-]*(?![\s\S])")]
@@ -49,6 +50,7 @@ class ModelSettings(Settings, frozen=True):
     page_prefix: str | None = msgspec.field(default=None, name="pages.prefix")
     most_tokens: Size | None = msgspec.field(default=None, name="pages.most_tokens")
     long_side: Size | None = msgspec.field(default=None, name="pages.long_side")
+    arguments: dict[str, str | int | float | bool] | None = None  # for MTEB's wrapper
     # These are for vdrfreeze to apply, and not the library:
     windows: Windows | None = msgspec.field(default=None, name="pages.windows")  # None: one
     similarity: Literal["cosine"] | None = None  # in place of the one that its makers use
@@ -68,8 +70,11 @@ class ModelSettings(Settings, frozen=True):
 
 def with_settings(settings: ModelSettings, changes: Changes) -> ModelSettings:
     """Return the settings with those of --set applied."""
+    given = [key for key in changes if key.startswith(ARGUMENT) and settings.library == "mteb"]
+    arguments = {key.removeprefix(ARGUMENT): changes[key] for key in sorted(given)}
+    changes = {key: changes[key] for key in changes if key not in given}
     if unknown := [key for key in changes if key not in ADJUSTABLE]:
         problem = f"{unknown[0]!r} is not a setting of this kind of model"
         raise BadInput(problem, f"Use one of {', '.join(ADJUSTABLE)}, as in dtype=float32.")
-    document = {**settings.as_json(), **changes}
+    document = {**settings.as_json(), **changes, **({"arguments": arguments} if arguments else {})}
     return convert(document, ModelSettings, "the model with these settings", ADVICE)

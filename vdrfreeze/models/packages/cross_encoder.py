@@ -18,7 +18,7 @@ from vdrfreeze.models.running import Package
 Pair = tuple[str, str]  # a query, and a page's text
 PROBE_PAIRS = [(query, text) for query in checking.QUERIES for text in checking.TEXTS]
 # How far two scorings of one pair may differ, by the package's precision.
-TOLERANCES = {"float32": 1e-3, "float16": 5e-2}
+TOLERANCES = {"float32": 1e-3, "float16": 5e-2, "int8": 0.5}
 
 
 class CrossEncoder:

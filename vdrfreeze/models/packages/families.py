@@ -144,7 +144,7 @@ def tolerance(spec: EncoderSpec) -> checking.ProbeTolerance:
     """Return how closely this encoder must repeat its vectors, on any device."""
     if spec.family == "ocr":
         return checking.OCR
-    return checking.FLOAT16 if spec.precision == "float16" else checking.FLOAT32
+    return checking.BY_PRECISION[spec.precision]
 
 
 def for_probes(spec: EncoderSpec) -> EncoderSpec:

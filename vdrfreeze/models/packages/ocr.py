@@ -26,7 +26,9 @@ class OcrEncoder:
     def __init__(self, package: Package, settings: OcrSettings) -> None:
         self._text = TextEncoder(package, settings)
         graphs = package.graph("detector"), package.graph("recogniser")
-        self._reader = LineReader(*graphs, settings.long_side, settings.least_confidence)
+        self._reader = LineReader(
+            *graphs, settings.long_side, settings.least_confidence, narrows=False
+        )
 
     def encode_pages(self, prepared: Sequence[Sequence[Word]]) -> list[Embedding]:
         """Encode the words that `prepare` read from each page."""

@@ -27,7 +27,7 @@ from vdrfreeze.models.cut_pages import Cutting, TokenCounter
 from vdrfreeze.models.packages import families
 from vdrfreeze.models.running import Package, Runner
 from vdrfreeze.workspace.machine import GPU_BATCH, Machine
-from vdrfreeze.workspace.runtime.graph import CPU
+from vdrfreeze.workspace.runtime.graph import CPU, Device
 from vdrfreeze.workspace.sources import folders
 from vdrfreeze.workspace.sources.fetcher import Fetcher
 from vdrfreeze.workspace.sources.listing import Entry, FileRequest
@@ -220,10 +220,10 @@ class PackageLoader:
     def load(self, store: Store, machine: Machine) -> Runner:
         key = canonical.digest([self.spec, self.pins])
         if key not in machine.loaded:
-            package = Package(self.spec, store.folder_of(self.pins), machine.device)
+            package = Package(self.spec, store.folder_of(self.pins), self._device(machine))
             loaded = families.start(package)
             require_passed(self.spec.name, self._check(package, machine))
-            batch_size = None if machine.device.gpu is None else GPU_BATCH
+            batch_size = None if package.device.gpu is None else GPU_BATCH
             machine.loaded[key] = Runner(loaded, machine.threads, batch_size, machine.reporter)
         runner: Runner = machine.loaded[key]
         return runner
@@ -232,7 +232,13 @@ class PackageLoader:
         return families.token_counter(Package(self.spec, store.folder_of(self.pins), CPU))
 
     def check(self, store: Store, machine: Machine) -> list[Check]:
-        return self._check(Package(self.spec, store.folder_of(self.pins), machine.device), machine)
+        return self._check(
+            Package(self.spec, store.folder_of(self.pins), self._device(machine)), machine
+        )
+
+    def _device(self, machine: Machine) -> Device:
+        """int8 runs on the CPU, where each input is alone: its rounding depends on the batch."""
+        return CPU if self.spec.precision == "int8" else machine.device
 
     def _check(self, in_use: Package, machine: Machine) -> list[Check]:
         """Check the very graphs that a package has loaded, under the probes' settings."""

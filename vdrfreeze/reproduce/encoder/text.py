@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from vdrfreeze import version
 from vdrfreeze.benchmarks import reload
 from vdrfreeze.content.text import layer, ocr, parsed, stored
-from vdrfreeze.content.text.stage import TextStage
+from vdrfreeze.content.text.stage import TextStage, ocr_settings
 from vdrfreeze.content.text.stored import TaskText
 from vdrfreeze.errors import CheckFailed, RendererDrift, Unavailable
 from vdrfreeze.formats import revisions
@@ -87,12 +87,12 @@ class TextCheck:
             for row in self.ocr_rows
             if self.signed[row].source not in ("ocr", "none")
         ]
-        settings = ocr.settings(ocr.language_files(self.signed.record)) if self.ocr_rows else None
+        pins = ocr.language_files(self.signed.record)
+        settings = ocr_settings(self._task, pins) if self.ocr_rows else None
         problems += compare("the settings of OCR", self.signed.record.ocr, settings)
         self._require_none(problems)
         context.lacking.note_corrections(one.signed.spec.name, self._corrections())
         with suppress(Unavailable):  # the stage also looks where such files are installed
-            pins = ocr.language_files(self.signed.record)
             reload.obtain(context.ws.store, ((None, pin) for pin in pins), context.options.copies)
 
     def read_by_ocr(

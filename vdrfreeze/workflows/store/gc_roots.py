@@ -154,7 +154,7 @@ class _Gatherer:
             if listing and listing not in result.files:  # the result leaves this list to the store
                 self._add(listing, BlobReference("vectors", root))
             with suppress(Unavailable):  # the list is in neither
-                _, queries = result_vectors.named_by(self._store, result, score)
+                queries = result_vectors.query_digests(self._store, result, score)
                 wanted.update(queries)
         found = self._store.vectors.locate(wanted)
         for shard in {ref.shard for ref in found.values()}:

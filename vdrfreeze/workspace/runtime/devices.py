@@ -3,6 +3,7 @@
 import ctypes
 import os
 import re
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,35 +23,49 @@ class GpuDriver(NamedTuple):
     gpus: list[str]  # their names, by number
 
 
-def choose(request: str, reporter: Reporter) -> Device:
-    """Return the device that `--device` names: auto, cpu, cuda or cuda:N.
+def gpu_named(request: str) -> str | None:
+    """Return the name of the GPU that `--device` means, if any. Raises if there is no such one."""
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:\d{1,3})?", request):
+        raise BadInput(f"there is no device {request!r}", "Use auto, cpu, cuda, cuda:N or mps.")
+    if request == "mps" and sys.platform != "darwin":
+        raise Unavailable("mps is a Mac's GPU", "Use --device auto, cpu or cuda.")
+    if request == "cpu" or (request == "auto" and driver() is None):
+        return None
+    return request if request == "mps" else _gpu(_number(request)).name
 
-    `auto` takes the first GPU if there is one, and falls back to the CPU with a warning if that
-    does not work. A GPU that was asked for by name raises Unavailable instead.
-    """
-    match = re.fullmatch(r"auto|cpu|cuda(?::(\d{1,3}))?", request.lower())
-    if match is None:
-        raise BadInput(f"there is no device {request!r}", "Use auto, cpu, cuda or cuda:N.")
-    if match[0].startswith("cuda"):
-        return start_gpu(int(match[1] or 0))
-    if match[0] == "cpu" or driver() is None:
+
+def for_onnxruntime(request: str, may_fall_back: bool, reporter: Reporter) -> Device:
+    """Return the device that `--device` names, or the CPU with a warning if that does not work."""
+    if request == "mps" and not may_fall_back:
+        raise Unavailable("only an st: or mteb: model can use mps", "Leave out --device.")
+    if gpu_named(request) in (None, "mps"):
         return CPU
     try:
-        return start_gpu(0)
+        return start_gpu(_number(request))
     except Unavailable as error:
-        reporter.warn(f"using the CPU, because {error.problem}. {error.advice}")
+        if not may_fall_back:
+            raise
+        reporter.warn(f"onnxruntime is using the CPU, because {error.problem}. {error.advice}")
         return CPU
 
 
-def start_gpu(number: int) -> Device:
-    """Return the GPU with this number, once it has passed `prove`, or raise Unavailable."""
+def _number(request: str) -> int:
+    return int(request.partition(":")[2] or 0)
+
+
+def _gpu(number: int) -> Device:
     found = driver()
     if found is None:
         raise Unavailable("CUDA cannot start: no NVIDIA driver with a GPU was found", CUDA_ADVICE)
     if number >= len(found.gpus):
         gpus = [f"cuda:{n} is {name}" for n, name in enumerate(found.gpus)]
         raise Unavailable(f"there is no cuda:{number}", "Give --device one of these GPUs.", gpus)
-    device = Device(number, found.gpus[number])
+    return Device(number, found.gpus[number])
+
+
+def start_gpu(number: int) -> Device:
+    """Return the GPU with this number, once it has passed `prove`, or raise Unavailable."""
+    device = _gpu(number)
     try:
         prove(device)
     except VdrfreezeError as error:

@@ -4,7 +4,7 @@ import os
 import re
 import warnings
 from collections.abc import Mapping
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from functools import cache
 from io import StringIO
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from vdrfreeze.errors import BadInput, Unavailable
+from vdrfreeze.workspace.runtime import subnormals
 
 LOG_FATAL_ONLY = 4  # a severity level of onnxruntime
 CUDA_OPTIONS = {
@@ -20,6 +21,7 @@ CUDA_OPTIONS = {
     "cudnn_conv_algo_search": "HEURISTIC",  # the default times the algorithms, so runs differ
     "arena_extend_strategy": "kSameAsRequested",
 }
+WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
 OUT_OF_MEMORY = re.compile("out of memory|failed to allocate|ALLOC_FAILED|bad_alloc", re.IGNORECASE)
 CUDA_ADVICE = "`vdrfreeze doctor` says how to fix it, and --device cpu does without."
 
@@ -114,7 +116,16 @@ def _session(path: Path, device: Device) -> Any:
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = LOG_FATAL_ONLY
     if device.gpu is None:
-        return onnxruntime.InferenceSession(str(path), options, [CPU.provider], enable_fallback=0)
+        model, external = subnormals.Zeroed(None, {})
+        with suppress(ValueError, LookupError):  # onnxruntime will say what is wrong with it
+            model, external = subnormals.zeroed(path)
+        if model:
+            options.add_session_config_entry(WEIGHTS_FOLDER, str(path.parent))
+        if values := list(map(onnxruntime.OrtValue.ortvalue_from_numpy, external.values())):
+            options.add_external_initializers(list(external), values)
+        return onnxruntime.InferenceSession(
+            model or str(path), options, [CPU.provider], enable_fallback=0
+        )
     _load_nvidia_wheels()
     options.use_deterministic_compute = True
     providers = [(device.provider, CUDA_OPTIONS | {"device_id": device.gpu})]

@@ -2,6 +2,7 @@
 
 import os
 import re
+import secrets
 import shutil
 import tempfile
 import weakref
@@ -10,8 +11,9 @@ from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
 import msgspec
+from filelock import FileLock
 
-from vdrfreeze import canonical, digests, files, limits
+from vdrfreeze import canonical, digests, files, limits, paths, version
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Pin, Record
 from vdrfreeze.progress import Reporter
@@ -53,6 +55,31 @@ class Store:
     def scratch(self) -> "Store":
         """Return a store that has our blobs and an empty cache, and that vanishes after use."""
         return _Scratch(self)
+
+    def resumable(self, subject: object) -> "Store":
+        """Return a scratch store that outlives an interruption, until `discard` is called.
+
+        No one else can have prepared it: its name follows from a secret that is kept outside the
+        store, and only its owner may write in it. Failing that, it is a plain scratch store.
+        """
+        with suppress(OSError):
+            folder = (
+                self._lasting_root
+                / "tmp"
+                / canonical.digest([_own_secret(), version.VERSION, subject])
+            )
+            folder.parent.mkdir(exist_ok=True)
+            folder.mkdir(0o700, exist_ok=True)
+            if os.name != "posix" or folder.lstat().st_uid == os.getuid():
+                return _Scratch(self, folder)
+        return self.scratch()
+
+    @property
+    def _lasting_root(self) -> Path:
+        return self.root
+
+    def discard(self) -> None:
+        """Remove this store, if it is a scratch store."""
 
     def add_file(self, name: str, path: Path) -> Pin:
         """Copy a table or another text file into the store, and return its pin under `name`."""
@@ -158,15 +185,23 @@ def open_for_reading(root: Path, reporter: Reporter) -> Store:
 class _Scratch(Store):
     """Has the blobs of the store `beneath` it, and an empty cache."""
 
-    def __init__(self, beneath: Store) -> None:
-        self.root = files.temporary_in(beneath.root / "tmp")
+    def __init__(self, beneath: Store, lasting: Path | None = None) -> None:
+        self.root = lasting or files.temporary_in(beneath.root / "tmp")
+        self._in_use = FileLock(self.root / "in-use", timeout=0, thread_local=False)
+        if lasting:
+            self._in_use.acquire()
+        else:
+            weakref.finalize(self, shutil.rmtree, self.root, ignore_errors=True)
         files.write(self.root / "version", VERSION)
-        weakref.finalize(self, shutil.rmtree, self.root, ignore_errors=True)
         self.reporter = beneath.reporter
         self.blobs = Blobs(self.root, self.reporter, beneath.blobs)
         self.cache = StepCache(self.root / CACHE_NAME)
         self.vectors = VectorStore(self.blobs, self.cache)
         self._beneath = beneath
+
+    def discard(self) -> None:
+        shutil.rmtree(self.root, ignore_errors=True)
+        self._in_use.release()
 
     def sensitive_files(self) -> set[str]:
         return super().sensitive_files() | self._beneath.sensitive_files()
@@ -194,6 +229,10 @@ class _Overlay(Store):
         self.reporter = reporter
         self._real = real
 
+    @property
+    def _lasting_root(self) -> Path:
+        return self._real
+
     def kept(self) -> dict[Path, Path]:
         with suppress(OSError):
             return _kept_in(self._real) | super().kept()
@@ -205,6 +244,14 @@ class _Overlay(Store):
 
     def noted_page(self, pixel_hash: str) -> str | None:
         return super().noted_page(pixel_hash) or _read_digest(_page_note(self._real, pixel_hash))
+
+
+def _own_secret() -> str:
+    path = paths.secret_file()
+    if not path.exists():
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        files.write(path, secrets.token_hex().encode())
+    return path.read_text("ascii", "replace")
 
 
 def _is_reachable(path: Path) -> bool:

@@ -8,7 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,8 @@ INDEXED_SHARD = CacheKeys("indexed shard")
 SHARD_BYTES = 64 * limits.MIB
 SHARD_ITEMS = 65_536  # that wait to be written, since small ones take more memory than they store
 SHARD_SECONDS = 5  # the most finished work that a killed run loses
-MAX_OPEN_SHARDS = 32
+MAX_OPEN_SHARDS = 16_384  # each is a mapping, of which Linux allows 65,530
+MAX_OPEN_BYTES = 32 * SHARD_BYTES
 BLOCK_BYTES = 16 * limits.MIB
 MIN_BLOCK_BYTES = limits.MIB // 4
 BLOCK_PAGES = 2048
@@ -58,7 +59,8 @@ class VectorStore:
         self.damaged_shards: list[str] = []
         self._blobs = blobs
         self._cache = cache
-        self._shard = lru_cache(MAX_OPEN_SHARDS)(lambda digest: Shard(blobs.path(digest)))
+        self._open: dict[str, Shard] = {}
+        self._open_bytes = 0
         self._has_reindexed = False
 
     def find(self, keys: Iterable[bytes]) -> dict[bytes, VectorRef]:
@@ -195,17 +197,35 @@ class VectorStore:
         block_numbers = (sizes.cumsum() - sizes) // max_bytes + np.arange(len(table)) // BLOCK_PAGES
         del sizes
         ends = np.diff(block_numbers) != 0
-        if as_stored:  # a block that ends with its shard is no copy
-            ends |= np.diff(shard_numbers[order]) != 0
-        for indices in np.split(order, 1 + np.flatnonzero(ends)):
-            breaks = (np.diff(rows[indices]) != 1) | (np.diff(shard_numbers[indices]) != 0)
-            starts = np.flatnonzero(np.concatenate([[True], breaks]))
-            firsts = indices[starts]
-            lengths = np.diff(starts, append=len(indices))
-            runs = np.stack([shard_numbers[firsts], rows[firsts], rows[firsts] + lengths], axis=1)
-            pieces = [self._shard(table.shards[n]).block(*span) for n, *span in runs.tolist()]
-            block = vectors.concatenate(pieces)
-            yield indices, block if as_stored else block.widened()
+        if as_stored:  # a block that ends with its shard is no copy. Tiny shards are joined
+            is_large = np.bincount(shard_numbers, table.columns["size"]) >= MIN_BLOCK_BYTES
+            in_order = shard_numbers[order]
+            ends |= (np.diff(in_order) != 0) & (is_large[in_order[:-1]] | is_large[in_order[1:]])
+        # A run is some rows that follow each other in one shard, within one block.
+        breaks = ends | (np.diff(rows[order]) != 1) | (np.diff(shard_numbers[order]) != 0)
+        starts = np.flatnonzero(np.concatenate([[True], breaks]))
+        firsts = order[starts]
+        stops = rows[firsts] + np.diff(starts, append=len(order))
+        runs = np.stack([shard_numbers[firsts], rows[firsts], stops], axis=1)
+        borders = np.concatenate([[0], 1 + np.flatnonzero(ends), [len(order)]])
+        for (start, stop), (first, last) in zip(
+            pairwise(borders.tolist()),
+            pairwise(np.searchsorted(starts, borders).tolist()),
+            strict=True,
+        ):
+            own = runs[first:last].tolist()
+            block = vectors.concatenate(
+                [self._shard(table.shards[n]).block(*span) for n, *span in own]
+            )
+            yield order[start:stop], block if as_stored else block.widened()
+
+    def _shard(self, digest: str) -> Shard:
+        if (shard := self._open.get(digest)) is None:
+            if len(self._open) >= MAX_OPEN_SHARDS or self._open_bytes >= MAX_OPEN_BYTES:
+                self._open, self._open_bytes = {}, 0
+            shard = self._open[digest] = Shard(self._blobs.path(digest))
+            self._open_bytes += shard.size
+        return shard
 
     def _write(self, items: dict[bytes, Embedding]) -> dict[bytes, VectorRef]:
         """Write a shard, and then the cache records that name it."""

@@ -4,13 +4,18 @@ This script imports nothing of vdrfreeze. It answers requests from its standard 
 ends. A request and a reply are each one line of JSON, and then as many bytes as its "bytes" says:
 RGB pixels on the way in, and little-endian float32 on the way out. A request's "call" names a
 method of `Worker`. The directory given to `load` holds each repository's files under its name.
+
+Two batches may be under way, so that one is prepared while the network runs the other. The
+library's own code still runs for one at a time, and so does the network.
 """
 
 # mypy: disable-error-code="import-not-found"
 
 from __future__ import annotations
 
+import functools
 import gc
+import inspect
 import io
 import json
 import logging
@@ -18,10 +23,12 @@ import os
 import re
 import socket
 import sys
+import threading
 import traceback
 import warnings
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from importlib import metadata
+from importlib import metadata, util
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +41,10 @@ PROMPT_NAMES = {"queries.prefix": "query", "pages.prefix": "document"}
 # MTEB takes prompts from a task. These, for a benchmark that it lacks, ask for "a screenshot" and
 # for "passages" that answer.
 MTEB_TASKS = {"pixels": "Vidore3HrRetrieval", "text": "MSMARCO"}
+LIBRARY = threading.Lock()  # held by whichever thread runs the library's code
+NETWORK = threading.Lock()
+THREAD = threading.local()
+NOT_ARGUMENTS = re.compile("^(self|model|model_name|kwargs)$|device|revision|remote_code|path|dir")
 ADAPTER_FILE = "adapter_model.safetensors"
 FOR_DEVELOPERS = (DeprecationWarning, PendingDeprecationWarning, FutureWarning, ResourceWarning)
 
@@ -51,6 +62,8 @@ class LoadedModel:
         self.overheads: dict[bool, int] = {}  # by whether the input is a pair
         self._images: Any = getattr(processor, "image_processor", None)
         self._transformer = next((m for m in network.modules() if hasattr(m, "query_length")), None)
+        if hasattr(network, "forward"):
+            network.forward = _beside_the_library(network.forward)
         tables = [m for m in network.modules() if hasattr(m, "num_embeddings")]
         if tables:  # the largest is the vocabulary's
             vocabulary = max(tables, key=lambda table: table.num_embeddings)
@@ -270,8 +283,16 @@ class MtebModel(LoadedModel):
             meta._check_requirements()
         except ImportError as error:  # it asks for more than many wrappers use
             warnings.warn(str(error).splitlines()[0], stacklevel=1)
+        arguments = settings.get("arguments", {})
+        known = [
+            n for n in inspect.signature(meta.loader).parameters if not NOT_ARGUMENTS.search(n)
+        ]
+        if unknown := sorted(set(arguments) - set(known)):
+            raise ValueError(
+                f"its wrapper has no argument {unknown[0]}, but {', '.join(known) or 'none'}"
+            )
         self._wrapper = meta.loader(
-            meta.name, revision=meta.revision, **meta.loader_kwargs | {"device": device}
+            meta.name, revision=meta.revision, **meta.loader_kwargs | arguments | {"device": device}
         )
         self._wrapper.mteb_model_meta = meta
         parts = vars(self._wrapper)
@@ -299,6 +320,13 @@ class MtebModel(LoadedModel):
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"task": self._task.name}
+
+    def _change_budget(self, tokens: int) -> None:
+        super()._change_budget(tokens)
+        embed = getattr(self._wrapper, "get_image_embeddings", None)
+        if embed and "max_pixels" in inspect.signature(embed).parameters:  # set on each call
+            pixels = tokens * self._pixels_per_token()
+            self._wrapper.get_image_embeddings = functools.partial(embed, max_pixels=pixels)
 
     def encode(self, inputs: list[Any], side: str) -> list[tuple[Any, Any]]:
         import datasets
@@ -365,6 +393,7 @@ class Worker:
             "revision": meta.revision,
             "base_revision": meta.loader_kwargs.get("base_revision"),
             "is_hosted": meta.open_weights is False,
+            "missing": _missing_for(meta),
         }
 
     def load(self, request: dict[str, Any]) -> dict[str, Any]:
@@ -387,11 +416,13 @@ class Worker:
         for name, value in settings.items():
             if found.get(name) != value or name == "attention":
                 self.model.change(name, value)
+        weights = next(self.model.network.parameters())
         return {
             "settings": self.model.settings(),
             "attention_kernel": self.model.attention_kernel(),
             "similarity": self.model.similarity(),
             "has_tokenizer": self.model.tokenizer is not None,
+            "device": str(getattr(weights, "device", request["device"])).partition(":")[0],
         }
 
     def adapter(self, request: dict[str, Any]) -> dict[str, Any]:
@@ -431,6 +462,42 @@ class Worker:
         self.model.last_tokens = None
         scores = self.model.score(list(zip(request["queries"], request["inputs"], strict=True)))
         return {"arrays": [scores], "prompt": self.model.prompt()}
+
+
+def _beside_the_library(forward: Any) -> Any:
+    """Return a network's `forward`, during which another batch may be prepared."""
+
+    @functools.wraps(forward)
+    def run(*arguments: Any, **options: Any) -> Any:
+        if not getattr(THREAD, "has_library", False):  # it calls itself, or has its own threads
+            return forward(*arguments, **options)
+        THREAD.has_library = False
+        LIBRARY.release()
+        try:
+            with NETWORK:
+                return forward(*arguments, **options)
+        finally:
+            LIBRARY.acquire()
+            THREAD.has_library = True
+
+    return run
+
+
+def _missing_for(meta: Any) -> list[str]:
+    """Name the requirements of MTEB's for a model that are absent, and that its wrapper imports."""
+    missing = []
+    with suppress(AttributeError, OSError, TypeError):  # another MTEB, or a wrapper with no source
+        wrapper = getattr(meta.loader, "func", meta.loader)
+        parts = getattr(wrapper, "__mro__", [wrapper])
+        source = "".join(inspect.getsource(p) for p in parts if "implementations" in p.__module__)
+        for requirement in meta._missing_dependencies(meta._resolve_extras_groups()):
+            name = re.split(r"[^\w-]", requirement)[0]
+            module = name.replace("-", "_")
+            if re.search(rf"^ {{8}}(from|import) {module}\b", source, re.M) and not util.find_spec(
+                module
+            ):
+                missing.append(name)
+    return sorted(set(missing))
 
 
 def _numbers(array: Any) -> Any:
@@ -556,6 +623,31 @@ def _read(requests: Any) -> dict[str, Any] | None:
     return request
 
 
+def _answer(worker: Worker, request: dict[str, Any]) -> tuple[dict[str, Any], list[Any]]:
+    try:
+        with LIBRARY:
+            THREAD.has_library = True
+            reply = getattr(worker, request["call"])(request)
+        return reply, [None if one is None else _numbers(one) for one in reply.pop("arrays", ())]
+    except Exception as error:  # noqa: BLE001 (the library's errors are for vdrfreeze to show)
+        traceback.print_exc()
+        return {"error": type(error).__name__, "message": str(error)}, []
+
+
+def _send(replies: Any, answer: Future[tuple[dict[str, Any], list[Any]]]) -> None:
+    try:
+        reply, arrays = answer.result()
+        given = [array for array in arrays if array is not None]
+        shapes = [None if array is None else array.shape for array in arrays]
+        size = sum(array.nbytes for array in given)
+        replies.write(json.dumps(reply | {"shapes": shapes, "bytes": size}).encode() + b"\n")
+        replies.writelines(given)
+        replies.flush()
+    except BaseException:  # noqa: BLE001 (or vdrfreeze would wait for ever)
+        traceback.print_exc()
+        os._exit(1)
+
+
 def main() -> None:
     """Answer requests until there are no more."""
     sys.addaudithook(_forbid_network)
@@ -565,19 +657,14 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     worker = Worker()
-    while request := _read(requests):
-        try:
-            reply = getattr(worker, request["call"])(request)
-            arrays = [None if one is None else _numbers(one) for one in reply.pop("arrays", ())]
-        except Exception as error:  # noqa: BLE001 (the library's errors are for vdrfreeze to show)
-            traceback.print_exc()
-            reply = {"error": type(error).__name__, "message": str(error)}
-            arrays = []
-        data = b"".join(array.tobytes() for array in arrays if array is not None)
-        shapes = [None if array is None else array.shape for array in arrays]
-        replies.write(json.dumps(reply | {"shapes": shapes, "bytes": len(data)}).encode() + b"\n")
-        replies.write(data)
-        replies.flush()
+    with ThreadPoolExecutor(2) as batches, ThreadPoolExecutor(1) as sender:
+        while request := _read(requests):
+            if request["call"] in ("encode", "score"):
+                answer = batches.submit(_answer, worker, request)
+            else:  # a library may need the main thread to load a model
+                answer = Future()
+                answer.set_result(_answer(worker, request))
+            sender.submit(_send, replies, answer)
 
 
 if __name__ == "__main__":
