@@ -5,7 +5,7 @@ from vdrfreeze import version
 # As in pyproject.toml. `cuda` is not here: it replaces a library, and `doctor` starts the GPU.
 EXTRAS = {
     "export": ("torch", "transformers", "sentence-transformers", "onnx"),
-    "models": ("sentence-transformers", "mteb", "peft", "sentencepiece", "protobuf"),
+    "models": ("sentence-transformers", "mteb", "peft", "sentencepiece", "protobuf", "torchvision"),
     "parsing": ("apted", "lxml", "pylatexenc", "scipy"),
     "ray": ("ray",),
 }

@@ -12,6 +12,9 @@ class Reporter:
     def note(self, message: str) -> None:
         pass
 
+    def detail(self, message: str) -> None:
+        """Note something routine, which only --verbose shows."""
+
     def warn(self, message: str) -> None:
         pass
 

@@ -122,7 +122,7 @@ def test_a_policy_can_have_a_ceiling_on_time(stated, key):
         rules += f"[[ceilings]]\nseconds_per_query = {seconds}\n"
         Path("policy.toml").write_text(rules)
         shown = run("verify", "r/slow", "--policy=policy.toml", code=code)
-    assert "as stated" in shown.out and "2.8 s > 0.2" in shown.out + shown.err
+    assert "2.8 s > 0.2" in shown.out
 
 
 def test_a_checkpoint_is_scored_without_a_folder_or_its_vectors():

@@ -55,7 +55,7 @@ def test_a_reader_can_sort_and_open_a_query_and_nothing_is_asked_for(browser, en
         assert table.locator("td:nth-last-child(2)").all_inner_texts() == expected
     table.get_by_role("button", name="system").click()
     assert table.locator("td:first-child").all_inner_texts() == ["other (imported)", "toy", "toy"]
-    plotted = page.locator("svg.wide text.name").all_text_contents()
+    plotted = page.locator("svg.wide").first.locator("text.name").all_text_contents()
     assert sorted(plotted) == ["other", "toy full", "toy full:bits=8"]
 
     query = page.locator(".query", has_text="red barn")

@@ -265,6 +265,23 @@ def test_an_mteb_wrapper_runs_from_the_pinned_files(hub):
         output = model(**inputs)
     cosines = (output.image_embeds @ output.text_embeds[0]).numpy()
     assert sorted(scores(result).values()) == pytest.approx(np.sort(cosines), abs=1e-3)
+    wrong = run("eval", "bench", f"--encoder=mteb:{name}", "--set=arguments.device=cuda", code=3)
+    assert "its wrapper has no argument device" in wrong.err
+
+
+def test_a_wrapper_gets_its_arguments_and_its_requirements_are_checked_first(hub):
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    st.SentenceTransformer(save_bert("base"), device="cpu").save("model", create_model_card=False)
+    hub.repositories[name] = {
+        str(path.relative_to("model")): path.read_bytes() for path in Path("model").rglob("*.*")
+    }
+    bench = texts.beir({"a": "red barn", "b": "blue sky"}, {"q": "red"})
+    result = ask("eval", bench, f"--encoder=mteb:{name}", "--set=arguments.embed_dim=8")
+    assert result["encoder"]["settings"]["width"] == 8
+
+    hub.requests.clear()
+    refused = run("eval", bench, "--encoder=mteb:vidore/colpali-v1.3", code=3)
+    assert "needs torchvision" in refused.err and "pip install" in refused.err and not hub.requests
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Text models of the BERT kind, in each library's layout, against sentence-transformers."""
 
 import json
+import re
 import string
 from pathlib import Path
 
@@ -226,3 +227,16 @@ def test_an_export_takes_the_prefixes_that_a_known_model_lacks():
     ours = oracle.start(Path("package"))
     (page,) = ours.encode_pages([ours.prepare(provided("tea"))])
     assert oracle.least_cosine(page, model.encode(["passage: tea"])) > 0.99999
+
+
+def test_an_int8_package_is_a_system_of_its_own_that_verifies():
+    stanford_colbert()
+    run("encoder", "export", "checkpoint", "--out", "exact")
+    checks = ask("encoder", "export", "checkpoint", "--out", "small", "--int8")["checks"]
+    assert 0.95 < float(re.search(r"cosine ([\d.]+)", checks[-1]["detail"])[1]) < 0.999999
+    exact, small = (
+        ask("eval", builders.documents(), "--encoder", one) for one in ("exact", "small")
+    )
+    assert small["encoder"]["name"] == exact["encoder"]["name"] + "-int8"
+    assert small["encoder"]["settings"]["precision"] == "int8"
+    run("verify", small["path"], "--depth=encoder")

@@ -101,7 +101,7 @@ def test_the_cpu_takes_over_from_a_gpu_that_fails_during_the_search(monkeypatch,
     command = builders.random_vectors()
     on_cpu = ask(*command)
     new_home()
-    monkeypatch.setattr(devices, "choose", lambda *_: GPU)
+    monkeypatch.setattr(devices, "for_onnxruntime", lambda *_: GPU)
     monkeypatch.setattr(memory, "_gpu_bytes", lambda _: None)
     monkeypatch.setattr(on_device, "Graph", lambda path, device: Graph(path, CPU))
     monkeypatch.setattr(kernels, "_seconds", lambda kernel: 1 if kernel.device == GPU else 10**6)

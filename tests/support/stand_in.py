@@ -58,7 +58,7 @@ class SentenceTransformer:
     query_length = None
     max_seq_length = 64
 
-    def __init__(self, folder, model_kwargs=None, **_):
+    def __init__(self, folder, device, model_kwargs=None, **_):
         print("a library prints what it likes")
         for script in Path().rglob("*.py"):
             exec(script.read_text())
@@ -69,6 +69,9 @@ class SentenceTransformer:
         self.shift = random.random() if self.weights.get("random") else self.weights.get("shift", 0)
         self.dtype = (model_kwargs or {}).get("dtype", "float32")
         self.prompts = {}
+        self.device = "cpu" if self.weights.get("ignores_device") else device
+        if note := self.weights.get("notes_gpus"):
+            Path(note).write_text(os.environ["CUDA_VISIBLE_DEVICES"])
         self.config = SimpleNamespace()
         self.is_causal = self.weights.get("causal", False)
         self.similarity_fn_name = self.weights.get("similarity")

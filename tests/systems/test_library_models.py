@@ -11,9 +11,11 @@ import pytest
 import vdrfreeze
 from support import builders, library, results, stand_in, toy
 from support.command import ask, run
+from support.gpu import needs_no_gpu
 from support.hub import HEAD
 from vdrfreeze.formats.base import Pin
 from vdrfreeze.formats.system import system_id
+from vdrfreeze.workspace.runtime import devices
 
 PIN = Path("lockfiles/encoders/st-maker-model/model.toml")
 QUERIES = ("red barn", "blue sky", "green hill")
@@ -308,3 +310,24 @@ def test_forged_settings_fail_at_depth_encoder(python, key, change, message):
     result = evaluate(python, "st:model", "--key", key)
     resign(result, key, change)
     assert message in verify(result, "--python", python, "--key", f"{key}.pub", code=1)
+
+
+@needs_no_gpu
+def test_a_gpu_that_only_pytorch_can_use_is_used_and_recorded(python, monkeypatch):
+    monkeypatch.setattr(devices, "driver", lambda: devices.GpuDriver("12.4", ["T4", "L4"]))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
+    builders.write("model", library.model_files(notes_gpus=str(Path("gpus").resolve())))
+    result = evaluate(python, "st:model", "--device=cuda:1")
+    assert result["run"]["devices"] == ["L4", "cpu"] and Path("gpus").read_text() == "5"
+
+    builders.write("stubborn", library.model_files(ignores_device=True))
+    result = evaluate(python, "st:stubborn", "--device=cuda:1")
+    assert result["run"]["devices"] == [result["encoder"]["origin"]["device"]] == ["cpu"]
+
+
+def test_a_missing_torchvision_is_found_before_the_weights_are_fetched(hub, python):
+    hub.repositories["maker/model"] = library.model_files() | {
+        "video_preprocessor_config.json": b"{}"
+    }
+    assert "needs torchvision" in evaluate(python, "st:maker/model", code=3)
+    assert "model.safetensors" not in str(hub.requests)

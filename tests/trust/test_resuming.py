@@ -2,6 +2,7 @@
 
 import gc
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,10 @@ import pytest
 from support import builders
 from support.command import ask, run
 from vdrfreeze.models.encoding import EncodePages
+
+
+class Interrupted(BaseException):
+    """Stands for Ctrl-C, which would end the tests too."""
 
 
 @pytest.fixture
@@ -19,7 +24,7 @@ def encoded(monkeypatch):
         for output in honest(self, *arguments):
             if seen["pages"] == seen.get("stop_at"):
                 del seen["stop_at"]
-                raise KeyboardInterrupt
+                raise Interrupted
             seen["pages"] += 1
             yield output
 
@@ -30,18 +35,19 @@ def encoded(monkeypatch):
 
 @pytest.mark.parametrize("command", [["rerun"], ["verify", "--depth=encoder", "--sample=all"]])
 def test_it_resumes_but_never_from_a_store_that_was_handed_over(encoder, encoded, command):
-    def pages_encoded(code=0, **stop):
+    def pages_encoded(**stop):
         encoded.update(pages=0, **stop)
-        run(*command, made, code=code)
+        with suppress(Interrupted):
+            run(*command, made)
         gc.collect()  # as the end of the process would
         return encoded["pages"]
 
     made = ask("eval", builders.documents(), "--encoder", encoder)["path"]
-    assert pages_encoded(130, stop_at=3) == 3
+    assert pages_encoded(stop_at=3) == 3
     assert pages_encoded() == 2
     assert pages_encoded() == 5  # finished work is not kept
     assert list(Path("home/store/tmp").iterdir()) == []
 
-    pages_encoded(130, stop_at=3)
+    pages_encoded(stop_at=3)
     shutil.rmtree("home-state")  # another user, with the same VDRFREEZE_HOME
     assert pages_encoded() == 5

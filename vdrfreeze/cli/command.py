@@ -16,6 +16,34 @@ READING = ("columns", "facets", "languages", "first_page", "judge_by")
 Flag = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
+VERBOSE = click.option(
+    "--verbose",
+    is_flag=True,
+    expose_value=False,
+    callback=lambda context, _, given: context.meta.update(verbose=given),
+    help="Also print routine detail.",
+)
+
+
+class Sectioned(click.Command):
+    """A command whose help groups its flags. `sections` has their names under each title."""
+
+    def __init__(self, *arguments: Any, sections: dict[str, str], **others: Any) -> None:
+        super().__init__(*arguments, **others)
+        self._sections = sections
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        options = (one for one in self.get_params(ctx) if isinstance(one, click.Option))
+        rows = {max(one.opts, key=len): one.get_help_record(ctx) for one in options}
+        grouped = {
+            title: [rows.pop(f"--{name}") for name in names.split()]
+            for title, names in self._sections.items()
+        }
+        for title, own in (grouped | {"Other": list(rows.values())}).items():
+            with formatter.section(title):
+                formatter.write_dl(list(filter(None, own)))
+
+
 class Printout(NamedTuple):
     """What a command found: its JSON document, and what shows that in a terminal."""
 
@@ -66,7 +94,7 @@ class Services(NamedTuple):
 
 
 def command(*flags: Flag) -> Callable[[Callable[..., Printout]], Any]:
-    """Give a function these flags and --json, and print what it returns.
+    """Give a function these flags with --json and --verbose, and print what it returns.
 
     It is given its other flags, and `ws`, or `services` to open one later, if it asks for them.
     """
@@ -97,7 +125,7 @@ def command(*flags: Flag) -> Callable[[Callable[..., Printout]], Any]:
         json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
         decorated = update_wrapper(run, function)
         return reduce(
-            lambda inner, flag: flag(inner), (json, *reversed(flags)), cast(Any, decorated)
+            lambda inner, flag: flag(inner), (json, VERBOSE, *reversed(flags)), cast(Any, decorated)
         )
 
     return decorate

@@ -148,14 +148,15 @@ protocols = click.option(
     "protocols",
     multiple=True,
     metavar="NAME",
-    help="standard (the default), mteb, evie or vidore-legacy. Repeat to compare them.",
+    help="Whose rules of scoring: standard (the default), mteb, evie or vidore-legacy. Repeat to "
+    "compare them.",
 )
 variants = click.option(
     "--variant",
     "variants",
     multiple=True,
     metavar="NAME",
-    help="Also score dedup or within-document, beside the original.",
+    help="Also score a changed task: dedup (no repeated queries) or within-document.",
 )
 corrections = click.option(
     "--corrections", type=PATH, metavar="FILE", help="Also score with these corrected judgments."

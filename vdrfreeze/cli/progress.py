@@ -13,16 +13,26 @@ TITLE_WIDTH = 17
 
 
 class TerminalReporter(Reporter):
-    """Prints notes, warnings and progress. A stage with no work prints nothing.
+    """Prints notes, warnings and progress. A quick stage leaves no line, unless --verbose.
 
     A stage's title may name its subject after a colon, as in "Compressing: hac:k=32".
     """
+
+    def __init__(self) -> None:
+        self._is_verbose = terminal.is_verbose()
+        self._warned: set[str] = set()
+
+    def detail(self, message: str) -> None:
+        if self._is_verbose:
+            self.note(message)
 
     def note(self, message: str) -> None:
         terminal.show_message("note", "cyan", message)
 
     def warn(self, message: str) -> None:
-        terminal.show_message("warning", "yellow", message)
+        if message not in self._warned:  # once, for all systems
+            self._warned.add(message)
+            terminal.show_message("warning", "yellow", message)
 
     @contextmanager
     def stage(self, title: str, total: int, unit: str) -> Iterator[Advance]:
@@ -33,7 +43,8 @@ class TerminalReporter(Reporter):
         display = _bar if terminal.console(stderr=True).is_interactive else _log
         with display(title, meter) as advance:
             yield advance
-        _show_line(title, f"{meter.amount} in {_duration(meter.elapsed)}", "dim")
+        if self._is_verbose or meter.elapsed >= FIRST_LOG_SECONDS:
+            _show_line(title, f"{meter.amount} in {_duration(meter.elapsed)}", "dim")
 
 
 def _show_line(title: str, figures: str, style: str = "") -> None:

@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+import click
 import msgspec
 from rich import box
 from rich.cells import cell_len
@@ -43,6 +44,12 @@ def console(stderr: bool = False) -> Console:
     """Return the console for stdout, or for stderr."""
     is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
     return Console(stderr=stderr, highlight=False, width=None if is_terminal else PIPE_WIDTH)
+
+
+def is_verbose() -> bool:
+    """Say whether the command was given --verbose."""
+    context = click.get_current_context(silent=True)
+    return bool(context and context.meta.get("verbose"))
 
 
 def text(*pieces: Styled) -> Text:

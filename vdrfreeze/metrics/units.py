@@ -54,7 +54,7 @@ class Units(NamedTuple):
             return (
                 f"The {self.question_count:,} questions are resampled, each with its translations."
             )
-        return "The queries are resampled."
+        return "The queries are resampled, to see what chance can do."
 
     @property
     def caveat(self) -> str:

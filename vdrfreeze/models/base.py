@@ -234,5 +234,11 @@ def require_use(name: str, scores_pairs: bool, reranks: bool | None) -> None:
 def require_passed(name: str, checks: Sequence[Check]) -> None:
     """Raise CheckFailed if the encoder called `name` failed any of its checks on the probes."""
     if problems := [f"{check.name}: {line}" for check in checks for line in check.problems]:
-        advice = "Nothing was encoded or signed. Check the encoder, or try another --device."
-        raise CheckFailed(f"encoder {name} is broken", advice, problems)
+        step = "Check its files and any --set. On a GPU, try --device cpu."
+        if name.startswith("st:"):
+            step = (
+                "sentence-transformers may not run it as its makers do. Try mteb: in place of st:, "
+                "with its Hub id, or `vdrfreeze encoder export`."
+            )
+        problem = f"encoder {name} is broken, as two small test pages and queries show"
+        raise CheckFailed(problem, f"Nothing was encoded or signed. {step}", problems)

@@ -67,7 +67,11 @@ def _headlines(manifest: Manifest, family: str, tasks: Sequence[TaskResult]) -> 
         )
         if usual and metric in usual[0].metrics:
             value = f"{metric_title(metric)} {usual[0].metrics[metric]:.4f}"
-            yield f"{value} on {name} ({usual[0].index}, {usual[0].protocol})"
+            index, rules = usual[0].index, usual[0].protocol
+            how = [f"index {index}"] * (index != "full") + [f"{rules} protocol"] * (
+                rules != STANDARD.name
+            )
+            yield f"{value} on {name}" + (f" ({', '.join(how)})" if how else "")
 
 
 def _answers(answers: Answers) -> Iterator[Claim]:

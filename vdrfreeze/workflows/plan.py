@@ -1,6 +1,7 @@
 """The plan of an evaluation, and its translation from the flags of `eval` and `score --run`."""
 
 import itertools
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -170,6 +171,9 @@ def _distinct_folders(parent: Path, labels: Sequence[str]) -> list[Path]:
     return list(folders.values())
 
 
+FLAGS_AS_KEYS = ' Here a flag is a key, as in text = "ocr" or set = { "KEY" = VALUE }.'
+
+
 class Mistakes:
     """Collects the errors in one file, so that the user can mend them all at once."""
 
@@ -183,7 +187,10 @@ class Mistakes:
     def note(self, where: str, error: VdrfreezeError) -> None:
         """Note an error about the file's part `where`."""
         problem = f"{self._path}, {where}: {error.problem}"
-        self._errors.append(BadInput(problem, error.advice, error.evidence))
+        advice = error.advice
+        if re.search(r"--(set|text|index|column|language|dpi)\b", advice):
+            advice += FLAGS_AS_KEYS
+        self._errors.append(BadInput(problem, advice, error.evidence))
 
     @contextmanager
     def noting(self, where: str) -> Iterator[None]:

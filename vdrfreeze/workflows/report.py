@@ -14,7 +14,7 @@ from vdrfreeze.formats.verdict import Verdict
 from vdrfreeze.outputs.file import OutputFile
 from vdrfreeze.outputs.marks import Syntax
 from vdrfreeze.progress import Reporter, counted
-from vdrfreeze.report import document
+from vdrfreeze.report import document, latex
 from vdrfreeze.report.leaderboard import tables
 from vdrfreeze.report.leaderboard.tables import Standing
 from vdrfreeze.report.page import page, provenance, queries
@@ -70,7 +70,7 @@ def report(
 
     if syntax == "latex":
         lines = [*not_ranked, provenance.verification_line(checked)]
-        words = "\n\n".join(tables.latex_text(line.text) for line in lines)
+        words = "\n\n".join(latex.escaped(line.text) for line in lines)
         output.write(f"{tables.as_latex(standings)}\n{words}\n".encode())
         return verdicts
     is_html = syntax == "xml"
@@ -139,7 +139,7 @@ def _write_nothing_ranked(output: OutputFile, syntax: Syntax, error: CheckFailed
     title = "No result can be ranked"
     lines = provenance.left_out_lines([error])
     if syntax == "latex":
-        output.write(tables.latex_text(f"{title}. {lines[0].text}").encode())
+        output.write(latex.escaped(f"{title}. {lines[0].text}").encode())
     else:
         write = document.as_html if syntax == "xml" else document.as_markdown
         output.write(write(title, lines).encode())

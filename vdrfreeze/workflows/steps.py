@@ -99,7 +99,7 @@ def in_order(
             if isinstance(step, VdrfreezeError):
                 raise step
             if on_failure:
-                step.ws.reporter.note(f"system {number} of {len(steps)}: {label}")
+                step.ws.reporter.detail(f"system {number} of {len(steps)}: {label}")
             if lacking := [parent for parent in step.parents if parent not in done]:
                 raise Unavailable(f"it is made from {lacking[0]}, which failed")
             try:

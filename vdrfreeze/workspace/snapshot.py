@@ -295,7 +295,9 @@ def _listed(fetcher: Fetcher, source: Source) -> list[FileRequest]:
             requests.append(FileRequest(listing.source, entry))
     if unused:
         count = counted(len(unused), "file")
-        fetcher.reporter.note(f"{source}: leaving out {count} for other uses, such as {unused[0]}")
+        fetcher.reporter.detail(
+            f"{source}: leaving out {count} for other uses, such as {unused[0]}"
+        )
     return requests
 
 

@@ -7,7 +7,7 @@ import click
 
 from vdrfreeze import private
 from vdrfreeze.cli import options
-from vdrfreeze.cli.command import Printout, command
+from vdrfreeze.cli.command import Printout, Sectioned, command
 from vdrfreeze.errors import BadInput
 
 if TYPE_CHECKING:
@@ -34,7 +34,17 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
     return [click.FLOAT(word, option, context) for word in text.split(",")] if text else []
 
 
-@click.command("eval")
+EVAL_SECTIONS = {
+    "What to score": "encoder set index text embeddings fuse weights rerank top",
+    "How to read a folder": "column facet language first-page judge-by dpi",
+    "Also score in other ways": "protocol variant corrections verdicts judge leakage degrade seed",
+    "The result": "out name key metric",
+    "Hardware": "device threads kernel ray python",
+    "What it may do": "dry-run offline locked allow-host sensitive trust-remote-code",
+}
+
+
+@click.command("eval", cls=Sectioned, sections=EVAL_SECTIONS)
 @command(
     *options.BENCHES,
     click.option(
@@ -42,9 +52,9 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
         "encoders",
         multiple=True,
         metavar="MODEL",
-        help="A name from `encoder list`, a package, st:MODEL, mteb:MODEL, or a served one such as "
-        "openai:MODEL. Repeat for several. "
-        "Default: text-minilm, a text baseline.",
+        help="bm25 or another name from `encoder list`, st:MODEL, mteb:MODEL, a served one such as "
+        "openai:MODEL, or a folder from `encoder export`. Repeat for several. "
+        "Default: text-minilm, which reads only text.",
     ),
     options.encoder_settings,
     options.text,
@@ -54,8 +64,9 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
         "indexes",
         multiple=True,
         metavar="SPEC",
-        help="Such as pool:factor=3, full:bits=1,rescore=100, or the sweep hac:d=64/128,k=32/64. "
-        "Default: full and hac:k=32.",
+        help="How to store a page's vectors: full (all of them), full:bits=1 (a bit for each "
+        "number), hac:k=32 (32 cluster centres) and others. k=32/64 tries both. Repeat for several. "
+        "Default: full, and for a vector a token also hac:k=32.",
     ),
     click.option(
         "--fuse",
@@ -71,7 +82,7 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
     click.option(
         "--rerank",
         metavar="MODEL",
-        help="Also rerank the last system with this model: st:MODEL, a package or a served one.",
+        help="Also rerank the last system with this model: st:MODEL, a served or an exported one.",
     ),
     click.option(
         "--top", type=int, metavar="N", help="The pages to rerank, up to 100. Default: 20."
@@ -120,7 +131,16 @@ def evaluate(
     return result_view.of_evaluation(outcome, metrics, costs=bool(flags["indexes"]))
 
 
-@click.command()
+SCORE_SECTIONS = {
+    "Rankings": "run chunks service allow-host sensitive protocol variant corrections "
+    "verdicts leakage",
+    "Answers": "answers scorer retrieval cdm generator prompt decoding extractor judge",
+    "How to read a folder": "column facet language first-page judge-by",
+    "The result": "out name key metric",
+}
+
+
+@click.command(cls=Sectioned, sections=SCORE_SECTIONS)
 @command(
     *options.BENCHES,
     click.option(

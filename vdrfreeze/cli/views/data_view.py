@@ -55,7 +55,7 @@ def show_findings(tasks: Sequence[tuple[str, Sequence[Finding]]], examples: int)
             totals[finding.message] += finding.count
             named[finding.message] += finding.examples
         for number, (message, count) in enumerate(totals.items()):
-            terminal.show_field("" if number else "Findings", f"{message}: {count:,}")
+            terminal.show_field("" if number else "Noticed", f"{message}: {count:,}")
             if shown := _first_few(named[message], count):
                 terminal.show((" " * EXAMPLES_INDENT + shown, "dim"), hang=EXAMPLES_INDENT)
         return

@@ -22,7 +22,12 @@ def show_results(folders: Sequence[Path], metrics: Sequence[str] = ()) -> None:
     chosen: Sequence[str | None] = metrics or [None]
     for metric in chosen:
         terminal.show()
-        show(workflow.show(folders, workflow.ShowOptions(None, metric), Reporter()).standings)
+        standings = workflow.show(folders, workflow.ShowOptions(None, metric), Reporter()).standings
+        rows = (row for board, _ in standings for row in board.rows)
+        is_priced = any(
+            row.figures["cost_per_query"] or row.figures["cost_per_page"] for row in rows
+        )
+        show(standings, with_costs=is_priced or terminal.is_verbose())
 
 
 def show(standings: Sequence[Standing], with_costs: bool = False) -> None:
@@ -44,7 +49,9 @@ def show(standings: Sequence[Standing], with_costs: bool = False) -> None:
             _show_table(costs, chosen)
             terminal.show((tables.costs_legend(board), "dim"))
         terminal.show()
-        terminal.show((choice.headline, "bold"), *(f" {reason}" for reason in choice.reasons))
+        terminal.show((choice.headline, "bold"))
+        for reason in choice.reasons:
+            terminal.show(f"- {reason}", hang=2)
 
 
 def show_sections(sections: Iterable[Section], follows_a_table: bool = False) -> None:
@@ -66,7 +73,10 @@ def _show_table(table: Table, chosen: Sequence[bool]) -> None:
         and sum(widths) + GAP * (len(widths) - 2) > terminal.console().width
     ):
         # In one column, a long name and its index have the room to wrap at words.
-        merged = [[f"{name}, {index}", *figures] for name, index, *figures in table.rows]
+        merged = [
+            [f"{name}, {index}".removesuffix(", -"), *figures]
+            for name, index, *figures in table.rows
+        ]
         table = Table(["system, index", *table.headers[2:]], merged)
     widths = [max(map(len, column)) for column in zip(table.headers, *table.rows, strict=True)]
     for header in DISPENSABLE:

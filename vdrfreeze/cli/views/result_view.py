@@ -1,10 +1,12 @@
 """Shows what `eval` and `run` did: results, their costs, a survey or a dry run."""
 
+import shlex
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from vdrfreeze.catalog import identity
 from vdrfreeze.cli import terminal
@@ -12,12 +14,13 @@ from vdrfreeze.cli.command import Printout
 from vdrfreeze.cli.terminal import Styled
 from vdrfreeze.cli.views import data_view, leaderboard_view
 from vdrfreeze.errors import CheckFailed, Unavailable, VdrfreezeError
+from vdrfreeze.formats.findings import Finding
 from vdrfreeze.formats.manifest import Manifest, MeanScore, Score, TaskResult
 from vdrfreeze.formats.verdict import Verdict
 from vdrfreeze.metrics import derived, query, ties
 from vdrfreeze.models.forecast import Forecast, Traffic
 from vdrfreeze.progress import counted, in_bytes
-from vdrfreeze.report import columns
+from vdrfreeze.report import columns, index_words
 from vdrfreeze.results.result import Result
 from vdrfreeze.systems import kinds
 from vdrfreeze.workflows import evaluate
@@ -61,57 +64,80 @@ def _show_one(outcome: Evaluated, metrics: Sequence[str], costs: bool) -> None:
     (result,) = outcome.results
     manifest = result.manifest
     terminal.show()
-    _show_scores(result, metrics)
-    if losses := derived.robustness(manifest):
-        terminal.show()
-        _show_losses(losses)
-    if costs:
-        terminal.show()
-        _show_costs(manifest)
-    terminal.show()
     _show_tasks(manifest)
-    terminal.show_field("Encoder", kinds.class_of(manifest.system).summary(manifest))
+    terminal.show_field("System", kinds.class_of(manifest.system).summary(manifest))
     data_view.show_findings([(task.name, task.findings) for task in manifest.tasks], examples=0)
-    for note in dict.fromkeys(_notes(manifest)):
-        terminal.show_field("Note", note)
+    terminal.show_list("Note", dict.fromkeys(_notes(manifest)))
     history = max(manifest.run.history.values(), key=lambda seen: (seen.encoders, seen.settings))
     if history.encoders > 1:
         tried = f"{history.encoders:,} encoders in {history.settings:,} settings"
         terminal.show_field("History", f"this store has scored {tried} on the same test set")
     terminal.show_signed(manifest.result_id, result.path, outcome.public_key)
+    if costs:
+        terminal.show()
+        _show_costs(manifest)
+    terminal.show()
+    _show_scores(result, metrics)
+    if losses := derived.robustness(manifest):
+        terminal.show()
+        _show_losses(losses)
 
 
 def _show_several(outcome: Evaluated, costs: bool = False) -> None:
-    """Print what the results share, and then each with what is its own."""
+    """Print each finding and note once, with the systems that it is about unless that is all."""
     results = outcome.results
-    first = results[0].manifest
-    shared = [
-        [finding for finding in same[0].findings if all(finding in t.findings for t in same)]
-        for same in zip(*(result.manifest.tasks for result in results), strict=True)
-    ]
     terminal.show()
-    _show_tasks(first)
-    names = [task.name for task in first.tasks]
-    data_view.show_findings(list(zip(names, shared, strict=True)), examples=0)
+    _show_tasks(results[0].manifest)
+    data_view.show_findings(_findings_of_all(results), examples=0)
+    names_by_note = defaultdict(list)
     for result in results:
-        manifest = result.manifest
+        for note in dict.fromkeys(_notes(result.manifest)):
+            names_by_note[note].append(result.name)
+    terminal.show_list(
+        "Note", (_about(names, results) + note for note, names in names_by_note.items())
+    )
+    if all(_reads_only_text(result.manifest) for result in results):
+        terminal.show_field(
+            "Note", "every system here reads only text, and sees no charts or layout"
+        )
+    for result in results if costs or terminal.is_verbose() else ():
         terminal.show()
-        terminal.show_field("System", kinds.class_of(manifest.system).summary(manifest))
-        own = [
-            (task.name, [finding for finding in task.findings if finding not in shown])
-            for task, shown in zip(manifest.tasks, shared, strict=True)
-        ]
-        data_view.show_findings(own, examples=0)
-        for note in dict.fromkeys(_notes(manifest)):
-            terminal.show_field("Note", note)
+        summary = kinds.class_of(result.manifest.system).summary(result.manifest)
+        terminal.show_field("System", summary)
         terminal.show_path("Result", result.path)
-        if costs and manifest.run.costs:
+        if costs and result.manifest.run.costs:
             terminal.show()
-            _show_costs(manifest)
-    key = outcome.public_key
-    arguments = [*(result.path for result in results), *(["--key", key] if key else [])]
-    terminal.show()
-    terminal.show_field("Verify", terminal.command("verify", *arguments))
+            _show_costs(result.manifest)
+    folder, *others = {result.path.parent for result in results}
+    paths = [result.path for result in results]
+    is_whole = not others and set(folder.glob("[!.]*")) == set(paths)
+    named = f"{shlex.quote(str(folder))}/*" if is_whole else shlex.join(map(str, paths))
+    key = f" --key {shlex.quote(str(outcome.public_key))}" if outcome.public_key else ""
+    terminal.show_field("Verify", terminal.Verbatim(f"vdrfreeze verify {named}{key}", "bold"))
+
+
+def _findings_of_all(results: Sequence[Result]) -> list[tuple[str, list[Finding]]]:
+    found: dict[tuple[str, str, int], tuple[Finding, list[str]]] = {}
+    for result in results:
+        for task in result.manifest.tasks:
+            for one in task.findings:
+                found.setdefault((task.name, one.kind, one.count), (one, []))[1].append(result.name)
+    return [
+        (task, [replace(one, message=_about(names, results) + one.message)])
+        for (task, _, _), (one, names) in found.items()
+    ]
+
+
+def _about(names: Sequence[str], results: Sequence[Result]) -> str:
+    first_stages = {result.name for result in results if not result.manifest.parents}
+    return "" if first_stages.issubset(names) and names[1:] else f"{', '.join(names)}: "
+
+
+def _reads_only_text(manifest: Manifest) -> bool:
+    traits = [one.system.traits for one in manifest.lineage]
+    return any(one.reads_text for one in traits) and not any(
+        one.renders or one.is_imported for one in traits
+    )
 
 
 def _show_tasks(manifest: Manifest) -> None:
@@ -140,6 +166,7 @@ def _show_scores(result: Result, chosen: Sequence[str]) -> None:
     headlines = [task.spec.metric for task in tasks if query.is_metric(task.spec.metric)]
     metrics = list(dict.fromkeys(chosen or [*headlines, "ndcg@10", "recall@10"]))
     has_tasks = len(tasks) > 1
+    has_vectors = scores[0].has_vectors
     has_protocols = any(score.protocol != "standard" for score in scores)
     keys = [(task.name, score.index, score.protocol) for _, task, score in result.scores()]
     by_score = [columns.figures([scored]) for scored in result.scores()]
@@ -152,7 +179,7 @@ def _show_scores(result: Result, chosen: Sequence[str]) -> None:
         for number, result in enumerate(results):
             score = result if isinstance(result, Score) else None
             row: list[Styled] = ["" if number else name] if has_tasks else []
-            row.append(result.index)
+            row.append(result.index if has_vectors else manifest.name)
             if has_protocols:
                 row += [result.protocol, f"{score.counts.queries:,}" if score else ""]
             for metric in metrics:
@@ -162,7 +189,7 @@ def _show_scores(result: Result, chosen: Sequence[str]) -> None:
             blank = [""] * len(trade_offs)
             yield [*row, *figures.get((task, result.index, result.protocol), blank)]
 
-    headers = ["task", "index"] if has_tasks else ["index"]
+    headers = ["task"] * has_tasks + ["index" if has_vectors else "system"]
     if has_protocols:
         headers += ["protocol", ">queries"]
     headers += [f">{derived.metric_title(metric)}" for metric in metrics]
@@ -176,6 +203,8 @@ def _show_scores(result: Result, chosen: Sequence[str]) -> None:
         shown = identity.shown_name(name, *(task for task in tasks if task.name in mean.members))
         table += rows((f"mean of {shown}", "bold"), mean.results)
     terminal.show_table(headers, table)
+    if legend := index_words.legend(result.indexes if has_vectors else ()):
+        terminal.show((legend, "dim"))
     if ">on disk" in trade_offs:
         terminal.show((columns.ON_DISK, "dim"))
 
@@ -198,7 +227,8 @@ def _notes(manifest: Manifest) -> Iterator[str]:
         for score in task.results:
             for note in score.notes:
                 names_task = len(manifest.tasks) > 1 and note.startswith(ties.OPENING)
-                yield f"{f'{task.name}, ' if names_task else ''}{score.index}: {note}"
+                about = [task.name] * names_task + [score.index] * (len(task.results) > 1)
+                yield f"{', '.join(about)}: {note}" if about else note
     if "evie-138" in manifest.summary:
         yield "the mean of evie-138 is Avg4: the mean of its four families' means"
 

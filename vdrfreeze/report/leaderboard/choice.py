@@ -234,8 +234,8 @@ def _size_in_an_engine(row: Row | None) -> Iterator[str]:
 def _untested_first_stages(board: Board) -> Iterator[str]:
     if untested := [row for row in board.rows if row.passes_most_on]:
         yield (
-            f"The first stage of {_listed(board, untested)} passes on most of the pool, and so has "
-            "shown nothing: its size counts with the full vectors."
+            f"The first stage of {_listed(board, untested)} passes on most of the pages, and so "
+            "has shown nothing: its size counts with the full vectors."
         )
 
 

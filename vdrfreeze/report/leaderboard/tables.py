@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -10,7 +9,7 @@ from typing import NamedTuple
 from vdrfreeze import text
 from vdrfreeze.metrics.derived import metric_title
 from vdrfreeze.progress import counted
-from vdrfreeze.report import document
+from vdrfreeze.report import document, index_words, latex
 from vdrfreeze.report.columns import COLUMNS, COSTS, cells, spelt
 from vdrfreeze.report.document import Block, Heading, Paragraph, Section, Table
 from vdrfreeze.report.leaderboard import labels
@@ -20,17 +19,6 @@ from vdrfreeze.report.leaderboard.choice import Choice
 TIE_MARK = "*"
 UNTRUSTED_MARK = "(untrusted)"
 IMPORTED_MARK = "(imported)"
-LATEX_SPECIALS = {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "±": r"\textpm{}",
-    **{character: f"\\{character}" for character in "{}$&#_%"},
-    **{character: f"{{{character}}}" for character in "[]*"},  # which \\ would take as its own
-}
 
 
 class Standing(NamedTuple):
@@ -45,8 +33,10 @@ def title(board: Board) -> str:
     group = board.group
     pages = sum(score.counts.pages for _, _, score in group.tasks)
     counts = f"{counted(board.queries, 'query')}, {counted(pages, 'page')}"
-    index = f", index {board.rows[0].index}" if _has_one_index(board) else ""
-    return f"{group.title}: {counts}, {group.protocol} protocol{index}"
+    protocol = "" if group.protocol == "standard" else f", {group.protocol} protocol"
+    index = board.rows[0].index
+    lone = f", index {index}" if _has_one_index(board) and index != "full" else ""
+    return f"{group.title}: {counts}{protocol}{lone}"
 
 
 def ranking(board: Board) -> Table:
@@ -127,10 +117,11 @@ def legend(board: Board) -> Iterator[str]:
     """Yield a sentence for each mark in the table."""
     if len(board.rows) > 1:
         yield (
-            f"{TIE_MARK} The best, and all that cannot be told from it (paired test at "
-            f"{ALPHA:.0%}, corrected for the number of rows). ± is the 95% interval of the "
-            "paired difference."
+            f"{TIE_MARK} The best, and each row whose gap to it could be chance (at {ALPHA:.0%}, "
+            "for the whole table). ± is that gap's 95% interval."
         )
+    if indexes := index_words.legend(row.index for row in board.rows):
+        yield indexes
     yield board.sample.units.method
     yield from labels.sentences(board.labels, board.queries)
     yield from _judging_themselves(board)
@@ -179,18 +170,10 @@ def as_markdown(standings: Sequence[Standing], more: Sequence[Section] = ()) -> 
 
 def as_latex(standings: Sequence[Standing], more: Sequence[Section] = ()) -> str:
     """Return a `table` for each, with the legend and the choice as its caption, and then `more`."""
-    parts = []
-    for heading, table, notes in (*map(_section, standings), *more):
-        caption = " ".join([f"{heading}.", *notes])
-        alignment = "".join("r" if header.startswith(">") else "l" for header in table.headers)
-        head = [header.removeprefix(">") for header in table.headers]
-        head_line, *lines = (
-            " & ".join(map(latex_text, row)) + r" \\" for row in (head, *table.rows)
-        )
-        parts += [r"\begin{table}", r"\centering", rf"\caption{{{latex_text(caption)}}}"]
-        parts += [rf"\begin{{tabular}}{{{alignment}}}", r"\hline", head_line, r"\hline", *lines]
-        parts += [r"\hline", r"\end{tabular}", r"\end{table}", ""]
-    return "\n".join(parts)
+    sections = (*map(_section, standings), *more)
+    return latex.tables(
+        (" ".join([f"{title}.", *notes]), table) for title, table, notes in sections
+    )
 
 
 def _section(standing: Standing) -> Section:
@@ -220,7 +203,11 @@ def _names(board: Board) -> dict[str, list[str]]:
     ]
     if _has_one_index(board):
         return {"system": names}
-    return {"system": names, "index": [row.index for row in board.rows]}
+    rows = zip(board.rows, board.group.entries, strict=True)
+    return {
+        "system": names,
+        "index": [row.index if one.scores[0].score.has_vectors else "-" for row, one in rows],
+    }
 
 
 def _is_all_imported(board: Board) -> bool:
@@ -288,9 +275,3 @@ def _record(row: Row, choice: Choice) -> dict[str, object]:
 
 def _cell(value: object) -> object:
     return text.cell(value) if isinstance(value, str) else value
-
-
-def latex_text(words: str) -> str:
-    """Make any text safe to put in LaTeX, and its control characters visible."""
-    escaped = "".join(LATEX_SPECIALS.get(one, one) for one in text.visible(words).strip())
-    return re.sub(r"-(?=-)", "-{}", escaped)  # or two hyphens would become a dash

@@ -120,7 +120,7 @@ def compression_damage(board: Board, texts: Mapping[tuple[int, str], str]) -> It
         title = f"The queries that fell, at most {MAX_FALLEN_QUERIES} for each index"
         headers = ["system", "index", "query", ">rank in full", ">rank"]
         blocks.append(Fold(title, [Table(headers, fallen_rows)], is_printed=False))
-    yield Fold("Compression damage", blocks)
+    yield Fold("Queries that compression loses", blocks)
 
 
 def simulated_scenes(results: Sequence[Result]) -> Iterator[Block]:

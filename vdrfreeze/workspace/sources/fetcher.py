@@ -19,7 +19,7 @@ from vdrfreeze.errors import BadInput, CheckFailed, Unavailable
 from vdrfreeze.formats.base import Pin, Source
 from vdrfreeze.progress import Advance, counted
 from vdrfreeze.workspace.sources import folders
-from vdrfreeze.workspace.sources.listing import FileRequest, Listing
+from vdrfreeze.workspace.sources.listing import FileRequest, Listing, without_network
 from vdrfreeze.workspace.store.cache import CacheKeys
 from vdrfreeze.workspace.store.home import Store
 
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 
 LISTING_KEYS = CacheKeys("hub listing")
 DIGEST_KEYS = CacheKeys("hub file")
-UNREACHABLE_ADVICE = "Fetch them on a connected machine, or adopt a copy with fetch --from DIR."
 DOWNLOADS_VARIABLE = "VDRFREEZE_DOWNLOADS"
 DEFAULT_DOWNLOADS = 8
 MAX_DOWNLOADS = 64
@@ -87,7 +86,7 @@ class Fetcher:
                 return cached[key]
         if self._is_offline(source):
             raise Unavailable(
-                f"offline, and the files of {source} are not pinned", UNREACHABLE_ADVICE
+                f"offline, and the files of {source} are not pinned", without_network(source)
             )
         listing = self._hub.listing(source)
         self.store.cache.put({key: listing})
@@ -145,7 +144,7 @@ class Fetcher:
             count = counted(len(unreachable), "file")
             raise Unavailable(
                 f"{prefix}the store lacks {count} that cannot be reached",
-                UNREACHABLE_ADVICE,
+                " ".join(dict.fromkeys(without_network(one.source) for one in unreachable)),
                 [str(request) for request in unreachable],
             )
 

@@ -14,7 +14,7 @@ import msgspec
 
 from vdrfreeze.errors import Unavailable
 from vdrfreeze.formats.base import Digest, Record, Source
-from vdrfreeze.workspace.sources.listing import Entry, Listing
+from vdrfreeze.workspace.sources.listing import Entry, Listing, without_network
 from vdrfreeze.workspace.sources.web import Refused, Web
 
 
@@ -92,7 +92,7 @@ class Hub:
                 advice = "Write its address as http://USER:PASSWORD@HOST:PORT."
             elif error.was_redirected and not error.code:
                 problem = f"{error.host}, where the Hub keeps the files of {source.hub}, refuses"
-                advice = "Have your firewall or proxy allow that host, or use fetch --from DIR."
+                advice = f"Have your firewall or proxy allow that host. {without_network(source)}"
             elif error.code == "GatedRepo":
                 problem = f"{source.hub} is gated"
                 advice = f"Accept its terms at {self._repository_url(source)}, and set HF_TOKEN."
@@ -101,7 +101,7 @@ class Hub:
                 advice = "Check the name. If the repository is private, set HF_TOKEN."
             else:
                 problem = f"the Hub cannot serve {source.hub} at {source.revision or 'main'}"
-                advice = "If you have a copy, use fetch --from DIR."
+                advice = f"Check the name and the revision. {without_network(source)}"
             raise Unavailable(problem, advice, [error.problem]) from error
 
 

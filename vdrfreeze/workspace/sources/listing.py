@@ -44,3 +44,14 @@ class FileRequest(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.source}: {self.entry.path}"
+
+
+def without_network(source: Source) -> str:
+    """Say how else to get a source's files."""
+    if source.kind == "model":
+        return (
+            "A model can come from a connected machine: `vdrfreeze pack BENCH --encoder MODEL "
+            "--out FILE` there, and `vdrfreeze unpack FILE` here. A folder that holds it runs as "
+            "st:DIR."
+        )
+    return "Data can come in a bundle, or from a copy, with `vdrfreeze fetch BENCH --from DIR`."
