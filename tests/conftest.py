@@ -12,9 +12,12 @@ from support.command import ask, run_apart
 from support.environment import USERS_ENVIRONMENT
 from support.hub import Hub
 from support.served import Served
+from vdrfreeze.workspace import timing
 from vdrfreeze.workspace.sources import calls
 
 NO_NETWORK = re.compile(r"error: (cannot fetch\s+http|offline, and)")
+
+os.environ["NUMBA_DISABLE_JIT"] = "1"  # for ranx and ppi_py, whose compiling takes a minute
 
 settings.register_profile(
     "quick",
@@ -36,6 +39,7 @@ def hub(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "home-state"))
     monkeypatch.setenv("HF_ENDPOINT", server.url)
     monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
+    monkeypatch.setattr(timing, "QUERIES", 5)  # no test rests on a time
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     for name in ("HF_TOKEN", "HF_HUB_OFFLINE", "FORCE_COLOR", "VDRFREEZE_SIGNING_KEY"):
         monkeypatch.delenv(name, raising=False)

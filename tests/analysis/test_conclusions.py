@@ -118,7 +118,7 @@ def test_the_winner_of_a_sweep_is_given_its_score_on_other_queries():
 def test_a_first_stage_that_passes_on_the_whole_pool_is_not_chosen_for_its_size():
     run(*builders.random_vectors(), "--index=full", "--index=mean:d=8,bits=1,rescore=1000")
     about, _ = table()
-    assert about["choice"]["index"] == "full" and "most of the pool" in about["conclusion"]
+    assert about["choice"]["index"] == "full" and "most of the pages" in about["conclusion"]
     assert table("--budget=8B")[0]["choice"] is None
 
 

@@ -120,5 +120,7 @@ def test_each_index_shows_its_overlap_and_two_stages_show_both_sizes():
     row = {row["index"]: row for row in ask("show", result["path"])["rows"]}["mean:rescore=15"]
     assert row["overlap_with_full"] == pytest.approx(expected[1])
     assert row["rescore_bytes_per_page"] == 1280
-    line = next(x for x in run(*command, "--index=full").out.splitlines() if "rescore=15" in x)
-    assert line.split()[-6:-1] == [f"{expected[1]:.1%}", "32", "B", "1.28", "kB"]
+    line = next(
+        x for x in run(*command, "--index=full").out.splitlines()[::-1] if "rescore=15" in x
+    )
+    assert line.split()[3:8] == [f"{expected[1]:.1%}", "32", "B", "1.28", "kB"]

@@ -45,4 +45,4 @@ def test_metric_chooses_the_columns_and_a_wrong_one_is_refused_before_any_work(e
     assert "no metric ndcg@101" in run(*evaluation, "--metric", "ndcg@101", code=2).err
     assert not Path("manifests").exists()
     shown = run(*evaluation, "--metric", "MRR@5", "--metric", "hit@1").out
-    assert shown.split()[:4] == ["index", "MRR@5", "hit@1", "overlap@10"]
+    assert "index MRR@5 hit@1 overlap@10" in " ".join(shown.split())

@@ -88,7 +88,7 @@ def test_a_folder_needs_no_questions_and_the_best_page_gets_a_heat_map():
 def test_a_folder_is_encoded_only_by_its_first_search(encoder):
     folder = builders.write("docs", {"a.png": toy.png("a"), "b.png": toy.png("b")})
     ask("search", folder, "red", "--encoder", encoder)
-    second = run("search", folder, "blue", "--encoder", encoder, "--json")
+    second = run("search", folder, "blue", "--encoder", encoder, "--json", "--verbose")
     assert "Encoding queries" in second.err
     assert "Encoding pages" not in second.err
     expected = {f"{key}.png": toy.score("blue", key) for key in "ab"}

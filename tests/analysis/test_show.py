@@ -3,6 +3,7 @@
 import csv
 import io
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,8 @@ from support.command import ask, run
 from support.results import Forger
 from vdrfreeze.metrics.uncertainty import Sample
 from vdrfreeze.metrics.units import Units
+from vdrfreeze.report import latex
+from vdrfreeze.report.document import Table
 
 PAGES = [f"p{n}" for n in range(12)]
 HOSTILE = "=1+1 <b>|*\\input{x}%_&\x1b[31m"
@@ -100,7 +103,7 @@ def test_a_smaller_index_is_chosen_only_when_it_is_shown_to_be_within_the_margin
         return table["choice"] and table["choice"]["name"], table["too_few_queries"]
 
     assert chosen() == ("medium", False)
-    assert "margin of 0.02" in run("show").out.splitlines()[-1]
+    assert "margin of 0.02" in run("show").out.split("\n\n")[-1]
     assert chosen("--margin", "0.2") == ("small", False)
     # No test tells medium from large, and that does not show it to be good enough.
     assert chosen("--margin", "0.001") == ("large", True)
@@ -114,7 +117,7 @@ def test_a_smaller_index_is_chosen_only_when_it_is_shown_to_be_within_the_margin
 def test_it_says_when_there_are_too_few_queries():
     indexed("large", 40, 0, 64)
     indexed("small", 40, 1, 2)
-    conclusion = run("show").out.splitlines()[-1]
+    conclusion = run("show").out.split("\n\n")[-1]
     assert conclusion.startswith("There is no clear winner between large and small.")
     assert "We would ship small" in conclusion and "32 times the space" in conclusion
     assert "more questions would settle it" in conclusion
@@ -261,3 +264,17 @@ def test_load_gives_the_rows_of_show_and_of_each_query():
     next(Path("manifests/b").glob("rankings-*")).write_text("")
     with pytest.raises(vdrfreeze.CheckFailed):
         vdrfreeze.load("manifests")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="LaTeX is not installed")
+def test_a_latex_table_of_many_tasks_fits_the_page():
+    headers = ["system", "index", *(f">computer_science/{n}" for n in range(48))]
+    rows = [
+        ["st:a-maker/a-model-with-a-long-name-v2", "hac:d=64,k=32,bits=1", *["0.1234"] * 48]
+    ] * 3
+    body = latex.tables([("A caption.", Table(headers, rows))])
+    assert body.count("0.1234") == 3 * 48
+    Path("t.tex").write_text(rf"\documentclass{{article}}\begin{{document}}{body}\end{{document}}")
+    done = subprocess.run(["pdflatex", "-halt-on-error", "t.tex"], capture_output=True, check=True)
+    assert b"Overfull" not in done.stdout

@@ -276,7 +276,9 @@ def test_a_wrapper_gets_its_arguments_and_its_requirements_are_checked_first(hub
         str(path.relative_to("model")): path.read_bytes() for path in Path("model").rglob("*.*")
     }
     bench = texts.beir({"a": "red barn", "b": "blue sky"}, {"q": "red"})
-    result = ask("eval", bench, f"--encoder=mteb:{name}", "--set=arguments.embed_dim=8")
+    result = ask(
+        "eval", bench, f"--encoder=mteb:{name}", "--set=arguments.embed_dim=8", "--threads=1"
+    )
     assert result["encoder"]["settings"]["width"] == 8
 
     hub.requests.clear()

@@ -26,7 +26,6 @@ def scores(result):
     ],
 )
 def test_a_fusion_has_the_scores_of_ranx(monkeypatch, method, weights, theirs):
-    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")  # compiling takes a minute
     import ranx
 
     random = np.random.default_rng(0)

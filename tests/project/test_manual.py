@@ -1,12 +1,13 @@
 """The manual's links lead somewhere, and the README leads to every page."""
 
 import re
+import runpy
 from functools import cache
 
 from support import builders
 
 README = builders.ROOT / "README.md"
-PAGES = sorted((builders.ROOT / "docs").glob("*.md"))
+PAGES = sorted((builders.ROOT / "docs").rglob("*.md"))
 CODE_BLOCK = re.compile(r"^```.*?^```", re.MULTILINE | re.DOTALL)
 
 
@@ -41,3 +42,8 @@ def test_every_relative_link_and_anchor_resolves():
 
 def test_the_readme_links_to_every_page():
     assert {page.resolve() for page in PAGES} <= {file for file, _ in links(README)}
+
+
+def test_the_reference_of_commands_is_their_help():
+    script = runpy.run_path(str(builders.ROOT / "scripts/make_cli_reference.py"))
+    assert script["PAGE"].read_text(encoding="utf-8") == script["page"]()

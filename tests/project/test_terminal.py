@@ -2,11 +2,12 @@
 
 import ast
 import re
+from pathlib import Path
 
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support import builders, toy
+from support import builders, texts, toy
 from support.command import run, run_in_terminal
 from vdrfreeze.cli import terminal
 
@@ -53,7 +54,7 @@ def test_an_error_is_wrapped_in_a_terminal_and_not_in_a_pipe():
 
 def test_progress_names_the_index_and_the_costs_explain_themselves():
     command = [*builders.random_vectors(), "--index=full", "--index=hac:k=4"]
-    first = run(*command)
+    first = run(*command, "--verbose")
     assert re.search(r"Compressing +12 pages in .*, for hac:k=4\n", first.err)
     assert "cached" not in first.out
     again = run(*command).out
@@ -63,7 +64,9 @@ def test_progress_names_the_index_and_the_costs_explain_themselves():
 
 def test_a_local_folder_is_hashed_and_not_fetched():
     padded = toy.png("c1") + bytes(1_100_000)  # less is too quick to be shown
-    progress = run("fetch", builders.write(builders.documents(), {"c.png": padded})).err
+    progress = run(
+        "fetch", builders.write(builders.documents(), {"c.png": padded}), "--verbose"
+    ).err
     assert "Hashing" in progress
     assert "Fetching" not in progress
 
@@ -86,3 +89,32 @@ def test_no_message_cites_a_path_in_the_repository():
         texts = [n.value for n in nodes if isinstance(n, ast.Constant) and n not in docstrings]
         cited += [f"{path.name}: {text}" for text in texts if REPOSITORY_PATH.search(str(text))]
     assert cited == []
+
+
+def test_a_run_says_each_note_once_and_ends_with_its_conclusion():
+    bench = texts.beir({"a": "red barn", "b": "blue sky"}, {"q": "barn"})
+    command = [
+        "eval",
+        bench,
+        "--encoder=bm25",
+        "--encoder",
+        texts.write_dense_package(Path("dense")),
+    ]
+    quiet = run(*command)
+    assert quiet.out.count("source of their text") == 1 and "Encoding" not in quiet.err
+    assert quiet.out.split("\n\n")[-1].startswith(("Choose", "There is no clear winner"))
+    assert "System " in run(*command, "--verbose").out and "System " not in quiet.out
+
+
+def test_evals_help_groups_its_flags_by_job():
+    _, _, rest = run("eval", "--help").out.partition("Hardware:")
+    assert re.findall(r"^  (--[\w-]+)", rest.partition("Other:")[2], re.M) == [
+        "--verbose",
+        "--json",
+    ]
+
+
+def test_the_advice_for_a_model_that_cannot_be_fetched_is_for_models():
+    bench = builders.documents()
+    advice = run("eval", bench, "--encoder=dense-minilm", "--offline", code=3).err
+    assert "vdrfreeze pack BENCH --encoder MODEL" in advice and "--from" not in advice

@@ -35,8 +35,9 @@ def test_the_claims_come_first(result):
         "result claims",
         "benchmark acme, 2 tasks, 32 queries, 60 pages",
         "system vectors, imported vectors",
-        f"score nDCG@10 {mean:.4f} on the mean of acme (full, standard)",
+        f"score nDCG@10 {mean:.4f} on the mean of acme",
     ]
+    assert lines[-1] == "result passes to the depth metrics"
 
 
 def test_an_import_is_never_said_to_have_had_its_pixels_or_its_file_checked(result):

@@ -44,8 +44,7 @@ class RenderRequest(NamedTuple):
             raise BadInput(
                 f"{task.name}: the corpus has no image for page {page.id}",
                 "Add an image column, or the files at its paths, or give vectors with "
-                "--embeddings. For text alone, use --encoder bm25 or dense-minilm, or add --text "
-                "to --encoder text-minilm.",
+                "--embeddings. For text alone, use --encoder bm25 or dense-minilm.",
             )
         if page.location.kind == "pdf":
             return cls(page.location, task.spec.render, task.degradation)

@@ -42,7 +42,7 @@ def size(bytes_per_page: float) -> str:
 def duration(seconds: float) -> str:
     """Return a time to two digits, as in "1.4 ms"."""
     rounded = float(f"{seconds:.2g}")
-    return f"{rounded:,g} s" if rounded >= 1 else f"{round(rounded * 1000, 3):g} ms"
+    return f"{rounded:,g} s" if rounded >= 1 else f"{max(0.01, round(rounded * 1000, 2)):g} ms"
 
 
 def money(amount: float) -> str:

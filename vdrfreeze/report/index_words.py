@@ -13,7 +13,7 @@ PARTS = {
     r"^rows": ("rows", "a mean for each row of the page"),
     r"^muvera": ("muvera", "one long vector that stands for them"),
     r"\bd=": ("d", "the numbers kept of each vector"),
-    r"\bbits=": ("bits", "for each number, in place of 16"),
+    r"\bbits=": ("bits", "how many each number keeps of its 16"),
     r"rescore=": ("rescore", "the best pages that are scored again in full"),
 }
 

@@ -49,11 +49,11 @@ def run(
       benchmarks = ["./acme"]  # also policy, and keys for the flags of eval
       [systems.bm25]
       encoder = "bm25"
-      [systems.per-token]
+      [systems.tokens]
       encoder = "text-minilm"  # or embeddings = "DIR", or run = "FILE"
       indexes = ["full", "hac:k=32/64"]
       [systems.hybrid]
-      fuse = ["bm25", "per-token"]  # also method and weights
+      fuse = ["bm25", "tokens"]  # also method and weights
     """
     from vdrfreeze.cli import terminal
     from vdrfreeze.cli.views import result_view

@@ -65,8 +65,8 @@ EVAL_SECTIONS = {
         multiple=True,
         metavar="SPEC",
         help="How to store a page's vectors: full (all of them), full:bits=1 (a bit for each "
-        "number), hac:k=32 (32 cluster centres) and others. k=32/64 tries both. Repeat for several. "
-        "Default: full, and for a vector a token also hac:k=32.",
+        "number), hac:k=32 (32 cluster centres) and others. k=32/64 tries both. "
+        "Repeat for several. Default: full, and for a vector a token also hac:k=32.",
     ),
     click.option(
         "--fuse",

@@ -110,6 +110,7 @@ def verify(
             if number:
                 terminal.show()
             verdict_view.show(verdict)
+        verdict_view.show_conclusion(verdicts)
 
     document = {"ok": all(verdict.ok for verdict in verdicts), "results": verdicts, **refused}
     return Printout(document, show, _exit_code(verdicts, any_refused=bool(refused)))

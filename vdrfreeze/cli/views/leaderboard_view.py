@@ -67,10 +67,10 @@ def show_sections(sections: Iterable[Section], follows_a_table: bool = False) ->
 
 
 def _show_table(table: Table, chosen: Sequence[bool]) -> None:
-    widths = [max(map(len, column)) for column in zip(table.headers, *table.rows, strict=True)]
+    widths = _widths(table)
     if (
         table.headers[1] == "index"
-        and sum(widths) + GAP * (len(widths) - 2) > terminal.console().width
+        and sum(widths) + GAP * (len(widths) - 1) > terminal.console().width
     ):
         # In one column, a long name and its index have the room to wrap at words.
         merged = [
@@ -78,7 +78,7 @@ def _show_table(table: Table, chosen: Sequence[bool]) -> None:
             for name, index, *figures in table.rows
         ]
         table = Table(["system, index", *table.headers[2:]], merged)
-    widths = [max(map(len, column)) for column in zip(table.headers, *table.rows, strict=True)]
+    widths = _widths(table)
     for header in DISPENSABLE:
         room = terminal.console().width - sum(widths[1:]) - GAP * (len(widths) - 1)
         if header in table.headers and room < min(widths[0], NAME_WIDTH):
@@ -91,6 +91,11 @@ def _show_table(table: Table, chosen: Sequence[bool]) -> None:
     styles = ["bold" if is_chosen else "" for is_chosen in chosen]
     rows = [[(cell, style) for cell in row] for row, style in zip(table.rows, styles, strict=True)]
     terminal.show_table(table.headers, rows)
+
+
+def _widths(table: Table) -> list[int]:
+    headers = [header.removeprefix(">") for header in table.headers]
+    return [max(map(len, column)) for column in zip(headers, *table.rows, strict=True)]
 
 
 def _tasks_that_fit(board: Board) -> Iterator[list[str]]:

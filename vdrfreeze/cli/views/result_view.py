@@ -93,13 +93,10 @@ def _show_several(outcome: Evaluated, costs: bool = False) -> None:
     for result in results:
         for note in dict.fromkeys(_notes(result.manifest)):
             names_by_note[note].append(result.name)
-    terminal.show_list(
-        "Note", (_about(names, results) + note for note, names in names_by_note.items())
-    )
+    notes = [_about(names, results) + note for note, names in names_by_note.items()]
     if all(_reads_only_text(result.manifest) for result in results):
-        terminal.show_field(
-            "Note", "every system here reads only text, and sees no charts or layout"
-        )
+        notes.append("every system here reads only text, and sees no charts or layout")
+    terminal.show_list("Note", notes)
     for result in results if costs or terminal.is_verbose() else ():
         terminal.show()
         summary = kinds.class_of(result.manifest.system).summary(result.manifest)

@@ -1,5 +1,8 @@
 """Shows a verdict: first what is claimed, then what was checked, and last what was not."""
 
+from collections.abc import Sequence
+
+from vdrfreeze.choices import DEPTHS
 from vdrfreeze.cli import terminal
 from vdrfreeze.formats.verdict import EncoderSample, Verdict
 
@@ -30,6 +33,21 @@ def show(verdict: Verdict) -> None:
     if verdict.result_id:
         _show_lines("signed by", *verdict.signers, style="dim")
         terminal.show((f"  id {verdict.result_id}", "dim"))  # so that it fits 80 columns
+
+
+def show_conclusion(verdicts: Sequence[Verdict]) -> None:
+    """Print a last line for each result."""
+    terminal.show()
+    for verdict in verdicts:
+        if verdict.ok:
+            depth = [name for name in DEPTHS if verdict.passed(name)][-1]
+            policy = ", and meets the policy" * verdict.passed("policy")
+            outcome = (f"passes to the depth {depth}{policy}", "bold green")
+        elif failed := [level.name for level in verdict.levels if level.status == "failed"]:
+            outcome = (f"fails: {', '.join(failed)}", "bold red")
+        else:
+            outcome = ("could not be checked as far as was asked", "bold yellow")
+        terminal.show(terminal.Verbatim(verdict.path), " ", outcome)
 
 
 def _show_lines(label: str, *lines: str, style: str = "") -> None:
