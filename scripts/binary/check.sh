@@ -30,9 +30,15 @@ apart vdrfreeze eval demo --offline --out result | grep "${id:?}"
 apart vdrfreeze verify result --depth encoder
 apart vdrfreeze eval demo --offline --encoder bm25 --encoder dense-minilm --text ocr --fuse rrf --out text
 apart vdrfreeze verify text/rrf --depth encoder
+apart vdrfreeze eval demo --offline --encoder bm25 --set pages.chunk=20 --out chunks
+apart vdrfreeze export text/rrf --format vectors --out index
 apart vdrfreeze doctor | grep 'kernel *ok'
 apart vdrfreeze --self-check
 time apart vdrfreeze --help > /dev/null
+
+# A served model, a service and the page to label on, against a stand-in on loopback.
+(cd ../outside && uv run --project "$repository" --locked --group dev \
+    python "$repository/scripts/binary/check_served.py" ../tools/vdrfreeze)
 
 # The small binary gives the full one's verdict, and says what it cannot check.
 [ "$(wc -c < ../tools/vdrfreeze-verify)" -lt 40000000 ]

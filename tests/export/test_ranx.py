@@ -25,7 +25,7 @@ def scores(result):
         ("minmax", [7, 3], {"method": "wsum", "norm": "min-max", "params": {"weights": [7, 3]}}),
     ],
 )
-def test_a_fusion_has_the_scores_of_ranx(monkeypatch, method, weights, theirs):
+def test_a_fusion_has_the_scores_of_ranx(method, weights, theirs):
     import ranx
 
     random = np.random.default_rng(0)

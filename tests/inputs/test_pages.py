@@ -154,7 +154,7 @@ def billion_pixel_png():
 def test_bad_images_are_all_named_before_anything_is_encoded(encoder):
     cut = saved(Image.effect_noise((64, 64), 50), "JPEG")[:900]
     bench = builders.write(builders.documents(), {"cut.jpg": cut, "huge.png": billion_pixel_png()})
-    error = run("eval", bench, "--encoder", encoder, code=2).err
+    error = run("eval", bench, "--encoder", encoder, "--verbose", code=2).err
     assert "cut.jpg is a damaged image" in error
     assert "huge.png has 1,000,000,000 pixels" in error
     assert "Encoding" not in error

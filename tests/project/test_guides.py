@@ -80,6 +80,8 @@ def test_a_public_benchmark():
     run("eval", "./scifact", "--encoder=bm25", "--out=theirs")
     (published,) = ask("export", "theirs", "--format=mteb", "--out=published")["files"]
     shutil.copy(published, "SciFact.json")
+    assert "no model_meta.json" in run("compare", "theirs", "SciFact.json").out
+    shutil.copy(Path(published).with_name("model_meta.json"), ".")
     printed = follow(*sections("benchmark.md"))
     assert "protocol" in printed[3] and Path("card.md").exists()
 

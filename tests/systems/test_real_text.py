@@ -237,7 +237,9 @@ def test_russian_is_read_with_a_file_that_is_pinned_and_packed(monkeypatch, new_
 
 def test_a_missing_language_file_stops_the_run_before_ocr(monkeypatch):
     monkeypatch.setenv("TESSDATA_PREFIX", "nowhere")
-    said = run("eval", documents(scanned(RUSSIAN), "насос"), "--encoder=bm25", code=3).err
+    said = run(
+        "eval", documents(scanned(RUSSIAN), "насос"), "--encoder=bm25", "--verbose", code=3
+    ).err
     assert "tesseract-ocr-rus" in said and "Reading by OCR" not in said
 
 

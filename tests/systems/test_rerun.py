@@ -116,6 +116,6 @@ def test_a_dry_run_of_an_experiment_lists_its_downloads_and_makes_none(hub):
 def test_a_run_that_cannot_fit_says_so_before_any_work(encoder, monkeypatch, flags):
     usage = namedtuple("usage", "free")
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage(300_000))
-    outcome = run("eval", builders.documents(), "--encoder", encoder, *flags, code=3)
+    outcome = run("eval", builders.documents(), "--encoder", encoder, *flags, "--verbose", code=3)
     assert "300.0 kB free" in outcome.out + outcome.err
     assert "Rendering" not in outcome.err

@@ -1,11 +1,13 @@
 """What each version of each format stored must open in every release. Never rewrite the samples."""
 
+import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 
-from support import builders, library, results, toy
+from support import builders, library, results, toy, writer
 from support.command import ask, run
 
 SAMPLES = builders.SAMPLES / "1"
@@ -122,3 +124,33 @@ def test_text_with_joins_and_its_result_still_verify(new_home):
     new_home()
     folder = builders.SAMPLES / "3"
     run("verify", folder / "result.tar.zst", "--key", folder / "signer.pub", "--depth=encoder")
+
+
+@pytest.fixture
+def labelled(tmp_path, monkeypatch, new_home):
+    """A folder with a model's and a person's grades, and what was made of it."""
+    shutil.copytree(builders.SAMPLES / "4", tmp_path / "4")
+    monkeypatch.chdir(tmp_path / "4")
+    new_home()
+
+
+def test_results_with_chunks_served_models_and_a_models_labels_still_verify(labelled):
+    verdicts = ask("verify", "results.tar.zst", "--key=signer.pub", "--depth=inputs")["results"]
+    assert len(verdicts) == 5
+    run("unpack", "results.tar.zst")
+    run("verify", "manifests/reranked", "--key=signer.pub", "--depth=scores")
+    run("verify", "manifests/chunks", "--key=signer.pub", "--depth=encoder")
+    assert all(row["model_labelled"] for row in ask("show", "manifests")["rows"])
+
+
+def test_judgments_a_pool_to_label_a_service_and_an_exported_hybrid_still_open(labelled, server):
+    server.routes["/search"] = lambda _: {"hits": [{"file": "a.pdf", "page": 1}]}
+    service = re.sub(r"http://[\d.:]+", server.url, Path("live.toml").read_text())
+    Path("live.toml").write_text(service)
+    run("score", "docs", "--service=live.toml", "--allow-host", server.host)
+    judged = ask("judge", "pool", "--from=docs", "--set=reads=text", *writer.serve(server))
+    assert judged["tasks"][0]["path"] == "docs/judgments.csv"
+    run("unpack", "results.tar.zst")
+    run("export", "manifests/hybrid", "--format=vectors", "--out=again")
+    then, now = (json.loads(Path(one, "system.json").read_text()) for one in ("index", "again"))
+    assert then.items() <= now.items()

@@ -107,11 +107,14 @@ class PackageModel(Model):
     @classmethod
     def how_it_ran(cls, record: SystemRecord) -> dict[str, Any]:
         settings = flatten(record.settings)
-        budget = settings.get("pages.most_tokens")
-        window = settings.get("pages.window") or (settings.get("pages.windows") and budget)
+        budget, windows = settings.get("pages.most_tokens"), settings.get("pages.windows")
+        if window := settings.get("pages.window"):  # which leaves out the two markers
+            budget, windows = window + 2, windows or "all"
         return {
             "query prefix": settings.get("queries.prefix", ""),
-            "token budget": f"windows of {window}" if window else budget,
+            "token budget": f"windows of {budget}"
+            if budget and windows not in (None, 1)
+            else budget,
             "precision": settings.get("precision", "float32"),
             "width": settings.get("width"),
         }

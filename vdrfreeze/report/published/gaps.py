@@ -10,7 +10,7 @@ from vdrfreeze.formats.manifest import Manifest, Score, TaskResult
 from vdrfreeze.models import finding, recipes
 from vdrfreeze.report.published import counterparts, query_count
 from vdrfreeze.report.published.counterparts import Counterpart
-from vdrfreeze.report.published.mteb_files import PublishedModel, PublishedTask
+from vdrfreeze.report.published.mteb_files import UNNAMED, PublishedModel, PublishedTask
 
 BY_RECIPE = "as MTEB now runs this model"
 SPECIAL_TOKENS = re.compile(r"^(<\w+>)+")  # with which a package's prefix may start
@@ -129,7 +129,11 @@ def _of_the_model(ours: OurScore, published: PublishedTask) -> Iterator[_Fact]:
     system, model = ours.manifest.system, published.model
     if not counterparts.is_same_model(ours.manifest, model):
         is_known = not system.is_imported
-        yield _Fact("model", system.name if is_known else None, model.name)
+        yield _Fact(
+            "model",
+            system.name if is_known else None,
+            None if model.name == UNNAMED else model.name,
+        )
     if ours.score.text and not ours.score.has_vectors and not system.files:
         return  # it has no model
     if ours.score.has_vectors:

@@ -15,6 +15,7 @@ from vdrfreeze.formats.manifest import Metrics
 from vdrfreeze.metrics import query
 
 MODEL_FILE = "model_meta.json"
+UNNAMED = f"a model with no {MODEL_FILE}"
 ADVICE = "Give one of MTEB's result files, such as results/ORG__MODEL/REVISION/TASK.json."
 
 
@@ -100,6 +101,8 @@ def _model(result: Path) -> PublishedModel:
     folder = result.resolve().parent
     path = result.with_name(MODEL_FILE)
     if not path.is_file():
+        if "__" not in folder.parent.name:  # the file was saved by itself
+            return PublishedModel(UNNAMED)
         return PublishedModel(folder.parent.name.replace("__", "/"), folder.name)
     return convert(
         _json(path), PublishedModel, f"{path} does not describe a model", "Restore the file."

@@ -62,7 +62,7 @@ function act(kind, more, done) {
   return alone(async () => {
     element("saved").textContent = "Not saved.";
     const next = await call("act", { kind, task: view.task, query: view.query ?? "", ...more });
-    element("saved").textContent = `${done} ${next.grades} grades are saved.`;
+    element("saved").textContent = `${done} Grades saved: ${next.grades}.`;
     await show(next);
   });
 }
