@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
 from multiprocessing import resource_tracker
 from multiprocessing.context import SpawnContext, SpawnProcess
 from queue import SimpleQueue
@@ -51,11 +51,17 @@ def in_threads(
     """Yield `work(item)` for each item, in order, computed by `workers` threads.
 
     At least `ahead` items are worked on while the caller is busy with an outcome. With one worker
-    there is no thread, and each item is computed when its outcome is asked for.
+    or one item there is no thread, and each item is computed when its outcome is asked for.
     """
-    if workers == 1:
-        return map(work, items)
-    return _in_order(ThreadPoolExecutor(workers), work, items, max(2 * workers, ahead))
+    remaining = iter(items)
+    first = list(islice(remaining, 2 if workers > 1 else 0))
+    is_alone = len(first) < 2
+    items = chain(iter(first), remaining)
+    del first  # or those two would stay in memory
+    if is_alone:
+        yield from map(work, items)
+    else:
+        yield from _in_order(ThreadPoolExecutor(workers), work, items, max(2 * workers, ahead))
 
 
 def consumed_behind(

@@ -32,7 +32,7 @@ LONG_SIDE = 1280  # larger pages are shrunk
 LEAST_CONFIDENCE = 0.5  # a line that is read with less is dropped
 SURE_CONFIDENCE = 0.95  # a line that is upside down seldom reaches this
 UPRIGHT_SHARE = 0.6  # of the length of all lines: a page with this much read surely is not turned
-CORE_SECONDS_A_PAGE = 2.5  # for an estimate
+CORE_SECONDS_A_PAGE = 3  # for an estimate
 
 # Recognition takes time in proportion to a line's width, and clear print needs less than it has.
 NARROWING = 0.8
