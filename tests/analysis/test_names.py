@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from support import builders
+from support import builders, texts
 from support.command import ask, run
 
 
@@ -46,3 +46,12 @@ def test_metric_chooses_the_columns_and_a_wrong_one_is_refused_before_any_work(e
     assert not Path("manifests").exists()
     shown = run(*evaluation, "--metric", "MRR@5", "--metric", "hit@1").out
     assert "index MRR@5 hit@1 overlap@10" in " ".join(shown.split())
+
+
+def test_a_slip_for_windows_is_refused_and_a_name_that_is_taken_is_warned_of():
+    bench = texts.beir({"a": "red barn", "b": "blue sky"}, {"q": "barn"})
+    slip = run("eval", bench, "--encoder=dense-minilm", "--set=pages.window=1", code=2)
+    assert "pages.windows=1" in slip.err
+    command = ["eval", bench, "--encoder=bm25", "--name=mine"]
+    assert "holds another" not in run(*command).err + run(*command).err
+    assert "goes to manifests/mine-2" in run(*command, "--set=pages.k1=1").err

@@ -306,3 +306,9 @@ def test_a_query_for_which_nothing_is_found_counts_as_a_miss(server, printed):
     run("eval", printed, "--encoder=bm25", "--out=review")
     run("judge", "review", *writer.serve(server), "--set=reads=text")
     assert ask("eval", printed, "--encoder=bm25")["score"] == 0.5
+
+
+def test_a_server_that_was_mended_is_asked_again(server, printed):
+    command = ["questions", printed, "--set=reads=text", "--count=2"]
+    run(*command, *writer.serve(server, lambda _: "Sure, hello!"), code=1)
+    assert ask(*command, *writer.serve(server))["added"] == 2

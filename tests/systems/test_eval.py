@@ -17,7 +17,8 @@ def test_the_demo_with_the_default_encoder(minilm):
     shown = run_apart("eval", "demo").out
     for expected in ("nDCG@10", "hac:k=32", "GiB/million pages", "20 queries, 16 pages, 23 qrels"):
         assert expected in shown
-    run(*shown.splitlines()[-1].split()[2:])  # the command that it offers
+    (offered,) = (line for line in shown.splitlines() if line.startswith("Verify"))
+    run(*offered.split()[2:])
 
     again = ask("eval", "demo", "--offline")
     assert again["result_id"] in shown

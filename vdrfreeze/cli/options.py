@@ -110,7 +110,7 @@ allow_host = click.option(
     "hosts",
     multiple=True,
     metavar="HOST",
-    help="Call this host, though a file names it. Repeat for several.",
+    help="Allow calls to a host that an experiment or a result names.",
 )
 SERVERS = (
     allow_host,
@@ -165,7 +165,7 @@ verdicts = click.option(
     "--verdicts",
     type=PATH,
     metavar="FILE",
-    help="Also score with these verdicts on unjudged pages.",
+    help="Also score with these grades for pages that had none.",
 )
 judge = click.option("--judge", metavar="NAME", help="Who or what gave the verdicts.")
 leakage = click.option(

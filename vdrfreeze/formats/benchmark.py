@@ -31,6 +31,9 @@ class Counts(Record, frozen=True):
     pages: Count
     qrels: Count
 
+    def __str__(self) -> str:
+        return f"{self.queries:,} queries, {self.pages:,} pages and {self.qrels:,} judgments"
+
 
 class ReportedCounts(Record, frozen=True, forbid_unknown_fields=True):
     """Counts that someone else gives. None means that they give none, never zero."""

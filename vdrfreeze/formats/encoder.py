@@ -38,6 +38,7 @@ FamilyName = Literal[
 Width = Annotated[int, msgspec.Meta(ge=1, le=limits.WIDTH)]
 
 
+MIN_WINDOW = 16  # in tokens. A smaller one is a slip for `windows`
 Precision = Literal["float32", "float16", "int8"]
 
 
@@ -111,6 +112,9 @@ def with_settings(spec: EncoderSpec, changes: Changes) -> EncoderSpec:
         table, _, name = key.rpartition(".")
         if table not in ("pages", "queries") and key != "trained_widths":
             raise BadInput(f"{key!r} is not a setting", settings.ADVICE)
+        if key == "pages.window" and isinstance(value, int) and value < MIN_WINDOW:
+            problem = f"pages.window={value} would read a page {value} tokens at a time"
+            raise BadInput(problem, f"For the number of windows, write pages.windows={value}.")
         (document[table] if table else document)[name] = value
     where = f"encoder {spec.name} with these settings"
     return convert(document, EncoderSpec, where, settings.ADVICE)

@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 
 from vdrfreeze import limits
-from vdrfreeze.errors import BadInput
+from vdrfreeze.errors import BadInput, Unavailable
 from vdrfreeze.formats.base import Pin, Record, convert, require_version
 from vdrfreeze.formats.benchmark import Counts, Group, TaskSpec
 from vdrfreeze.formats.findings import Finding
@@ -36,6 +36,10 @@ class Lockfile(Record, frozen=True, kw_only=True):
 def read(path: Path) -> Lockfile:
     """Read a lockfile. Raises BadInput if it is damaged, or is from a later release."""
     advice = "Restore it from version control, or delete it and fetch again."
+    if not path.exists():
+        raise Unavailable(
+            f"there is no {path}", "Check the path. `vdrfreeze fetch BENCH` writes it."
+        )
     data = limits.read_file(path, limits.LOCKFILE_BYTES).removeprefix(b"\xef\xbb\xbf")
     try:
         document = msgspec.json.decode(data)

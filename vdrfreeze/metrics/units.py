@@ -63,7 +63,8 @@ class Units(NamedTuple):
             return ""
         these = "this document" if self.documents == 1 else f"these {self.documents} documents"
         needed = f"questions spread over {MIN_DOCUMENTS} or more"
-        return f"This is about {these} only: it takes {needed} to speak for others."
+        where = f"This is about {these} only, where the best answers lie"
+        return f"{where}. It takes {needed} to speak for others."
 
     def sums(self, values: Sequence[Sequence[float]]) -> list[float]:
         """Add up, for each unit, the values of its queries."""

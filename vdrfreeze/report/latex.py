@@ -34,7 +34,7 @@ def tables(captioned: Iterable[tuple[str, Table]]) -> str:
     for caption, table in captioned:
         for number, part in enumerate(_narrow_parts(table)):
             lines += [r"\begin{table}[!htbp]", r"\centering"]
-            lines += [] if number else [rf"\caption{{{escaped(caption)}}}"]
+            lines += [r"{\small (continued)}\par" if number else rf"\caption{{{escaped(caption)}}}"]
             lines += [
                 r"\footnotesize\setlength{\tabcolsep}{4pt}",
                 *_tabular(part),

@@ -93,7 +93,14 @@ class ResultWriter:
         else:
             stem = f"{files.safe_name(task.partition('/')[0])}-{_short(result_id)}"
             folders = files.numbered(paths.RESULTS, stem)
-        return next(folder for folder in folders if not self._has_other_signers(folder))
+        free = next(folder for folder in folders if not self._has_other_signers(folder))
+        if self._name and free.name != (usual := files.safe_name(self._name)):
+            taken = free.with_name(usual)
+            self._store.reporter.warn(
+                f"{taken} holds another result, so this one goes to {free}. To replace that, "
+                f"add --out {taken}"
+            )
+        return free
 
     def _has_other_signers(self, folder: Path) -> bool:
         if not signed_result.is_signed(folder):

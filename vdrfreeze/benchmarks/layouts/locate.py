@@ -86,7 +86,8 @@ LAST_RESORTS = {
 FOLDER_ADVICE = (
     "A benchmark folder holds PDFs or images and a questions.csv with the columns query, "
     "document and pages; or corpus, queries and qrels; or Parquet rows of query, image and "
-    "image_filename. With no judgments yet, a queries.txt of one query a line will do for `eval`."
+    "image_filename. With no judgments yet, a queries.txt of one query a line will do for `eval`. "
+    "With no queries either, `vdrfreeze questions` has a model write some."
 )
 
 

@@ -10,6 +10,7 @@ import click
 from vdrfreeze import choices
 from vdrfreeze.cli import options
 from vdrfreeze.cli.command import Printout, Services, command
+from vdrfreeze.errors import Unavailable
 from vdrfreeze.progress import counted
 
 if TYPE_CHECKING:
@@ -53,7 +54,9 @@ def compare(
     If B is one of MTEB's result files, shows the gap to it and what is known to differ.
     """
     from vdrfreeze.cli.views import comparison_view, leaderboard_view
+    from vdrfreeze.formats.manifest import FILE_NAME
     from vdrfreeze.report.published import layout
+    from vdrfreeze.verifier.signed_result import is_signed
     from vdrfreeze.workflows import compare, published
 
     if b and (published.is_published(a) or published.is_published(b)):
@@ -62,6 +65,9 @@ def compare(
         return Printout(
             {"gaps": gaps}, partial(leaderboard_view.show_sections, layout.gap_sections(gaps))
         )
+    if b and b.is_dir() and not is_signed(b) and not any(b.glob(f"*/{FILE_NAME}")):
+        advice = "Give a result, or one of MTEB's files. `show --published` takes a folder of them."
+        raise Unavailable(f"{b} is not a result", advice)
     ws = services.open(is_read_only=True)
     chosen = compare.CompareOptions(metric="ndcg@10" if metric is None else metric, **flags)
     compared = compare.compare(ws, a, b, chosen)

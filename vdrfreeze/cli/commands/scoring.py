@@ -118,8 +118,8 @@ def evaluate(
     """Encode, rank and measure a benchmark, and sign the result.
 
     BENCH is a catalog name (see `list`), a suite, hub:ORG/NAME, a lockfile or a folder.
-    A folder whose queries have no judgments gets only sizes, overlaps and a sheet of pages to
-    label.
+    A folder whose queries have no judgments gets no score, but the pages that were found, for
+    `judge` and `label` to grade.
     """
     from vdrfreeze.cli.views import result_view
     from vdrfreeze.workflows import dry_run, evaluate

@@ -47,8 +47,11 @@ def show(compared: "Compared") -> None:
         left_out = "{:,} of A's queries and {:,} of B's, which the other does not ask"
         terminal.show_field("Left out", left_out.format(*compared.unpaired))
     damage = compared.damage
-    stayed = f"{damage.stayed_in_top_3:,} of {damage.in_top_3:,} stayed"
-    terminal.show_field("Top 3", f"{stayed}, and {len(damage.fell):,} fell outside the top 10")
+    terminal.show_field(
+        "Top 3",
+        f"A has a right page there for {counted(damage.in_top_3, 'query')}. B has for "
+        f"{damage.stayed_in_top_3:,} of those, and none in its top 10 for {len(damage.fell):,}",
+    )
     if len(damage.loss_by_domain) > 1:
         worst = list(damage.loss_by_domain.items())[:MAX_ROWS]
         terminal.show_list("B - A", (f"{0 - loss:+.4f}  {domain}" for domain, loss in worst))
@@ -63,7 +66,7 @@ def show_moves(compared: "Compared", text_of: Callable[["Move"], str | None]) ->
             name = f"{move.task} {move.query}" if has_tasks else move.query
             if text := text_of(move):
                 name += f": {textwrap.shorten(text, QUERY_WIDTH, placeholder='...')}"
-            ranks = [str(rank or ">100") for rank in (move.rank_a, move.rank_b)]
+            ranks = [str(rank or "not found") for rank in (move.rank_a, move.rank_b)]
             rows.append([name, f"{move.difference:+.4f}", *ranks])
         if rows:
             terminal.show()

@@ -6,7 +6,7 @@ import threading
 import wave
 from base64 import b64encode
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
@@ -116,6 +116,7 @@ class Chat:
         self.server = Server(ws.as_typed(), name, self.settings)
         self.name = private.scrub(name)
         self._keys = CacheKeys("chat reply", name)
+        self._sent: set[bytes] = set()
         self._refusals_key = self._keys.key(self.server.url)
         stored = ws.store.cache.get([self._refusals_key], frozenset[str])
         self._unsupported = stored.get(self._refusals_key, frozenset())
@@ -130,10 +131,10 @@ class Chat:
         return MODEL + self.name
 
     def ask(self, title: str, prompts: Sequence[ChatPrompt]) -> list[Said]:
-        """Return the reply to each prompt, sending only those that have had none."""
+        """Return the reply to each prompt, sending only those that have had none of any use."""
         cache = self._ws.store.cache
         keys = list(map(self._key, prompts))
-        known = cache.get(keys, Said)
+        known = self._known(dict(zip(keys, prompts, strict=True)))
         missing = {key: one for key, one in zip(keys, prompts, strict=True) if key not in known}
         saving = threading.Lock()
         with self._ws.stage(title, len(missing), "request") as advance:
@@ -142,6 +143,7 @@ class Chat:
                 known[key] = self._send(missing[key])
                 with saving:
                     cache.put({key: known[key]})
+                    self._sent.add(key)
                     advance(1)
 
             if missing:
@@ -151,7 +153,7 @@ class Chat:
     def traffic(self, prompts: Sequence[ChatPrompt]) -> Traffic:
         """Say what `ask` would send."""
         by_key = {self._key(prompt): prompt for prompt in prompts}
-        known = self._ws.store.cache.get(by_key, Said)
+        known = self._known(by_key)
         missing = [prompt for key, prompt in by_key.items() if key not in known]
         parts = [part for prompt in missing for part in (prompt.instruction, *prompt.parts)]
         tokens = sum(tokens_in(part) for part in parts if isinstance(part, str))
@@ -185,6 +187,20 @@ class Chat:
             return f"{self.name} ignores {modality} input"
         self._ws.store.cache.put({key: True})
         return None
+
+    def _known(self, prompts: Mapping[bytes, ChatPrompt]) -> dict[bytes, Said]:
+        """Return the cached replies, but for an earlier run's malformed ones.
+
+        The server may have been mended since, or may have another model under the same name.
+        """
+        return {
+            key: said
+            for key, said in self._ws.store.cache.get(prompts, Said).items()
+            if key in self._sent
+            or said.fault
+            or not (form := prompts[key].form)
+            or said.parsed(form)
+        }
 
     def _key(self, prompt: ChatPrompt) -> bytes:
         parts = [part if isinstance(part, str) else [part.key] for part in prompt.parts]

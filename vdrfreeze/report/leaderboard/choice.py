@@ -59,8 +59,8 @@ def choose(board: Board, margin: float = MARGIN, budget: Budget | None = None) -
     held_out = _held_out(board, choice.row, margin, budget)
     if held_out is not None:
         choice.reasons.append(
-            "These queries made the choice, so its score is no independent result. Choosing on "
-            f"some of them, which may pick another row, scores {held_out:.4f} on those held out."
+            "The same queries chose it and scored it, so that is no independent result. Choosing "
+            f"with some of them and scoring with the rest gives {held_out:.4f}."
         )
     choice.reasons.extend(_untested_first_stages(board))
     choice.reasons.extend(_size_in_an_engine(choice.row))
@@ -173,12 +173,13 @@ def _no_clear_winner(board: Board, leader: Row, rival: Row, loss: float, margin:
     if shipped is rival:
         why = (
             f"It trails the best by {gap:.3f}, which is within the margin of {margin:g} and could "
-            f"be chance, though it may lose up to {loss:.3f}. {ahead} {excess}: "
-            f"{_figures(leader)}."
+            f"be chance, though a loss of up to {loss:.3f} cannot be ruled out. {ahead} "
+            f"{excess}: {_figures(leader)}."
         )
     else:
+        than = "of" if str(excess).endswith("space") else "as"
         why = (
-            f"It {excess} as {behind} ({_figures(rival)}). That trails the best by "
+            f"It {excess} {than} {behind} ({_figures(rival)}). That trails the best by "
             f"{gap:.3f}, which could be chance, but is more than the margin of {margin:g}."
         )
     source = " on other documents" if board.sample.units.by_document else ""

@@ -132,7 +132,8 @@ def _score_pairs(
                 ["vdrfreeze", "rerun", str(folder), "--on", bench, "--out", str(folder)]
             )
             problems.append(
-                f"{where} has other data than the baseline; `{again}` scores that on it"
+                f"{where} has other data than the baseline; `{again}` scores that on it, "
+                "with the --key that signed it"
             )
         elif _scene(task) != _scene(new_task):
             problems.append(f"{where} has another scene or seed than the baseline")

@@ -102,7 +102,14 @@ class Gate(NamedTuple):
         if not signed_result.is_signed(self.folder / name):
             problem = f"the policy names {name}, and there is no result in {self.folder / name}"
             raise Unavailable(problem, "Its paths are relative to the policy's file.")
-        opened = signed_result.read(self.folder / name, self.trusted)
+        try:
+            opened = signed_result.read(self.folder / name, self.trusted)
+        except CheckFailed as error:
+            advice = "If it is yours, add a trusted key's signature with `vdrfreeze sign`."
+            problem = f"{name}, which the policy names: {error.problem}"
+            raise CheckFailed(
+                problem, advice if "trusted" in error.problem else error.advice, error.evidence
+            ) from error
         for problem in _too_few_signers(opened, threshold or self.policy.threshold):
             raise CheckFailed(f"{name}: {problem}")
         return opened
