@@ -269,17 +269,42 @@ def test_an_mteb_wrapper_runs_from_the_pinned_files(hub):
     assert "its wrapper has no argument device" in wrong.err
 
 
-def test_a_wrapper_gets_its_arguments_and_its_requirements_are_checked_first(hub):
+def serve_tiny_minilm(hub):
     name = "sentence-transformers/all-MiniLM-L6-v2"
     st.SentenceTransformer(save_bert("base"), device="cpu").save("model", create_model_card=False)
     hub.repositories[name] = {
         str(path.relative_to("model")): path.read_bytes() for path in Path("model").rglob("*.*")
     }
+    return name
+
+
+def test_a_wrapper_with_a_vector_a_token_is_compressed_and_its_size_is_foreseen(hub, monkeypatch):
+    import mteb
+
+    def by_token(self, inputs, **_):
+        texts = [text for batch in inputs for text in batch["text"]]
+        return self.model.encode(texts, output_value="token_embeddings")
+
+    name = serve_tiny_minilm(hub)
+    monkeypatch.setattr(mteb.get_model_meta(name).loader, "encode", by_token)
+    command = ["eval", f"--encoder=mteb:{name}", "--threads=1"]
+    result = ask(*command, texts.beir(TEXTS, QUERIES, {"q1": "a"}))
+    assert [score["index"] for score in result["tasks"][0]["results"]] == ["full", "hac:k=32"]
+
+    pages = {f"p{number}": f"page {number}" for number in range(10)}
+    plan = ask(*command, texts.beir(pages, QUERIES, {"q1": "p1"}), "--dry-run")
+    one_vector_a_page = len(pages) * result["encoder"]["settings"]["width"] * 2
+    assert plan["systems"][0]["forecast"]["vector_bytes"] > 100 * one_vector_a_page
+
+
+def test_a_wrapper_gets_its_arguments_and_its_requirements_are_checked_first(hub):
+    name = serve_tiny_minilm(hub)
     bench = texts.beir({"a": "red barn", "b": "blue sky"}, {"q": "red"})
     result = ask(
         "eval", bench, f"--encoder=mteb:{name}", "--set=arguments.embed_dim=8", "--threads=1"
     )
     assert result["encoder"]["settings"]["width"] == 8
+    assert [score["index"] for score in result["tasks"][0]["results"]] == ["full"]
 
     hub.requests.clear()
     refused = run("eval", bench, "--encoder=mteb:vidore/colpali-v1.3", code=3)

@@ -34,12 +34,10 @@ Unit = Literal["page", "query"]
 Part = Literal["pixels", "text", "id", "words"]  # words: a PDF's text layer, whatever --text says
 Gives = Literal["vector", "vectors", "pair score"]
 Layout = Literal["multi-vector", "single-vector", "cross-encoder"]
-# By layout. MTEB's wrappers state none, and may give many vectors.
-GIVES: dict[Layout | None, Gives] = {
+GIVES: dict[Layout, Gives] = {
     "single-vector": "vector",
     "multi-vector": "vectors",
     "cross-encoder": "pair score",
-    None: "vectors",
 }
 PIXELS: frozenset[Part] = frozenset(["pixels"])
 TEXT: frozenset[Part] = frozenset(["text"])

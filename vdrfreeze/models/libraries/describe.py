@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from vdrfreeze.errors import BadInput
 from vdrfreeze.formats.base import Record
+from vdrfreeze.models.base import GIVES, Gives, Layout
 from vdrfreeze.models.libraries.loading import LibraryLoader, Loaded, Session
 from vdrfreeze.models.libraries.spec import Prompts
 from vdrfreeze.workspace.jobs import Job
@@ -31,6 +32,7 @@ class Described(Record, frozen=True):
     """What a first run of a model showed."""
 
     loaded: Loaded
+    gives: Gives
     ranks_by_cosine: bool  # its own similarity gives the ranking that the cosine does
     warnings: list[str]
 
@@ -74,6 +76,7 @@ class Describe(Job[LibraryLoader, Described]):
             session.settings = replace(loaded.settings, width=width, prompts=prompts)
             yield Described(
                 replace(loaded, settings=session.settings),
+                _gives(loaded.settings.layout, outputs),
                 not is_encoder or _ranks_by_cosine(loaded.similarity, outputs),
                 _warnings(session),
             )
@@ -126,6 +129,13 @@ def _differ(one: NDArray[Any], other: NDArray[Any]) -> bool:
     if one.shape != other.shape:
         return True
     return bool((np.abs(one - other) > SAME_WEIGHTS * np.abs(one).max(initial=0)).any())
+
+
+def _gives(layout: Layout | None, outputs: Sequence[NDArray[Any]]) -> Gives:
+    """Say what a model gives. MTEB's wrappers state no layout, so their outputs must show it."""
+    if layout:
+        return GIVES[layout]
+    return "vectors" if any(len(np.atleast_2d(one)) > 1 for one in outputs) else "vector"
 
 
 def _ranks_by_cosine(similarity: str, outputs: Sequence[NDArray[Any]]) -> bool:

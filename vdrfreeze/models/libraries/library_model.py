@@ -22,7 +22,7 @@ from vdrfreeze.formats.settings import CHUNK_KEYS, Changes
 from vdrfreeze.formats.system import SystemRecord, system_id
 from vdrfreeze.formats.task import Task
 from vdrfreeze.models import checking, forecast, recipes
-from vdrfreeze.models.base import GIVES, PIXELS, TEXT, Model, ModelFiles, Unit, require_use
+from vdrfreeze.models.base import PIXELS, TEXT, Model, ModelFiles, Unit, require_use
 from vdrfreeze.models.cut_pages import Cutting
 from vdrfreeze.models.libraries import checkpoint, describe, loading, spec
 from vdrfreeze.models.libraries.loading import LibraryLoader
@@ -101,8 +101,8 @@ class LibraryModel(Model):
         self.reads = PIXELS if self.settings.reads == "pixels" else TEXT
         self.precision = self.settings.dtype
         usual = forecast.TEXT_VECTORS if self.reads == TEXT else forecast.IMAGE_VECTORS
-        self.gives = GIVES[self.settings.layout]
-        is_late = self.settings.layout == "multi-vector"
+        self.gives = described.gives
+        is_late = self.gives == "vectors"
         self.page_vectors = min(usual, self.settings.most_tokens or usual) if is_late else 1
         trained = _recipe(self.name).trained_widths
         self.trained_widths = [*trained, self.width] if trained else None

@@ -98,9 +98,9 @@ class ServedModel(Model):
         # The most tokens that it has been seen to read to the end
         self._read_whole: dict[Role, float] = {"query": 0, "page": 0}
         self._is_silent = ws.is_dry or ws.permissions.offline
-        if self.settings.layout is None:
-            self.settings = replace(self.settings, layout=self._layout())
-        self.gives = GIVES[self.settings.layout]
+        layout = self.settings.layout or self._layout()
+        self.settings = replace(self.settings, layout=layout)
+        self.gives = GIVES[layout]
         self._route("page")
         self.width = self.settings.dimensions or 0
         if self.gives != "pair score":

@@ -33,7 +33,7 @@ REVISIONS = {
     "encode query": 1,
     "encode page outside": 1,  # with a caller's Python object
     "encode query outside": 1,
-    "describe model": 2,  # how its own library runs it
+    "describe model": 3,  # how its own library runs it
     "read prompts": 1,  # that it takes from one of MTEB's tasks
     "count unread tokens": 1,
     "run model": 1,
