@@ -12,7 +12,7 @@ from vdrfreeze import limits
 from vdrfreeze.answers import grade, references, scorers
 from vdrfreeze.benchmarks import resolve
 from vdrfreeze.benchmarks.layouts import locate
-from vdrfreeze.benchmarks.lock import LockOptions, Planner
+from vdrfreeze.benchmarks.lock import LockOptions, Planner, fetch_by_role
 from vdrfreeze.benchmarks.resolve import ResolvedTask, Selection
 from vdrfreeze.benchmarks.tables import reader, text_file, workbook
 from vdrfreeze.benchmarks.tables.headers import Columns
@@ -193,8 +193,7 @@ def fetch_questions(
         copy = planner.plan(ResolvedTask(copy_spec, task.benchmark, is_folder=True), ["queries"])
         spec = replace(spec, answers=copy.spec.source)
         requests["answers"] = copy.files["queries"]
-    pins = fetcher.fetch([file for listed in requests.values() for file in listed])
-    return spec, {role: [pins[file] for file in listed] for role, listed in requests.items()}
+    return spec, fetch_by_role(fetcher, requests)
 
 
 def _pin_predictions(store: Store, given: Path, spec: TaskSpec, is_only_task: bool) -> list[Pin]:

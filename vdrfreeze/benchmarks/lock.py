@@ -1,13 +1,12 @@
 """Works out which files each task needs, fetches and reads them, and pins them in a lockfile."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from filelock import FileLock
 from msgspec.structs import replace
 
 from vdrfreeze import limits
@@ -277,6 +276,12 @@ def fetch_tasks(
     return Fetched(tasks, list(dict.fromkeys(lockfiles)))
 
 
+def fetch_by_role(fetcher: Fetcher, files: Mapping[str, list[FileRequest]]) -> dict[str, list[Pin]]:
+    """Fetch one task's files, and return their pins by role. No lockfile is read or written."""
+    pins = fetcher.fetch([file for listed in files.values() for file in listed])
+    return {role: [pins[file] for file in listed] for role, listed in files.items()}
+
+
 def remember_folder(store: Store, task: Task) -> None:
     """Note where a task's folder is, since a result has only its name."""
     if task.spec.source.folder:
@@ -287,9 +292,7 @@ def remember_folder(store: Store, task: Task) -> None:
 def remembered_folders(store: Store, task: PinnedTask) -> list[Path]:
     """Return the folders in which this store has seen a task, and which are still there."""
     key = _folder_key(task)
-    return [
-        Path(one) for one in store.cache.get([key], list[str]).get(key, []) if Path(one).is_dir()
-    ]
+    return [Path(one) for one in store.cache.get_one(key, list[str]) or [] if Path(one).is_dir()]
 
 
 def _folder_key(task: PinnedTask) -> bytes:
@@ -369,7 +372,7 @@ def _add_to_lockfile(
     store: Store, path: Path, benchmark: Benchmark, additions: Sequence[LockedTask]
 ) -> None:
     """Merge tasks into a lockfile, in the benchmark's order. Other processes may be adding too."""
-    with FileLock(store.partial_path(repr(path.resolve())).with_suffix(".lock")):
+    with store.lock_for(path):
         earlier = read_lockfile(path).tasks if path.exists() else []
         tasks = {task.spec.name: task for task in (*earlier, *additions)}
         order = {spec.name: number for number, spec in enumerate(benchmark.tasks)}

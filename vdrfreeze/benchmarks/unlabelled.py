@@ -55,8 +55,7 @@ def read(fetcher: Fetcher, named: ResolvedTask, roles: Sequence[str] = DOCUMENTS
     """Read only these roles of a folder in the `documents` layout. It gets no lockfile."""
     planner = Planner(fetcher, [named], LockOptions())
     plan = planner.plan(named, roles)
-    pins = fetcher.fetch([file for role in plan.files.values() for file in role])
-    by_role = {role: [pins[file] for file in listed] for role, listed in plan.files.items()}
+    by_role = lock.fetch_by_role(fetcher, plan.files)
     task = query_list.read(plan.spec, by_role, fetcher.store.path_of)
     sensitive.remember(fetcher.store, [task])
     lock.remember_folder(fetcher.store, task)

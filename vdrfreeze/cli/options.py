@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -190,6 +191,14 @@ def _known_metrics(_context: click.Context, _option: object, given: tuple[str, .
 
 def _known_metric(context: click.Context, option: object, text: str | None) -> str | None:
     return None if text is None else _known_metrics(context, option, (text,))[0]
+
+
+def top(default: int, purpose: str = "") -> Any:
+    """Return --top, for a command that takes so many pages of each ranking."""
+    words = f"{purpose} Default: {default}.".lstrip()
+    return click.option(
+        "--top", type=click.IntRange(1, 100), default=default, metavar="N", help=words
+    )
 
 
 def _parse_budget(_context: click.Context, _option: object, given: tuple[str, ...]) -> object:

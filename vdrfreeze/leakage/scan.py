@@ -63,7 +63,7 @@ def scan(ws: Workspace, tests: TestSet, data: TrainingSet, rules: Rules) -> Scan
     def scan_batch(rows: list[TrainingRow]) -> tuple[list[TrainingRow], BatchOutcome, bool]:
         page_files = [[page.file for page in row.pages] for row in rows]
         key = cache_keys.key(_content_digest(rows, page_files))
-        outcome = ws.store.cache.get([key], BatchOutcome).get(key)
+        outcome = ws.store.cache.get_one(key, BatchOutcome)
         was_cached = outcome is not None
         if outcome is None:
             outcome = _compare(matcher, data, rows, page_files)

@@ -109,7 +109,6 @@ class Model(ABC):
     trained_widths: Sequence[int] | None = None
     precision: str | None = None  # of its arithmetic, if that is known
     implied_text: TextMode | None = None  # the --text that its name stands for
-    uses_onnxruntime = False
     runs_here = False  # it is not sent to a cluster
     may_change = False  # under its name, so that a result's record does not prove it the same
     meter: CallMeter | None = None  # None: it runs here for free
@@ -209,6 +208,10 @@ class Model(ABC):
 
     def traffic(self, pages: Iterable[str | None], queries: Sequence[str]) -> Traffic | None:
         """Say what would leave this machine for these inputs. None stands for an unread page."""
+        return None
+
+    def provider(self, ws: Workspace) -> str | None:
+        """Name onnxruntime's provider, if that is what runs the model."""
         return None
 
     def runs_on(self, ws: Workspace) -> str:

@@ -59,7 +59,7 @@ class EncoderSource:
         self.model = model
         self.width: int | None = model.width
         self.trained_widths = model.trained_widths
-        self.provider = ws.provider if model.uses_onnxruntime else None
+        self.provider = model.provider(ws)
         self.default_indexes = model.default_indexes
         self._renders = not model.reads.isdisjoint(["pixels", "words"])
         self._text = (text or TextStage(ws, None)) if "text" in model.reads else None

@@ -50,7 +50,7 @@ def score(ws: Workspace, model: Model, pairs: Sequence[Pair]) -> list[int]:
     if model.is_listwise:
         lists = [list(own) for _, own in groupby(pairs, lambda pair: pair.query)]
         return [value for own in _score_lists(ws, model, lists) for value in own]
-    provider = ws.provider if model.uses_onnxruntime else None
+    provider = model.provider(ws)
     query_keys = model.cache_keys("query", provider)
     page_keys = model.cache_keys("page", provider)
     pair_keys = CacheKeys("score pair")

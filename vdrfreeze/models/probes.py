@@ -56,7 +56,7 @@ def distance(these: Outputs, those: Outputs) -> float:
 
 def known(store: Store, key: bytes) -> list[Generation]:
     """Return the generations under a key, in the order in which they were first seen."""
-    return store.cache.get([key], list[Generation]).get(key, [])
+    return store.cache.get_one(key, list[Generation]) or []
 
 
 def recognise(

@@ -44,6 +44,11 @@ class TaskCheck(NamedTuple):
     def __str__(self) -> str:
         return f"{self.signed.name}, {self.task.protocol.name}"
 
+    @property
+    def has_findings(self) -> bool:
+        """Whether this is a task's first run, and no variant's: only that one's findings count."""
+        return self.signed.variant is None and self.scores[0] is self.signed.results[0]
+
 
 class ReproduceContext:
     """Redoes each step once, when a level first needs it. A parent shares its `child`'s work."""

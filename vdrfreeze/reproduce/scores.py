@@ -78,7 +78,7 @@ def _whole_vectors(context: ReproduceContext, one: TaskCheck) -> TaskEmbeddings:
 
 def _finding_mismatches(context: ReproduceContext, one: TaskCheck) -> Iterator[str]:
     """Check the findings on empty and collapsed vectors, from an original's first run."""
-    if one.signed.variant is None and one.scores[0] is one.signed.results[0]:
+    if one.has_findings:
         vectors = context.vectors(one)
         kinds = source.FINDINGS | import_checks.VECTOR_FINDINGS
         signed = [finding for finding in one.signed.findings if finding.kind in kinds]

@@ -113,6 +113,10 @@ class Result:
                 if index in (None, score.index) and protocol in (None, score.protocol):
                     yield Scored(self, own, score)
 
+    def scored(self, task: str | None, index: str | None) -> "Scored":
+        """Return the score that --task and --index choose, under the first protocol."""
+        return next(self.scores(self.task(task).name, self.index(index)))
+
     def index(self, text: str | None) -> str:
         """Return the result's name for an index, however the user spelt it, or else its first."""
         text = text or self.indexes[0]

@@ -78,7 +78,7 @@ class ResultWriter:
         with locked(folder, self._store.reporter):
             if not signed_result.is_signed(folder) or self._make_room(result):
                 subjects = {name: blobs[digest] for name, digest in self._digests.items()}
-                _write_folder(folder, subjects, sealed)
+                write_folder(folder, subjects, sealed)
         self._store.keep(folder)
         return folder
 
@@ -199,7 +199,7 @@ def _short(result_id: str) -> str:
     return result_id.removeprefix("sha256:")[:12]
 
 
-def _write_folder(folder: Path, subjects: Mapping[str, Path], sealed: bytes) -> None:
+def write_folder(folder: Path, subjects: Mapping[str, Path], sealed: bytes) -> None:
     """Write a result: the files first and the envelope last, so that it names nothing absent.
 
     Any other result in the folder must have been set aside.
@@ -220,7 +220,7 @@ def set_aside(store: Store, folder: Path) -> Path:
     """
     sealed = (folder / FILE_NAME).read_bytes()
     aside = folder / SUPERSEDED / digests.of_bytes(sealed)[:12]
-    _write_folder(aside, _subjects(folder), sealed)
+    write_folder(aside, _subjects(folder), sealed)
     store.keep(aside)
     return aside
 

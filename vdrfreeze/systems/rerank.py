@@ -131,7 +131,7 @@ class Reranker(System):
             parents,
             model.files,
         )
-        provider = self._ws.provider if self._model.uses_onnxruntime else None
+        provider = self._model.provider(self._ws)
         return Description(replace(record, origin=model.origin | {"model": model.name}), provider)
 
     def _by_text(self, task: ProtocolTask, parent: Sequence[Ranking], stage: TextStage) -> Run:
@@ -173,7 +173,7 @@ class Reranker(System):
             for query, ranking in timing.sample(list(zip(task.queries, parent, strict=True)))
         ]
         job = pairs.ScorePairs(model.loader())
-        key = model.cache_keys("page", ws.provider if model.uses_onnxruntime else None).key().hex()
+        key = model.cache_keys("page", model.provider(ws)).key().hex()
         subject = [key, [[(query, page.digest) for query, page in own] for own in lists]]
         each = fmean(map(len, lists))
         seconds = usage.query_seconds(

@@ -129,15 +129,14 @@ class LiveService(System):
         return cls(ws, folder / Path(record.files[0].path).name, is_recorded=True)
 
     def forecast(self, workload: Workload) -> Forecast:
-        for task in workload.tasks:
-            sensitive.require_sendable(self._ws, task.base, self._host, self._is_recorded)
+        self._admit(workload.tasks)
         texts = {query.text for task in workload.tasks for query in task.queries}
         tokens = sum(map(tokens_in, [*texts, *workload.unread_texts]))
         queries = workload.queries
         return Forecast(queries=queries, traffic=Traffic(self._host, queries, tokens, 0, queries))
 
     def retrieve(self, tasks: Sequence[ProtocolTask], parents: Parents) -> Iterator[Run]:
-        self.forecast(Workload(tasks))
+        self._admit(tasks)
         replies: dict[str, dict[str, Served]] = defaultdict(dict)  # by task, and then by text
         for task in tasks:  # its protocols and variants share the replies
             own = replies[task.base.spec.name]
@@ -150,12 +149,16 @@ class LiveService(System):
             SystemRecord("service", name, system_id({}, pins), {}, pins, {"host": self._host})
         )
 
+    def _admit(self, tasks: Sequence[ProtocolTask]) -> None:
+        for task in tasks:
+            sensitive.require_sendable(self._ws, task.base, self._host, self._is_recorded)
+
     def _ask_all(self, task: ProtocolTask, queries: Sequence[Query]) -> dict[str, Served]:
         """Ask each text. Replies are kept only until all have come, so that a run can resume."""
         cache = self._ws.store.cache
         identity = self._pin.sha256, data_id(task.base.spec, task.base.files)
         begun_key = CacheKeys("service reply", *identity).key()
-        begun = cache.get([begun_key], float).get(begun_key, 0)
+        begun = cache.get_one(begun_key, float) or 0
         if time.time() - begun > RESUME_SECONDS:
             cache.put({begun_key: (begun := time.time())})
         cache_keys = CacheKeys("service reply", *identity, begun)

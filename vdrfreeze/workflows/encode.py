@@ -41,7 +41,7 @@ def queries(ws: Workspace, path: Path, texts: Sequence[str], options: EncodeOpti
     """Return a row for each query. That of a hybrid has its `parts`' rows by name."""
     if not all(isinstance(text, str) and text.strip() for text in texts):
         raise BadInput("a query is blank, or is not text", "Give a list of strings.")
-    scored = _scored(path, options)
+    scored = Result.load(path).scored(options.task, options.index_spec)
     by_part = {}
     for name, part in parts.first_stages(scored).items():
         arrays = _encoder(ws, part, part.read(ws.store, options.copies), options).queries(texts)
@@ -54,7 +54,7 @@ def queries(ws: Workspace, path: Path, texts: Sequence[str], options: EncodeOpti
 
 def pages(ws: Workspace, path: Path, given: Sequence[NewPage], options: EncodeOptions) -> list[Row]:
     """Return a row for each page or chunk, in order. A file may have many pages."""
-    scored = _scored(path, options)
+    scored = Result.load(path).scored(options.task, options.index_spec)
     own = scored.read(ws.store, options.copies)
     are_texts = list(map(_is_text, given))
     if any(are_texts) and not all(are_texts):
@@ -82,11 +82,6 @@ def _is_text(page: NewPage) -> bool:
     return isinstance(page, str) and not (
         page.lower().endswith(pool.SUFFIXES) or os.path.lexists(page)
     )
-
-
-def _scored(path: Path, options: EncodeOptions) -> Scored:
-    result = Result.load(path)
-    return next(result.scores(result.task(options.task).name, result.index(options.index_spec)))
 
 
 def _encoder(

@@ -111,7 +111,7 @@ def _of_result(
         problem = f"{target} is a result, which is searched by its own system"
         raise BadInput(problem, "Leave out --encoder, --set and --text, or name a folder.")
     result = Result.load(Path(target))
-    scored = next(result.scores(result.task(options.task).name, result.index(options.index_spec)))
+    scored = result.scored(options.task, options.index_spec)
     task = asking(scored.read(ws.store, options.copies), query)
     score = scored.score
     about = (scored.task.name, score.counts.pages, result.name, score.index)
@@ -208,10 +208,14 @@ def _picture(ws: Workspace, task: ProtocolTask, answer: Answer, row: int) -> byt
     return picture.draw(task.queries[0].text, [picture.HeatPanel(image, heat, caption)], tokens)
 
 
+def vocabulary_of(*texts: str) -> terms.ByScript:
+    """Return BM25's rules for the main language of each script in these texts."""
+    return terms.ByScript({script: own[0] for script, own in detect.by_script(texts).items()})
+
+
 def snippet(text: str, query: str) -> str:
     """Return a passage on one line. If no term matches, it is the start of the page."""
-    languages = detect.by_script([text, query])
-    vocabulary = terms.ByScript({script: own[0] for script, own in languages.items()})
+    vocabulary = vocabulary_of(text, query)
     wanted = set(vocabulary.numbers(query))
     words = WORD.findall(" ".join(text.split()))
     found = [wanted.intersection(vocabulary.numbers(word)) for word in words]

@@ -46,7 +46,7 @@ def kept(
 ) -> list[float]:
     """Measure once for this kind of machine, unless that takes less than `if_over` seconds."""
     key = _key(ws, subject)
-    if known := ws.store.cache.get([key], list[float]).get(key):
+    if known := ws.store.cache.get_one(key, list[float]):
         return known
     seconds = measure()
     if sum(seconds) > if_over:
@@ -60,7 +60,7 @@ def seen(ws: Workspace, subject: object, calls: Sequence[Call], inputs: float) -
     A call has a fixed cost too, so only those count whose size is nearest.
     """
     key = _key(ws, ["calls", subject])
-    earlier = ws.store.cache.get([key], list[Call]).get(key, [])
+    earlier = ws.store.cache.get_one(key, list[Call]) or []
     sizes = {call.inputs for call in calls}
     known = [*calls[-QUERIES:], *(call for call in earlier if call.inputs not in sizes)]
     if calls:
@@ -72,7 +72,7 @@ def seen(ws: Workspace, subject: object, calls: Sequence[Call], inputs: float) -
 def rate(ws: Workspace, subject: object, amount: float | None, units: float) -> float | None:
     """Return an amount for each unit: as now, or as when more of this work was last done."""
     key = _key(ws, subject)
-    then = ws.store.cache.get([key], tuple[float, float]).get(key)
+    then = ws.store.cache.get_one(key, tuple[float, float])
     if amount is not None and units and not (then and 2 * units < then[1]):
         ws.store.cache.put({key: (amount, units)})
         return amount / units

@@ -124,9 +124,7 @@ def explain(ws: "Workspace", result: Path, **flags: Any) -> Printout:
         "--index", "index_spec", metavar="SPEC", help="Default: the result's first, or else full."
     ),
     click.option("--task", metavar="NAME", help="Needed if there are several."),
-    click.option(
-        "--top", type=click.IntRange(1, 100), default=10, metavar="N", help="Default: 10."
-    ),
+    options.top(10),
     click.option(
         "--out", type=options.PATH, metavar="FILE", help="A PNG for the best page's heat map."
     ),
@@ -176,13 +174,7 @@ def search(services: Services, target: str, query: str, **flags: Any) -> Printou
     ),
     options.force,
     options.sensitive,
-    click.option(
-        "--top",
-        type=click.IntRange(1, 100),
-        default=5,
-        metavar="N",
-        help="The ranks that contexts and unjudged take. Default: 5.",
-    ),
+    options.top(5, "The ranks that contexts and unjudged take."),
     click.option(
         "--index",
         "index_spec",

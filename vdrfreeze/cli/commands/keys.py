@@ -2,7 +2,6 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -10,9 +9,6 @@ from vdrfreeze.cli import options
 from vdrfreeze.cli.command import Printout, command
 from vdrfreeze.errors import BadInput
 from vdrfreeze.private import PASSPHRASE_VARIABLE
-
-if TYPE_CHECKING:
-    pass
 
 
 @click.command()

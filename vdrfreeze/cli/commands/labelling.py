@@ -34,13 +34,7 @@ WRITER = (
 )
 POOL = (
     click.argument("results", metavar="RESULT|DIR...", nargs=-1, required=True, type=options.PATH),
-    click.option(
-        "--top",
-        type=click.IntRange(1, 100),
-        default=10,
-        metavar="N",
-        help="The pages that each system adds for a query. Default: 10.",
-    ),
+    options.top(10, "The pages that each system adds for a query."),
     options.copies,
     click.option(
         "--out",
@@ -207,13 +201,7 @@ def label(
     click.option(
         "--index", "index_spec", metavar="SPEC", help="Of that result. Default: its first."
     ),
-    click.option(
-        "--top",
-        type=click.IntRange(1, 100),
-        default=3,
-        metavar="N",
-        help="The pages for each question. Default: 3.",
-    ),
+    options.top(3, "The pages for each question."),
     options.copies,
     options.force,
 )

@@ -2,16 +2,13 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from vdrfreeze.cli import options
 from vdrfreeze.cli.command import Printout, command
 from vdrfreeze.errors import CheckFailed
-
-if TYPE_CHECKING:
-    pass
 
 
 @click.command()

@@ -157,7 +157,7 @@ class TextStage:
     def cached(self, task: ProtocolTask) -> TextRecord | None:
         """Return the record of a task's text, if that has been made and is still in the store."""
         key = self._task_key(task.whole)
-        record = self._ws.store.cache.get([key], TextRecord).get(key)
+        record = self._ws.store.cache.get_one(key, TextRecord)
         if not record or not self._ws.store.blobs.holds(record.sha256):
             return None
         pins = ocr.language_files(record)

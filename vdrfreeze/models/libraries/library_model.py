@@ -74,7 +74,7 @@ class LibraryModel(Model):
         loader = dataclasses.replace(loader, files=laid_out)
 
         key = CacheKeys("describe model", self._pins, to_load, self.environment).key()
-        described = ws.store.cache.get([key], describe.Described).get(key)
+        described = ws.store.cache.get_one(key, describe.Described)
         if described is None:
             (described,) = ws.map(describe.Describe(), [loader])
             ws.store.cache.put({key: described})
@@ -234,7 +234,7 @@ class LibraryModel(Model):
         if name != settings.task:
             loader = dataclasses.replace(self._loader, settings=replace(settings, task=name))
             key = CacheKeys("read prompts", self._pins, loader.settings, self.environment).key()
-            seen = self._ws.store.cache.get([key], describe.Prompted).get(key)
+            seen = self._ws.store.cache.get_one(key, describe.Prompted)
             if seen is None:
                 try:
                     (seen,) = self._ws.map(describe.ReadPrompts(), [loader])

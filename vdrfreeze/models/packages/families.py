@@ -18,6 +18,7 @@ from vdrfreeze.formats.base import Settings, convert
 from vdrfreeze.formats.encoder import EncoderSpec, FamilyName
 from vdrfreeze.formats.json_files import read_json
 from vdrfreeze.models import checking
+from vdrfreeze.models.base import Gives
 from vdrfreeze.models.packages import preprocessor
 from vdrfreeze.models.running import Encoder, Package, PairsAsPages
 
@@ -41,7 +42,7 @@ class Family(NamedTuple):
     reads: Literal["pixels", "words", "text"] = "pixels"
     libraries: tuple[str, ...] = (*RUNTIME, "pillow")  # whose versions can change the vectors
     small_budget: dict[str, Any] = {}  # [pages] settings that keep probing quick
-    gives: Literal["vector", "vectors", "pair score"] = "vectors"
+    gives: Gives = "vectors"
 
 
 def _text() -> Code:

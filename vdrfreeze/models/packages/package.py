@@ -42,8 +42,6 @@ class PackageModel(Model):
     Unless it `follows_text`, an encoder of words reads the text layer, whatever --text says.
     """
 
-    uses_onnxruntime = True
-
     def __init__(
         self, fetcher: Fetcher, spec: EncoderSpec, files: list[FileRequest], follows_text: bool
     ) -> None:
@@ -139,6 +137,9 @@ class PackageModel(Model):
     def default_indexes(self) -> Sequence[str]:
         # The ids of released results cover both defaults for a package that reads pixels.
         return index.DEFAULTS if self.reads == PIXELS else super().default_indexes
+
+    def provider(self, ws: Workspace) -> str:
+        return ws.provider
 
     @cached_property
     def pins(self) -> list[Pin]:

@@ -118,8 +118,8 @@ class Chat:
         self._keys = CacheKeys("chat reply", name)
         self._sent: set[bytes] = set()
         self._refusals_key = self._keys.key(self.server.url)
-        stored = ws.store.cache.get([self._refusals_key], frozenset[str])
-        self._unsupported = stored.get(self._refusals_key, frozenset())
+        stored = ws.store.cache.get_one(self._refusals_key, frozenset[str])
+        self._unsupported = stored or frozenset()
 
     def refuses(self, key: str) -> bool:
         """Say whether the server has refused this key of a request."""
@@ -167,7 +167,7 @@ class Chat:
         It ignores the input if that changes neither its reply nor its count of tokens.
         """
         key = self._keys.key(self.server.url, modality)
-        if self._ws.is_dry or self._ws.store.cache.get([key], bool):
+        if self._ws.is_dry or self._ws.store.cache.get_one(key, bool):
             return None
         words = "Describe this in two words."
         probe = ChatPrompt("Be brief.", [words], 8)

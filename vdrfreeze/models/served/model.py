@@ -179,7 +179,7 @@ class ServedModel(Model):
         else:
             items = [self._item("page", one) for one in inputs]
             items += [self._item("query", query) for query in queries]
-        tokens = sum(tokens_in(given) + tokens_in(asked.query or "") for _, asked, given in items)
+        tokens = sum(tokens_in(given, asked.query) for _, asked, given in items)
         requests = len(self._server.batches(items))
         sent = Traffic(self._server.host, requests, tokens, len(inputs), len(set(queries)))
         return self._prices.of(sent)
@@ -227,12 +227,12 @@ class ServedModel(Model):
             (place, query, window)
             for place, (query, given) in enumerate(inputs)
             if isinstance(given, bytes) or given.strip()
-            for window in _within(given, limit and limit - tokens_in(query or ""))
+            for window in _within(given, limit and limit - tokens_in(query))
         ]
         self._require_whole_reading(
             role,
             max(
-                (tokens_in(g) + tokens_in(q or "") for _, q, g in pending if isinstance(g, str)),
+                (tokens_in(g, q) for _, q, g in pending if isinstance(g, str)),
                 default=0,
             ),
         )
@@ -285,7 +285,7 @@ class ServedModel(Model):
         if self._is_silent:
             return (
                 "multi-vector"
-                if self._ws.store.cache.get([key], str).get(key) == layout
+                if self._ws.store.cache.get_one(key, str) == layout
                 else "single-vector"
             )
         asked = Asked(self._server.model, "query", self.settings.dimensions)
@@ -305,7 +305,7 @@ class ServedModel(Model):
         key = CacheKeys("probes", *self._identity(role)).key()
         last_seen = CacheKeys("probes", *self._identity(role), self._server.url).key()
         store = self._ws.store
-        last = store.cache.get([last_seen], probes.Generation).get(last_seen)
+        last = store.cache.get_one(last_seen, probes.Generation)
         if self._is_silent and (last or self._ws.is_dry):
             own = last
         else:

@@ -68,9 +68,9 @@ def is_served(given: object) -> bool:
     return isinstance(given, str) and ":" in given and given.partition(":")[0] in SHAPES
 
 
-def tokens_in(text: Input) -> int:
-    """Estimate a text's tokens, on the high side. An image counts as none."""
-    return len(TOKEN.findall(text)) if isinstance(text, str) else 0
+def tokens_in(*texts: Input | None) -> int:
+    """Estimate these texts' tokens, on the high side. An image counts as none."""
+    return sum(len(TOKEN.findall(text)) for text in texts if isinstance(text, str))
 
 
 class Server:
@@ -127,7 +127,7 @@ class Server:
         requests = []
         for route, asked, given in items:
             batch, tokens, size = filling.get((route, asked), ([], 0, 0))
-            own = tokens_in(given) + tokens_in(asked.query or "")
+            own = tokens_in(given, asked.query)
             most = 1 if route.inputs == 1 else self.connection.batch or route.inputs
             if (
                 len(batch) >= most
@@ -192,7 +192,7 @@ class Server:
         document, seconds = self.caller.call(self.address(route.path), body)
         arrays = self._arrays(route, document, len(inputs))
         used = TOKENS_USED.search(document)
-        estimates = [tokens_in(given) + tokens_in(asked.query or "") or 1 for given in inputs]
+        estimates = [tokens_in(given, asked.query) or 1 for given in inputs]
         scale = used / sum(estimates) if type(used) is int else float(isinstance(inputs[0], str))
         return [
             Reply(list(array.shape), array.tobytes(), scale * estimate)

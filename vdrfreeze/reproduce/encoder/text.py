@@ -123,7 +123,7 @@ class TextCheck:
             problem = "OCR reads the pages otherwise here, so their chunks cannot be compared"
             raise Unavailable(problem, "Verify on a machine like the signer's.")
         problems = list(compare("the text", signed, fresh.record))
-        if self._one.signed.variant is None and self._one.scores[0] is self._one.signed.results[0]:
+        if self._one.has_findings:
             theirs, ours = (
                 [f for f in side if f.kind in parsed.FINDINGS]
                 for side in (
@@ -189,7 +189,7 @@ def _count_mismatches(one: TaskCheck, text: TaskText) -> Iterator[str]:
         yield f"it has {counts.total():,} pages, and the pool has {len(one.task.whole.pages):,}"
     elif text.rows_of(one.task).pages != one.task.pages:
         yield "its chunks are not those of the pool"
-    elif one.signed.variant is None and one.scores[0] is one.signed.results[0]:
+    elif one.has_findings:
         signed = [finding for finding in one.signed.findings if finding.kind in stored.FINDINGS]
         yield from findings.mismatches(signed, text.findings(one.task.pages))
 
@@ -213,8 +213,7 @@ def require_cut_as_signed(
     context: ReproduceContext, one: TaskCheck, count: Callable[[TaskText], list[Finding]]
 ) -> None:
     """Count the cut pages of the signed text again. Only a task's first run has findings."""
-    is_first = one.signed.variant is None and one.scores[0] is one.signed.results[0]
-    if not is_first or not context.manifest.system.traits.reads_text:
+    if not one.has_findings or not context.manifest.system.traits.reads_text:
         return
     signed = [finding for finding in one.signed.findings if finding.kind == cut_pages.KIND]
     known = context.lacking.known(one.signed.name, signed, count(signed_text(context, one)))

@@ -191,7 +191,7 @@ class Placer:
         folder = _first_free((one / manifest.FILE_NAME for one in folders), entry).parent
         is_new = not (folder / manifest.FILE_NAME).exists()
         sources = {one.name: self.blob(one.digest.sha256) for one in subjects}
-        seal._write_folder(folder, sources, sealed)
+        seal.write_folder(folder, sources, sealed)
         self._keep(folder, is_new)
         return folder
 

@@ -171,8 +171,7 @@ def _as_it_is(
     if own is None:
         raise BadInput(f"{folder} has no task {spec.name}", "Name its folder with --from DIR.")
     plan = lock.Planner(ws.fetcher, [own], lock.LockOptions()).plan(own)
-    pins = ws.fetch([file for role in plan.files.values() for file in role])
-    by_role = {role: [pins[file] for file in listed] for role, listed in plan.files.items()}
+    by_role = lock.fetch_by_role(ws.fetcher, plan.files)
     now = readers.without_judgments_file(
         plan.spec, by_role | {judgments_file.ROLE: []}, ws.store.path_of
     )

@@ -26,9 +26,9 @@ from vdrfreeze.languages import detect
 from vdrfreeze.models.forecast import Traffic
 from vdrfreeze.models.served.chat import Chat, ChatPrompt, Parsed, Said, digest_of, faults
 from vdrfreeze.progress import counted
-from vdrfreeze.retrieval.bm25.terms import ByScript
 from vdrfreeze.workflows.labelling import material
 from vdrfreeze.workflows.labelling.sheet import Cells, OwnSheet
+from vdrfreeze.workflows.search import vocabulary_of
 from vdrfreeze.workspace.sources import folders
 from vdrfreeze.workspace.store.cache import CacheKeys
 from vdrfreeze.workspace.workspace import Workspace
@@ -123,13 +123,14 @@ def draft(ws: Workspace, chat: Chat, options: QuestionOptions) -> Drafted:
     task = _documents(ws, options.bench)
     chat.server.admit(task)
     sheet = _sheet(ws, task, options)
-    earlier = [row["query"] for row in sheet.rows()]
+    written = sheet.rows()
+    earlier = [row["query"] for row in written]
     # The store remembers all that the file has had, so that a deleted question does not return.
     key = CacheKeys("folder", "drafted").key(str(sheet.path.resolve()))
-    ever = [*earlier, *(ws.store.cache.get([key], list[str]).get(key, []) if earlier else ())]
+    ever = [*earlier, *(ws.store.cache.get_one(key, list[str]) or [] if earlier else ())]
     writer = _Writer(ws, chat, task, options, ever)
     wanted = options.wanted - len(earlier)
-    used = Counter((row["document"], row["pages"]) for row in sheet.rows())
+    used = Counter((row["document"], row["pages"]) for row in written)
     turns = islice(_spread(task.pages, options.seed), len(earlier) + ATTEMPTS * options.wanted)
     pages = (turn for turn in turns if used[_cited(task, turn[1])] <= turn[0])
     if ws.is_dry:
@@ -357,6 +358,5 @@ def _main_script(text: str) -> str:
 @lru_cache(4096)
 def _terms(text: str, telling_language: str = "") -> frozenset[str]:
     """Return a text's terms as BM25 has them."""
-    languages = detect.by_script([telling_language or text])
-    vocabulary = ByScript({script: own[0] for script, own in languages.items()})
+    vocabulary = vocabulary_of(telling_language or text)
     return frozenset(filter(None, map(vocabulary.term, vocabulary.tokens(text))))

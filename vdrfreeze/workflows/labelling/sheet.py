@@ -6,8 +6,6 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from filelock import FileLock
-
 from vdrfreeze import files, text
 from vdrfreeze.benchmarks.tables import delimited, text_file
 from vdrfreeze.benchmarks.tables.headers import Columns, Spellings, match_columns
@@ -26,7 +24,7 @@ class OwnSheet:
     def __init__(self, store: Store, path: Path, spellings: Spellings) -> None:
         self.path = path
         self._spellings = spellings
-        self._lock = FileLock(store.partial_path(repr(path.resolve())).with_suffix(".lock"))
+        self._lock = store.lock_for(path)
 
     @property
     def exists(self) -> bool:

@@ -98,7 +98,7 @@ class Fetcher:
             return self._fetched[request]
         digest = request.entry.sha256
         if (digest is None or request.entry.served_sha256) and (key := _digest_key(request)):
-            digest = self.store.cache.get([key], str).get(key, digest)
+            digest = self.store.cache.get_one(key, str) or digest
         if digest and self.store.blobs.holds(digest):
             return self._pin(request, digest)
         return None

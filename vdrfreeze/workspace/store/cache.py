@@ -85,6 +85,10 @@ class StepCache:
         with self._database() as database:
             return _select(database, keys, schema)
 
+    def get_one(self, key: bytes, schema: type[Outcome]) -> Outcome | None:
+        """Return the outcome that is recorded under a key, if any."""
+        return self.get([key], schema).get(key)
+
     def put(self, outcomes: Mapping[bytes, object]) -> None:
         """Record these outcomes in one transaction: all of them, or none."""
         values = ((key, msgspec.msgpack.encode(outcome)) for key, outcome in outcomes.items())

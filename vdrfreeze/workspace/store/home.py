@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
 import msgspec
-from filelock import FileLock
+from filelock import BaseFileLock, FileLock
 
 from vdrfreeze import canonical, digests, files, limits, paths, version
 from vdrfreeze.errors import BadInput
@@ -94,6 +94,10 @@ class Store:
         """Return the path for an unfinished download, which is the same in every run."""
         (self.root / "partial").mkdir(exist_ok=True)
         return self.root / "partial" / digests.of_bytes(name.encode())
+
+    def lock_for(self, path: Path) -> BaseFileLock:
+        """Return the lock under which a user's file is read and rewritten. It lies in the store."""
+        return FileLock(self.partial_path(repr(path.resolve())).with_suffix(".lock"))
 
     def keep(self, path: Path, brought: Brought | None = None) -> None:
         """Note a lockfile or a result, whose blobs are needed for as long as it exists.

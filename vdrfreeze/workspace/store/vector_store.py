@@ -280,7 +280,7 @@ class VectorStore:
         """Return what `_index` recorded. A record of None withdraws an earlier one."""
         key = INDEXED_SHARD.key(shard)
         schema: Any = _IndexedShard | None
-        indexed: _IndexedShard | None = self._cache.get([key], schema).get(key)
+        indexed: _IndexedShard | None = self._cache.get_one(key, schema)
         return indexed
 
     def _indexed_refs(self, shard: str) -> list[VectorRef]:
