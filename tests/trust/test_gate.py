@@ -73,6 +73,18 @@ def test_other_data_or_settings_than_the_lockfiles_fail(result, encoder):
     assert "than its lockfile" in gate('lockfiles = ["lockfiles/bench.lock.json"]', 1)
 
 
+def test_signing_is_advised_for_a_strangers_baseline_and_never_for_a_changed_one(result, encoder):
+    run("keygen", "other")
+    run("eval", "bench", "--encoder", encoder, "--key=other", "--out=theirs")
+    said = " ".join(gate('baseline = { result = "theirs", max_regression = 0 }', 1).split())
+    assert "theirs, which the policy names" in said and "vdrfreeze sign" in said
+
+    shutil.copytree("result", "trusted")
+    next(Path("trusted").glob("rankings-*")).write_text("{}")
+    said = " ".join(gate('baseline = { result = "trusted", max_regression = 0 }', 1).split())
+    assert "trusted, which the policy names" in said and "vdrfreeze sign" not in said
+
+
 def test_a_regression_fails_and_so_does_a_baseline_on_other_data(result, encoder):
     command = ["eval", "bench", "--encoder", encoder, "--key", "key", "--out", "other"]
     other = ask(*command, "--set", "queries.prefix=zzzzzzzz")

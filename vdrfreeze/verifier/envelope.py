@@ -13,6 +13,10 @@ PAYLOAD_TYPE = "application/vnd.in-toto+json"
 MAX_SIGNATURES = 64
 
 
+class Untrusted(CheckFailed):
+    """No trusted key claims to have signed a result."""
+
+
 class Signature(Record, frozen=True):
     """One signature, in base64."""
 
@@ -51,7 +55,7 @@ class Envelope(Record, frozen=True, rename="camel"):
         claimed = [signature.keyid for signature in self.signatures if signature.keyid]
         if by_id.keys() & set(claimed):
             raise CheckFailed("the signature does not match: it or the manifest was changed")
-        raise CheckFailed(
+        raise Untrusted(
             "no trusted key signed this result",
             "Get the signer's public key from the signer, and pass it with --key.",
             [f"claimed signer {key_id}" for key_id in claimed]

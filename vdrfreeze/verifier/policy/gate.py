@@ -15,6 +15,7 @@ from vdrfreeze.formats.policy import Baseline, Policy
 from vdrfreeze.formats.system import SystemRecord
 from vdrfreeze.metrics import query
 from vdrfreeze.verifier import keys, leakage, measuring, retrieval, signed_result
+from vdrfreeze.verifier.envelope import Untrusted
 from vdrfreeze.verifier.policy import baseline, scores
 from vdrfreeze.verifier.policy.coverage import Coverage
 from vdrfreeze.verifier.policy.found import Proved, ScoreKey, judged
@@ -105,11 +106,10 @@ class Gate(NamedTuple):
         try:
             opened = signed_result.read(self.folder / name, self.trusted)
         except CheckFailed as error:
-            advice = "If it is yours, add a trusted key's signature with `vdrfreeze sign`."
+            signing = "If it is yours, add a trusted key's signature with `vdrfreeze sign`."
+            advice = signing if isinstance(error, Untrusted) else error.advice
             problem = f"{name}, which the policy names: {error.problem}"
-            raise CheckFailed(
-                problem, advice if "trusted" in error.problem else error.advice, error.evidence
-            ) from error
+            raise CheckFailed(problem, advice, error.evidence) from error
         for problem in _too_few_signers(opened, threshold or self.policy.threshold):
             raise CheckFailed(f"{name}: {problem}")
         return opened
