@@ -84,8 +84,10 @@ class Runner:
         batch: int | None,
         reporter: Reporter,
         in_flight: int = 1,
+        prepares_ahead: bool = True,  # False: preparing takes less than handing it to a thread
     ):
         self._in_flight = in_flight
+        self._preparers = max(2, threads) if prepares_ahead else 1
         self._encoder = encoder
         self._threads = threads
         self._batch_size = batch
@@ -110,9 +112,7 @@ class Runner:
             )
             return
         # Other threads decode and prepare the next batch while the device works on this one.
-        prepared = parallel.in_threads(
-            prepare, items, max(2, self._threads), ahead=self._batch_size
-        )
+        prepared = parallel.in_threads(prepare, items, self._preparers, ahead=self._batch_size)
         batches = iter(lambda: list(islice(prepared, self._batch_size)), [])
         if self._in_flight == 1:
             outputs = map(partial(self._encode_within_memory, encode), batches)

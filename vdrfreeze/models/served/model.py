@@ -202,7 +202,9 @@ class ServedModel(Model):
     def load(self, store: Store, machine: Machine) -> Runner:
         connection = self._server.connection
         batch = ROUNDS * connection.in_flight * (connection.batch or self._route("page").inputs)
-        return Runner(self, machine.threads, batch, machine.reporter)
+        return Runner(
+            self, machine.threads, batch, machine.reporter, prepares_ahead=self.reads == PIXELS
+        )
 
     def prepare(self, page: Any) -> tuple[str | None, Input]:
         """Return a page's text or PNG, after its query if this is a reranker."""
